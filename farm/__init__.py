@@ -1,0 +1,1 @@
+"""A regression farm for LLM inference numerics."""

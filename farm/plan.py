@@ -1,0 +1,146 @@
+"""A job with everything resolved: plain data that can be stored and sent to any node."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+#: The default reference is named by the release, so that an upgrade on a node cannot move it.
+REFERENCE_PACKAGE = "transformers==5.27.1"
+
+
+@dataclass(frozen=True)
+class NodeChoice:
+    labels: dict[str, str] = field(default_factory=dict)
+    hardware: tuple[str, ...] = ()
+    each: Literal["class", "node"] = "class"
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    engine: str
+    dtype: str | None = None
+    quant: str | None = None
+    device: Literal["cpu", "cuda"] = "cpu"
+    threads: int | None = None
+    #: 0 on a CPU, at least 1 on CUDA.
+    gpus: int = 0
+    #: Bytes of main memory to reserve, and beyond which the engine is stopped.
+    memory: int | None = None
+    #: Seconds that starting, loading one model, or one run may take.
+    timeout: float = 3600.0
+    #: Seconds to wait for a node that other work is using.
+    queue_timeout: float = 6 * 3600.0
+    options: dict[str, Any] = field(default_factory=dict)
+    generate_options: dict[str, Any] = field(default_factory=dict)
+    packages: tuple[str, ...] = ()
+    python: str | None = None
+    env: dict[str, str] = field(default_factory=dict)
+    nodes: NodeChoice = NodeChoice()
+    optional: bool = False
+    against: str | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    """Where a model's files come from, and what they must hash to."""
+
+    kind: Literal["hub", "folder", "canary"]
+    #: A hub id, an absolute path, or a canary's name.
+    location: str
+    weights_hash: str
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Gguf:
+    """A user's own GGUF: an absolute path, or a file in a hub repository."""
+
+    file: str
+    sha256: str
+    repo: str | None = None
+    revision: str | None = None
+
+
+@dataclass(frozen=True)
+class Reference:
+    """How to compute a model's reference, if none is pinned yet."""
+
+    source: Source
+    target: Target
+    #: False when the job says nothing about the reference.
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """One sequence to score. A prompt with choices gives one for its text, then one per choice."""
+
+    #: Its place among the job's prompts.
+    index: int
+    ids: tuple[int, ...]
+    #: Each id as text; empty for a model with no tokenizer.
+    tokens: tuple[str, ...] = ()
+    text: str | None = None
+    chat: tuple[dict[str, str], ...] | None = None
+    choice: int | None = None
+    choice_text: str | None = None
+    #: The position of the choice's first token.
+    choice_start: int | None = None
+
+    @property
+    def label(self) -> str:
+        return str(self.index) if self.choice is None else f"{self.index}.{self.choice}"
+
+
+@dataclass(frozen=True)
+class Model:
+    #: As the job wrote it, with `canary:all` expanded.
+    name: str
+    source: Source
+    reference: Reference
+    prompts: tuple[Prompt, ...]
+    vocab_size: int
+    parameters: int
+    #: The config's `model_type`.
+    architecture: str
+    #: The config routes tokens to experts, so rounding can flip a choice and move a whole row.
+    routed: bool = False
+    gguf: Gguf | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model, target and path. It becomes a run on each node that the target is placed on."""
+
+    model: str
+    target: str
+    path: str
+    #: Which of the model's `prompts` it scores, by their place in that tuple.
+    slots: tuple[int, ...]
+    #: Why the path does not apply, when the config alone says so.
+    skip: str | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cron: str
+    timezone: str = "UTC"
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    #: The job file's absolute path; None for a job made in code.
+    file: str | None
+    models: tuple[Model, ...]
+    targets: tuple[Target, ...]
+    cells: tuple[Cell, ...]
+    #: Empty when the job names none.
+    samplers: tuple[dict[str, float], ...] = ()
+    schedule: Schedule | None = None
+
+    def model(self, name: str) -> Model:
+        return next(model for model in self.models if model.name == name)
+
+    def target(self, name: str) -> Target:
+        return next(target for target in self.targets if target.name == name)

@@ -1,0 +1,158 @@
+"""The interface that an engine implements, and the values that cross it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+LOGIT_PATHS = ("prefill", "decode", "chunked", "batched", "generate", "repeat", "truncated")
+AUDIT_PATHS = ("sampler", "tokenizer")
+PATHS = LOGIT_PATHS + AUDIT_PATHS
+
+#: From finest to coarsest. Anything coarser than 16 bits, in weights or in the cache, is "quantised".
+PRECISIONS = ("float64", "float32", "float16", "bfloat16", "quantised")
+
+#: Tokens in a step of the chunked path. A prime, so that steps straddle windows and cache pages.
+CHUNK = 7
+
+
+class Unsupported(Exception):
+    """The engine cannot do this model or path. Its runs are `skipped`, with this reason."""
+
+
+class Refused(Exception):
+    """The target's settings or files are wrong. Its runs are an `error`, with this reason."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the job asked for. `None` leaves the choice to the engine."""
+
+    engine: str
+    dtype: str | None = None
+    quant: str | None = None
+    device: str = "cpu"
+    threads: int = 1
+    gpus: int = 0
+    options: Mapping[str, Any] = field(default_factory=dict)
+    generate_options: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Model:
+    """A model whose files are on this machine."""
+
+    name: str
+    #: config.json, the tokenizer if there is one, and the weights unless `gguf` stands in for them.
+    folder: str
+    weights_hash: str
+    vocab_size: int
+    #: Tokens in the longest prompt, for engines that size a context when they load.
+    longest_prompt: int
+    #: A folder for files that are worth keeping between sweeps.
+    cache: str
+    gguf: str | None = None
+    #: True when the farm converted `gguf` from `folder`, so that `quant` is still to be applied.
+    gguf_converted: bool = False
+
+
+@dataclass(frozen=True)
+class Prompt:
+    """The ids to score, and the text or chat that they came from, if any."""
+
+    ids: tuple[int, ...]
+    text: str | None = None
+    chat: tuple[Mapping[str, str], ...] | None = None
+
+
+class Rows(NamedTuple):
+    """The next rows of one prompt's logits.
+
+    Row i of a prompt is the raw logits after token i. Prompts may interleave, but each one's rows
+    come in order. `values` is (rows, vocabulary) of float64, float32 or float16, or of uint16 that
+    holds bfloat16 bits. It is consumed before the engine is resumed, so its memory can be reused.
+    """
+
+    prompt: int
+    values: NDArray[Any]
+
+
+def truncated_length(length: int) -> int:
+    """How much of a prompt the truncated path scores."""
+    return (length + 1) // 2
+
+
+class Scorer(ABC):
+    """A loaded model, with one method for each path. A path that is not overridden is skipped."""
+
+    #: The coarsest of PRECISIONS that the engine says it computes or caches in.
+    precision: str
+    #: What the engine resolved: `dtype`, attention, cache type, threads. It is read after each path.
+    #: A `weights_file_hash` names a file made from the weights, and becomes part of the series.
+    settings: dict[str, str]
+
+    @abstractmethod
+    def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Each prompt in one call, from a clean state."""
+
+    def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """One token at a time through the cache."""
+        raise Unsupported("this engine has no decode path")
+
+    def chunked(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Several tokens at a time onto a cache."""
+        raise Unsupported("this engine has no chunked path")
+
+    def batched(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Together with prompts of other lengths."""
+        raise Unsupported("this engine has no batched path")
+
+    def generate(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Through the engine's own generation loop, forced to follow the prompt."""
+        raise Unsupported("this engine has no generate path")
+
+    def repeat(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Again on the same instance, after longer prompts, through any prefix cache."""
+        raise Unsupported("this engine has no repeat path")
+
+    def truncated(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """The first half of each prompt alone."""
+        return self.prefill([replace(p, ids=p.ids[: truncated_length(len(p.ids))]) for p in prompts])
+
+    def draw(self, ids: Sequence[int], sampler: Mapping[str, float], count: int, seed: int) -> list[int]:
+        """Draw the token after `ids`, `count` times, through the engine's real sampler.
+
+        `sampler` holds any of temperature, top_k, top_p, min_p and repetition_penalty. What it
+        leaves out is not passed, so that the engine's own defaults show.
+        """
+        raise Unsupported("this engine has no sampler path")
+
+    def tokenize(self, prompt: Prompt) -> list[int]:
+        """The engine's own ids for a text or chat prompt, obtained as its users would."""
+        raise Unsupported("this engine has no tokenizer path")
+
+    def close(self) -> None:  # noqa: B027 - optional
+        """Free the model before the next one is loaded."""
+
+
+class Engine(ABC):
+    """An inference library. One instance serves all of a target's models on a node."""
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+
+    @abstractmethod
+    def software(self) -> dict[str, str]:
+        """Exact versions of all that computes. The engine's own is under `engine_version`."""
+
+    @abstractmethod
+    def hardware(self) -> str:
+        """The hardware class as this engine uses it; see `farm_workers.hardware`."""
+
+    @abstractmethod
+    def load(self, model: Model) -> Scorer:
+        """Load a model, or raise `Unsupported` or `Refused`."""
