@@ -1,0 +1,1 @@
+"""Per-position metrics: pure functions of a run's logits and the reference's."""
