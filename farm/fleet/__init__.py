@@ -1,0 +1,1 @@
+"""What runs on the nodes, and how work gets there."""
