@@ -1,0 +1,145 @@
+"""Calls `from_pretrained`, and refuses what would load as something other than the model."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+
+from farm_workers import torch_facts
+from farm_workers.engines.transformers.support import require_architecture, require_switches
+from farm_workers.interface import Model, Refused, Target, Unsupported
+
+_DTYPES = ("float64", "float32", "float16", "bfloat16")
+_WRONG_WEIGHTS = "the weights do not fit config.json"
+
+
+def load_network(model: Model, target: Target) -> Any:
+    """The model's torch module, on the target's device."""
+    folder = Path(model.folder)
+    config = _read_json(folder / "config.json")
+    if not target.options.get("trust_remote_code"):
+        require_architecture(config)
+        _refuse_hub_kernels(config)
+    if model.name.startswith("canary:"):
+        require_switches(config)
+    _refuse_pickles(folder, config)
+
+    arguments = _arguments(target, config)
+    network, report = _from_pretrained(folder, arguments)
+    for kind in ("missing", "mismatched"):
+        if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
+            raise Refused(
+                f"{_WRONG_WEIGHTS}: {len(names)} {kind}, which transformers would fill with random "
+                f"numbers ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
+            )
+    if "device_map" not in arguments:
+        return network.to(target.device) if target.device != "cpu" else network
+    offloaded = {"cpu", "disk"} & set(getattr(network, "hf_device_map", {}).values())
+    if offloaded and "device_map" not in target.options:
+        raise Refused(f"the model does not fit in {max(target.gpus, 1)} GPU(s). Raise the target's `gpus`")
+    return network
+
+
+def _arguments(target: Target, config: Mapping[str, Any]) -> dict[str, Any]:
+    if target.quant:
+        raise Refused(
+            "transformers takes no `quant`. Name a quantised checkpoint, or set `options.quantization_config`"
+        )
+    for fixed in ("use_safetensors", "weights_only"):
+        if not target.options.get(fixed, True):
+            raise Refused(f"remove `options.{fixed}`: pickled weights can run code, and are never loaded")
+    # Left unset, `trust_remote_code` asks a question on the terminal.
+    arguments = {"trust_remote_code": False, **target.options}
+    arguments.update(use_safetensors=True, output_loading_info=True)
+
+    if target.dtype:
+        if target.dtype not in _DTYPES:
+            raise Refused(f"transformers has no dtype {target.dtype!r}. Use one of {', '.join(_DTYPES)}")
+        if {"dtype", "torch_dtype"} & set(target.options):
+            raise Refused("the target sets its dtype both in `dtype` and in `options`. Keep one")
+        release = tuple(int(part) for part in re.findall(r"\d+", transformers.__version__)[:2])
+        arguments["dtype" if release >= (4, 56) else "torch_dtype"] = getattr(torch, target.dtype)
+    # The default kernel for routed experts has no float64.
+    has_choice = hasattr(transformers.PreTrainedModel, "set_experts_implementation")
+    if target.dtype == "float64" and has_choice and routes_experts(config):
+        arguments.setdefault("experts_implementation", "eager")
+
+    if target.device == "cuda":
+        if torch_facts.require_gpus(target.gpus) > 1:
+            arguments.setdefault("device_map", "auto")
+        elif config.get("quantization_config") or "quantization_config" in arguments:
+            # Quantised weights cannot be moved once they are loaded.
+            arguments.setdefault("device_map", "cuda")
+    if "device_map" in arguments and find_spec("accelerate") is None:
+        raise Refused(
+            "several GPUs, quantised weights on a GPU and `options.device_map` all need accelerate. "
+            "Run `pip install accelerate` in the target's environment, or add it to the target's `packages`"
+        )
+    return arguments
+
+
+def routes_experts(config: Mapping[str, Any]) -> bool:
+    """Whether a config, or one nested in it, counts experts."""
+    return any(
+        routes_experts(value) if isinstance(value, Mapping) else bool(value) and "expert" in str(key)
+        for key, value in config.items()
+        if not str(key).endswith("_implementation")
+    )
+
+
+def _from_pretrained(folder: Path, arguments: Mapping[str, Any]) -> Any:
+    # transformers has no exception classes for these, so its words have to tell them apart.
+    try:
+        return transformers.AutoModelForCausalLM.from_pretrained(str(folder), **arguments)
+    except (RuntimeError, TypeError, ValueError) as error:
+        words = " ".join(str(error).split())
+        if re.search(r"size mismatch|mismatched_sizes|Trying to set a tensor of shape|conversion of", words):
+            raise Refused(f"{_WRONG_WEIGHTS}: {words}") from error
+        if "attn_implementation" in arguments and re.search(r"\w+ does not support .*ttention", words):
+            raise Unsupported(words.split(". ")[0]) from error
+        if any(key in words for key in arguments) and not isinstance(error, RuntimeError):
+            raise Refused(f"transformers rejects the target's `options`: {words}") from error
+        raise
+
+
+def _refuse_pickles(folder: Path, config: Mapping[str, Any]) -> None:
+    """`use_safetensors` alone is not enough: an index or a config can name any file."""
+    if not any(folder.glob("*.safetensors")):
+        raise Refused("the model has no .safetensors weights. Pickled ones can run code, so convert them")
+    named = {config.get("transformers_weights") or "model.safetensors"}
+    for index in folder.glob("*.safetensors.index*.json"):
+        named.discard(index.name)
+        named.update(_read_json(index).get("weight_map", {}).values())
+    if (folder / "adapter_config.json").exists():
+        named.update(file.name for file in folder.glob("adapter_model.bin"))
+    if others := sorted(str(name) for name in named if not str(name).endswith(".safetensors")):
+        raise Refused(f"the model's weights include {others[0]}. Pickles can run code, so convert it")
+
+
+def _refuse_hub_kernels(config: Mapping[str, Any]) -> None:
+    """An implementation written as `owner/name` is code that transformers downloads and imports."""
+    for key, value in config.items():
+        if "_implementation" in key and "/" in str(value):
+            raise Refused(
+                f"config.json's {key} names code on the hub, {value}. Remove it, or give the target "
+                "`options: {trust_remote_code: true}`"
+            )
+        if isinstance(value, Mapping):
+            _refuse_hub_kernels(value)
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise Refused(f"cannot read {file}: {error}") from error
+    if not isinstance(content, dict):
+        raise Refused(f"{file} must hold a JSON object")
+    return content

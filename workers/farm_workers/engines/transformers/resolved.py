@@ -1,0 +1,65 @@
+"""What transformers and torch settled on for a loaded model."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from farm_workers.engines.transformers.loading import routes_experts
+from farm_workers.interface import Target
+
+_CUDA_MATMUL_FLAGS = (
+    "allow_fp16_reduced_precision_reduction",
+    "allow_bf16_reduced_precision_reduction",
+    "allow_fp16_accumulation",
+)
+_SAMPLER_KEYS = ("temperature", "top_k", "top_p", "min_p", "repetition_penalty")
+
+
+def settings(network: Any, target: Target) -> dict[str, str]:
+    config = network.config
+    found = {
+        "dtype": str(network.dtype).removeprefix("torch."),
+        "attention": config._attn_implementation,
+        "threads": torch.get_num_threads(),
+        "float32_matmul_precision": torch.get_float32_matmul_precision(),
+        "quantisation": _quantisation(config),
+    }
+    if routes_experts(config.to_dict()):
+        # Versions that offer no choice loop over the experts, which later ones call eager.
+        found["experts"] = getattr(config, "_experts_implementation", None) or "eager"
+    if hasattr(network, "hf_device_map"):
+        found["devices"] = ", ".join(sorted({str(device) for device in network.hf_device_map.values()}))
+    if target.device == "cuda":
+        matmul = torch.backends.cuda.matmul
+        found["tf32"] = matmul.allow_tf32 or os.environ.get("NVIDIA_TF32_OVERRIDE") == "1"
+        found["cudnn_tf32"] = torch.backends.cudnn.allow_tf32
+        found.update({flag: getattr(matmul, flag) for flag in _CUDA_MATMUL_FLAGS if hasattr(matmul, flag)})
+    if network.generation_config is not None:
+        chosen = network.generation_config.to_diff_dict()
+        if sampler := {key: chosen[key] for key in _SAMPLER_KEYS if chosen.get(key) is not None}:
+            found["model_sampler_defaults"] = json.dumps(sampler)
+    return {key: str(value) for key, value in found.items()}
+
+
+def precision(found: Mapping[str, str], target: Target) -> str:
+    """The coarsest arithmetic that these settings allow."""
+    if found["quantisation"] != "none" or target.generate_options.get("cache_implementation") == "quantized":
+        return "quantised"
+    # TF32 has the ten mantissa bits of float16.
+    if found["dtype"] == "float32" and found.get("tf32") == "True":
+        return "float16"
+    return found["dtype"]
+
+
+def _quantisation(config: Any) -> str:
+    quantisation = getattr(config, "quantization_config", None)
+    if not quantisation:
+        return "none"
+    described = quantisation if isinstance(quantisation, Mapping) else vars(quantisation)
+    method = described.get("quant_method", "unknown")
+    return str(getattr(method, "value", method))

@@ -1,0 +1,68 @@
+"""Whether the installed transformers knows an architecture, and the switches in a canary's config."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from farm_workers.interface import Unsupported
+
+#: Every version handles these outside the architecture's own files.
+_UNIVERSAL = re.compile(r"model_type|architectures|torch_dtype|tie_word_embeddings|\w+_token_id")
+
+#: Version 5 gathers these into `rope_parameters`, in code that all architectures share.
+_ROPE_KEYS = ("rope_theta", "rope_scaling", "partial_rotary_factor")
+
+
+def require_architecture(config: Mapping[str, Any]) -> Any:
+    """The class for this config, if this version has a causal language model for it."""
+    kind = config.get("model_type")
+    known = kind in transformers.CONFIG_MAPPING
+    if known and transformers.CONFIG_MAPPING[kind] in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+        return transformers.CONFIG_MAPPING[kind]
+    reason = f"transformers {transformers.__version__} has no causal language model of type {kind!r}"
+    if "auto_map" in config:
+        reason += ". To run the model's own code, give the target `options: {trust_remote_code: true}`"
+    raise Unsupported(reason)
+
+
+def require_switches(config: Mapping[str, Any]) -> None:
+    """Skip a config with a key that this version would silently ignore.
+
+    A key counts as known if the architecture's source so much as names it, so a version that has a
+    switch and mishandles it is run and judged. Only canaries are checked: real configs are full of
+    keys that nothing reads.
+    """
+    declared = Path(inspect.getfile(require_architecture(config)))
+    modelling = "".join(file.read_text("utf-8") for file in declared.parent.glob("modeling_*.py"))
+    unknown = list(_unknown(config, declared.read_text("utf-8"), modelling))
+    if unknown:
+        raise Unsupported(
+            f"{config['model_type']} in transformers {transformers.__version__} "
+            f"does not know {', '.join(unknown)}"
+        )
+
+
+def _unknown(config: Mapping[str, Any], declared: str, modelling: str) -> Iterator[str]:
+    known = {*re.findall(r"\w+", declared), *re.findall(r"""config(?:\.|, ["'])(\w+)""", modelling)}
+    if "rope_parameters" in known:
+        known.update(key for key in _ROPE_KEYS if key != "partial_rotary_factor" or key in modelling)
+    yield from (key for key in config if key not in known and not _UNIVERSAL.fullmatch(key))
+
+    scaling = config.get("rope_scaling")
+    if not scaling or "rope_scaling" not in known:
+        return
+    source = declared + modelling
+    if "ROPE_INIT_FUNCTIONS" in modelling:
+        source += Path(transformers.__file__).with_name("modeling_rope_utils.py").read_text("utf-8")
+    strings = set(re.findall(r"""["'](\w+)["']""", source))
+    kind = scaling.get("rope_type", scaling.get("type"))
+    if kind not in strings:
+        yield f"the RoPE type {kind!r}"
+    else:
+        yield from (f"rope_scaling.{key}" for key in scaling if key not in strings)
