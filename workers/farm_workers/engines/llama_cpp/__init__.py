@@ -1,0 +1,5 @@
+"""llama.cpp, through llama-cpp-python."""
+
+from farm_workers.engines.llama_cpp.engine import LlamaCppEngine
+
+__all__ = ["LlamaCppEngine"]

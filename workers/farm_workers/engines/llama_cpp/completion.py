@@ -1,0 +1,90 @@
+"""What goes through llama-cpp-python's completion calls: generation, sampling and tokenising."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm_workers.engines.llama_cpp.library import binding
+from farm_workers.interface import Prompt, Unsupported
+
+
+class _Generation(NamedTuple):
+    prompt: list[int]
+    #: `Llama.generate`, not yet started, with the arguments that the completion call gave it.
+    tokens: Iterator[int]
+
+
+class _Reached(Exception):
+    """Leaves a completion call at the point where it starts to generate."""
+
+
+def _intercept(llama: Any, call: Callable[..., object], *arguments: Any, **options: Any) -> _Generation:
+    """Run a completion call up to its generation loop, and take the loop over.
+
+    The call applies its own defaults, template and seed. Left to finish, it would give back text
+    in place of ids, stop at an end token, and need a vocabulary.
+    """
+    generate = llama.generate
+
+    def take_over(tokens: Sequence[int], *rest: Any, **named: Any) -> None:
+        raise _Reached(_Generation(list(tokens), generate(tokens, *rest, **named)))
+
+    llama.generate = take_over
+    try:
+        call(*arguments, **options)
+    except _Reached as reached:
+        generation: _Generation = reached.args[0]
+        return generation
+    finally:
+        del llama.generate
+    raise Unsupported("in this llama-cpp-python, a completion does not go through Llama.generate")
+
+
+def forced_rows(llama: Any, ids: Sequence[int], options: Mapping[str, Any]) -> Iterator[NDArray[np.float32]]:
+    """Generate from the first token, forced along `ids`, and give the logits that the sampler saw."""
+    seen: list[NDArray[np.float32]] = []
+
+    def force(so_far: NDArray[np.intc], logits: NDArray[np.float32]) -> NDArray[np.float32]:
+        seen.append(logits.copy())
+        forced = np.full_like(logits, -np.inf)
+        forced[ids[min(len(so_far), len(ids) - 1)]] = 0
+        return forced
+
+    processors = binding.LogitsProcessorList([force])
+    generation = _intercept(llama, llama.create_completion, [ids[0]], logits_processor=processors, **options)
+    for wanted in [*ids[1:], ids[-1]]:
+        token = next(generation.tokens)
+        if token != wanted or len(seen) != 1:
+            raise RuntimeError("generation did not follow the logits processor; check generate_options")
+        yield seen.pop()[np.newaxis]
+
+
+def draw(llama: Any, ids: Sequence[int], sampler: Mapping[str, float], count: int, seed: int) -> list[int]:
+    """Each draw is the first token of a completion of its own, so none is penalised for the last."""
+    options = {
+        "repeat_penalty" if name == "repetition_penalty" else name: int(value) if name == "top_k" else value
+        for name, value in sampler.items()
+    }
+    # The largest 32-bit seed asks llama.cpp for a random one.
+    seeds = random.Random(seed).sample(range(2**32 - 1), count)
+    prompt = list(ids)
+    return [next(_intercept(llama, llama.create_completion, prompt, seed=s, **options).tokens) for s in seeds]
+
+
+def tokenize(llama: Any, prompt: Prompt) -> list[int]:
+    """The ids that a completion or a chat completion would start from."""
+    if llama.metadata.get("tokenizer.ggml.model") in ("no_vocab", "none"):
+        raise Unsupported(
+            "the GGUF has no tokenizer: the model has none, or one that the farm cannot convert. "
+            "Supply a GGUF to audit llama.cpp's"
+        )
+    if prompt.chat is not None:
+        return _intercept(llama, llama.create_chat_completion, [dict(turn) for turn in prompt.chat]).prompt
+    if prompt.text is None:
+        raise Unsupported("a prompt of ids has nothing to tokenise")
+    return _intercept(llama, llama.create_completion, prompt.text).prompt

@@ -1,0 +1,82 @@
+"""The GGUF file that a target loads: quantised once, and known by its hash."""
+
+from __future__ import annotations
+
+import ctypes
+import fcntl
+import hashlib
+import os
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from farm_workers.engines.llama_cpp import library
+from farm_workers.engines.llama_cpp.library import binding
+from farm_workers.interface import Refused, Target
+
+#: llama.cpp's names for unquantised types, with the farm's.
+DTYPES = {"f32": "float32", "f16": "float16", "bf16": "bfloat16"}
+
+
+def file_types() -> dict[str, int]:
+    """Every `quant` that this llama-cpp-python knows, with its number in a GGUF."""
+    found = (re.fullmatch("LLAMA_FTYPE_(?:ALL|MOSTLY)_(.+)", name) for name in vars(binding))
+    return {match[1].lower(): getattr(binding, match[0]) for match in found if match}
+
+
+def wanted_quant(target: Target) -> str | None:
+    """The type of file that the target asks for, if it asks."""
+    if target.quant is not None:
+        if target.quant.lower() not in file_types():
+            raise Refused(f"llama.cpp has no quant {target.quant!r}. Use one of: {', '.join(file_types())}")
+        return target.quant.lower()
+    if target.dtype is None:
+        return None
+    for quant, dtype in DTYPES.items():
+        if dtype == target.dtype:
+            return quant
+    raise Refused(f"llama.cpp has no dtype {target.dtype!r}. Use {', '.join(DTYPES.values())}, or `quant`")
+
+
+def quantised(source: Path, quant: str, cache: Path, threads: int) -> Path:
+    """A float32 GGUF at another type.
+
+    The library's version is no part of the name. Every release is given the file that the first
+    one made, so that a new quantiser is not mistaken for a new kernel.
+    """
+    if quant == "f32":
+        return source
+
+    def make(file: Path) -> None:
+        parameters = binding.llama_model_quantize_default_params()
+        parameters.ftype, parameters.nthread = file_types()[quant], threads
+        with library.listening() as log:
+            if binding.llama_model_quantize(os.fsencode(source), os.fsencode(file), ctypes.byref(parameters)):
+                raise Refused(f"llama.cpp cannot quantise this model to {quant}: {library.complaints(log)}")
+
+    return _once(cache / "quantised" / f"{file_hash(source, cache)[:32]}-{quant}.gguf", make)
+
+
+def file_hash(file: Path, cache: Path) -> str:
+    """A file's SHA-256, remembered for as long as the file is untouched."""
+    status = file.stat()
+    identity = f"{file.resolve()} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    note = cache / "gguf-hashes" / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
+    return _once(note, lambda partial: partial.write_text(library.sha256(file))).read_text()
+
+
+def _once(file: Path, make: Callable[[Path], object]) -> Path:
+    """Make a file unless it exists. Other processes wait, and never see a part of it."""
+    if file.exists():
+        return file
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with file.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not file.exists():
+            partial = file.with_suffix(".partial")
+            try:
+                make(partial)
+                partial.replace(file)
+            finally:
+                partial.unlink(missing_ok=True)
+    return file
