@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 from typing import Any
 
-from farm_workers.canaries.catalogue import CANARIES, COMMON
+from farm_workers.canaries.catalogue import CANARIES
 from farm_workers.canaries.layouts import LAYOUTS
 from farm_workers.canaries.weights import write_safetensors
 
@@ -25,7 +25,7 @@ def names() -> list[str]:
 def config(name: str) -> dict[str, Any]:
     """A canary's config.json."""
     canary = CANARIES[name]
-    return copy.deepcopy({**COMMON, **canary.base, **canary.switches})
+    return copy.deepcopy(canary.base | canary.switches)
 
 
 def prompts(name: str) -> list[list[int]]:

@@ -1,90 +1,150 @@
-"""Every canary's config."""
+"""Every canary: an architecture's plain config, and the switches that it makes matter.
+
+A published canary never changes, because its history is kept under the hash of its bytes. To cover
+another switch, add another canary.
+"""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 from typing import Any
 
+from farm_workers.canaries import bases
+from farm_workers.canaries.bases import Settings
+
 
 @dataclass(frozen=True)
 class Canary:
-    base: dict[str, Any]
-    switches: dict[str, Any]
+    base: Settings
+    #: The tests flip each of these in turn, and require the logits to move.
+    switches: Settings
 
 
-COMMON = {
-    "vocab_size": 256,
-    "pad_token_id": 0,
-    "bos_token_id": 1,
-    "eos_token_id": 2,
-    "torch_dtype": "float32",
-    "tie_word_embeddings": False,
-}
-_SHAPE = {
-    "hidden_size": 128,
-    "intermediate_size": 128,
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "max_position_embeddings": 512,
-    "rms_norm_eps": 1e-5,
-    "rope_theta": 10000.0,
-    "hidden_act": "silu",
+def _canary(base: Settings, **switches: Any) -> Canary:
+    return Canary(base, switches)
+
+
+_WINDOW = 16
+_TRAINED = 32
+
+#: Sixteen times the trained length is the bases' 512 positions.
+_STRETCH: Settings = {"factor": 16.0, "original_max_position_embeddings": _TRAINED}
+_YARN: Settings = {"rope_type": "yarn", **_STRETCH}
+_LLAMA3: Settings = {"rope_type": "llama3", **_STRETCH, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
+_LONGROPE: Settings = {
+    "type": "longrope",
+    "short_factor": [1 + pair / 16 for pair in range(16)],
+    "long_factor": [2.0 + pair for pair in range(16)],
 }
 
-
-def _base(model_type: str, architecture: str, shape: dict[str, Any] = _SHAPE) -> dict[str, Any]:
-    return {"model_type": model_type, "architectures": [architecture], **shape}
-
-
-_LLAMA = _base("llama", "LlamaForCausalLM")
 CANARIES = {
-    "llama": Canary(_LLAMA, {}),
-    "llama-dynamic-rope": Canary(
-        _LLAMA, {"max_position_embeddings": 32, "rope_scaling": {"type": "dynamic", "factor": 4.0}}
+    "llama": _canary(bases.LLAMA, num_key_value_heads=2, rms_norm_eps=1e-5, rope_theta=10000.0),
+    "llama-bias": _canary(
+        bases.LLAMA,
+        attention_bias=True,
+        mlp_bias=True,
+        head_dim=64,
+        hidden_act="gelu",
+        tie_word_embeddings=True,
     ),
-    "mistral": Canary(_base("mistral", "MistralForCausalLM"), {"sliding_window": 16}),
-    "mixtral": Canary(
-        _base("mixtral", "MixtralForCausalLM"),
-        {"num_local_experts": 4, "num_experts_per_tok": 2, "sliding_window": None},
+    "llama-linear-rope": _canary(
+        bases.LLAMA, num_key_value_heads=4, rope_theta=500.0, rope_scaling={"type": "linear", "factor": 4.0}
     ),
-    "qwen2": Canary(
-        _base("qwen2", "Qwen2ForCausalLM"),
-        {"use_sliding_window": False, "sliding_window": 16, "max_window_layers": 0},
+    "llama-dynamic-rope": _canary(
+        bases.LLAMA, max_position_embeddings=_TRAINED, rope_scaling={"type": "dynamic", "factor": 4.0}
     ),
-    "gemma": Canary(
-        _base("gemma", "GemmaForCausalLM"),
-        {"hidden_act": "gelu", "head_dim": 32, "tie_word_embeddings": True},
+    "llama3": _canary(bases.LLAMA, num_key_value_heads=1, rope_theta=500000.0, rope_scaling=_LLAMA3),
+    "llama-yarn": _canary(
+        bases.LLAMA, rope_scaling=_YARN | {"attention_factor": 1.1, "beta_fast": 2.0, "beta_slow": 0.25}
     ),
-    "gpt2": Canary(
-        _base(
-            "gpt2",
-            "GPT2LMHeadModel",
-            {
-                "n_embd": 64,
-                "n_inner": 256,
-                "n_layer": 2,
-                "n_head": 2,
-                "n_positions": 512,
-                "layer_norm_epsilon": 1e-5,
-                "activation_function": "gelu_new",
-            },
-        ),
-        {"tie_word_embeddings": True},
+    "mistral": _canary(bases.MISTRAL, sliding_window=_WINDOW),
+    "mistral-nemo": _canary(bases.MISTRAL | {"sliding_window": None}, head_dim=64, rope_theta=1e6),
+    "mixtral": _canary(bases.MIXTRAL, num_local_experts=4, num_experts_per_tok=2),
+    "mixtral-window": _canary(bases.MIXTRAL, sliding_window=_WINDOW, num_experts_per_tok=1),
+    "qwen2": _canary(bases.QWEN2, use_sliding_window=False),
+    "qwen2-window": _canary(
+        bases.QWEN2,
+        use_sliding_window=True,
+        sliding_window=_WINDOW,
+        max_window_layers=1,
+        tie_word_embeddings=True,
     ),
-    "opt": Canary(
-        _base(
-            "opt",
-            "OPTForCausalLM",
-            {
-                "hidden_size": 64,
-                "word_embed_proj_dim": 64,
-                "ffn_dim": 128,
-                "num_hidden_layers": 2,
-                "num_attention_heads": 2,
-                "max_position_embeddings": 512,
-            },
-        ),
-        {"tie_word_embeddings": True},
+    "qwen2-moe": _canary(bases.QWEN2_MOE, norm_topk_prob=False, decoder_sparse_step=2),
+    "qwen3": _canary(bases.QWEN3, head_dim=64, attention_bias=True, rope_scaling=_YARN),
+    "qwen3-moe": _canary(
+        bases.QWEN3_MOE,
+        norm_topk_prob=True,
+        mlp_only_layers=[0],
+        use_sliding_window=True,
+        sliding_window=_WINDOW,
+    ),
+    # The released checkpoints say "gelu", and mean its tanh approximation.
+    "gemma": _canary(bases.GEMMA, hidden_act="gelu"),
+    "gemma2": _canary(
+        bases.GEMMA2, sliding_window=_WINDOW, query_pre_attn_scalar=48, final_logit_softcapping=4.0
+    ),
+    # On its own, because some attention kernels drop the cap, and that would mask any other fault.
+    "gemma2-softcap": _canary(bases.GEMMA2, attn_logit_softcapping=4.0),
+    "gemma3": _canary(
+        bases.GEMMA3,
+        sliding_window=_WINDOW,
+        sliding_window_pattern=2,
+        query_pre_attn_scalar=48,
+        rope_theta=50000.0,
+        rope_local_base_freq=500.0,
+        rope_scaling={"rope_type": "linear", "factor": 8.0},
+    ),
+    "phi": _canary(bases.PHI, partial_rotary_factor=0.25, qk_layernorm=True, layer_norm_eps=1e-4),
+    "phi3": _canary(bases.PHI3, sliding_window=_WINDOW, partial_rotary_factor=0.75),
+    "phi3-longrope": _canary(bases.PHI3, original_max_position_embeddings=_TRAINED, rope_scaling=_LONGROPE),
+    "olmo2": _canary(bases.OLMO2, attention_bias=True),
+    "granite": _canary(
+        bases.GRANITE,
+        embedding_multiplier=4.0,
+        attention_multiplier=0.125,
+        residual_multiplier=0.5,
+        logits_scaling=2.0,
+    ),
+    "cohere": _canary(bases.COHERE, logit_scale=0.75, use_qk_norm=True),
+    "smollm3": _canary(bases.SMOLLM3, no_rope_layers=[1, 0]),
+    "deepseek-v3": _canary(
+        bases.DEEPSEEK,
+        q_lora_rank=32,
+        first_k_dense_replace=1,
+        n_shared_experts=2,
+        n_group=4,
+        topk_group=2,
+        norm_topk_prob=True,
+        routed_scaling_factor=1.5,
+        rope_interleave=True,
+        rope_scaling=_YARN | {"mscale": 0.75, "mscale_all_dim": 0.5},
+    ),
+    "gpt-oss": _canary(
+        bases.GPT_OSS, sliding_window=_WINDOW, swiglu_limit=2.0, rope_scaling=_YARN | {"truncate": False}
+    ),
+    "gpt2": _canary(bases.GPT2, layer_norm_epsilon=1e-5, tie_word_embeddings=True),
+    "gpt2-scaling": _canary(
+        bases.GPT2, scale_attn_weights=False, scale_attn_by_inverse_layer_idx=True, activation_function="relu"
+    ),
+    "gpt-neox": _canary(bases.GPT_NEOX, use_parallel_residual=True, rotary_pct=0.5, rotary_emb_base=500),
+    "gpt-neox-sequential": _canary(
+        bases.GPT_NEOX, use_parallel_residual=False, attention_bias=False, hidden_act="gelu_fast"
+    ),
+    "opt": _canary(bases.OPT, do_layer_norm_before=True),
+    "opt-post-norm": _canary(
+        bases.OPT,
+        do_layer_norm_before=False,
+        word_embed_proj_dim=32,
+        enable_bias=False,
+        layer_norm_elementwise_affine=False,
+        activation_function="gelu",
+    ),
+    "falcon": _canary(bases.FALCON, multi_query=True, parallel_attn=True, rope_theta=500.0),
+    "falcon-grouped": _canary(bases.FALCON, new_decoder_architecture=True, num_kv_heads=2),
+    "falcon-alibi": _canary(bases.FALCON, alibi=True, bias=True, multi_query=False, parallel_attn=False),
+    "bloom": _canary(bases.BLOOM, apply_residual_connection_post_layernorm=True),
+    "mamba": _canary(bases.MAMBA, conv_kernel=3, use_conv_bias=True, layer_norm_epsilon=1e-4),
+    "mamba2": _canary(
+        bases.MAMBA2, n_groups=2, time_step_limit=[0.05, 0.5], use_conv_bias=False, use_bias=True
     ),
 }

@@ -54,3 +54,8 @@ def gated_mlp(
     yield from linear(f"{name}.{gate}", hidden, inner, bias)
     yield from linear(f"{name}.{up}", hidden, inner, bias)
     yield from linear(f"{name}.{down}", inner, hidden, bias)
+
+
+def transposed(name: str, *shape: int) -> Tensor:
+    """A tensor that is summed over its last axis but one."""
+    return Tensor(name, shape, GAIN / math.sqrt(shape[-2]))
