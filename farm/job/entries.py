@@ -1,0 +1,70 @@
+"""A job as its file states it: checked, but with no model resolved and no prompt tokenised.
+
+An entry's `where` is its file, line and key, so that a later error can point at it.
+"""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from farm.plan import Schedule, Target
+
+
+@dataclass(frozen=True)
+class SourceEntry:
+    kind: Literal["hub", "folder", "canary"]
+    #: A hub id, an absolute path, or a canary's name.
+    location: str
+    revision: str | None = None
+    where: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class GgufEntry:
+    #: An absolute path, or a file in `repo`.
+    file: str
+    repo: str | None = None
+    revision: str | None = None
+    where: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class ReferenceEntry:
+    target: Target
+    #: None for the model's own weights.
+    source: SourceEntry | None = None
+    chosen: bool = False
+
+
+@dataclass(frozen=True)
+class ModelEntry:
+    name: str
+    source: SourceEntry
+    reference: ReferenceEntry
+    gguf: GgufEntry | None = None
+
+
+@dataclass(frozen=True)
+class PromptEntry:
+    """Exactly one of `text`, `ids` and `chat` is set."""
+
+    text: str | None = None
+    ids: tuple[int, ...] | None = None
+    chat: tuple[dict[str, str], ...] | None = None
+    choices: tuple[str, ...] = ()
+    where: str = field(default="", compare=False)
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    file: Path | None
+    models: tuple[ModelEntry, ...]
+    #: None for the built-in set.
+    prompts: tuple[PromptEntry, ...] | None
+    paths: tuple[str, ...]
+    targets: tuple[Target, ...]
+    #: The names of the models that a target runs, by the target's name. One not listed runs them all.
+    target_models: dict[str, frozenset[str]] = field(default_factory=dict)
+    samplers: tuple[dict[str, float], ...] = ()
+    schedule: Schedule | None = None

@@ -1,0 +1,67 @@
+"""From a job file to a `Job`."""
+
+from pathlib import Path
+from typing import Any
+
+from farm.job import document, limits
+from farm.job.entries import Job
+from farm.job.origin import Origin
+from farm.job.prompt_files import read_prompts
+from farm.job.schema import JobKeys
+from farm.job.sources import models_of, read_models
+from farm.job.targets import read_targets
+from farm.job.text import read_text
+from farm.plan import Schedule
+from farm_workers.interface import PATHS
+
+
+def load_job(path: Path) -> Job:
+    """Read and check a job file and its prompt files, or raise `BadInput`."""
+    data = document.parse(read_text(path, limits.JOB_BYTES), str(path))
+    file = Origin(str(path), Path.cwd()).path(str(path))
+    return _job(data, Origin(str(path), file.parent, data), path.stem, file)
+
+
+def job_from_dict(data: Any, base: Path, name: str) -> Job:
+    """Check a job made in code. Relative paths start at `base`, and `name` is its default name."""
+    return _job(data, Origin(name, base.absolute()), name, None)
+
+
+def _job(data: Any, origin: Origin, name: str, file: Path | None) -> Job:
+    if not isinstance(data, dict):
+        raise origin.error(
+            "not a job. The smallest has `models: [canary:llama]` and `targets: [{engine: transformers}]`."
+        )
+    # A key that starts with `x-` only holds anchors.
+    keys = origin.validate(JobKeys, {key: data[key] for key in data if not str(key).startswith("x-")})
+    models = read_models(keys, origin)
+    targets = read_targets(keys.targets, origin["targets"])
+    paths = PATHS if "all" in keys.paths else tuple(dict.fromkeys(keys.paths))
+
+    target_models, runs = {}, 0
+    for index, target in enumerate(targets):
+        here = origin["targets"][index]
+        target_models[target.name] = models_of(keys.targets[index], models, here["models"])
+        runs += len(target_models[target.name]) * len(paths)
+        if runs > limits.RUNS:
+            raise here.error(
+                f"models × targets × paths passes the limit of {limits.RUNS:,} runs. Split the job."
+            )
+    for index, target in enumerate(targets):
+        if target.against and (unmatched := target_models[target.name] - target_models[target.against]):
+            raise origin["targets"][index]["against"].error(
+                f"{target.against} does not run {min(unmatched)}, so it cannot be the baseline there. "
+                "Give both targets the same `models`."
+            )
+
+    return Job(
+        name=keys.name or name,
+        file=file,
+        models=models,
+        prompts=read_prompts(data["prompts"], origin["prompts"]) if "prompts" in data else None,
+        paths=paths,
+        targets=targets,
+        target_models=target_models,
+        samplers=tuple(sampler.model_dump(exclude_none=True) for sampler in keys.samplers),
+        schedule=keys.schedule and Schedule(keys.schedule.cron, keys.schedule.timezone),
+    )

@@ -1,0 +1,115 @@
+"""Finding the prompt in a data set's record: a JSON object, or a row of a CSV file."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from farm.job import limits
+from farm.job.hints import did_you_mean, nearest, shown
+from farm.job.origin import Origin
+from farm.job.prompts import KINDS
+
+_FIELDS = {
+    **dict.fromkeys(("text", "prompt", "prompts", "prompt_text"), "text"),
+    **dict.fromkeys(("ids", "input_ids", "token_ids"), "ids"),
+    **dict.fromkeys(("chat", "messages"), "chat"),
+    "choices": "choices",
+}
+_DELIMITERS = ",;\t|"
+#: For a file with one column, where a comma or a semicolon is part of the prompt. Unicode keeps it unused.
+_NO_DELIMITER = "\uffff"
+_MOST_TITLE_LINES = 50
+
+
+def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str, Any]:
+    """The fields that make the prompt. Others, such as an id or a label, are left alone."""
+    fields: dict[str, Any] = {}
+    others = []
+    for name, value in record:
+        field = _field(name)
+        if field is None:
+            others.append(name)
+        elif value is not None and value != "":
+            if field in fields:
+                raise origin.error(f"two fields give the prompt's {field}. Remove or rename {shown(name)}.")
+            fields[field] = value
+    if not any(kind in fields for kind in KINDS):
+        guess = next(filter(None, (did_you_mean(name, ("text", "prompt", "chat")) for name in others)), "")
+        raise origin.error(f"no prompt here. Fill in one of `text`, `ids` and `chat`, or remove it.{guess}")
+    for name in others:
+        if "choices" not in fields and len(name) == 7 and nearest(name, ["choices"], 0.8):
+            raise origin.error(f"unknown field {shown(name)}. Did you mean 'choices'?")
+    return fields
+
+
+def _field(name: str) -> str | None:
+    return _FIELDS.get(re.sub(r"[\s-]+", "_", name.strip().strip("\"'").lower()))
+
+
+def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Origin]]:
+    if not text.strip():
+        return
+    if text.count("\n") == text.count("\r\n"):
+        # Every line break was converted, so those inside cells were too.
+        text = re.sub("\r+\n", "\n", text)
+    lines = io.StringIO(text, newline="")
+    header_line, delimiter, header = _header(lines, origin)
+    csv.field_size_limit(max(csv.field_size_limit(), limits.PROMPT_FILE_BYTES))
+    rows = csv.reader(lines, delimiter=delimiter, strict=True)
+    while True:
+        here = replace(origin, line=header_line + rows.line_num + 1)
+        try:
+            row = next(rows)
+        except StopIteration:
+            return
+        except csv.Error:
+            fix = 'Put the whole cell in double quotes, and write each quote inside it as "".'
+            raise here.error(f"a quote is not closed at the end of its cell. {fix}") from None
+        if not "".join(row).strip():
+            continue
+        if "".join(row[len(header) :]).strip():
+            raise here.error(f"more cells than the header has. Put quotes around text with {delimiter!r}.")
+        fields = prompt_fields(zip(header, row, strict=False), here)
+        yield {field: _cell(field, cell, here[field]) for field, cell in fields.items()}, here
+
+
+def _header(lines: io.StringIO, origin: Origin) -> tuple[int, str, list[str]]:
+    """Read up to the first line that names a prompt column. What comes before it is a title."""
+    found = None
+    for number, line in enumerate(islice(iter(lines.readline, ""), _MOST_TITLE_LINES), 1):
+        for delimiter in (_NO_DELIMITER, *_DELIMITERS):
+            cells = next(csv.reader([line[:65536].replace("\0", "")], delimiter=delimiter), [])
+            if any(_field(cell) in KINDS for cell in cells):
+                break
+        else:
+            if found and line.strip(_DELIMITERS + " \r\n"):
+                break
+            continue
+        # A title such as "Prompts" looks like a header, until the real one follows it.
+        if found and len(cells) == 1 and _field(found[2][0]) and found[2][0].strip().lower() != "prompts":
+            break
+        found, end = (number, delimiter, cells), lines.tell()
+        if sum(bool(cell.strip()) for cell in cells) > 1:
+            break
+    if found is None:
+        message = "no header names a prompt column. Add a first row with `text` (or `ids`, or `chat`)."
+        raise replace(origin, line=1).error(message)
+    lines.seek(end)
+    return found
+
+
+def _cell(field: str, cell: str, origin: Origin) -> Any:
+    if field == "text":
+        return cell
+    if field == "ids":
+        return [number for number in re.split(r"[\s,;]+", cell.strip().strip("[]")) if number]
+    try:
+        return json.loads(cell)
+    except (ValueError, RecursionError):
+        example = '[" yes", " no"]' if field == "choices" else '[{"role": "user", "content": "Hello"}]'
+        raise origin.error(f"must be a JSON list, as in {example}.") from None

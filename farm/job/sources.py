@@ -1,0 +1,149 @@
+"""A job's models: where each comes from, what it is called, and which targets run it."""
+
+import os
+import re
+from collections import defaultdict
+from dataclasses import replace
+from pathlib import PurePath
+
+from farm.errors import BadInput
+from farm.job.entries import GgufEntry, ModelEntry, ReferenceEntry, SourceEntry
+from farm.job.hints import shown, unknown
+from farm.job.origin import Origin
+from farm.job.schema import GgufKeys, JobKeys, ModelKeys, ReferenceKeys, TargetKeys
+from farm.job.targets import reference_target
+from farm.job.text import similar_file
+from farm_workers import canaries
+
+_HUB_ID = re.compile(r"(?:https://huggingface\.co/)?((?:\w[\w.-]*/)?\w[\w.-]*)/?(?:@(\w[\w./-]*))?", re.ASCII)
+_HUB_FILE = re.compile(r"(\w[\w.-]*/\w[\w.@-]*)/(.+\.gguf)", re.ASCII | re.IGNORECASE)
+_ALL_CANARIES = SourceEntry("canary", "all")
+
+
+def read_models(job: JobKeys, origin: Origin) -> tuple[ModelEntry, ...]:
+    sources = [_source(keys.source, origin["models"][i]) for i, keys in enumerate(job.models)]
+    if job.reference and job.reference.source and (len(set(sources)) > 1 or _ALL_CANARIES in sources):
+        message = "one source cannot be the reference of several models. Move `reference` into its model."
+        raise origin["reference"]["source"].error(message)
+    shared = _reference(job.reference, origin["reference"])
+    models = []
+    for index, (keys, source) in enumerate(zip(job.models, sources, strict=True)):
+        here = origin["models"][index]
+        reference = shared
+        if keys.reference:
+            own = {key: getattr(keys.reference, key) for key in keys.reference.model_fields_set}
+            reference = _reference(
+                (job.reference or ReferenceKeys()).model_copy(update=own), here["reference"]
+            )
+        if source != _ALL_CANARIES:
+            gguf = keys.gguf and _gguf(keys.gguf, here["gguf"])
+            models.append(ModelEntry(_name(keys, source), source, reference, gguf))
+        elif keys.name or keys.gguf or reference.source:
+            raise here.error(
+                "canary:all is several models, so it takes no `name`, `gguf` or reference source."
+            )
+        else:
+            each = [replace(source, location=name) for name in canaries.names()]
+            # A canary that is also listed by name keeps its own entry.
+            models += [ModelEntry(f"canary:{s.location}", s, reference) for s in each if s not in sources]
+    return _named_apart(models)
+
+
+def models_of(target: TargetKeys, models: tuple[ModelEntry, ...], origin: Origin) -> frozenset[str]:
+    """The names of the models that a target runs."""
+    chosen = [] if target.models else list(models)
+    for index, written in enumerate(target.models or ()):
+        source = _parsed(written, origin[index])
+        matches = [
+            model
+            for model in models
+            if written == model.name
+            or source == model.source
+            or (source == _ALL_CANARIES and model.source.kind == "canary")
+        ]
+        if not matches:
+            problem = unknown("model", written, [model.name for model in models])
+            raise origin[index].error(f"{problem} A target picks among the job's `models`.")
+        chosen += matches
+    if target.engine in ("transformers", "vllm"):
+        # These never read a GGUF, so further entries for the same weights would only repeat the runs.
+        first: dict[SourceEntry, ModelEntry] = {}
+        chosen = [m for m in sorted(chosen, key=lambda m: bool(m.gguf)) if first.setdefault(m.source, m) is m]
+    return frozenset(model.name for model in chosen)
+
+
+def _name(keys: ModelKeys, source: SourceEntry) -> str:
+    return keys.name or (f"canary:{source.location}" if source.kind == "canary" else keys.source)
+
+
+def _parsed(written: str, origin: Origin) -> SourceEntry | None:
+    if written.lower().startswith("canary:"):
+        return SourceEntry("canary", written.partition(":")[2].strip().lower(), where=str(origin))
+    path, hub = origin.path(written), _HUB_ID.fullmatch(written)
+    if hub and not os.path.isdir(path):
+        return SourceEntry("hub", hub[1], hub[2], str(origin))
+    if written.startswith((".", "/", "~")) or os.path.isdir(path):
+        return SourceEntry("folder", str(path), where=str(origin))
+    return None
+
+
+def _source(written: str, origin: Origin) -> SourceEntry:
+    source = _parsed(written, origin)
+    is_folder = source is not None and source.kind == "folder" and os.path.isdir(source.location)
+    if written.endswith(".gguf") and not is_folder:
+        raise origin.error(
+            "a GGUF needs the model that it was made from, for the reference. "
+            f"Write {{source: org/model, gguf: {written}}}."
+        )
+    if source is None:
+        raise origin.error("not a model. Write a hub id (org/model), a folder (./model) or canary:NAME.")
+    if source.kind == "canary" and source.location not in (known := [*canaries.names(), "all"]):
+        raise origin.error(unknown("canary", source.location, known))
+    if source.kind == "folder" and not is_folder:
+        path = origin.path(written)
+        fix = "" if os.path.exists(path) else similar_file(path)
+        raise origin.error(f"{path} is not a folder.{fix or ' Name the folder that holds config.json.'}")
+    return source
+
+
+def _gguf(keys: GgufKeys, origin: Origin) -> GgufEntry:
+    repo, file, path = keys.repo, keys.file, origin.path(keys.file)
+    if repo is None:
+        if os.path.isfile(path):
+            return GgufEntry(str(path), where=str(origin))
+        if not (match := _HUB_FILE.fullmatch(file)) or os.path.isdir(path.parent):
+            fix = similar_file(path) or " Name a GGUF file, or one on the hub as org/repo/file.gguf."
+            raise origin.error(f"no file {path}.{fix}")
+        repo, file = match.groups()
+    if not (hub := _HUB_ID.fullmatch(repo)):
+        raise origin["repo"].error("not a hub id. Write it as org/repo, or org/repo@revision.")
+    return GgufEntry(file, hub[1], hub[2], str(origin))
+
+
+def _reference(keys: ReferenceKeys | None, origin: Origin) -> ReferenceEntry:
+    keys = keys or ReferenceKeys()
+    source = _source(keys.source, origin["source"]) if keys.source else None
+    if source == _ALL_CANARIES:
+        raise origin["source"].error("a reference has one source. Name one canary.")
+    return ReferenceEntry(reference_target(keys, origin), source, chosen=bool(keys.model_fields_set))
+
+
+def _named_apart(models: list[ModelEntry]) -> tuple[ModelEntry, ...]:
+    """Entries for one source differ in their GGUF, so all but one are named after it."""
+    ggufs: dict[SourceEntry, set[GgufEntry | None]] = defaultdict(set)
+    for model in models:
+        if model.gguf in ggufs[model.source]:
+            raise BadInput(f"{model.source.where}: duplicate model {shown(model.name)}. List it once.")
+        ggufs[model.source].add(model.gguf)
+    plain = {model.name for model in models if model.gguf is None}
+    named: dict[str, ModelEntry] = {}
+    for model in models:
+        name = model.name
+        if model.gguf and (name in named or name in plain):
+            name += f"+{PurePath(model.gguf.file).name}"
+        if name in named:
+            raise BadInput(
+                f"{model.source.where}: duplicate model name {shown(name)}. Give this entry its own `name`."
+            )
+        named[name] = replace(model, name=name)
+    return tuple(named.values())

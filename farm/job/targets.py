@@ -1,0 +1,122 @@
+"""A job's targets and references, with defaults filled in and paths made absolute."""
+
+import os
+import re
+from dataclasses import replace
+
+from packaging.requirements import InvalidRequirement, Requirement
+
+from farm.job.hints import shown, unknown
+from farm.job.origin import Origin
+from farm.job.schema import EngineKeys, TargetKeys
+from farm.plan import REFERENCE_PACKAGE, NodeChoice, Target
+
+_QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "f16", "bfloat16": "bf16"}
+_LOCAL_PACKAGE = re.compile(r"(-e +|[\w.-]+(?:\[.*\])? *@ *)?([.~][^:]*|[^:@]*/[^:]*|[^:@]*\.(?:whl|gz|zip))")
+
+
+def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]:
+    targets: dict[str, Target] = {}
+    for index, keys in enumerate(listed):
+        name = keys.name or keys.engine
+        if name in targets:
+            first = origin[list(targets).index(name)]
+            also = f"on line {first.line}" if first.line else f"in {first.key}"
+            message = f"duplicate target name {shown(name)}, also {also}. Give each target its own `name`."
+            raise origin[index]["name"].error(message)
+        target = _target(name, keys, origin[index])
+        targets[name] = replace(target, optional=keys.optional, against=keys.against)
+    for index, target in enumerate(targets.values()):
+        _check_against(target, targets, origin[index]["against"])
+    return tuple(targets.values())
+
+
+def reference_target(keys: EngineKeys, origin: Origin) -> Target:
+    target = _target("reference", keys, origin)
+    if target.engine != "transformers":
+        return target
+    own_software = keys.python or "packages" in keys.model_fields_set
+    return replace(
+        target,
+        options={"attn_implementation": "eager"} | target.options,
+        packages=target.packages if own_software else (REFERENCE_PACKAGE,),
+    )
+
+
+def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
+    device = keys.device or ("cuda" if keys.gpus else "cpu")
+    gpus = int(device == "cuda") if keys.gpus is None else keys.gpus
+    if (device == "cuda") != (gpus > 0):
+        raise origin["gpus"].error(f"`gpus: {gpus}` contradicts `device: {device}`. Remove one of them.")
+    nodes = keys.nodes
+    return Target(
+        name=name,
+        engine=keys.engine,
+        dtype=keys.dtype,
+        quant=_quant(keys, origin["quant"]),
+        device=device,
+        threads=keys.threads,
+        gpus=gpus,
+        memory=keys.memory,
+        timeout=keys.timeout or Target.timeout,
+        queue_timeout=keys.queue_timeout or Target.queue_timeout,
+        options=keys.options,
+        generate_options=keys.generate_options,
+        packages=tuple(_package(text, origin["packages"][i]) for i, text in enumerate(keys.packages)),
+        python=keys.python and _python(keys.python, origin["python"]),
+        env=_environment(keys.env, origin),
+        nodes=NodeChoice(nodes.labels, tuple(nodes.hardware), nodes.each) if nodes else NodeChoice(),
+    )
+
+
+def _quant(keys: EngineKeys, origin: Origin) -> str | None:
+    if keys.quant is None:
+        return None
+    if keys.engine in ("transformers", "vllm"):
+        raise origin.error(f"`quant` is for llama.cpp. For {keys.engine}, list a quantised model instead.")
+    quant = keys.quant.lower().replace("-", "_")
+    return _QUANT_SPELLINGS.get(quant, quant)
+
+
+def _package(written: str, origin: Origin) -> str:
+    if local := _LOCAL_PACKAGE.fullmatch(written):
+        if not written.startswith("--"):
+            return f"{local[1] or ''}{origin.path(local[2])}"
+    elif "://" not in written and not written.startswith("-"):
+        try:
+            Requirement(written)
+        except InvalidRequirement:
+            raise origin.error(
+                f"{shown(written)} is not a requirement. Write it as pip takes it, such as "
+                "transformers==4.52.3, and put quotes around one with a comma."
+            ) from None
+    return written
+
+
+def _python(written: str, origin: Origin) -> str:
+    """A path, or a bare command that the node looks up."""
+    if re.fullmatch(r"[\d.]+", written):
+        raise origin.error(f"must be an interpreter, such as .venv/bin/python or python{written}.")
+    return str(origin.path(written)) if "/" in written else written
+
+
+def _environment(env: dict[str, str], origin: Origin) -> dict[str, str]:
+    if "PYTHONPATH" not in env:
+        return env
+    folders = [str(origin.path(folder)) for folder in env["PYTHONPATH"].split(os.pathsep) if folder]
+    return env | {"PYTHONPATH": os.pathsep.join(folders)}
+
+
+def _check_against(target: Target, targets: dict[str, Target], origin: Origin) -> None:
+    if target.against is None:
+        return
+    if target.against == target.name:
+        raise origin.error("a target cannot be its own baseline. Name another target, or remove `against`.")
+    if target.against not in targets:
+        raise origin.error(unknown("target", target.against, targets))
+    chain = [target.name]
+    while (following := targets[chain[-1]].against) in targets and following not in chain:
+        chain.append(str(following))
+    if following == target.name:
+        circle = " -> ".join([*chain, target.name])
+        raise origin.error(f"the baselines form a cycle ({circle}). Remove one `against`.")

@@ -1,0 +1,110 @@
+"""The files in a model's folder: which of them matter, and what they say."""
+
+import json
+import math
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+from farm.errors import BadInput
+from farm.models.hashing import files_sha256, weights_hash
+
+_INDEX = "model.safetensors.index.json"
+_PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
+#: The config, the tokenizer in any of its forms, and the code that `trust_remote_code` would run.
+_SMALL = (".json", ".jinja", ".model", ".tiktoken", ".txt", ".py")
+#: The format's own limit.
+_HEADER_BYTES = 100_000_000
+
+
+@dataclass(frozen=True)
+class Contents:
+    #: Holds the config and the tokenizer, and perhaps no weights.
+    folder: Path
+    config: dict[str, Any]
+    weights_hash: str
+    parameters: int
+    revision: str | None = None
+
+
+def inspect(folder: Path) -> Contents:
+    """Read and hash a folder that holds the weights."""
+    try:
+        config = read_config(folder)
+        names = weight_files(folder, [file.name for file in folder.iterdir()])
+        parameters = sum(_parameters(folder / name) for name in names)
+        return Contents(folder, config, weights_hash(config, files_sha256(folder, names)), parameters)
+    except OSError as error:
+        raise BadInput(f"cannot read {error.filename}: {error.strerror}. Restore the file.") from None
+
+
+def read_config(folder: Path) -> dict[str, Any]:
+    if not (folder / "config.json").is_file():
+        raise BadInput(f"no config.json in {folder}. Name a folder that `save_pretrained` wrote.")
+    return read_json(folder / "config.json")
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    try:
+        data = json.loads(file.read_bytes())
+    except (OSError, ValueError, RecursionError) as error:
+        raise BadInput(f"{file} cannot be read as JSON ({error}). Repair or replace it.") from None
+    if not isinstance(data, dict):
+        raise BadInput(f"{file} is not a JSON object. Repair or replace it.")
+    return data
+
+
+def small_files(names: Collection[str]) -> list[str]:
+    """What an engine may need besides the weights."""
+    return [
+        name
+        for name in names
+        if "/" not in name and name.endswith(_SMALL) and not name.endswith(("_state.json", "_results.json"))
+    ]
+
+
+def weight_files(folder: Path, names: Collection[str]) -> list[str]:
+    """The weights that an engine would load, out of the files named. `folder` holds any index."""
+    if "model.safetensors" in names:
+        return ["model.safetensors"]
+    if _INDEX in names:
+        return _shards(folder / _INDEX, names)
+    if others := sorted(name for name in names if name.endswith(".safetensors") and "/" not in name):
+        return others
+    if pickled := sorted(name for name in names if name.endswith(_PICKLES) and name != "training_args.bin"):
+        raise BadInput(
+            f"its weights are pickled ({pickled[0]}), and loading a pickle can run code. "
+            "Convert them to safetensors, for example with `save_pretrained`."
+        )
+    raise BadInput("it has no .safetensors weights. Name a model that has, such as the one it was made from.")
+
+
+def _shards(index: Path, names: Collection[str]) -> list[str]:
+    weight_map = read_json(index).get("weight_map")
+    if not isinstance(weight_map, dict) or not weight_map:
+        raise BadInput(f"{index} has no weight_map. Repair or replace it.")
+    shards = sorted(set(map(str, weight_map.values())))
+    for shard in shards:
+        if PurePosixPath(shard).name != shard or not shard.endswith(".safetensors"):
+            raise BadInput(f"{index} names {shard!r}, which is not a .safetensors file beside it. Repair it.")
+        if shard not in names:
+            raise BadInput(f"{shard} is missing, though {_INDEX} names it. Copy or download the model again.")
+    return shards
+
+
+def _parameters(file: Path) -> int:
+    with file.open("rb") as stream:
+        length = int.from_bytes(stream.read(8), "little")
+        header = stream.read(length) if length <= _HEADER_BYTES else b""
+    try:
+        tensors = [tensor for name, tensor in json.loads(header).items() if name != "__metadata__"]
+        size = 8 + length + max((tensor["data_offsets"][1] for tensor in tensors), default=0)
+        if size <= file.stat().st_size:
+            return sum(math.prod(map(int, tensor["shape"])) for tensor in tensors)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
+        pass
+    raise BadInput(
+        f"{file} is cut short, or is not a safetensors file. "
+        "Copy or download it again; in a Git clone, run `git lfs pull`."
+    )

@@ -1,0 +1,70 @@
+"""What a model's config.json says about the prompts that it can take."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+from farm.errors import BadInput
+
+_LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
+_EXPERT_KEYS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
+
+
+@dataclass(frozen=True)
+class Shape:
+    architecture: str
+    vocab_size: int
+    #: The most tokens in a prompt; None where the config sets no limit.
+    longest: int | None
+    #: Past this many tokens, RoPE makes every logit depend on the total length.
+    stable_length: int | None
+    routed: bool
+
+
+def read_shape(config: dict[str, Any]) -> Shape:
+    architecture = str(config.get("model_type") or "unknown")
+    if config.get("is_encoder_decoder"):
+        raise BadInput(f"{architecture} is an encoder-decoder model. Name a causal language model.")
+    # A multimodal model keeps its language model's settings one level down.
+    text = config | _mapping(config.get("text_config"))
+    vocab_size = _number(text, "vocab_size", "padded_vocab_size")
+    if vocab_size is None:
+        raise BadInput("its config.json has no vocab_size. Name a causal language model, or add the key.")
+    longest, stable_length = _lengths(text)
+    experts = _number(text | _mapping(text.get("ffn_config")), *_EXPERT_KEYS) or 0
+    return Shape(architecture, int(vocab_size), longest, stable_length, routed=experts > 1)
+
+
+def _lengths(config: dict[str, Any]) -> tuple[int | None, int | None]:
+    positions = _number(config, *_LENGTH_KEYS)
+    if positions is None:
+        return None, None
+    longest, stable = positions, []
+    for rope in _ropes(config):
+        kind, factor = rope.get("rope_type") or rope.get("type"), _number(rope, "factor") or 1
+        key = "original_max_position_embeddings"
+        original = _number(config, key) or _number(rope, key) or positions
+        # Some configs count the stretch in max_position_embeddings and some do not.
+        if kind == "dynamic":
+            longest = max(longest, positions * factor)
+            stable.append(positions)
+        elif kind in ("linear", "yarn", "longrope", "su"):
+            longest = max(longest, original * factor)
+        if kind in ("longrope", "su") or "long_factor" in rope:
+            stable.append(original)
+    return int(longest), int(min(stable)) if stable else None
+
+
+def _ropes(config: dict[str, Any]) -> list[dict[str, Any]]:
+    """transformers 4 writes `rope_scaling`; 5 writes `rope_parameters`, perhaps one for each layer type."""
+    rope = _mapping(config.get("rope_scaling")) or _mapping(config.get("rope_parameters"))
+    return [value for value in rope.values() if isinstance(value, dict)] or [rope]
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _number(config: dict[str, Any], *keys: str) -> float | None:
+    values = (config.get(key) for key in keys)
+    return next((value for value in values if isinstance(value, int | float) and 0 < value < math.inf), None)

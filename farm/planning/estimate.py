@@ -1,0 +1,88 @@
+"""What a plan will cost, worked out before it runs."""
+
+from dataclasses import dataclass
+
+from farm.plan import Cell, Model, Plan, Target
+from farm_workers.interface import LOGIT_PATHS, truncated_length
+
+_WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
+#: Stored bits a logit. A reference is stored whole, and any other run as its difference from that.
+_REFERENCE_BITS = {"float64": 56.0, "float32": 26.0, "float16": 13.0, "bfloat16": 10.0}
+_RUN_BITS = {"float64": 32.0, "float32": 6.5, "float16": 4.5, "bfloat16": 4.5}
+#: Logits that come as float32 but were computed more coarsely, so that most of their bits are noise.
+_COARSE_BITS = 22.0
+#: An interpreter with torch and transformers imported.
+_ENGINE_BYTES = 600 * 2**20
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """For one node a target. A target that is placed on several nodes makes its runs on each."""
+
+    runs: int
+    #: Scored by the job's targets, without references and twins.
+    logits: int
+    #: For a first sweep in which no two runs are identical, with its references and twins.
+    stored_bytes: int
+    #: The part of `stored_bytes` that is references and twins, which later sweeps do not store again.
+    reference_bytes: int
+    #: Peak bytes by the model's name, in float64 where the job names no dtype.
+    reference_memory: dict[str, int]
+
+
+def estimate(plan: Plan) -> Estimate:
+    models = {model.name: model for model in plan.models}
+    targets = {target.name: target for target in plan.targets}
+    twins: dict[str, set[str]] = {name: set() for name in models}
+    logits, run_bits = 0, 0.0
+    counts: dict[tuple[str, str], int] = {}
+    for cell in plan.cells:
+        if cell.skip or cell.path not in LOGIT_PATHS:
+            continue
+        if (cell.model, cell.path) not in counts:
+            counts[cell.model, cell.path] = _logits(models[cell.model], cell)
+        target = targets[cell.target]
+        logits += counts[cell.model, cell.path]
+        run_bits += counts[cell.model, cell.path] * _bits(target)
+        if precision := _precision(target, models[cell.model]):
+            twins[cell.model].add(precision)
+
+    reference_bits, memory = 0.0, {}
+    for model in plan.models:
+        dtype = model.reference.target.dtype or "float64"
+        bits = _REFERENCE_BITS[dtype] + sum(_RUN_BITS[twin] for twin in twins[model.name] - {dtype})
+        reference_bits += bits * model.vocab_size * sum(len(prompt.ids) for prompt in model.prompts)
+        memory[model.name] = reference_memory(model, dtype)
+    stored = int((run_bits + reference_bits) / 8)
+    return Estimate(len(plan.cells), logits, stored, int(reference_bits / 8), memory)
+
+
+def reference_memory(model: Model, dtype: str) -> int:
+    """Peak bytes of the process that computes the model's reference."""
+    width = _WIDTHS[dtype]
+    longest = max(len(prompt.ids) for prompt in model.prompts)
+    # While loading, the checkpoint's own bytes are mapped beside the converted weights.
+    weights = model.parameters * (width + 2)
+    logits = 2 * longest * model.vocab_size * width
+    # Eager attention holds one layer's scores, and their softmax, for about this many heads.
+    attention = 2 * 32 * longest**2 * width
+    return _ENGINE_BYTES + weights + max(logits, attention)
+
+
+def _logits(model: Model, cell: Cell) -> int:
+    lengths = [len(model.prompts[slot].ids) for slot in cell.slots]
+    return model.vocab_size * sum(map(truncated_length, lengths) if cell.path == "truncated" else lengths)
+
+
+def _bits(target: Target) -> float:
+    # llama.cpp returns float32 logits, but keeps a 16-bit cache unless it is told otherwise.
+    if target.engine == "llama.cpp" or target.quant:
+        return _COARSE_BITS
+    return _RUN_BITS[target.dtype or "float32"]
+
+
+def _precision(target: Target, model: Model) -> str | None:
+    """The dtype of the twin that a target is likely to need; None for quantised weights."""
+    if target.engine != "llama.cpp":
+        return target.dtype or "bfloat16"
+    return "float16" if not model.gguf and target.quant in (None, "f32", "f16", "bf16") else None
