@@ -1,0 +1,114 @@
+"""What the farm passes to `LLM(...)`, and the models that it declines to."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import inspect
+from pathlib import Path
+from typing import Any
+
+from farm_workers.interface import Model, Refused, Target, Unsupported
+
+_TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json", "tekken.json")
+
+#: Room for the drawn token, and for a tokenizer that gives more ids than it should.
+_SPARE_TOKENS = 64
+#: The CPU backend's default block. Every request in a batch holds a whole number of them.
+_CPU_BLOCK = 128
+#: Enough for a batch of short prompts, and for 32 draws at a time.
+_FEWEST_CACHED_TOKENS = 32 * _CPU_BLOCK
+
+
+def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
+    """The target's settings, and beneath them the little that scoring needs."""
+    if "model" in target.options:
+        raise Refused("`options` cannot name the `model`. List it under the job's `models`")
+    arguments: dict[str, Any] = {"model": model.folder}
+    if target.dtype:
+        arguments["dtype"] = target.dtype
+    if target.quant:
+        arguments["quantization"] = target.quant
+    if target.gpus > 1 and "pipeline_parallel_size" not in target.options:
+        arguments["tensor_parallel_size"] = target.gpus
+    if "tokenizer" not in target.options and not any(
+        Path(model.folder, name).exists() for name in _TOKENIZER_FILES
+    ):
+        arguments["skip_tokenizer_init"] = True
+    # vLLM edits the dictionaries that it is given, and these serve the next model too.
+    arguments.update(copy.deepcopy(dict(target.options)))
+    if arguments.get("dtype") == "float64":
+        raise Unsupported("vLLM has no float64")
+
+    config = _model_config(arguments)
+    context = _context(config, model.longest_prompt, chosen="max_model_len" in arguments)
+    arguments.setdefault("max_model_len", context)
+    if target.device == "cpu" and "gpu_memory_utilization" not in arguments:
+        # Left alone, the CPU backend takes nine tenths of the machine's memory.
+        arguments.setdefault("kv_cache_memory_bytes", _cache_bytes(config, context))
+    return arguments
+
+
+def _model_config(arguments: dict[str, Any]) -> Any:
+    """vLLM's own reading of config.json under these arguments. It loads no weights."""
+    from vllm import EngineArgs
+    from vllm.config import ModelConfig
+
+    names = {field.name for field in dataclasses.fields(ModelConfig)}
+    relevant = {name: value for name, value in arguments.items() if name in names}
+    return EngineArgs(**copy.deepcopy(relevant)).create_model_config()
+
+
+def _context(config: Any, longest: int, chosen: bool) -> int:
+    """The `max_model_len` for prompts of up to `longest` tokens."""
+    limit: int = config.max_model_len
+    _check_rope(config.hf_text_config, longest, limit if chosen else longest + 1)
+    if longest >= limit:
+        need = f"the longest prompt needs {longest + 1}, since vLLM always draws one more token"
+        if chosen:
+            raise Refused(f"`max_model_len` is {limit}, but {need}. Raise it, or leave it out")
+        raise Unsupported(f"vLLM limits this model to {limit} tokens, but {need}")
+    return limit if chosen else min(limit, longest + _SPARE_TOKENS)
+
+
+def _check_rope(config: Any, longest: int, context: int) -> None:
+    """transformers picks some RoPE frequencies by each call's length. vLLM fixes them when it loads."""
+    parameters = getattr(config, "rope_parameters", None) or getattr(config, "rope_scaling", None) or {}
+    for rope in [value for value in parameters.values() if isinstance(value, dict)] or [parameters]:
+        kind = rope.get("rope_type")
+        if kind == "dynamic" and "alpha" not in rope:
+            trained = config.max_position_embeddings
+            if longest > trained:
+                raise Unsupported(
+                    "vLLM does not rescale dynamic RoPE as a prompt grows, so by design it differs from "
+                    f"transformers past {trained} tokens, and the longest prompt has {longest}"
+                )
+            if _always_scales_dynamic_rope():
+                raise Unsupported(
+                    "this vLLM scales dynamic RoPE for the longest context, unlike transformers"
+                )
+        if kind == "longrope":
+            key = "original_max_position_embeddings"
+            trained = getattr(config, key, None) or rope.get(key) or config.max_position_embeddings
+            if context > trained:
+                raise Unsupported(
+                    f"with a context of more than {trained} tokens, vLLM by design applies LongRoPE's long "
+                    "factors to every prompt, where transformers applies them to long prompts alone"
+                )
+
+
+def _always_scales_dynamic_rope() -> bool:
+    from vllm.model_executor.layers.rotary_embedding import DynamicNTKScalingRotaryEmbedding
+
+    return "max_trained_positions" not in inspect.signature(DynamicNTKScalingRotaryEmbedding).parameters
+
+
+def _cache_bytes(config: Any, context: int) -> int:
+    """A KV cache that holds two full contexts in float32, so that a batch always has two prompts."""
+    tokens = max(_FEWEST_CACHED_TOKENS, 2 * (context + 2 * _CPU_BLOCK))
+    if config.is_attention_free or config.is_hybrid:
+        # A recurrent layer's state is about as large as a block of keys and values this wide.
+        width = config.get_hidden_size()
+    else:
+        width = config.get_total_num_kv_heads() * config.get_head_size()
+    return int(tokens * config.get_total_num_hidden_layers() * 2 * width * 4)

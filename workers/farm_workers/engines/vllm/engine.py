@@ -1,0 +1,121 @@
+"""Starting vLLM quietly, and loading a model into it."""
+
+from __future__ import annotations
+
+import gc
+import os
+import re
+import sys
+from importlib import metadata
+
+from farm_workers import torch_facts
+from farm_workers.engines.vllm.arguments import llm_arguments
+from farm_workers.engines.vllm.scorer import VllmScorer
+from farm_workers.interface import Engine, Model, Refused, Scorer, Target, Unsupported
+
+_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
+
+#: These override whatever the process inherited.
+ENVIRONMENT = {
+    # vLLM otherwise reports its use to its makers.
+    "VLLM_NO_USAGE_STATS": "1",
+    "DO_NOT_TRACK": "1",
+    # It otherwise looks up its route to a public address, and listens on that interface.
+    "VLLM_HOST_IP": "127.0.0.1",
+    "GLOO_SOCKET_IFNAME": _LOOPBACK,
+    "NCCL_SOCKET_IFNAME": _LOOPBACK,
+    # With the scheduler in this process, batches do not depend on timing, so their bits repeat.
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
+}
+
+#: These give way to the target's `env`.
+_DEFAULTS = {
+    # Binding would put every run on a node onto the same cores.
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    # Asking for the GPUs' names starts CUDA, which does not survive a fork.
+    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
+}
+
+_LIBRARIES = (
+    "transformers",
+    "tokenizers",
+    "triton",
+    "flashinfer-python",
+    "nvidia-nccl-cu12",
+    "nvidia-nccl-cu13",
+)
+
+#: vLLM has no exception class for what it cannot do.
+_CANNOT = re.compile(
+    r"unsupported|not (yet |currently )?support|only support|no longer support", re.IGNORECASE
+)
+
+
+class VllmEngine(Engine):
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        os.environ.update(ENVIRONMENT)
+        for name, value in (_DEFAULTS | {"OMP_NUM_THREADS": str(target.threads)}).items():
+            os.environ.setdefault(name, value)
+
+        import torch
+        from vllm.platforms import current_platform
+
+        torch.set_num_threads(target.threads)
+        if target.device == "cuda":
+            torch_facts.require_gpus(target.gpus)
+        if current_platform.device_type != target.device:
+            raise Refused(
+                f"the target has `device: {target.device}`, but this build of vLLM runs on "
+                f"{current_platform.device_type or 'no device that it can see'}. "
+                "A build serves one kind of device: change `device`, or install the build for it"
+            )
+
+    def software(self) -> dict[str, str]:
+        import vllm
+
+        facts = {"engine_version": str(vllm.__version__), **torch_facts.software()}
+        for name in _LIBRARIES:
+            for found in metadata.distributions(name=name):
+                facts.setdefault(name, found.version)
+        return facts
+
+    def hardware(self) -> str:
+        return torch_facts.hardware(self.target.device, self.target.gpus)
+
+    def load(self, model: Model) -> Scorer:
+        from vllm import LLM
+        from vllm.distributed import cleanup_dist_env_and_memory
+
+        scorer = None
+        try:
+            scorer = VllmScorer(LLM(**llm_arguments(self.target, model)), self.target, model)
+            scorer.start()
+        except Exception as error:
+            # The next model starts in this process, and must not find this one's process groups.
+            if scorer is not None:
+                scorer.close()
+            cleanup_dist_env_and_memory()
+            if (explained := explain(error)) is None:
+                raise
+        else:
+            return scorer
+        # Raised out here, since the first error's traceback would keep the weights alive.
+        gc.collect()
+        raise explained
+
+
+def explain(error: Exception) -> Unsupported | Refused | None:
+    """What a failure to load means for the run; None for a crash, which keeps its traceback."""
+    if isinstance(error, Unsupported | Refused):
+        return type(error)(str(error))
+    words = str(error)
+    if callable(details := getattr(error, "errors", None)):
+        # pydantic's own text repeats all of the arguments, which may hold a token.
+        words = "; ".join(" ".join([*map(str, entry["loc"]), entry["msg"]]) for entry in details())
+    words = " ".join(words.partition("Supported architectures:")[0].split()).removeprefix("Value error, ")
+    if isinstance(error, NotImplementedError) or _CANNOT.search(words):
+        return Unsupported(f"vLLM cannot run this model here: {words}")
+    if isinstance(error, ValueError) or "unexpected keyword argument" in words:
+        return Refused(f"vLLM rejects the model or the target's settings: {words}")
+    return None

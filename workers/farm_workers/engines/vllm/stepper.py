@@ -1,0 +1,112 @@
+"""Steps requests through vLLM's scheduler, and gathers the rows that the tap saw."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from farm_workers.engines.vllm import tap
+from farm_workers.interface import Rows
+
+#: A step may be empty while a result is in flight, but a request that cannot fit waits for ever.
+_MOST_IDLE_STEPS = 100
+
+
+@dataclass
+class Request:
+    """Ids to score, and what the scheduler did with them."""
+
+    ids: Sequence[int]
+    #: The `prompt` of the rows that it gives.
+    prompt: int = 0
+    #: How many ids vLLM is given as the prompt. It is made to decode the rest. None gives it all.
+    given: int | None = None
+    #: Requests share cached blocks only if they share this. None shares with no other.
+    salt: str | None = None
+    #: The next row to deliver.
+    wanted: int = 0
+
+    #: Tokens that came from the prefix cache.
+    cached: int | None = field(default=None, init=False)
+    most_tokens_in_a_step: int = field(default=0, init=False)
+    most_requests_in_a_step: int = field(default=0, init=False)
+
+
+class Stepper:
+    def __init__(self, llm: Any) -> None:
+        self.llm, self.engine = llm, llm.llm_engine
+        self.scheduler = self.engine.engine_core.engine_core.scheduler
+        self.facts: dict[str, str] = llm.collective_rpc(tap.install)[0]
+        self._names = (f"farm{number}" for number in itertools.count())
+
+    def new_salt(self) -> str:
+        return next(self._names)
+
+    def run(self, requests: Sequence[Request]) -> Iterator[Rows]:
+        """Submit requests together, and give each one's rows from its `wanted` on."""
+        running: dict[str, Request] = {}
+        try:
+            for request in requests:
+                running[self._add(request)] = request
+            self.llm.collective_rpc(tap.follow, args=({name: r.ids for name, r in running.items()},))
+            idle = 0
+            while self.engine.has_unfinished_requests():
+                self.engine.step()
+                pieces = [piece for rank in self.llm.collective_rpc(tap.drain) for piece in rank]
+                idle = 0 if pieces else idle + 1
+                if idle > _MOST_IDLE_STEPS:
+                    raise RuntimeError("vLLM's scheduler makes no progress; its KV cache may be too small")
+                yield from _deliver(pieces, running)
+        except GeneratorExit:
+            self.engine.abort_request(list(running), internal=True)
+            raise
+        for request in requests:
+            if request.wanted != len(request.ids):
+                raise RuntimeError(f"vLLM computed {request.wanted} of a prompt's {len(request.ids)} rows")
+
+    def _add(self, request: Request) -> str:
+        from vllm import SamplingParams
+
+        given = request.given or len(request.ids)
+        extra = {}
+        if self.facts["runner"] == "V2" and given > 1:
+            # This runner lets a model skip the hidden states of prompt tokens that nobody asked about.
+            extra = {"prompt_logprobs": 0, "skip_reading_prefix_cache": False}
+        params = SamplingParams(
+            max_tokens=len(request.ids) - given + 1, temperature=0, ignore_eos=True, detokenize=False, **extra
+        )
+        name = next(self._names)
+        prompt = {"prompt_token_ids": list(request.ids[:given]), "cache_salt": request.salt or name}
+        return self.engine.add_request(name, prompt, params) or name
+
+    @contextmanager
+    def token_budget(self, tokens: int) -> Iterator[None]:
+        """Limit the tokens in a step, as `max_num_batched_tokens` would, without loading the model again."""
+        usual = self.scheduler.max_num_scheduled_tokens
+        self.scheduler.max_num_scheduled_tokens = min(tokens, usual)
+        try:
+            yield
+        finally:
+            self.scheduler.max_num_scheduled_tokens = usual
+
+
+def _deliver(pieces: Sequence[tap.Piece], running: dict[str, Request]) -> Iterator[Rows]:
+    tokens: dict[str, int] = {}
+    for piece in pieces:
+        tokens[piece.request] = tokens.get(piece.request, 0) + len(piece.values)
+    for piece in pieces:
+        request = running[piece.request]
+        if request.cached is None:
+            request.cached = piece.start
+        request.most_tokens_in_a_step = max(request.most_tokens_in_a_step, tokens[piece.request])
+        request.most_requests_in_a_step = max(request.most_requests_in_a_step, len(tokens))
+        if piece.start > request.wanted:
+            raise RuntimeError(f"vLLM skipped rows {request.wanted} to {piece.start - 1} of a prompt")
+        # A request that was preempted computes its early rows a second time.
+        values = piece.values[request.wanted - piece.start : len(request.ids) - piece.start]
+        if len(values):
+            request.wanted += len(values)
+            yield Rows(request.prompt, values)

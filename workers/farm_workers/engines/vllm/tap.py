@@ -1,0 +1,141 @@
+"""Runs inside vLLM's workers: copies out each step's logits, and steers what the sampler sees.
+
+vLLM's own way out, `prompt_logprobs=-1`, sorts every row and builds Python objects from it. The tap
+instead applies the model's own `compute_logits` to the hidden states of each step. A request's last
+row in a step is the very one that the runner computed for its sampler.
+
+The public functions are called through `collective_rpc`, on every rank at once.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from numpy.typing import NDArray
+
+from farm_workers.torch_facts import to_numpy
+
+#: Rows in one call of the output layer. On a GPU, vLLM has left little memory free.
+_SLICE = 256
+
+
+@dataclass(frozen=True)
+class Piece:
+    """Consecutive rows of one request, from one step."""
+
+    request: str
+    start: int
+    values: NDArray[Any]
+
+
+class Tap:
+    def __init__(self, runner: Any) -> None:
+        from vllm.distributed import get_tp_group
+
+        self.runner, self.model = runner, runner.get_model()
+        self.reports = get_tp_group().rank_in_group == 0
+        self.pieces: list[Piece] = []
+        #: By request, the ids that it must follow. Other requests are left alone.
+        self.scripts: dict[str, Sequence[int]] = {}
+        #: The hidden state and the logits of the last token recorded.
+        self.last: tuple[Any, Any] = (None, None)
+        self.replaying = False
+        #: By request, the first position and the number of tokens in the current step.
+        self.spans: dict[str, tuple[int, int]] = {}
+        #: What the V2 runner's next call of `compute_logits` belongs to.
+        self.pending: tuple[list[str], Any] | None = None
+
+        self._execute_model, runner.execute_model = runner.execute_model, self.execute_model
+        self._sample_tokens, runner.sample_tokens = runner.sample_tokens, self.sample_tokens
+        self._compute_logits, self.model.compute_logits = self.model.compute_logits, self.compute_logits
+
+    def execute_model(self, scheduled: Any, *args: Any, **kwargs: Any) -> Any:
+        old = scheduled.scheduled_cached_reqs
+        starts = dict(zip(old.req_ids, old.num_computed_tokens, strict=True))
+        starts |= {new.req_id: new.num_computed_tokens for new in scheduled.scheduled_new_reqs}
+        self.spans = {name: (starts[name], count) for name, count in scheduled.num_scheduled_tokens.items()}
+        return self._execute_model(scheduled, *args, **kwargs)
+
+    def sample_tokens(self, *args: Any, **kwargs: Any) -> Any:
+        state = self.runner.execute_model_state
+        # Only the last stage of a pipeline has hidden states.
+        if self.scripts and state is not None and state.hidden_states is not None:
+            if hasattr(state, "logits"):  # V1 has computed them by now; V2 is about to.
+                self.record(self.runner.input_batch.req_ids, state.hidden_states, state.logits)
+            else:
+                self.pending = (state.input_batch.req_ids, state.hidden_states)
+        return self._sample_tokens(*args, **kwargs)
+
+    def compute_logits(self, hidden: Any, *args: Any, **kwargs: Any) -> Any:
+        if self.replaying:
+            return self.last[1].repeat(len(hidden), 1)
+        logits = self._compute_logits(hidden, *args, **kwargs)
+        if self.pending is not None:
+            pending, self.pending = self.pending, None
+            self.record(*pending, logits)
+        return logits
+
+    @torch.inference_mode()  # type: ignore[untyped-decorator]
+    def record(self, requests: Sequence[str], hidden: Any, logits: Any) -> None:
+        """Keep a step's rows, then leave each request's next id as the only one that can be drawn."""
+        end = 0
+        for index, request in enumerate(requests):
+            start, count = self.spans[request]
+            first, end = end, end + count
+            if (script := self.scripts.get(request)) is None:
+                continue
+            for at in range(first, end - 1, _SLICE):
+                # Under tensor parallelism this is a collective, so every rank has to make the call.
+                rows = self._compute_logits(hidden[at : min(at + _SLICE, end - 1)])
+                self._keep(request, start + at - first, rows)
+            self.last = (hidden[end - 1 : end].clone(), logits[index : index + 1].clone())
+            self._keep(request, start + count - 1, self.last[1])
+            if start + count < len(script):
+                logits[index] = -torch.inf
+                logits[index, script[start + count]] = 0
+
+    def _keep(self, request: str, start: int, rows: Any) -> None:
+        if self.reports:
+            self.pieces.append(Piece(request, start, to_numpy(rows.contiguous())))
+
+    def replay(self, on: bool) -> None:
+        self.replaying = on and self.last[1] is not None
+        # Thousands of forward passes whose result is thrown away would take a CPU many minutes. A GPU
+        # makes them, since it might capture a stand-in into a graph.
+        hidden = self.last[0]
+        if self.replaying and hidden.device.type == "cpu" and self.runner.speculative_config is None:
+            self.model.forward = lambda positions, **_: hidden.repeat(positions.shape[-1], 1)
+        else:
+            vars(self.model).pop("forward", None)
+
+
+def install(worker: Any) -> dict[str, str]:
+    """Tap a worker's model runner, and say what only the worker knows of its settings."""
+    runner = worker.model_runner
+    runner.farm_tap = Tap(runner)
+    backends = {group.backend.get_name() for groups in runner.attn_groups for group in groups}
+    return {
+        "runner": "V2" if getattr(worker, "use_v2_model_runner", True) else "V1",
+        "attention": ", ".join(sorted(backends)) or "none",
+        "threads": str(torch.get_num_threads()),
+    }
+
+
+def follow(worker: Any, scripts: dict[str, Sequence[int]]) -> None:
+    """Record these requests from now on, and hold each to its ids."""
+    worker.model_runner.farm_tap.scripts = scripts
+
+
+def drain(worker: Any) -> list[Piece]:
+    """Hand over what has been recorded since the last call."""
+    tap: Tap = worker.model_runner.farm_tap
+    pieces, tap.pieces = tap.pieces, []
+    return pieces
+
+
+def replay(worker: Any, on: bool) -> None:
+    """While on, every request's sampler is given the last row that was recorded."""
+    worker.model_runner.farm_tap.replay(on)
