@@ -71,7 +71,7 @@ def test_every_canary_agrees_with_transformers_or_is_declined(name, tmp_path):
         ("mistral", {"sliding_window": None}),
         ("qwen2", {"rope_scaling": YARN, "use_sliding_window": False, "sliding_window": 16}),
         ("qwen2", {"use_sliding_window": True, "sliding_window": 16, "max_window_layers": 99}),
-        ("qwen3", {"use_sliding_window": False}),
+        ("qwen3", {"use_sliding_window": False, "attention_bias": False}),
         ("gpt2", {"tie_word_embeddings": False}),
     ],
 )
@@ -86,6 +86,7 @@ def test_switches_that_convert(canary, changes, tmp_path):
         ("mistral", {"sliding_window": 16}, "sliding window of 16"),
         ("qwen2", {"use_sliding_window": True, "sliding_window": 16, "max_window_layers": 1}, "window"),
         ("qwen2", {"head_dim": 8}, "head_dim"),
+        ("qwen3", {"attention_bias": True}, "attention_bias"),
         ("qwen2", {"rope_scaling": LLAMA3}, "llama3 RoPE"),
         ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic RoPE"),
         ("llama", {"rope_scaling": YARN | {"beta_fast": 4}}, "beta_fast"),
