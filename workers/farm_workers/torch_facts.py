@@ -87,9 +87,6 @@ def require_gpus(gpus: int) -> int:
 def to_numpy(tensor: Any) -> NDArray[Any]:
     """A tensor's exact bits, with bfloat16 as uint16. On a CPU the two share their memory."""
     tensor = tensor.detach().cpu()
-    values: NDArray[Any]
-    if tensor.dtype == torch.bfloat16:
-        values = tensor.view(torch.int16).numpy().view("uint16")
-    else:
-        values = tensor.numpy()
+    bits = tensor.dtype == torch.bfloat16
+    values: NDArray[Any] = tensor.view(torch.int16).numpy().view("uint16") if bits else tensor.numpy()
     return values

@@ -83,7 +83,7 @@ CANARIES = {
     "gemma2": _canary(
         bases.GEMMA2, sliding_window=_WINDOW, query_pre_attn_scalar=48, final_logit_softcapping=4.0
     ),
-    # On its own, because some attention kernels drop the cap, and that would mask any other fault.
+    # On its own, because some attention kernels cannot apply the cap, which would mask any other fault.
     "gemma2-softcap": _canary(bases.GEMMA2, attn_logit_softcapping=4.0),
     "gemma3": _canary(
         bases.GEMMA3,
@@ -119,9 +119,8 @@ CANARIES = {
         rope_interleave=True,
         rope_scaling=_YARN | {"mscale": 0.75, "mscale_all_dim": 0.5},
     ),
-    "gpt-oss": _canary(
-        bases.GPT_OSS, sliding_window=_WINDOW, swiglu_limit=2.0, rope_scaling=_YARN | {"truncate": False}
-    ),
+    "gpt-oss": _canary(bases.GPT_OSS, sliding_window=_WINDOW, rope_scaling=_YARN | {"truncate": False}),
+    "gpt-oss-swiglu": _canary(bases.GPT_OSS, swiglu_limit=2.0, swiglu_alpha=1.25),
     "gpt2": _canary(bases.GPT2, layer_norm_epsilon=1e-5, tie_word_embeddings=True),
     "gpt2-scaling": _canary(
         bases.GPT2, scale_attn_weights=False, scale_attn_by_inverse_layer_idx=True, activation_function="relu"
@@ -144,7 +143,6 @@ CANARIES = {
     "falcon-alibi": _canary(bases.FALCON, alibi=True, bias=True, multi_query=False, parallel_attn=False),
     "bloom": _canary(bases.BLOOM, apply_residual_connection_post_layernorm=True),
     "mamba": _canary(bases.MAMBA, conv_kernel=3, use_conv_bias=True, layer_norm_epsilon=1e-4),
-    "mamba2": _canary(
-        bases.MAMBA2, n_groups=2, time_step_limit=[0.05, 0.5], use_conv_bias=False, use_bias=True
-    ),
+    "mamba2": _canary(bases.MAMBA2, n_groups=2, use_conv_bias=False),
+    "mamba2-limits": _canary(bases.MAMBA2, time_step_limit=[0.05, 0.5], use_bias=True),
 }

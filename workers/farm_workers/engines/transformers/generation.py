@@ -58,7 +58,8 @@ def sample(
     """Draw the next token `count` times, in batches whose rows are all the same prompt.
 
     Equal rows give equal results until the draw itself, so the model runs once and the logits
-    processors run on one row. `generate` still chooses the processors and their order, and draws.
+    processors run on one row. `generate` still chooses the processors and their order, and draws for
+    every row, among the tokens that the processors left.
     """
     if unknown := [key for key in sampler if not hasattr(transformers.GenerationConfig(), key)]:
         raise Unsupported(f"transformers {transformers.__version__} has no {', '.join(unknown)}")
@@ -68,7 +69,7 @@ def sample(
     with torch.no_grad():
         output = network(prompt)
     last = output.logits[:, -1:].clone()
-    process = transformers.LogitsProcessorList.__call__
+    process, multinomial = transformers.LogitsProcessorList.__call__, torch.multinomial
 
     @functools.wraps(network.forward)
     def forward(input_ids: Any, **_: Any) -> Any:
@@ -78,6 +79,11 @@ def sample(
     def process_one_row(processors: Any, so_far: Any, scores: Any, **more: Any) -> Any:
         return process(processors, so_far[:1], scores[:1], **more).expand(len(scores), -1)
 
+    def draw_among_possible(weights: Any, *more: Any, **named: Any) -> Any:
+        # torch spends a random number on every token, even those of probability zero.
+        possible = weights[0].nonzero()[:, 0]
+        return possible[multinomial(weights[:, possible], *more, **named)]
+
     fixed = {"do_sample": True, "max_new_tokens": 1, "num_return_sequences": 1, "use_cache": False}
     rows = max(1, _SAMPLER_LOGITS // last.shape[-1])
     drawn: list[int] = []
@@ -85,6 +91,7 @@ def sample(
     with (
         patch.object(network, "forward", forward),
         patch.object(transformers.LogitsProcessorList, "__call__", process_one_row),
+        patch.object(torch, "multinomial", draw_among_possible),
     ):
         while len(drawn) < count:
             batch = prompt.expand(min(rows, count - len(drawn)), -1)

@@ -118,10 +118,10 @@ class TransformersScorer(Scorer):
     def _through_cache(self, prompts: Sequence[Prompt], step: int) -> Iterator[Rows]:
         for place, prompt in enumerate(prompts):
             self._reset()
-            output = None
+            output: Any = None
             for start in range(0, len(prompt.ids), step):
                 ids = prompt.ids[start : start + step]
-                carried = {} if output is None else self._carry(output, start, len(ids))
+                carried = self._carry(output, start, len(ids)) if start else {}
                 output = self._call([ids], use_cache=True, **carried)
                 if name := _cache_name(output):
                     self.settings["cache"] = type(output[name]).__name__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import re
 from collections.abc import Iterator, Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -57,11 +58,13 @@ def _unknown(config: Mapping[str, Any], declared: str, modelling: str) -> Iterat
     scaling = config.get("rope_scaling")
     if not scaling or "rope_scaling" not in known:
         return
+    kind = scaling.get("rope_type", scaling.get("type"))
     source = declared + modelling
     if "ROPE_INIT_FUNCTIONS" in modelling:
-        source += Path(transformers.__file__).with_name("modeling_rope_utils.py").read_text("utf-8")
+        shared = import_module("transformers.modeling_rope_utils").ROPE_INIT_FUNCTIONS
+        if kind in shared:
+            source += f"{kind!r} 'type' 'rope_type' {inspect.getsource(shared[kind])}"
     strings = set(re.findall(r"""["'](\w+)["']""", source))
-    kind = scaling.get("rope_type", scaling.get("type"))
     if kind not in strings:
         yield f"the RoPE type {kind!r}"
     else:

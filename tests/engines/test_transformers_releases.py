@@ -1,0 +1,52 @@
+"""The engine in an old release, whose interfaces and faults are its own."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from farm.fleet import environments
+
+ROOT = Path(__file__).parents[2]
+
+SURVEY = """
+import json, pathlib, sys
+from farm_workers import canaries
+from farm_workers.interface import Unsupported
+from tests.support.transformers_paths import gap, load_canary, score
+
+found = {}
+for name in sys.argv[2:]:
+    prompts = canaries.prompts(name)
+    try:
+        scorer = load_canary(name, pathlib.Path(sys.argv[1], name))
+    except Unsupported as reason:
+        found[name] = str(reason)
+        continue
+    found[name] = {}
+    assert len(scorer.draw(prompts[0], {"top_k": 5}, 10, seed=0)) == 10
+    for path in ("decode", "chunked", "batched", "generate", "repeat"):
+        some = prompts if path == "repeat" else prompts[:2]
+        try:
+            if not gap(score(scorer, path, some), score(scorer, "prefill", some)) < 2e-4:
+                found[name][path] = "wrong"
+        except Unsupported:
+            found[name][path] = "skipped"
+print(json.dumps(found))
+"""
+
+
+def test_an_old_release_shows_its_faults_and_skips_what_it_does_not_know(tmp_path):
+    python = environments.build(environments.resolve(["transformers==4.42.4"])).python
+    names = ["llama", "gpt2", "llama-dynamic-rope", "mamba", "qwen3", "llama-bias", "llama3"]
+    env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'workers'}", "HF_HOME": str(tmp_path)}
+    done = subprocess.run([python, "-c", SURVEY, tmp_path, *names], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    found = json.loads(done.stdout.splitlines()[-1])
+    assert found["llama"] == {}
+    assert found["gpt2"] == {"chunked": "wrong"}
+    assert found["llama-dynamic-rope"] == {"repeat": "wrong"}
+    assert found["mamba"] == {"chunked": "skipped", "batched": "skipped"}
+    assert "no causal language model of type 'qwen3'" in found["qwen3"]
+    assert found["llama-bias"].endswith("does not know head_dim")
+    assert found["llama3"].endswith("does not know the RoPE type 'llama3'")
