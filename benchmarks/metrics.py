@@ -22,12 +22,10 @@ def _scipy_kl(values: Logits, reference: Logits) -> Logits:
 
 
 def _cpu_seconds(work: Callable[[], object]) -> float:
-    times = []
-    for _ in range(30):
-        start = time.thread_time()
-        work()
-        times.append(time.thread_time() - start)
-    return float(np.median(times))
+    work()
+    start = time.thread_time()
+    work()
+    return time.thread_time() - start
 
 
 def run() -> list[tuple[str, float, str]]:
@@ -42,8 +40,9 @@ def run() -> list[tuple[str, float, str]]:
     results = []
     for dtype, values in runs.items():
         gap = np.abs(measure(values, reference, next_ids)["kl"] / _scipy_kl(values, reference) - 1).max()
-        ours = _cpu_seconds(partial(measure, values, reference, next_ids))
-        theirs = _cpu_seconds(partial(_scipy_kl, values, reference))
+        # Taking turns, so that a busy machine slows both alike.
+        both = partial(measure, values, reference, next_ids), partial(_scipy_kl, values, reference)
+        ours, theirs = np.median([[_cpu_seconds(work) for work in both] for _ in range(25)], axis=0)
         results += [
             (f"metrics, {dtype}: times as fast as SciPy's KL", theirs / ours, "≥ 10"),
             (f"metrics, {dtype}: million logits a CPU second", values.size / ours / 1e6, ""),

@@ -1,6 +1,8 @@
-"""The two vectorised passes over a row of logits from which every metric follows.
+"""One vectorised pass over a block of logits, from which every metric follows.
 
-Logits arrive as bytes with a code for their dtype, so that one compilation serves every pair of dtypes.
+A row is read a chunk at a time, and all work on a chunk is done while it is in the nearest cache.
+Logits arrive as bytes with a code for their dtype, so that numba compiles twice at most: for float64 runs
+and for all others. Every compiled function is in this file, because numba's cache watches no other.
 """
 
 import math
@@ -15,11 +17,14 @@ from numpy.typing import NDArray
 from farm.jit import compiled
 from farm.logits import DTYPES, Logits, dtype_name
 
+Single = np.float32
 Floats = NDArray[np.float64]
+Singles = NDArray[np.float32]
 Bytes = NDArray[np.uint8]
+Ids = NDArray[np.int64]
 
-#: With d = run - reference, x = d less its value at the reference's top token, and p the reference's
-#: probabilities. `error_variance` is not finite if any logit is not, and the rest then means nothing.
+#: An error is run minus reference; x is the error less that of the reference's top token; p is the
+#: reference's probability. A variance is not finite if any logit is not, and the rest then means nothing.
 MOMENTS = np.dtype(
     [
         ("mean_error", "f8"),
@@ -29,34 +34,40 @@ MOMENTS = np.dtype(
         ("highest_error", "f8"),
         ("lowest_error", "f8"),
         ("peak_token", "i8"),
+        ("top_error", "f8"),  # the mean, if several tokens tie
         ("partition", "f8"),  # 1 / p of the top token
         ("linear", "f8"),  # the sum of p x
         ("curved", "f8"),  # the sum of p (exp(x) - 1 - x)
     ]
 )
 
-#: `linear` and `curved` hold while a row's errors span no more than this. Beyond, the two cancel.
-WIDEST_ERRORS = 100.0
+#: `linear` and `curved` hold while a row's errors span no more than this, because of `_FLOOR`.
+WIDEST_ERRORS = 30.0
 
 _FLOAT64, _FLOAT32, _FLOAT16, _BFLOAT16 = range(4)
 _CODES = {"float64": _FLOAT64, "float32": _FLOAT32, "float16": _FLOAT16, "bfloat16": _BFLOAT16}
 with np.errstate(invalid="ignore"):
-    _HALVES = np.arange(1 << 16, dtype=np.uint16).view(DTYPES["float16"]).astype(np.float32)
+    _HALVES = np.arange(1 << 16, dtype=np.uint16).view(DTYPES["float16"]).astype(Single)
 
-# Maxima are kept by the chunk, so that the search for top tokens can pass over nearly all of a row.
-_CHUNK = 512
-_LN2 = math.log(2)
-# Adding this leaves the nearest integer in the low bits of a float64.
-_ROUNDER = 1.5 * 2**52
+_CHUNK = 1024
+# What is kept of each chunk. The last four are `MOMENTS`' sums about the chunk's own top token.
+_RUN_TOP, _TOP, _HIGHEST, _LOWEST, _TOP_ERROR, _WEIGHT, _LINEAR, _CURVED = range(8)
+
+# The head has so few bits that its multiples are exact.
+_LN2_HEAD, _LN2_TAIL = Single(355 / 512), Single(math.log(2) - 355 / 512)
+# Adding this leaves the nearest integer in the low bits of a float32.
+_ROUNDER = Single(1.5 * 2**23)
+# Weights are at least exp(_FLOOR) and are scaled by 2^_BIAS, to keep clear of slow subnormal numbers.
+_FLOOR, _BIAS = -80.0, 60
 
 
-def scan(values: Logits, reference: Logits, k: int) -> tuple[NDArray[np.void], NDArray[np.int64]]:
+def scan(values: Logits, reference: Logits, k: int) -> tuple[NDArray[np.void], Ids]:
     """Each row's `MOMENTS`, and the top k tokens of the run and of the reference, best first."""
-    rows, vocabulary = values.shape
-    moments = np.zeros(rows, MOMENTS)
-    tops = np.zeros((2, rows, k), np.int64)
-    scratch, maxima = np.empty((2, vocabulary)), np.empty((2, -(-vocabulary // _CHUNK)))
-    _scan(*_raw(values), *_raw(reference), _HALVES, scratch, maxima, moments, tops)
+    rows, size = values.shape
+    moments, tops = np.zeros(rows, MOMENTS), np.zeros((2, rows, k), np.int64)
+    run_row = np.empty(size, np.float64 if values.itemsize == 8 else Single)
+    scratch = np.empty(_CHUNK), np.empty((2, _CHUNK), Single), np.empty((8, -(-size // _CHUNK)))
+    _scan(_raw(values), _raw(reference), run_row, np.empty(size), *scratch, moments, tops)
     return moments, tops
 
 
@@ -67,180 +78,223 @@ def _raw(values: Logits) -> tuple[Bytes, int]:
     return raw, _CODES[dtype_name(values)]
 
 
-def _type_larger(_context: Any, _a: Any, _b: Any) -> Any:
-    """A maximum that LLVM can vectorise, which `max` is not. Undefined for NaN."""
-
-    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        double = ir.DoubleType()
-        maxnum = builder.module.declare_intrinsic(
-            "llvm.maxnum", [double], ir.FunctionType(double, [double] * 2)
-        )
-        return builder.call(maxnum, arguments, fastmath=("nnan", "nsz"))
-
-    return types.float64(types.float64, types.float64), generate
-
-
-_larger: Any = intrinsic(_type_larger)
+@compiled()
+def _scan(
+    runs: tuple[Bytes, int],
+    references: tuple[Bytes, int],
+    run_row: Logits,
+    reference_row: Floats,
+    errors: Floats,
+    singles: Singles,
+    chunks: Floats,
+    moments: NDArray[np.void],
+    tops: Ids,
+) -> None:
+    for row in range(len(moments)):
+        run = _widen(runs[0][row], runs[1], run_row)
+        reference = _widen(references[0][row], references[1], reference_row)
+        # Sums are taken about the first token, so that a large offset does not swamp the variances.
+        d0, r0 = run[0] - reference[0], reference[0]
+        d = r = dd = rr = dr = 0.0
+        for chunk in range(chunks.shape[1]):
+            sums = _plain_sums(run, reference, d0, r0, errors, chunks, chunk)
+            d, r, dd, rr, dr = d + sums[0], r + sums[1], dd + sums[2], rr + sums[3], dr + sums[4]
+            _weighted_sums(errors, reference, singles, chunks, chunk)
+        out, size = moments[row], len(run)
+        out["mean_error"] = d0 + d / size
+        out["error_variance"] = (dd - d / size * d) / size
+        out["reference_variance"] = (rr - r / size * r) / size
+        out["covariance"] = (dr - d / size * r) / size
+        if math.isfinite(dd + rr):
+            _top_tokens(run, chunks[_RUN_TOP], errors, tops[0, row])
+            _top_tokens(reference, chunks[_TOP], errors, tops[1, row])
+            _combine(chunks, tops[1, row, 0] // _CHUNK, out)
+            _find_peak(run, reference, chunks, out)
 
 
 @compiled()
-def _widen(raw: Bytes, code: int, halves: NDArray[np.float32], out: Floats) -> Floats:
-    if code == _FLOAT64:
-        return raw.view(np.float64)
+def _widen(raw: Bytes, code: int, out: Logits) -> Logits:
+    if len(raw) == out.nbytes:
+        return raw.view(out.dtype)
     if code == _FLOAT32:
-        singles = raw.view(np.float32)
+        singles = raw.view(Single)
         for i in range(len(out)):
             out[i] = singles[i]
-    elif code == _BFLOAT16:
-        bits = raw.view(np.uint16)
+        return out
+    bits = raw.view(np.uint16)
+    if code == _BFLOAT16:
         for i in range(len(out)):
-            out[i] = np.uint32(np.uint32(bits[i]) << 16).view(np.float32)
+            out[i] = np.uint32(np.uint32(bits[i]) << 16).view(Single)
     else:
-        bits = raw.view(np.uint16)
         for i in range(len(out)):
-            out[i] = halves[bits[i]]
+            out[i] = _HALVES[bits[i]]
     return out
 
 
 @compiled("reassoc", "contract", "nsz")
-def _first_pass(run: Floats, reference: Floats, maxima: Floats, out: Any) -> None:
-    # Sums are taken about the first token, so that a large offset does not swamp the variances.
-    d0, r0 = run[0] - reference[0], reference[0]
+def _plain_sums(
+    run: Logits, reference: Floats, d0: float, r0: float, errors: Floats, chunks: Floats, chunk: int
+) -> tuple[float, float, float, float, float]:
     sum_d = sum_r = sum_dd = sum_rr = sum_dr = 0.0
-    above = below = -np.inf
-    above_at = below_at = 0
-    for chunk in range(maxima.shape[1]):
-        start = chunk * _CHUNK
-        top_run = top_reference = high = low = -np.inf
+    run_top = top = highest = -np.inf
+    lowest, start = np.inf, chunk * _CHUNK
+    for i in range(min(_CHUNK, len(run) - start)):
         # An unsigned index spares the check for negative ones, which would prevent vectorising.
-        for i in range(np.uint64(start), np.uint64(min(start + _CHUNK, len(run)))):
-            d, r = _shifted(run[i], reference[i], d0), _shifted(reference[i], r0, 0.0)
-            sum_d += d
-            sum_r += r
-            sum_dd += d * d
-            sum_rr += r * r
-            sum_dr += d * r
-            top_run, top_reference = _larger(top_run, run[i]), _larger(top_reference, reference[i])
-            high, low = _larger(high, d), _larger(low, -d)
-        maxima[0, chunk], maxima[1, chunk] = top_run, top_reference
-        if high > above:
-            above, above_at = high, start
-        if low > below:
-            below, below_at = low, start
-    n = len(run)
-    mean_d, mean_r = sum_d / n, sum_r / n
-    out["mean_error"] = d0 + mean_d
-    out["error_variance"] = sum_dd / n - mean_d * mean_d
-    out["reference_variance"] = sum_rr / n - mean_r * mean_r
-    out["covariance"] = sum_dr / n - mean_d * mean_r
-    peak = -1.0
-    for start in (min(above_at, below_at), max(above_at, below_at)):
-        for i in range(start, min(start + _CHUNK, n)):
-            error = run[i] - reference[i]
-            if abs(_shifted(error, d0, mean_d)) > peak:
-                peak, out["peak_token"] = abs(_shifted(error, d0, mean_d)), i
-    out["highest_error"], out["lowest_error"] = d0 + above, d0 - below
+        logit, expected = np.float64(run[np.uint64(start + i)]), reference[np.uint64(start + i)]
+        errors[i] = error = _minus(logit, expected)
+        d, r = _minus(error, d0), _minus(expected, r0)
+        sum_d, sum_r = sum_d + d, sum_r + r
+        sum_dd, sum_rr, sum_dr = sum_dd + d * d, sum_rr + r * r, sum_dr + d * r
+        run_top, top = _larger(run_top, logit), _larger(top, expected)
+        highest, lowest = _larger(highest, error), _smaller(lowest, error)
+    chunks[_RUN_TOP, chunk], chunks[_TOP, chunk] = run_top, top
+    chunks[_HIGHEST, chunk], chunks[_LOWEST, chunk] = highest, lowest
+    return sum_d, sum_r, sum_dd, sum_rr, sum_dr
+
+
+@compiled("reassoc", "contract", "nsz")
+def _weighted_sums(errors: Floats, reference: Floats, singles: Singles, chunks: Floats, chunk: int) -> None:
+    """Differences are taken in float64. What follows needs only relative precision, so float32 serves."""
+    start = chunk * _CHUNK
+    count = min(_CHUNK, len(reference) - start)
+    top, top_error, ties = chunks[_TOP, chunk], 0.0, 0.0
+    for i in range(count):
+        below_top = reference[np.uint64(start + i)] - top
+        singles[0, i] = _larger(below_top, _FLOOR)
+        # A sum finds the top token's error faster than a search, which would not vectorise.
+        is_top = 1.0 if below_top == 0 else 0.0
+        top_error, ties = top_error + is_top * errors[i], ties + is_top
+    top_error /= ties
+    for i in range(count):
+        singles[1, i] = errors[i] - top_error
+    total = linear = curved = Single(0)
+    # Honest float32 rows are this close, and two terms of the series are then enough.
+    if chunks[_HIGHEST, chunk] - chunks[_LOWEST, chunk] < 0.003:
+        for i in range(count):
+            weight, x = _weight(singles[0, i]), singles[1, i]
+            total, linear = total + weight, linear + weight * x
+            curved += weight * x * x * (Single(1 / 2) + x * Single(1 / 6))
+    else:
+        for i in range(count):
+            weight, x = _weight(singles[0, i]), singles[1, i]
+            total, linear = total + weight, linear + weight * x
+            curved += weight * _curve(x)
+    chunks[_TOP_ERROR, chunk], chunks[_WEIGHT, chunk] = top_error, total
+    chunks[_LINEAR, chunk], chunks[_CURVED, chunk] = linear, curved
+    if total + linear + curved < total / 16:
+        # The top token's error is far above the others', so the three sums cancel and need float64.
+        chunks[_WEIGHT:, chunk] = 0.0
+        for i in range(count):
+            share, distance = np.float64(_weight(singles[0, i])), errors[i] - top_error
+            chunks[_WEIGHT, chunk] += share
+            chunks[_LINEAR, chunk] += share * distance
+            chunks[_CURVED, chunk] += share * (math.expm1(distance) - distance)
 
 
 @compiled()
-def _shifted(a: float, b: float, c: float) -> float:
-    """Subtracts in this very order, even inside a loop that is free to reorder its sums."""
-    return (a - b) - c
+def _combine(chunks: Floats, best: int, out: Any) -> None:
+    """Moves each chunk's sums from its own top token to the row's, which is in chunk `best`."""
+    total = linear = curved = 0.0
+    for chunk in range(chunks.shape[1]):
+        scale = math.exp(chunks[_TOP, chunk] - chunks[_TOP, best]) / 2.0**_BIAS
+        shift = chunks[_TOP_ERROR, chunk] - chunks[_TOP_ERROR, best]
+        weight, line, curve = chunks[_WEIGHT, chunk], chunks[_LINEAR, chunk], chunks[_CURVED, chunk]
+        growth = math.expm1(shift)
+        total += scale * weight
+        linear += scale * (line + shift * weight)
+        curved += scale * ((1 + growth) * curve + growth * line + (growth - shift) * weight)
+    out["top_error"] = chunks[_TOP_ERROR, best]
+    out["partition"], out["linear"], out["curved"] = total, linear / total, curved / total
 
 
 @compiled()
-def _top_tokens(row: Floats, maxima: Floats, tokens: NDArray[np.int64]) -> None:
+def _find_peak(run: Logits, reference: Floats, chunks: Floats, out: Any) -> None:
+    high = low = 0
+    for chunk in range(chunks.shape[1]):
+        high = chunk if chunks[_HIGHEST, chunk] > chunks[_HIGHEST, high] else high
+        low = chunk if chunks[_LOWEST, chunk] < chunks[_LOWEST, low] else low
+    highest, lowest, mean = chunks[_HIGHEST, high], chunks[_LOWEST, low], out["mean_error"]
+    peak, token = (highest, high * _CHUNK) if highest - mean >= mean - lowest else (lowest, low * _CHUNK)
+    while token < len(run) - 1 and run[token] - reference[token] != peak:
+        token += 1
+    out["highest_error"], out["lowest_error"], out["peak_token"] = highest, lowest, token
+
+
+@compiled()
+def _top_tokens(row: Logits, maxima: Floats, best: Floats, tokens: Ids) -> None:
     """Among equal logits the lower id comes first, as in argmax."""
-    k = len(tokens)
-    # At least k logits reach the k-th largest of the chunks' maxima.
-    floor = -np.inf
-    if len(maxima) >= k:
-        for chunk in range(len(maxima)):
-            if chunk < k or maxima[chunk] > maxima[tokens[k - 1]]:
-                _insert(maxima, tokens, min(chunk, k - 1), chunk)
-        floor = maxima[tokens[k - 1]]
-    found = 0
+    last = len(tokens) - 1
+    # At least k logits reach the k-th largest of the chunks' maxima, so most chunks need no look.
+    best[: last + 1] = -np.inf
     for chunk in range(len(maxima)):
-        if maxima[chunk] >= floor:
-            for i in range(np.uint64(chunk * _CHUNK), np.uint64(min((chunk + 1) * _CHUNK, len(row)))):
-                if row[i] >= floor and (found < k or row[i] > row[tokens[k - 1]]):
-                    _insert(row, tokens, min(found, k - 1), int(np.int64(i)))
-                    found += 1
+        _insert(best, tokens, maxima[chunk], chunk)
+    floor = best[last]
+    best[: last + 1] = -np.inf
+    for chunk in range(len(maxima)):
+        if maxima[chunk] < floor:
+            continue
+        for start in range(chunk * _CHUNK, min((chunk + 1) * _CHUNK, len(row)), 64):
+            count, reached = min(64, len(row) - start), 0
+            for i in range(count):
+                reached += row[np.uint64(start + i)] >= floor
+            for i in range(count if reached else 0):
+                if row[np.uint64(start + i)] >= floor and row[start + i] > best[last]:
+                    _insert(best, tokens, np.float64(row[start + i]), start + i)
 
 
 @compiled()
-def _insert(row: Floats, tokens: NDArray[np.int64], place: int, token: int) -> None:
-    while place > 0 and row[tokens[place - 1]] < row[token]:
-        tokens[place] = tokens[place - 1]
-        place -= 1
-    tokens[place] = token
+def _insert(best: Floats, tokens: Ids, logit: float, token: int) -> None:
+    place = len(tokens) - 1
+    if logit > best[place]:
+        while place > 0 and best[place - 1] < logit:
+            best[place], tokens[place] = best[place - 1], tokens[place - 1]
+            place -= 1
+        best[place], tokens[place] = logit, token
+
+
+@compiled()
+def _minus(a: float, b: float) -> float:
+    """A subtraction that stays as written inside a loop that is free to reorder its sums."""
+    return a - b
 
 
 @compiled("contract")
-def _exp_parts(x: float) -> tuple[float, float, float]:
-    """(s, r, q) with exp(x) = s (1 + r + q) to 1e-11, for |x| <= 700. libm's exp does not vectorise."""
-    rounded = x * (1 / _LN2) + _ROUNDER
-    r = x - (rounded - _ROUNDER) * _LN2
-    s: Any = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
+def _exp_parts(x: Single, bias: int) -> tuple[Single, Single, Single]:
+    """(s, r, q) with 2^bias exp(x) = s (1 + r + q) to float32's precision. libm's exp does not vectorise."""
+    rounded = x * Single(1 / math.log(2)) + _ROUNDER
+    k = rounded - _ROUNDER
+    r = (x - k * _LN2_HEAD) - k * _LN2_TAIL
+    s: Any = np.int32((Single(rounded).view(np.int32) + (127 + bias)) << 23).view(Single)
     r2 = r * r
-    low = (1 / 2 + r * (1 / 6)) + r2 * (1 / 24 + r * (1 / 120))
-    high = (1 / 720 + r * (1 / 5040)) + r2 * (1 / 40320 + r * (1 / 362880))
-    return s, r, r2 * (low + r2 * r2 * high)
+    high = Single(1 / 24) + r * Single(1 / 119.7) + r2 * Single(1 / 718)
+    return s, r, r2 * (Single(1 / 2) + r * Single(1 / 6) + r2 * high)
 
 
 @compiled("contract")
-def _weight(logit: float, top: float) -> float:
-    # The floor keeps products clear of subnormal numbers, which are slow.
-    s, r, q = _exp_parts(_larger(logit - top, -400.0))
+def _weight(below_top: Single) -> Single:
+    s, r, q = _exp_parts(below_top, _BIAS)
     return s + s * (r + q)
 
 
 @compiled("contract")
-def _curve(x: float) -> float:
+def _curve(x: Single) -> Single:
     """exp(x) - 1 - x. Near 0, where that cancels, s is 1 and r is x, so q is all that is left."""
-    s, r, q = _exp_parts(x)
-    return s * q + ((s - 1) + (s * r - x))
+    s, r, q = _exp_parts(x, 0)
+    return s * q + ((s - Single(1)) + (s * r - x))
 
 
-@compiled("reassoc", "contract", "nsz")
-def _second_pass(run: Floats, reference: Floats, top_token: int, out: Any) -> None:
-    top = reference[top_token]
-    d0 = run[top_token] - top
-    partition = linear = curved = 0.0
-    # Honest float32 rows are this close, and four terms of the series are then exact to 1e-10.
-    close = out["highest_error"] - out["lowest_error"] < 0.01
-    if close:
-        for i in range(len(run)):
-            weight, x = _weight(reference[i], top), _shifted(run[i], reference[i], d0)
-            partition += weight
-            linear += weight * x
-            curved += weight * x * x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * (1 / 120))))
-    else:
-        for i in range(len(run)):
-            weight, x = _weight(reference[i], top), _shifted(run[i], reference[i], d0)
-            partition += weight
-            linear += weight * x
-            curved += weight * _curve(x)
-    out["partition"], out["linear"], out["curved"] = partition, linear / partition, curved / partition
+def _llvm_extreme(name: str) -> Any:
+    """A maximum or minimum that LLVM can vectorise, which Python's are not. Undefined for NaN."""
+
+    def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        double = ir.DoubleType()
+        function = builder.module.declare_intrinsic(name, [double], ir.FunctionType(double, [double] * 2))
+        return builder.call(function, arguments, fastmath=("nnan", "nsz"))
+
+    def extreme(_context: Any, _a: Any, _b: Any) -> Any:
+        return types.float64(types.float64, types.float64), generate
+
+    return intrinsic(extreme)
 
 
-@compiled()
-def _scan(
-    values: Bytes,
-    values_code: int,
-    references: Bytes,
-    references_code: int,
-    halves: NDArray[np.float32],
-    scratch: Floats,
-    maxima: Floats,
-    moments: NDArray[np.void],
-    tops: NDArray[np.int64],
-) -> None:
-    for row in range(len(values)):
-        run = _widen(values[row], values_code, halves, scratch[0])
-        reference = _widen(references[row], references_code, halves, scratch[1])
-        _first_pass(run, reference, maxima, moments[row])
-        if math.isfinite(moments[row]["error_variance"]):
-            _top_tokens(run, maxima[0], tops[0, row])
-            _top_tokens(reference, maxima[1], tops[1, row])
-            _second_pass(run, reference, tops[1, row, 0], moments[row])
+_larger, _smaller = _llvm_extreme("llvm.maxnum"), _llvm_extreme("llvm.minnum")

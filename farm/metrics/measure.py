@@ -57,12 +57,12 @@ def _measure_finite(values: Logits, reference: Logits, next_ids: Ids) -> tuple[P
     # The kernel keeps the first order of exp x apart, so nothing of the size of 1 is ever subtracted.
     log_mean = np.log1p(moments["linear"] + moments["curved"])
     out["kl"] = np.maximum(log_mean - moments["linear"], 0)
-    tokens = np.column_stack([next_ids, reference_top[:, 0], top[:, 0], top[:, -1]])
-    run_next, run_pivot, run_first, run_last = _pick(values, tokens).T
-    reference_next, reference_pivot = _pick(reference, tokens[:, :2]).T
+    run_next, run_first, run_last = _pick(values, np.column_stack([next_ids, top[:, 0], top[:, -1]])).T
+    reference_next, highest_logit = _pick(reference, np.column_stack([next_ids, reference_top[:, 0]])).T
     log_partition = np.where(next_ids < 0, np.nan, np.log(moments["partition"]))
-    out["reference_next_logprob"] = np.minimum(reference_next - reference_pivot - log_partition, 0)
-    out["next_logprob"] = np.minimum(run_next - run_pivot - log_partition - log_mean, 0)
+    out["reference_next_logprob"] = np.minimum(reference_next - highest_logit - log_partition, 0)
+    below_top = run_next - highest_logit - moments["top_error"]
+    out["next_logprob"] = np.minimum(below_top - log_partition - log_mean, 0)
     for row in np.flatnonzero(usable & (highest - lowest > WIDEST_ERRORS)):
         log_q, log_p = _log_softmax(values[row]), _log_softmax(reference[row])
         out["kl"][row] = _kl_of_distant(log_q, log_p)
@@ -80,6 +80,9 @@ def _pick(values: Logits, tokens: Ids) -> Floats:
 
 def _compare_tops(out: Positions, reference: Logits, top: Ids, reference_top: Ids) -> None:
     out["top_token"], out["reference_top_token"] = top[:, 0], reference_top[:, 0]
+    if (top == reference_top).all():
+        out["topk_shared"] = top.shape[1]
+        return
     chosen, best = _pick(reference, top), _pick(reference, reference_top)
     reach = NEAR_TIE * out["rms_error"]
     out["top1_near_tie"] = (top[:, 0] != reference_top[:, 0]) & (best[:, 0] - chosen[:, 0] <= reach)
