@@ -1,4 +1,4 @@
-"""A block's bytes: a header, row offsets, compressed byte planes and a checksum."""
+"""A block's bytes: a header, a fit of each row, compressed byte planes and a checksum."""
 
 import hashlib
 import struct
@@ -56,10 +56,10 @@ def encode(values: Logits, base: Logits | None) -> Encoded:
         stored = narrowest(np.ascontiguousarray(values))
         method, body = _PLAIN, []
         if base is not None and values.size:
-            offsets = residuals.row_offsets(stored, base)
-            differences = residuals.subtract(stored, base, offsets)
-            if _bits_each(differences) + 32 / values.shape[1] < _bits_each(stored):
-                method, body = _DIFFERENCE, [offsets.tobytes(), *_pack(differences)]
+            fits = residuals.fit_rows(stored, base)
+            differences = residuals.subtract(stored, base, fits)
+            if _bits_each(differences) + 8 * fits.itemsize / values.shape[1] < _bits_each(stored):
+                method, body = _DIFFERENCE, [fits.tobytes(), *_pack(differences)]
     codes = (_DTYPE_CODES.index(dtype_name(block)) for block in (values, stored))
     parts = [_HEADER.pack(_VERSION, method, *codes, *values.shape), *(body or _pack(stored))]
     checksum = 0
@@ -76,9 +76,9 @@ def decode(data: bytes, dtype: str, shape: tuple[int, int], base: Logits | None)
             return widen(_unpack(body, stored_dtype, shape).view(DTYPES[stored_dtype]), dtype)
         if base is None or base.shape != tuple(shape):
             raise CodecError("These logits are stored as a difference, and the block they need is missing.")
-        differences = _unpack(body[4 * shape[0] :], stored_dtype, shape)
-        offsets = np.frombuffer(body, "<f4", shape[0])
-        return widen(residuals.restore(differences, base, offsets, stored_dtype), dtype)
+        differences = _unpack(body[residuals.ROW.itemsize * shape[0] :], stored_dtype, shape)
+        fits = np.frombuffer(body, residuals.ROW, shape[0])
+        return widen(residuals.restore(differences, base, fits, stored_dtype), dtype)
 
 
 def _open(data: memoryview, dtype: str, shape: tuple[int, int]) -> tuple[int, str, memoryview]:
@@ -106,15 +106,11 @@ def _damaged(why: str) -> CodecError:
     return CodecError(f"Stored logits are damaged: {why}.")
 
 
-def _planes(block: Logits) -> Logits:
-    """Row i is byte i of every number."""
-    return block.reshape(-1, 1).view(np.uint8).T
-
-
 def _bits_each(block: Logits) -> float:
     """About how many bits a number will take, from the entropy of a sample's planes."""
     sample = np.ascontiguousarray(block.ravel()[:: (block.size // 4096) | 1])
-    shares = np.concatenate([np.bincount(plane) for plane in _planes(sample)]) / sample.size
+    planes = sample.view(np.uint8).reshape(sample.size, -1).T
+    shares = np.concatenate([np.bincount(plane) for plane in planes]) / sample.size
     shares = shares[shares > 0]
     return float(-(shares * np.log2(shares)).sum())
 
@@ -122,8 +118,9 @@ def _bits_each(block: Logits) -> float:
 def _pack(block: Logits) -> list[bytes]:
     compressor = zstandard.ZstdCompressor(compression_params=_ZSTD)
     parts = []
-    for plane in _planes(block):
-        frame = compressor.compress(np.ascontiguousarray(plane).data)
+    words, plane = block.ravel().view(f"<u{block.itemsize}"), np.empty(block.size, np.uint8)
+    for shift in range(0, 8 * block.itemsize, 8):
+        frame = compressor.compress(np.right_shift(words, shift, out=plane, casting="unsafe").data)
         parts += [_UINT32.pack(len(frame)), frame]
     return parts
 
