@@ -6,15 +6,17 @@ what a scalar means. Working from the parser's events also stops a file at the f
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import yaml
 
 from farm.errors import BadInput
 from farm.job import limits
-from farm.job.hints import shown
+from farm.job.hints import FENCE, shown
 
 _QUOTE = "If this is text, put all of it in quotes."
+_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels. Flatten it."
 _CORE_TAG = "tag:yaml.org,2002:"
 
 
@@ -41,7 +43,9 @@ def parse(text: str, label: str) -> Any:
             if "Unicode character escape" not in str(error.problem):
                 raise
             # JSON writes an emoji as two escapes, which only the slower parser takes.
-            return _Reader(text, label, yaml.SafeLoader).document()
+            with suppress(ValueError, OverflowError):
+                return _Reader(text, label, yaml.SafeLoader).document()
+            raise
     except yaml.MarkedYAMLError as error:
         raise BadInput(_syntax_message(error, text, label)) from None
     except yaml.reader.ReaderError as error:
@@ -58,8 +62,19 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, label: str) -> str:
     problem = re.sub(r" *'.{12,}'", "", error.problem or "")
     start = error.context_mark.line + 1 if error.context_mark else line
     context = f" {error.context} from line {start}" if start != line else ""
-    tabbed = any(re.match(r"[ -]*\t", row) for row in text.split("\n")[line - 1 : line])
-    fix = "Indent with spaces, not tabs." if tabbed else f"Check the indentation and brackets. {_QUOTE}"
+    rows = text.split("\n")
+    row = "".join(rows[line - 1 : line])
+    # libyaml looks ahead, and can reach a limit of its own first.
+    if "nesting depth" in problem:
+        return f"{label}:{line}: {_TOO_DEEP}"
+    if row.startswith("```"):
+        return f"{label}:{line}: {FENCE}"
+    if re.match(r"[ -]*\t", row):
+        fix = "Indent with spaces, not tabs."
+    elif spaced := [at for at, row in enumerate(rows[:line], 1) if re.match(r" *(-|[\w -]+:)?\xa0", row)]:
+        fix = f"Line {spaced[0]} has a no-break space (U+00A0). Replace it with a plain one."
+    else:
+        fix = f"Check the indentation and brackets. {_QUOTE}"
     return f"{label}:{line}: not valid YAML: {problem}{context}. {fix}"
 
 
@@ -96,7 +111,7 @@ class _Reader:
 
     def value(self, event: Any, depth: int) -> Any:
         if depth > limits.NESTING:
-            raise self.error(event, f"nested deeper than the limit of {limits.NESTING} levels. Flatten it.")
+            raise self.error(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise self.error(event, f"`*` starts an alias, but no such anchor ends before it. {_QUOTE}")

@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+FENCE = "this is a Markdown code fence. Remove the lines that start with ```."
+
 
 def shown(text: str) -> str:
     """A user's text, short enough for a message."""

@@ -63,5 +63,5 @@ def _job(data: Any, origin: Origin, name: str, file: Path | None) -> Job:
         targets=targets,
         target_models=target_models,
         samplers=tuple(sampler.model_dump(exclude_none=True) for sampler in keys.samplers),
-        schedule=keys.schedule and Schedule(keys.schedule.cron, keys.schedule.timezone),
+        schedule=Schedule(keys.schedule.cron, keys.schedule.timezone) if keys.schedule else None,
     )

@@ -11,7 +11,7 @@ from typing import Any
 from farm import places
 from farm.job import limits, values
 from farm.job.entries import PromptEntry
-from farm.job.hints import shown
+from farm.job.hints import FENCE, shown
 from farm.job.origin import Origin
 from farm.job.prompts import read_prompt
 from farm.job.records import csv_records, prompt_fields
@@ -91,7 +91,8 @@ def _json_lines(text: str, origin: Origin) -> Records:
             record = json.loads(line.lstrip("\ufeff"), object_pairs_hook=_unique)
         except json.JSONDecodeError as error:
             problem = f"not valid JSON at column {error.colno}: {error.msg}"
-            raise here.error(f'{problem}. Write one prompt a line, as in {{"text": "Hello"}}.') from None
+            fix = 'Write one object a line, such as {"text": "Hello"}, with no list around them.'
+            raise here.error(FENCE if line.startswith("```") else f"{problem}. {fix}") from None
         except RecursionError:
             raise here.error("nested too deeply to be a prompt. Flatten it.") from None
         except ValueError as error:

@@ -59,10 +59,18 @@ def _text(value: Any, origin: Origin, may_be_empty: bool = False) -> str:
 def _ids(value: Any, origin: Origin) -> tuple[int, ...]:
     if not isinstance(value, list | tuple) or not value:
         raise origin.error("must be a list of at least one token id, as in [1, 5, 9].")
+    ids = []
     for index, item in enumerate(value):
-        if not isinstance(item, int | str) or not re.fullmatch(r"[0-9]{1,18}", str(item)):
-            raise origin[index].error(f"{shown(str(item))} is not a token id. Use whole numbers from 0 up.")
-    return tuple(map(int, value))
+        if type(item) is int and item >= 0:
+            ids.append(item)
+        # A spreadsheet or a data frame writes 5 as 5.0.
+        elif number := re.fullmatch(r"([0-9]{1,18})(\.0*)?", str(item)):
+            ids.append(int(number[1]))
+        else:
+            raise origin[index].error(
+                f"{shown(str(item))} is not a token id. Use whole numbers from 0 up, with commas between."
+            )
+    return tuple(ids)
 
 
 def _chat(value: Any, origin: Origin) -> tuple[dict[str, str], ...]:

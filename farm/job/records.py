@@ -5,12 +5,12 @@ import io
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from farm.job import limits
-from farm.job.hints import did_you_mean, nearest, shown
+from farm.job.hints import FENCE, did_you_mean, nearest, shown
 from farm.job.origin import Origin
 from farm.job.prompts import KINDS
 
@@ -57,12 +57,17 @@ def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Ori
     if text.count("\n") == text.count("\r\n"):
         # Every line break was converted, so those inside cells were too.
         text = re.sub("\r+\n", "\n", text)
-    lines = io.StringIO(text, newline="")
-    header_line, delimiter, header = _header(lines, origin)
     csv.field_size_limit(max(csv.field_size_limit(), limits.PROMPT_FILE_BYTES))
-    rows = csv.reader(lines, delimiter=delimiter, strict=True)
+    lines = io.StringIO(text, newline="").readlines()
+    if lines[0].startswith("```"):
+        raise replace(origin, line=1).error(FENCE)
+    header = _header(lines[:_MOST_TITLE_LINES], origin)
+    names, delimiter = header.cells, header.delimiter
+    # A header typed as `id, text` shows that the space after a comma is layout, not the prompt's own.
+    spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
+    rows = csv.reader(lines[header.line :], delimiter=delimiter, skipinitialspace=spaced, strict=True)
     while True:
-        here = replace(origin, line=header_line + rows.line_num + 1)
+        here = replace(origin, line=header.line + rows.line_num + 1)
         try:
             row = next(rows)
         except StopIteration:
@@ -72,35 +77,44 @@ def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Ori
             raise here.error(f"a quote is not closed at the end of its cell. {fix}") from None
         if not "".join(row).strip():
             continue
-        if "".join(row[len(header) :]).strip():
+        if "".join(row[len(names) :]).strip():
             raise here.error(f"more cells than the header has. Put quotes around text with {delimiter!r}.")
-        fields = prompt_fields(zip(header, row, strict=False), here)
+        fields = prompt_fields(zip(names, row, strict=False), here)
         yield {field: _cell(field, cell, here[field]) for field, cell in fields.items()}, here
 
 
-def _header(lines: io.StringIO, origin: Origin) -> tuple[int, str, list[str]]:
-    """Read up to the first line that names a prompt column. What comes before it is a title."""
-    found = None
-    for number, line in enumerate(islice(iter(lines.readline, ""), _MOST_TITLE_LINES), 1):
-        for delimiter in (_NO_DELIMITER, *_DELIMITERS):
-            cells = next(csv.reader([line[:65536].replace("\0", "")], delimiter=delimiter), [])
-            if any(_field(cell) in KINDS for cell in cells):
-                break
-        else:
-            if found and line.strip(_DELIMITERS + " \r\n"):
-                break
+@dataclass(frozen=True)
+class _Header:
+    line: int
+    delimiter: str
+    cells: list[str]
+
+
+def _header(lines: list[str], origin: Origin) -> _Header:
+    """The first line that names a prompt column. What comes before it is a title."""
+    filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(_DELIMITERS + " \r\n")]
+    for first, second in pairwise([*(_as_header(*line) for line in filled), None]):
+        if first is None:
             continue
-        # A title such as "Prompts" looks like a header, until the real one follows it.
-        if found and len(cells) == 1 and _field(found[2][0]) and found[2][0].strip().lower() != "prompts":
-            break
-        found, end = (number, delimiter, cells), lines.tell()
-        if sum(bool(cell.strip()) for cell in cells) > 1:
-            break
-    if found is None:
-        message = "no header names a prompt column. Add a first row with `text` (or `ids`, or `chat`)."
-        raise replace(origin, line=1).error(message)
-    lines.seek(end)
-    return found
+        names = [cell.strip().lower() for cell in first.cells if cell.strip()]
+        if second and names[0] == "prompts":
+            continue
+        if second and len(names) == 1 and len(second.cells) > 1:
+            raise replace(origin, line=second.line).error(
+                f"this line and line {first.line} both look like the header. "
+                "Remove the title, or put this prompt in quotes."
+            )
+        return first
+    message = "no header names a prompt column. Add a first row with `text` (or `ids`, or `chat`)."
+    raise replace(origin, line=1).error(message)
+
+
+def _as_header(number: int, line: str) -> _Header | None:
+    for delimiter in (_NO_DELIMITER, *_DELIMITERS):
+        cells = next(csv.reader([line[:65536]], delimiter=delimiter), [])
+        if any(_field(cell) in KINDS for cell in cells):
+            return _Header(number, delimiter, cells)
+    return None
 
 
 def _cell(field: str, cell: str, origin: Origin) -> Any:

@@ -62,8 +62,8 @@ class EngineKeys(Keys):
     dtype: Annotated[str | None, BeforeValidator(values.dtype)] = None
     quant: Word | None = None
     device: Annotated[Literal["cpu", "cuda"] | None, BeforeValidator(values.device)] = None
-    threads: int | None = Field(None, ge=1, le=4096)
-    gpus: int | None = Field(None, ge=0, le=1024)
+    threads: int | None = Field(default=None, ge=1, le=4096)
+    gpus: int | None = Field(default=None, ge=0, le=1024)
     memory: Annotated[int | None, BeforeValidator(values.memory)] = None
     timeout: Seconds | None = None
     queue_timeout: Seconds | None = None
@@ -87,7 +87,7 @@ class TargetKeys(EngineKeys):
 
     engine: Annotated[str, BeforeValidator(values.engine)]
     name: Word | None = None
-    models: Words | None = Field(None, min_length=1)
+    models: Words | None = Field(default=None, min_length=1)
     optional: bool = False
     against: Word | None = None
 
@@ -117,11 +117,11 @@ class ModelKeys(Keys):
 
 
 class SamplerKeys(Keys):
-    temperature: float | None = Field(None, ge=0)
-    top_k: int | None = Field(None, ge=0)
-    top_p: float | None = Field(None, gt=0, le=1)
-    min_p: float | None = Field(None, ge=0, le=1)
-    repetition_penalty: float | None = Field(None, gt=0)
+    temperature: float | None = Field(default=None, ge=0)
+    top_k: int | None = Field(default=None, ge=0)
+    top_p: float | None = Field(default=None, gt=0, le=1)
+    min_p: float | None = Field(default=None, ge=0, le=1)
+    repetition_penalty: float | None = Field(default=None, gt=0)
 
 
 class ScheduleKeys(Keys):

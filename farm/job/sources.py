@@ -29,19 +29,16 @@ def read_models(job: JobKeys, origin: Origin) -> tuple[ModelEntry, ...]:
     models = []
     for index, (keys, source) in enumerate(zip(job.models, sources, strict=True)):
         here = origin["models"][index]
+        if keys.name and source.kind == "canary":
+            raise here["name"].error("a canary keeps its own name. Remove `name`.")
         reference = shared
         if keys.reference:
-            own = {key: getattr(keys.reference, key) for key in keys.reference.model_fields_set}
-            reference = _reference(
-                (job.reference or ReferenceKeys()).model_copy(update=own), here["reference"]
-            )
+            reference = _reference(_overlaid(job.reference, keys.reference), here["reference"])
         if source != _ALL_CANARIES:
-            gguf = keys.gguf and _gguf(keys.gguf, here["gguf"])
+            gguf = _gguf(keys.gguf, here["gguf"]) if keys.gguf else None
             models.append(ModelEntry(_name(keys, source), source, reference, gguf))
-        elif keys.name or keys.gguf or reference.source:
-            raise here.error(
-                "canary:all is several models, so it takes no `name`, `gguf` or reference source."
-            )
+        elif keys.gguf or reference.source:
+            raise here.error("canary:all is several models, so it takes no `gguf` or reference source.")
         else:
             each = [replace(source, location=name) for name in canaries.names()]
             # A canary that is also listed by name keeps its own entry.
@@ -118,6 +115,17 @@ def _gguf(keys: GgufKeys, origin: Origin) -> GgufEntry:
     if not (hub := _HUB_ID.fullmatch(repo)):
         raise origin["repo"].error("not a hub id. Write it as org/repo, or org/repo@revision.")
     return GgufEntry(file, hub[1], hub[2], str(origin))
+
+
+def _overlaid(shared: ReferenceKeys | None, own: ReferenceKeys) -> ReferenceKeys:
+    """A model's reference takes the keys that it leaves out from the job's, if the engine is the same."""
+    if shared is None or ("engine" in own.model_fields_set and own.engine != shared.engine):
+        return own
+    inherited = shared.model_fields_set - own.model_fields_set
+    for pair in ({"packages", "python"}, {"device", "gpus"}):
+        if pair & own.model_fields_set:
+            inherited -= pair
+    return own.model_copy(update={key: getattr(shared, key) for key in inherited})
 
 
 def _reference(keys: ReferenceKeys | None, origin: Origin) -> ReferenceEntry:

@@ -12,7 +12,7 @@ from farm.job.schema import EngineKeys, TargetKeys
 from farm.plan import REFERENCE_PACKAGE, NodeChoice, Target
 
 _QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "f16", "bfloat16": "bf16"}
-_LOCAL_PACKAGE = re.compile(r"(-e +|[\w.-]+(?:\[.*\])? *@ *)?([.~][^:]*|[^:@]*/[^:]*|[^:@]*\.(?:whl|gz|zip))")
+_LOCAL_PACKAGE = re.compile(r"([\w.-]+(?:\[.*\])? *@ *)?([.~][^:]*|[^:@]*/[^:]*|[^:@]*\.(?:whl|gz|zip))")
 
 
 def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]:
@@ -48,6 +48,9 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
     gpus = int(device == "cuda") if keys.gpus is None else keys.gpus
     if (device == "cuda") != (gpus > 0):
         raise origin["gpus"].error(f"`gpus: {gpus}` contradicts `device: {device}`. Remove one of them.")
+    if keys.python and keys.packages:
+        message = "`python` names an environment that exists, and `packages` builds one. Keep one of them."
+        raise origin["packages"].error(message)
     nodes = keys.nodes
     return Target(
         name=name,
@@ -75,14 +78,25 @@ def _quant(keys: EngineKeys, origin: Origin) -> str | None:
     if keys.engine in ("transformers", "vllm"):
         raise origin.error(f"`quant` is for llama.cpp. For {keys.engine}, list a quantised model instead.")
     quant = keys.quant.lower().replace("-", "_")
-    return _QUANT_SPELLINGS.get(quant, quant)
+    quant = _QUANT_SPELLINGS.get(quant, quant)
+    # Another build of llama.cpp may have types of its own, so only its engine can tell.
+    if keys.engine == "llama.cpp" and not keys.packages and not keys.python and quant not in _quants():
+        raise origin.error(unknown("quant", quant, _quants()))
+    return quant
+
+
+def _quants() -> list[str]:
+    from gguf import LlamaFileType
+
+    return [kind.name.partition("_")[2].lower() for kind in LlamaFileType if "_" in kind.name]
 
 
 def _package(written: str, origin: Origin) -> str:
+    if written.startswith("-"):
+        raise origin.error("installer options do not go here. Name a requirement, a URL or a path.")
     if local := _LOCAL_PACKAGE.fullmatch(written):
-        if not written.startswith("--"):
-            return f"{local[1] or ''}{origin.path(local[2])}"
-    elif "://" not in written and not written.startswith("-"):
+        return f"{local[1] or ''}{origin.path(local[2])}"
+    if "://" not in written:
         try:
             Requirement(written)
         except InvalidRequirement:

@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 from farm.errors import BadInput, FarmError
 from farm.models import hub
-from farm.models.canary_cache import canary_folder
+from farm.models.canary_cache import canary
 from farm.models.folder import inspect, read_config, small_files, weight_files
 from farm.models.hashing import file_sha256
 from farm.models.resolving import gguf_parts
@@ -25,11 +25,7 @@ def fetch(source: Source, weights: bool = True) -> Path:
     """The model's folder. With `weights=False` it may hold only the config and the tokenizer."""
     with _on_this_node(source.location):
         if source.kind == "canary":
-            folder = canary_folder(source.location)
-            with suppress(BadInput):
-                if inspect(folder).weights_hash == source.weights_hash:
-                    return folder
-            canary_folder(source.location, rebuild=True)
+            folder = canary(source.location).folder
         elif source.kind == "hub":
             files = hub.listing(source.location, source.revision)
             folder = hub.download(files, small_files(files.sizes))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.errors import BadInput, FarmError
 from farm.models import hub
-from farm.models.canary_cache import canary_folder
+from farm.models.canary_cache import canary
 from farm.models.folder import Contents, inspect, read_config, small_files, weight_files
 from farm.models.hashing import file_sha256, files_sha256, weights_hash
 from farm.plan import Gguf
@@ -15,12 +15,7 @@ from farm.plan import Gguf
 def resolve(kind: str, location: str, revision: str | None = None) -> Contents:
     if kind == "hub":
         return _hub_model(hub.listing(location, revision))
-    if kind == "folder":
-        return inspect(Path(location))
-    try:
-        return inspect(canary_folder(location))
-    except BadInput:
-        return inspect(canary_folder(location, rebuild=True))
+    return inspect(Path(location)) if kind == "folder" else canary(location)
 
 
 def resolve_gguf(file: str, repo: str | None = None, revision: str | None = None) -> Gguf:
