@@ -27,8 +27,6 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
     arguments: dict[str, Any] = {"model": model.folder}
     if target.dtype:
         arguments["dtype"] = target.dtype
-    if target.quant:
-        arguments["quantization"] = target.quant
     if target.gpus > 1 and "pipeline_parallel_size" not in target.options:
         arguments["tensor_parallel_size"] = target.gpus
     if "tokenizer" not in target.options and not any(

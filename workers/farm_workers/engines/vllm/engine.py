@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-import gc
 import os
-import re
 import sys
+import traceback
 from importlib import metadata
+from typing import Any
+
+import torch
 
 from farm_workers import torch_facts
 from farm_workers.engines.vllm.arguments import llm_arguments
+from farm_workers.engines.vllm.failures import explain
 from farm_workers.engines.vllm.scorer import VllmScorer
 from farm_workers.interface import Engine, Model, Refused, Scorer, Target, Unsupported
 
@@ -45,11 +48,6 @@ _LIBRARIES = (
     "nvidia-nccl-cu13",
 )
 
-#: vLLM has no exception class for what it cannot do.
-_CANNOT = re.compile(
-    r"unsupported|not (yet |currently )?support|only support|no longer support", re.IGNORECASE
-)
-
 
 class VllmEngine(Engine):
     def __init__(self, target: Target) -> None:
@@ -58,7 +56,6 @@ class VllmEngine(Engine):
         for name, value in (_DEFAULTS | {"OMP_NUM_THREADS": str(target.threads)}).items():
             os.environ.setdefault(name, value)
 
-        import torch
         from vllm.platforms import current_platform
 
         torch.set_num_threads(target.threads)
@@ -84,38 +81,28 @@ class VllmEngine(Engine):
         return torch_facts.hardware(self.target.device, self.target.gpus)
 
     def load(self, model: Model) -> Scorer:
+        try:
+            return self._start(llm_arguments(self.target, model), model)
+        except Exception as error:
+            if isinstance(error, Unsupported | Refused) or (explained := explain(error)) is None:
+                raise
+            raise explained from error
+
+    def _start(self, arguments: dict[str, Any], model: Model) -> Scorer:
         from vllm import LLM
         from vllm.distributed import cleanup_dist_env_and_memory
 
         scorer = None
         try:
-            scorer = VllmScorer(LLM(**llm_arguments(self.target, model)), self.target, model)
+            scorer = VllmScorer(LLM(**arguments), self.target, model)
             scorer.start()
         except Exception as error:
-            # The next model starts in this process, and must not find this one's process groups.
-            if scorer is not None:
+            # The next model starts in this process. It must find neither this one's process groups
+            # nor its weights, which the traceback's variables would keep alive.
+            traceback.clear_frames(error.__traceback__)
+            if scorer is None:
+                cleanup_dist_env_and_memory()
+            else:
                 scorer.close()
-            cleanup_dist_env_and_memory()
-            if (explained := explain(error)) is None:
-                raise
-        else:
-            return scorer
-        # Raised out here, since the first error's traceback would keep the weights alive.
-        gc.collect()
-        raise explained
-
-
-def explain(error: Exception) -> Unsupported | Refused | None:
-    """What a failure to load means for the run; None for a crash, which keeps its traceback."""
-    if isinstance(error, Unsupported | Refused):
-        return type(error)(str(error))
-    words = str(error)
-    if callable(details := getattr(error, "errors", None)):
-        # pydantic's own text repeats all of the arguments, which may hold a token.
-        words = "; ".join(" ".join([*map(str, entry["loc"]), entry["msg"]]) for entry in details())
-    words = " ".join(words.partition("Supported architectures:")[0].split()).removeprefix("Value error, ")
-    if isinstance(error, NotImplementedError) or _CANNOT.search(words):
-        return Unsupported(f"vLLM cannot run this model here: {words}")
-    if isinstance(error, ValueError) or "unexpected keyword argument" in words:
-        return Refused(f"vLLM rejects the model or the target's settings: {words}")
-    return None
+            raise
+        return scorer

@@ -8,6 +8,8 @@ from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import torch
+
 from farm_workers.engines.vllm import resolved, start_check, tap
 from farm_workers.engines.vllm.stepper import Request, Stepper
 from farm_workers.interface import (
@@ -41,19 +43,20 @@ class VllmScorer(Scorer):
         if getattr(config.parallel_config, "enable_batch_sharded_sampling", False):
             raise Unsupported("the farm cannot read logits under `enable_batch_sharded_sampling`")
         self._stepper = Stepper(self._llm)
-        self.settings = resolved.settings(config) | self._stepper.facts
+        self.settings = self._resolved = resolved.settings(config) | self._stepper.facts
         self.precision = resolved.precision(self.settings)
-        start_check.check(self._stepper, self._filler(min(6, config.model_config.max_model_len - 1)))
+        probe = self._filler(min(6, config.model_config.max_model_len - 1))
+        start_check.check(self._stepper, probe, eager=self.settings["execution"] == "eager")
 
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         for index, prompt in enumerate(prompts):
-            yield from self._stepper.run([Request(prompt.ids, index)])
+            yield from self._run([Request(prompt.ids, index)])
 
     def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if self._llm.llm_engine.vllm_config.speculative_config is not None:
             raise Unsupported("speculative decoding cannot be held to one given token at a time")
         for index, prompt in enumerate(prompts):
-            yield from self._stepper.run([Request(prompt.ids, index, given=1)])
+            yield from self._run([Request(prompt.ids, index, given=1)])
 
     def chunked(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if self.settings["chunked_prefill"] != "true":
@@ -62,7 +65,7 @@ class VllmScorer(Scorer):
             request = Request(prompt.ids, index)
             budget = min(CHUNK, truncated_length(len(prompt.ids)))
             with self._stepper.token_budget(budget):
-                yield from self._stepper.run([request])
+                yield from self._run([request])
             if request.most_tokens_in_a_step > budget:
                 raise Unsupported("vLLM's scheduler did not split the prompt into chunks")
 
@@ -72,12 +75,12 @@ class VllmScorer(Scorer):
             batch = [Request(p.ids, index) for index, p in enumerate(prompts[first : first + _BATCH], first)]
             if len({len(request.ids) for request in batch}) == 1:
                 length = len(batch[0].ids) // 2 or 2
-                batch.insert(0, Request(self._filler(length), wanted=length))
-            yield from self._stepper.run(batch)
+                batch.insert(0, Request(self._filler(length), padding=length))
+            yield from self._run(batch)
             largest = max(largest, *(request.most_requests_in_a_step for request in batch))
         if prompts and largest == 1:
             raise Unsupported("vLLM's scheduler never ran two prompts in one step")
-        self.settings["largest_batch"] = str(largest)
+        self.settings = self._resolved | {"largest_batch": str(largest)}
 
     def repeat(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """Cache the first half of each prompt, in whole blocks, then score the prompt on top of that.
@@ -92,14 +95,17 @@ class VllmScorer(Scorer):
             salt, prefix = self._stepper.new_salt(), 0
             if self.settings["prefix_caching"] == "true" and len(prompt.ids) > block:
                 prefix = max(1, len(prompt.ids) // 2 // block) * block
-                yield from self._stepper.run([Request(prompt.ids[:prefix], index, salt=salt)])
+                # Windowed and recurrent layers keep a block only if the prompt goes on beyond it.
+                other = (prompt.ids[prefix] + 1) % self._model.vocab_size
+                warming = Request([*prompt.ids[:prefix], other], index, salt=salt, padding=1)
+                yield from self._run([warming])
             request = Request(prompt.ids, index, salt=salt, wanted=prefix)
-            yield from self._stepper.run([request])
+            yield from self._run([request])
             if prefix:
                 hits.append(request.cached or 0)
         if hits and not any(hits):
             raise Unsupported("vLLM did not reuse a prefix that it had just cached")
-        self.settings["prefix_cache_hit_tokens"] = str(sum(hits))
+        self.settings = self._resolved | {"prefix_cache_hit_tokens": str(sum(hits))}
 
     def generate(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         raise Unsupported("vLLM has one generation loop, and the decode path is that loop")
@@ -115,10 +121,10 @@ class VllmScorer(Scorer):
         # vLLM seeds a request's draws with seed, seed + 1, ..., so near seeds would share most of theirs.
         first_seed = random.Random(seed).getrandbits(31)
         ours = {"max_tokens": 1, "detokenize": False}
+        size = 1 if given.get("temperature") == 0 else _DRAWS  # vLLM allows no `n` when it is greedy.
         try:
             params = [
                 SamplingParams(**given | ours | {"n": min(size, count - at), "seed": first_seed + at})
-                for size in [1 if given.get("temperature") == 0 else _DRAWS]  # Greedy allows no `n`.
                 for at in range(0, count, size)
             ]
         except (TypeError, ValueError) as error:
@@ -139,6 +145,7 @@ class VllmScorer(Scorer):
 
         if self._llm.llm_engine.model_config.skip_tokenizer_init:
             raise Unsupported("vLLM has no tokenizer for this model")
+        self.settings = self._resolved
         params = SamplingParams(max_tokens=1)
         if prompt.chat is not None:
             (output,) = self._llm.chat([dict(message) for message in prompt.chat], params, use_tqdm=False)
@@ -154,10 +161,15 @@ class VllmScorer(Scorer):
         self._llm = None
         vars(self).pop("_stepper", None)
         gc.collect()
+        # vLLM keeps tied weights in a weak dictionary, which lets go only once their layer is collected.
+        gc.collect()
         if self._target.device == "cuda":
-            import torch
-
             torch.cuda.empty_cache()
+
+    def _run(self, requests: Sequence[Request]) -> Iterator[Rows]:
+        # What the last path added to the settings was about that path alone.
+        self.settings = self._resolved
+        return self._stepper.run(requests)
 
     def _filler(self, length: int) -> list[int]:
         """Arbitrary ids, from the half of the vocabulary that rarely holds special tokens."""
@@ -165,4 +177,4 @@ class VllmScorer(Scorer):
         return [quarter + 7 * position % max(1, 2 * quarter) for position in range(length)]
 
     def _discard(self, ids: Sequence[int]) -> None:
-        deque(self._stepper.run([Request(ids)]), maxlen=0)
+        deque(self._run([Request(ids)]), maxlen=0)

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from farm_workers.engines.vllm.stepper import Request, Stepper
@@ -16,13 +17,15 @@ from farm_workers.interface import Refused
 _TOLERANCE = 1 / 16
 
 
-def check(stepper: Stepper, ids: Sequence[int]) -> None:
+def check(stepper: Stepper, ids: Sequence[int], eager: bool) -> None:
     from vllm import SamplingParams
 
     rows = np.concatenate([_widen(part.values) for part in stepper.run([Request(ids)])])
     top = min(5, stepper.llm.llm_engine.model_config.max_logprobs) or None
     params = SamplingParams(max_tokens=1, temperature=0, logprobs=top, prompt_logprobs=top, detokenize=False)
-    (output,) = stepper.llm.generate({"prompt_token_ids": list(ids)}, params, use_tqdm=False)
+    # Ranking log-probabilities would otherwise start a compiler, for an engine that has no other need of one.
+    with torch.compiler.set_stance("force_eager" if eager else "default"):
+        (output,) = stepper.llm.generate({"prompt_token_ids": list(ids)}, params, use_tqdm=False)
     reported = [*output.prompt_logprobs[1:], *output.outputs[0].logprobs] if top else []
     check_rows(rows, [{token: entry.logprob for token, entry in row.items()} for row in reported])
 

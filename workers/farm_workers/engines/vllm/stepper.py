@@ -28,11 +28,17 @@ class Request:
     salt: str | None = None
     #: The next row to deliver.
     wanted: int = 0
+    #: How many of the last ids give rows that nobody wants.
+    padding: int = 0
 
     #: Tokens that came from the prefix cache.
     cached: int | None = field(default=None, init=False)
     most_tokens_in_a_step: int = field(default=0, init=False)
     most_requests_in_a_step: int = field(default=0, init=False)
+
+    @property
+    def end(self) -> int:
+        return len(self.ids) - self.padding
 
 
 class Stepper:
@@ -64,8 +70,8 @@ class Stepper:
             self.engine.abort_request(list(running), internal=True)
             raise
         for request in requests:
-            if request.wanted != len(request.ids):
-                raise RuntimeError(f"vLLM computed {request.wanted} of a prompt's {len(request.ids)} rows")
+            if request.wanted != request.end:
+                raise RuntimeError(f"vLLM computed {request.wanted} of a prompt's {request.end} rows")
 
     def _add(self, request: Request) -> str:
         from vllm import SamplingParams
@@ -103,10 +109,10 @@ def _deliver(pieces: Sequence[tap.Piece], running: dict[str, Request]) -> Iterat
             request.cached = piece.start
         request.most_tokens_in_a_step = max(request.most_tokens_in_a_step, tokens[piece.request])
         request.most_requests_in_a_step = max(request.most_requests_in_a_step, len(tokens))
-        if piece.start > request.wanted:
+        if request.wanted < min(piece.start, request.end):
             raise RuntimeError(f"vLLM skipped rows {request.wanted} to {piece.start - 1} of a prompt")
         # A request that was preempted computes its early rows a second time.
-        values = piece.values[request.wanted - piece.start : len(request.ids) - piece.start]
+        values = piece.values[request.wanted - piece.start : max(0, request.end - piece.start)]
         if len(values):
             request.wanted += len(values)
             yield Rows(request.prompt, values)

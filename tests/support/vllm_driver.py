@@ -1,0 +1,91 @@
+"""Runs in vLLM's own environment: `python vllm_driver.py FOLDER`.
+
+It serves the cases in FOLDER/cases.json one after another from one process, as a node does, and leaves
+what it saw in FOLDER/seen.json and the logits in .npy files beside it.
+"""
+
+import gc
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import psutil
+import torch
+
+from farm_workers import engines
+from farm_workers.interface import LOGIT_PATHS, Model, Prompt, Refused, Target, Unsupported
+
+
+def attempt(action):
+    try:
+        return action()
+    except (Refused, Unsupported) as error:
+        return f"{type(error).__name__}: {error}"
+
+
+def watch(scorer):
+    """Log each step's token counts at the scheduler, independently of what the engine claims."""
+    scheduler = scorer._llm.llm_engine.engine_core.engine_core.scheduler
+    steps, schedule = [], scheduler.schedule
+
+    def logged(*args, **kwargs):
+        scheduled = schedule(*args, **kwargs)
+        if scheduled.num_scheduled_tokens:
+            steps.append(sorted(scheduled.num_scheduled_tokens.values()))
+        return scheduled
+
+    scheduler.schedule = logged
+    return steps
+
+
+def score(scorer, path, prompts, stem, steps):
+    steps.clear()
+    parts = {}
+    for rows in getattr(scorer, path)(prompts):
+        parts.setdefault(rows.prompt, []).append(rows.values.copy())
+    for index, values in parts.items():
+        np.save(f"{stem}-{index}.npy", np.concatenate(values))
+    return list(steps)
+
+
+def serve(engine, name, case, folder):
+    prompts = [Prompt(tuple(ids)) for ids in case["prompts"]]
+    vocabulary = json.loads(Path(case["folder"], "config.json").read_text())["vocab_size"]
+    model = Model(name, case["folder"], "", vocabulary, max(len(p.ids) for p in prompts), str(folder))
+    scorer = engine.load(model)
+    steps = watch(scorer)
+    seen = {"draws": [scorer.draw(prompts[0].ids, *draw) for draw in case.get("draws", [])]}
+    seen["tokens"] = [attempt(lambda p=p: scorer.tokenize(Prompt((), **p))) for p in case.get("texts", [])]
+    if case.get("abandon"):
+        next(scorer.decode(prompts))
+        seen["alone"] = score(scorer, "batched", prompts[:1], folder / f"{name}-alone", steps)
+    for path in case.get("paths", LOGIT_PATHS):
+        seen[path] = attempt(lambda p=path: score(scorer, p, prompts, folder / f"{name}-{p}", steps))
+        seen[f"{path} settings"] = scorer.settings
+    sockets = psutil.Process().net_connections()
+    seen["addresses"] = sorted({end.ip for socket in sockets for end in (socket.laddr, socket.raddr) if end})
+    seen |= {"settings": scorer.settings, "precision": scorer.precision}
+    scorer.close()
+    # The closed scorer is still referenced here, as it may be in a node's loop.
+    tensors = [item for item in gc.get_objects() if type(item) in (torch.Tensor, torch.nn.Parameter)]
+    seen["bytes_left"] = sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+    return seen
+
+
+def main(folder):
+    target = Target("vllm", dtype="float32")
+    engine = engines.start(target)
+    seen = {"software": engine.software(), "hardware": engine.hardware()}
+    seen["cuda"] = attempt(lambda: engines.start(replace(target, device="cuda", gpus=1)) and "started")
+    for name, case in json.loads((folder / "cases.json").read_text()).items():
+        # Compiling a model takes minutes on a CPU.
+        options = {"enforce_eager": True, **case.get("options", {})}
+        engine = engines.start(replace(target, dtype=case.get("dtype", "float32"), options=options))
+        seen[name] = attempt(lambda e=engine, n=name, c=case: serve(e, n, c, folder))
+    (folder / "seen.json").write_text(json.dumps(seen))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
