@@ -80,7 +80,7 @@ def main(folder):
     seen = {"software": engine.software(), "hardware": engine.hardware()}
     seen["cuda"] = attempt(lambda: engines.start(replace(target, device="cuda", gpus=1)) and "started")
     for name, case in json.loads((folder / "cases.json").read_text()).items():
-        # Compiling a model takes minutes on a CPU.
+        # Compiling each model would take most of the time.
         options = {"enforce_eager": True, **case.get("options", {})}
         engine = engines.start(replace(target, dtype=case.get("dtype", "float32"), options=options))
         seen[name] = attempt(lambda e=engine, n=name, c=case: serve(e, n, c, folder))

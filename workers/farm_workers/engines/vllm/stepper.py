@@ -66,7 +66,7 @@ class Stepper:
                 if idle > _MOST_IDLE_STEPS:
                     raise RuntimeError("vLLM's scheduler makes no progress; its KV cache may be too small")
                 yield from _deliver(pieces, running)
-        except GeneratorExit:
+        except BaseException:  # Including a reader that stops early: the next path needs an empty queue.
             self.engine.abort_request(list(running), internal=True)
             raise
         for request in requests:
