@@ -5,18 +5,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from farm_workers.blocks import DTYPES, dtype_name
+
+__all__ = ["DTYPES", "Logits", "as_floats", "dtype_name"]
+
 Logits = NDArray[Any]
-
-DTYPES: dict[str, np.dtype[Any]] = {
-    "float64": np.dtype("<f8"),
-    "float32": np.dtype("<f4"),
-    "float16": np.dtype("<f2"),
-    "bfloat16": np.dtype("<u2"),
-}
-
-
-def dtype_name(values: Logits) -> str:
-    return next(name for name, dtype in DTYPES.items() if dtype == values.dtype)
 
 
 def as_floats(values: Logits) -> Logits:

@@ -1,1 +1,1 @@
-"""What runs on the nodes, and how work gets there."""
+"""Runs engines on the nodes of a Ray cluster."""

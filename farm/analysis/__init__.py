@@ -1,0 +1,1 @@
+"""Judges stored runs against their history, and keeps baselines and findings."""

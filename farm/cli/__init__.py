@@ -1,0 +1,1 @@
+"""The `farm` command: a module for each of its commands."""

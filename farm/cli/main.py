@@ -1,0 +1,79 @@
+"""Parses the command line, runs a command, and turns its failures into messages and exit statuses."""
+
+import argparse
+import os
+import signal
+import sys
+import traceback
+from collections.abc import Sequence
+from importlib import import_module
+
+from farm.errors import Exit, FarmError
+from farm.secrets import scrub
+from farm.text import printable
+from farm.version import VERSION
+
+#: Each is a module of this package with `arguments(parser)` and `run(args)`. Only the chosen one is imported.
+COMMANDS = {
+    "submit": "run jobs as sweeps, and judge them",
+    "status": "list sweeps, or one sweep's runs",
+    "show": "one run in depth",
+    "logits": "write a run's stored logits to a file",
+    "sql": "run a read-only query",
+    "findings": "list findings",
+    "accept": "allow what a finding shows",
+    "analyze": "judge stored sweeps again, without running a model",
+    "reference": "list references, or pin another",
+    "db": "look after the archive",
+}
+
+
+def build_parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
+    """A parser that knows the arguments of the `chosen` commands."""
+    parser = argparse.ArgumentParser(prog="farm", description="A regression farm for LLM inference numerics.")
+    parser.add_argument("--version", action="version", version=f"logit-farm {VERSION}")
+    add_database_option(parser)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary in COMMANDS.items():
+        command = commands.add_parser(name, help=summary, description=f"{summary[0].upper()}{summary[1:]}.")
+        if name in chosen:
+            import_module(f"farm.cli.{name}").arguments(command)
+            add_database_option(command)
+    return parser
+
+
+def add_database_option(parser: argparse.ArgumentParser) -> None:
+    # With no default, a command's parser cannot overwrite a --db that came before the command.
+    help_text = "a PostgreSQL URL or a SQLite file (default: FARM_DB, or a file in your data directory)"
+    parser.add_argument("--db", metavar="URL", default=argparse.SUPPRESS, help=help_text)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    args = build_parser(words).parse_args(words, argparse.Namespace(db=None))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        status = import_module(f"farm.cli.{args.command}").run(args)
+        sys.stdout.flush()
+    except FarmError as error:
+        _complain(str(error))
+        return error.status
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return Exit.INTERRUPTED
+    except BrokenPipeError:
+        # The reader, such as `head`, has had enough. Python must not try to flush again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        _complain(str(error))
+        return Exit.NO_ANSWER
+    except Exception:
+        # Python's own status for this would be 1, which a script would take for a regression.
+        _complain(f"this is a fault in the farm itself:\n{traceback.format_exc()}")
+        return Exit.NO_ANSWER
+    return int(status or Exit.OK)
+
+
+def _complain(message: str) -> None:
+    print(f"farm: {printable(scrub(message, os.environ), lines=True)}", file=sys.stderr)

@@ -1,0 +1,41 @@
+"""Arguments that several commands share."""
+
+import argparse
+import os
+from pathlib import Path
+
+from farm.errors import BadInput
+
+_LARGEST_ID = 2**63 - 1
+
+
+def identifier(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and int(text) <= _LARGEST_ID):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 12")
+    return int(text)
+
+
+def add_json(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
+
+
+def add_address(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--address",
+        metavar="RAY",
+        default=os.environ.get("RAY_ADDRESS"),
+        type=lambda text: None if text == "local" else text,
+        help="join this Ray cluster (default: RAY_ADDRESS, or start a private one)",
+    )
+
+
+def check_writable(path: Path) -> None:
+    """Before the work, so that its result is not lost."""
+    if path.is_dir():
+        raise BadInput(f"{path} is a folder; name a file")
+    try:
+        path.absolute().parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from error
+    if not os.access(path if path.exists() else path.absolute().parent, os.W_OK):
+        raise BadInput(f"cannot write {path}: permission denied")

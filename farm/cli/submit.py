@@ -1,0 +1,101 @@
+"""`farm submit`."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from farm.cli import options
+from farm.cli.bars import showing_progress
+from farm.cli.junit import write_junit
+from farm.cli.output import print_json, print_table, say, size
+from farm.cli.summary import print_sweep
+from farm.errors import Exit
+from farm.fleet.cluster import open_cluster
+from farm.job import load_job
+from farm.plan import Plan
+from farm.planning import plan_job
+from farm.planning.estimate import estimate
+from farm.store.migrate import open_database
+from farm.store.outcomes import sweep_result
+from farm.sweep.capacity import check_disk
+from farm.sweep.driver import run_sweep
+from farm.verdicts import worst
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("jobs", nargs="+", type=Path, metavar="JOB", help="a job file")
+    options.add_json(parser)
+    options.add_address(parser)
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
+    parser.add_argument("--dry-run", action="store_true", help="print the runs and what they need, and stop")
+    parser.add_argument(
+        "--trial", action="store_true", help="store and judge, but touch no baseline or finding"
+    )
+    parser.add_argument("--strict", action="store_true", help="exit 3 if any verdict is `new`")
+    parser.add_argument(
+        "--tag", action="append", default=[], type=_tag, metavar="KEY=VALUE", help="label the sweep"
+    )
+
+
+def run(args: argparse.Namespace) -> Exit:
+    # Every file is checked before the first is run.
+    plans = [plan_job(job) for job in [load_job(path) for path in args.jobs]]
+    if args.dry_run:
+        for plan in plans:
+            _preview(plan, as_json=args.json)
+        return Exit.OK
+    if args.junit:
+        options.check_writable(args.junit)
+    database = open_database(args.db)
+    for plan in plans:
+        check_disk(database, plan)
+    results = []
+    with open_cluster(args.address) as cluster:
+        for plan in plans:
+            with showing_progress() as progress:
+                sweep_id = run_sweep(database, cluster, plan, progress, trial=args.trial, tags=dict(args.tag))
+            results.append(database.read(partial(sweep_result, sweep_id=sweep_id)))
+            (print_json if args.json else print_sweep)(results[-1])
+            if args.junit:
+                write_junit(args.junit, results, strict=args.strict)
+    return worst(result.status(strict=args.strict) for result in results)
+
+
+def _tag(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"write {text!r} as KEY=VALUE, such as commit=3f2a1c")
+    return key, value
+
+
+def _preview(plan: Plan, *, as_json: bool) -> None:
+    cost = estimate(plan)
+    models = {model.name: model for model in plan.models}
+    runs = [
+        {
+            "model": cell.model,
+            "target": cell.target,
+            "path": cell.path,
+            "prompts": len(cell.slots),
+            "tokens": sum(len(models[cell.model].prompts[slot].ids) for slot in cell.slots),
+            "skipped": cell.skip,
+        }
+        for cell in plan.cells
+    ]
+    if as_json:
+        needs = {
+            "logits": cost.logits,
+            "storage_bytes": cost.stored_bytes,
+            "reference_memory": cost.reference_memory,
+        }
+        print_json({"job": plan.name, "runs": runs} | needs)
+        return
+    say(f"Dry run: {plan.name}\n", "bold")
+    print_table(runs[0], (run.values() for run in runs))
+    largest = max(cost.reference_memory, key=cost.reference_memory.__getitem__)
+    dtype = models[largest].reference.target.dtype or "float64"
+    say(f"\n{cost.runs} runs on each hardware class, with {cost.logits:,} logits.")
+    say(
+        f"Storage: up to {size(cost.stored_bytes)}, of which {size(cost.reference_bytes)} is references, stored once."
+    )
+    say(f"Reference memory: about {size(cost.reference_memory[largest])} ({largest} in {dtype}).")

@@ -1,0 +1,196 @@
+"""Sees assignments through on their nodes: provisioning, scoring, and retries after infrastructure faults."""
+
+import time
+from collections import defaultdict, deque
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from farm.fleet import tasks
+from farm.fleet.assignment import Advanced, Assignment, Ended
+from farm.fleet.cluster import Cluster, describe_failure
+from farm.fleet.nodes import Node
+from farm.fleet.placement import peers
+from farm.progress import Progress
+from farm.store.database import Database
+from farm.store.runs import abandon_runs, move_runs
+
+#: For a lost worker, node or database. An engine's own failure would only repeat, so it is never retried.
+_ATTEMPTS = 3
+
+
+@dataclass(frozen=True)
+class Dispatch:
+    label: str
+    node: Node
+    assignment: Assignment
+    #: Whether a peer of the node's class may take over if the node is lost.
+    movable: bool = True
+
+
+@dataclass
+class _Flight:
+    """A dispatch under way."""
+
+    dispatch: Dispatch
+    node: Node
+    bar: int
+    sizes: dict[int, int]
+    #: The items that are over, each with its problem if it had one.
+    ended: dict[int, str | None] = field(default_factory=dict)
+    stage: str = "preparing"
+    attempts: int = 1
+    queued_at: float = 0.0
+    done: int = 0
+    advanced: int = 0
+
+    def remaining(self) -> Assignment:
+        return self.dispatch.assignment.without(set(self.ended))
+
+
+class Dispatcher:
+    def __init__(
+        self,
+        cluster: Cluster,
+        database: Database,
+        progress: Progress,
+        check: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`check` is called about once a second, and raises to stop all work."""
+        self.cluster = cluster
+        self.progress = progress
+        self._database = database
+        self._check = check
+        self._waiting: dict[Any, _Flight] = {}
+        # A node provisions one assignment at a time; downloads and builds would only contend.
+        self._lines: dict[str, deque[_Flight]] = defaultdict(deque)
+
+    def run(self, dispatches: Sequence[Dispatch]) -> list[dict[int, str | None]]:
+        """For each dispatch, every item's key with its problem, or None. No run is left pending."""
+        import ray
+
+        flights = [self._announce(dispatch) for dispatch in dispatches]
+        try:
+            for flight in flights:
+                self._join_line(flight)
+            while self._waiting:
+                self._check()
+                ready, _ = ray.wait(list(self._waiting), timeout=1)
+                for handle in ready:
+                    self._step(handle)
+                self._expire_queued()
+        finally:
+            for handle in self._waiting:
+                ray.cancel(handle, force=True)
+            self._waiting.clear()
+            self._lines.clear()
+        return [flight.ended for flight in flights]
+
+    def _announce(self, dispatch: Dispatch) -> _Flight:
+        sizes = {item.key: dispatch.assignment.positions(item) for item in dispatch.assignment.items}
+        return _Flight(dispatch, dispatch.node, self.progress.add(dispatch.label, sum(sizes.values())), sizes)
+
+    def _join_line(self, flight: _Flight) -> None:
+        self._show(flight, "preparing")
+        line = self._lines[flight.node.id]
+        line.append(flight)
+        if len(line) == 1:
+            self._provision(flight)
+
+    def _provision(self, flight: _Flight) -> None:
+        self._waiting[self.cluster.submit(tasks.provision, flight.node.id, flight.remaining())] = flight
+
+    def _step(self, handle: Any) -> None:
+        import ray
+
+        flight = self._waiting.pop(handle)
+        try:
+            if flight.stage == "preparing":
+                self._leave_line(flight)
+                self._start(flight, ray.get(handle))
+            else:
+                self._take(flight, ray.get(next(handle)))
+                self._waiting[handle] = flight
+        except StopIteration:
+            self._show(flight, "done")
+        except ray.exceptions.RayError as error:
+            self._retry(flight, describe_failure(error))
+
+    def _leave_line(self, flight: _Flight) -> None:
+        line = self._lines[flight.node.id]
+        line.popleft()
+        if line:
+            self._provision(line[0])
+
+    def _start(self, flight: _Flight, provisions: Any) -> None:
+        assignment = flight.remaining()
+        target = assignment.target
+        if provisions.built:
+            self.progress.say(f"built an environment for {target.name} on {flight.node.name}")
+        resources = {"num_cpus": assignment.threads, "num_gpus": target.gpus, "memory": target.memory}
+        arguments = (self._database, assignment, provisions)
+        self._waiting[self.cluster.submit(tasks.score, flight.node.id, *arguments, **resources)] = flight
+        flight.queued_at = time.monotonic()
+        self._show(flight, "queued")
+
+    def _take(self, flight: _Flight, event: Advanced | Ended) -> None:
+        if isinstance(event, Advanced):
+            flight.advanced += event.positions
+        else:
+            flight.ended[event.key] = event.problem
+            flight.done += flight.sizes[event.key]
+            flight.advanced = 0
+        self._show(flight, "scoring")
+
+    def _retry(self, flight: _Flight, cause: str) -> None:
+        target = flight.dispatch.assignment.target
+        alive = peers(target, flight.node.hardware(target), self.cluster.alive())
+        if flight.node not in alive:
+            alive = [
+                node
+                for node in alive
+                if flight.dispatch.movable and node.cpus >= flight.dispatch.assignment.threads
+            ]
+            if not alive:
+                self._give_up(
+                    flight, f"the node {flight.node.name} was lost, and no other can take its place"
+                )
+                return
+            flight.node = alive[0]
+            self._database.write(lambda connection: move_runs(connection, _run_ids(flight), flight.node.name))
+        if flight.attempts == _ATTEMPTS:
+            self._give_up(flight, f"failed {_ATTEMPTS} times on {flight.node.name}: {cause}")
+            return
+        flight.attempts += 1
+        self.progress.say(f"{flight.dispatch.label}: {cause}; trying again on {flight.node.name}")
+        self._join_line(flight)
+
+    def _expire_queued(self) -> None:
+        import ray
+
+        now = time.monotonic()
+        busy = {flight.node.id for flight in self._waiting.values() if flight.stage == "scoring"}
+        for handle, flight in list(self._waiting.items()):
+            limit = flight.dispatch.assignment.target.queue_timeout
+            if flight.node.id in busy:
+                # Waiting for this sweep's own work is no sign of trouble.
+                flight.queued_at = now
+            elif flight.stage == "queued" and now - flight.queued_at > limit:
+                ray.cancel(handle, force=True)
+                del self._waiting[handle]
+                self._give_up(
+                    flight, f"{flight.node.name} was busy for longer than `queue_timeout` ({limit:g} s)"
+                )
+
+    def _give_up(self, flight: _Flight, cause: str) -> None:
+        self._database.write(lambda connection: abandon_runs(connection, _run_ids(flight), "error", cause))
+        flight.ended |= {item.key: cause for item in flight.remaining().items}
+        self._show(flight, "done")
+
+    def _show(self, flight: _Flight, stage: str) -> None:
+        flight.stage = stage
+        self.progress.update(flight.bar, flight.done + flight.advanced, stage)
+
+
+def _run_ids(flight: _Flight) -> list[int]:
+    return [item.key for item in flight.remaining().items if item.role is None]

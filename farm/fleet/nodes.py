@@ -1,0 +1,71 @@
+"""Nodes, and what each finds out about its own hardware."""
+
+import os
+import socket
+import subprocess
+from dataclasses import dataclass
+
+from farm.plan import Target
+from farm_workers import hardware
+
+#: The widest vector instructions first, each with the flag that shows it.
+_VECTOR_LEVELS = (("AVX512", "avx512vl"), ("AVX2", "avx2"), ("SVE", "sve"), ("NEON", "asimd"))
+
+
+@dataclass(frozen=True)
+class Probe:
+    host: str
+    cpu: str
+    gpus: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Node:
+    id: str
+    name: str
+    host: str
+    labels: dict[str, str]
+    cpu: str
+    cpus: int
+    memory: int
+    gpus: tuple[str, ...]
+
+    def hardware(self, target: Target) -> str:
+        """This node's class, for a target that would run on it."""
+        return hardware.gpu_class(self.gpus[: target.gpus]) if target.gpus else self.cpu
+
+    def __str__(self) -> str:
+        gpus = f", {hardware.gpu_class(self.gpus)}" if self.gpus else ""
+        return f"{self.name} ({self.cpu}, {self.cpus} CPUs, {self.memory / 2**30:.0f} GiB{gpus})"
+
+
+def probe() -> Probe:
+    """Look at this machine, without importing an engine."""
+    return Probe(socket.gethostname(), hardware.cpu_class(_vector_level()), _gpu_names())
+
+
+def _vector_level() -> str:
+    if cap := os.environ.get("ATEN_CPU_CAPABILITY"):
+        return cap.upper()
+    info = hardware.cpu_info()
+    flags = (info.get("flags") or info.get("Features", "")).split()
+    return next((level for level, flag in _VECTOR_LEVELS if flag in flags), "DEFAULT")
+
+
+def _gpu_names() -> tuple[str, ...]:
+    try:
+        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60, check=True)
+    except (OSError, subprocess.SubprocessError):
+        return ()
+    return parse_gpu_listing(listing.stdout)
+
+
+def parse_gpu_listing(listing: str) -> tuple[str, ...]:
+    """Device names from `nvidia-smi -L`. A GPU that is divided counts as its MIG instances."""
+    cards: list[tuple[str, list[str]]] = []
+    for line in listing.splitlines():
+        if line.startswith("GPU "):
+            cards.append((line.partition(": ")[2].partition(" (UUID")[0], []))
+        elif cards and line.lstrip().startswith("MIG "):
+            cards[-1][1].append(f"{cards[-1][0]} MIG {line.split()[1]}")
+    return tuple(name for card, instances in cards for name in instances or [card])

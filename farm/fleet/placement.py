@@ -1,0 +1,88 @@
+"""Chooses the nodes that a target runs on."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from farm.fleet.nodes import Node
+from farm.plan import Model, Target
+
+#: Beyond this, more threads mostly wait for each other.
+_MOST_THREADS = 16
+_THREADS_PER_GPU = 4
+#: A model this small gains nothing from a second thread, and leaves the other cores to other targets.
+_TINY_PARAMETERS = 10_000_000
+
+
+@dataclass(frozen=True)
+class Placement:
+    nodes: tuple[Node, ...]
+    #: What was asked for and is not there, by the class that it names, if any.
+    missing: dict[str | None, str]
+
+
+def fits(target: Target, node: Node) -> bool:
+    return (
+        node.cpus >= (target.threads or 1)
+        and len(node.gpus) >= target.gpus
+        and node.memory >= (target.memory or 0)
+        and target.nodes.labels.items() <= node.labels.items()
+    )
+
+
+def place(target: Target, nodes: Sequence[Node], last_used: Mapping[str, int]) -> Placement:
+    """One node of each class, the one that has waited longest, or every node if the target says so."""
+    fitting = [node for node in nodes if fits(target, node)]
+    missing: dict[str | None, str] = {}
+    if wanted := target.nodes.hardware:
+        fitting = [node for node in fitting if any(_is(name, node, target) for name in wanted)]
+        for name in wanted:
+            if not any(_is(name, node, target) for node in fitting):
+                missing[name] = f"no node of the class {name!r} fits ({_needs(target)}). {_has(nodes)}"
+    elif not fitting:
+        missing[None] = f"no node fits ({_needs(target)}). {_has(nodes)}"
+    if target.nodes.each == "node":
+        return Placement(tuple(fitting), missing)
+    classes: dict[str, list[Node]] = defaultdict(list)
+    for node in fitting:
+        classes[node.hardware(target)].append(node)
+    chosen = (
+        min(peers, key=lambda node: (last_used.get(node.name, 0), node.name)) for peers in classes.values()
+    )
+    return Placement(tuple(chosen), missing)
+
+
+def peers(target: Target, node_class: str, nodes: Sequence[Node]) -> list[Node]:
+    """The nodes on which a run of this class may happen."""
+    return [node for node in nodes if fits(target, node) and node.hardware(target) == node_class]
+
+
+def threads_for(target: Target, models: Sequence[Model], node: Node) -> int:
+    if target.threads:
+        return target.threads
+    if all(model.parameters < _TINY_PARAMETERS for model in models):
+        return 1
+    if target.gpus:
+        share = node.cpus * target.gpus // len(node.gpus)
+        return max(1, min(share, _THREADS_PER_GPU * target.gpus))
+    return min(node.cpus, _MOST_THREADS)
+
+
+def _is(name: str, node: Node, target: Target) -> bool:
+    return name.casefold() in node.hardware(target).casefold()
+
+
+def _needs(target: Target) -> str:
+    needs = [f"{target.threads or 1} CPUs"]
+    if target.gpus:
+        needs.append(f"{target.gpus} GPUs")
+    if target.memory:
+        needs.append(f"{target.memory / 2**30:.1f} GiB")
+    needs += [f"label {name}={value}" for name, value in target.nodes.labels.items()]
+    return "it needs " + ", ".join(needs)
+
+
+def _has(nodes: Sequence[Node]) -> str:
+    shown = 8
+    more = f"; and {len(nodes) - shown} more" if len(nodes) > shown else ""
+    return "The cluster has " + "; ".join(map(str, nodes[:shown])) + more

@@ -1,0 +1,120 @@
+"""Starts or joins Ray.
+
+Started plainly, Ray listens on every interface, looks up its route to a public address and asks cloud
+metadata services where it is. The settings here prevent all three.
+"""
+
+import ipaddress
+import logging
+import os
+import secrets
+import shutil
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from farm.errors import BadInput, FarmError
+
+#: Tells tasks the home that Ray's own processes are kept out of.
+REAL_HOME = "FARM_REAL_HOME"
+
+_NO_REPORTING = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled:",
+    # Under `uv run`, Ray would upload the working directory.
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+}
+#: Despite its name, this is what keeps Ray on loopback. It is read when Ray is imported.
+_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+
+#: Ray's least. Logits never pass through its object store.
+_OBJECT_STORE_BYTES = 80 << 20
+#: A socket's path may have 107 bytes, and Ray takes about 70 of them.
+_LONGEST_TEMP_DIR = 20
+
+
+def quiet_settings(home: Path) -> dict[str, str]:
+    """The environment for Ray's own processes, with `home` made ready as their private home."""
+    (home / ".ray").mkdir(mode=0o700, parents=True, exist_ok=True)
+    # Without this file the head asks the metadata services, even with usage statistics off.
+    (home / "ray_bootstrap_config.yaml").write_text("{}\n")
+    token = home / ".ray" / "auth_token"
+    token.touch(mode=0o600)
+    token.write_text(secrets.token_hex(32))
+    # User-installed packages are found through the home folder, unless their place is named.
+    real = {REAL_HOME: os.environ.get(REAL_HOME, str(Path.home())), "PYTHONUSERBASE": site.getuserbase()}
+    return _NO_REPORTING | _LOOPBACK | real | {"HOME": str(home)}
+
+
+def restore_home() -> None:
+    """In a task: go back to the user's own home, with its caches and credentials."""
+    if REAL_HOME in os.environ:
+        os.environ["HOME"] = os.environ[REAL_HOME]
+
+
+@contextmanager
+def ray_session(address: str | None) -> Iterator[None]:
+    """Join the cluster at `address`, or start a private one that ends with the block."""
+    with ExitStack() as stack:
+        if address:
+            settings = _NO_REPORTING | (_LOOPBACK if _reach(address) else {})
+            options: dict[str, object] = {"address": address}
+        else:
+            parent = tempfile.gettempdir()
+            home = Path(
+                tempfile.mkdtemp(prefix="farm", dir=parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp")
+            )
+            stack.callback(shutil.rmtree, home, ignore_errors=True)
+            settings = quiet_settings(home)
+            # "local" never joins a cluster that someone else left running here.
+            options = {
+                "address": "local",
+                "include_dashboard": False,
+                "object_store_memory": _OBJECT_STORE_BYTES,
+                "_temp_dir": str(home),
+            }
+        with _environment(settings):
+            import ray
+
+            stack.callback(ray.shutdown)
+            try:
+                if not address and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
+                    raise RuntimeError("Ray was imported before the farm could confine it to loopback")
+                ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)  # type: ignore[arg-type]
+            except Exception as error:
+                action = f"join the Ray cluster at {address}" if address else "start Ray"
+                raise FarmError(f"cannot {action}: {error}") from error
+        yield
+
+
+def _reach(address: str) -> bool:
+    """Fail now if nothing listens at `address`, since Ray tries for minutes. True if it is on loopback."""
+    if address == "auto":
+        return False
+    host, _, port = address.rpartition(":")
+    if "://" in address or not host or not port.isdigit() or int(port) > 65535:
+        raise BadInput(
+            f"cannot use {address!r} as a Ray address: give the head's HOST:PORT, such as head:6379"
+        )
+    try:
+        with socket.create_connection((host.strip("[]"), int(port)), timeout=10) as connection:
+            return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
+    except OSError as error:
+        raise FarmError(f"cannot reach the Ray cluster at {address}: {error}") from error
+
+
+@contextmanager
+def _environment(settings: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in settings}
+    os.environ.update(settings)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                del os.environ[name]
+            else:
+                os.environ[name] = value

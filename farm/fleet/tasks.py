@@ -1,0 +1,38 @@
+"""The functions that Ray runs on nodes. Each imports only what it needs, since a worker may be new."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from farm.fleet.ray_session import restore_home
+
+if TYPE_CHECKING:
+    from farm.fleet.assignment import Advanced, Assignment, Ended
+    from farm.fleet.provision import Provisions
+    from farm.store.database import Database
+
+
+def lock(packages: Sequence[str]) -> tuple[str, ...]:
+    """Exact versions for a target's packages; none if this node's own environment has just those."""
+    restore_home()
+    from farm.fleet import environments
+
+    return () if environments.satisfied_here(packages) else environments.resolve(packages)
+
+
+def provision(assignment: "Assignment") -> "Provisions":
+    restore_home()
+    from farm.fleet.provision import provision
+
+    return provision(assignment)
+
+
+def score(
+    database: "Database", assignment: "Assignment", provisions: "Provisions"
+) -> Iterator["Advanced | Ended"]:
+    restore_home()
+    from farm.fleet.scoring import score
+
+    try:
+        yield from score(database, assignment, provisions)
+    finally:
+        database.close()

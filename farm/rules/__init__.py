@@ -1,0 +1,1 @@
+"""The verdict rules: pure functions of arrays and numbers."""

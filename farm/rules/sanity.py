@@ -1,0 +1,59 @@
+"""What is wrong whatever the precision, and so needs no yardstick."""
+
+import numpy as np
+
+from farm.rules.pairing import Errors, Usual, pair
+from farm.rules.shapes import describe_size
+from farm.rules.size import noise_of
+from farm.rules.symptoms import Symptom
+
+#: A constant row has a relative error of 1. Two-bit weights stay well under this.
+_UNRELATED = 0.9
+#: The error of quantised weights differs by about 2 between a prompt's start and its end.
+_STEP = 4.0
+
+
+def broken_rows(errors: Errors) -> Symptom | None:
+    for field, kind, what in (
+        ("nonfinite", "nonfinite", "NaN or infinity"),
+        ("constant", "constant", "constant logits"),
+    ):
+        found = [
+            (prompt_id, np.flatnonzero(rows[field]))
+            for prompt_id, rows in errors.items()
+            if rows[field].any()
+        ]
+        if found:
+            count = sum(len(positions) for _, positions in found)
+            total = sum(map(len, errors.values()))
+            return Symptom(
+                kind, f"{what} at {count} of {total} positions", None, found[0][0], int(found[0][1][0])
+            )
+    return None
+
+
+def unrelated(errors: Errors) -> Symptom | None:
+    rows = np.concatenate(list(errors.values()))
+    if np.median(rows["rms_error"] - _UNRELATED * rows["reference_spread"]) > 0:
+        return Symptom("unrelated", "the logits bear no relation to the reference's")
+    return None
+
+
+def step(errors: Errors, z: float) -> Symptom | None:
+    """A jump in the error, judged against the run's own earlier positions."""
+    start = 8
+    while True:
+        early = np.concatenate([rows[1:start] for rows in errors.values()])
+        if not any(len(rows) >= start + 4 for rows in errors.values()):
+            return None
+        level = np.median(early["rms_error"] / early["reference_spread"])
+        usual = {
+            prompt_id: Usual(level * rows["reference_spread"], rows["peak_error"], rows["scale_error"])
+            for prompt_id, rows in errors.items()
+        }
+        pairs = pair(errors, usual)
+        if pairs is not None and (later := pairs.position >= start).any():
+            limit = _STEP * noise_of(pairs, z, 0.0).margin(pairs, later)
+            if np.median(pairs.log_ratio[later]) > np.log(limit):
+                return describe_size(pairs, _STEP, "the error of its first positions")
+        start *= 2

@@ -1,0 +1,46 @@
+"""How large a change must be before it counts, and how sure the rules must be of it.
+
+A change is a regression only when it is significantly larger than a size that honest changes stay
+under. The sizes come from the harmless runs of the scorecard's tuning half, with room to spare.
+"""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+
+#: The chance that a sweep of honest runs raises any alarm.
+FALSE_ALARM_RATE = 1e-3
+#: A generous count of the regions, statistics and yardsticks that one run is tested on.
+_TESTS_PER_RUN = 200
+
+
+@dataclass(frozen=True)
+class Tolerance:
+    #: The ratio of errors that an honest change stays under.
+    size: float
+    #: The scale error that one stays under, as a share of the usual relative error. None: not tested.
+    scale: float | None
+    #: Whether the error may grow with position, as it does between two float32 forms of RoPE.
+    grows: bool = False
+
+
+def tolerance_for(precision: str, *, alike: bool, history: bool) -> Tolerance:
+    """`alike`: the same engine on the same kind of device. `history`: the same series, too."""
+    if precision in ("float64", "float32"):
+        # The order of a sum is all of float32's error: llama.cpp's two paths differ by 1.6.
+        return Tolerance(2.0, 0.5, grows=True) if alike else Tolerance(4.0, 1.0, grows=True)
+    if precision == "quantised":
+        # The weights' own error dominates, and has a scale error of its own.
+        return Tolerance(1.25, 0.1) if history else Tolerance(1.5 if alike else 2.0, None)
+    return Tolerance(1.4, 0.1) if alike else Tolerance(2.5, 0.3)
+
+
+def tolerance_between_paths(precision: str) -> Tolerance:
+    """Paths and hardware classes may use quite different kernels, so only a gross gap counts."""
+    if precision == "quantised":
+        return Tolerance(2.0, None)
+    return Tolerance(5.0, None, grows=precision == "float32")
+
+
+def critical_z(run_count: int) -> float:
+    """Standard errors that a test needs, so that the false-alarm rate holds for the sweep as a whole."""
+    return -NormalDist().inv_cdf(FALSE_ALARM_RATE / (_TESTS_PER_RUN * max(run_count, 1)))

@@ -1,0 +1,1 @@
+"""The archive: every logit, metric and judgement, in SQLite or PostgreSQL."""

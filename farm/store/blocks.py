@@ -1,0 +1,94 @@
+"""Blocks of logits: immutable, named by the hash of their decoded bytes."""
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, select
+
+from farm import codec
+from farm.errors import FarmError
+from farm.logits import Logits, dtype_name
+from farm.store.columns import now
+from farm.store.database import Database
+from farm.store.rows import intern
+from farm.store.schema import block_data, blocks
+
+#: Enough to keep a small job's reference decoded from one path to the next.
+_CACHE_BYTES = 256 << 20
+
+
+class DamagedBlock(FarmError):
+    def __init__(self, block_id: int, problem: str) -> None:
+        super().__init__(f"block {block_id} is damaged: {problem}")
+
+
+@dataclass(frozen=True)
+class Base:
+    """The reference's block at the same place in the same prompt."""
+
+    id: int
+    values: Logits
+
+
+class Blocks:
+    """Reads and writes blocks, keeping the latest bases decoded."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self._bases: OrderedDict[int, Logits] = OrderedDict()
+
+    def claim(self, digest: str, *, standalone: bool = False) -> int | None:
+        """The id of a block that is stored already, which is marked as in use."""
+        update = blocks.update().filter_by(hash=digest).values(used_at=now()).returning(blocks.c.id)
+        if standalone:
+            update = update.where(blocks.c.base_id.is_(None))
+        found: int | None = self.database.write(lambda connection: connection.scalar(update))
+        return found
+
+    def write(self, digest: str, values: Logits, base: Base | None) -> int:
+        """Store a block. One with no base may become a base, so it replaces a stored difference."""
+        encoded = codec.encode(values, base.values[: len(values)] if base else None)
+        form = {"base_id": base.id if base and encoded.uses_base else None, "stored_bytes": len(encoded.data)}
+        rows, vocabulary = values.shape
+
+        def work(connection: Connection) -> int:
+            shape = {"dtype": dtype_name(values), "row_count": rows, "vocabulary": vocabulary}
+            block_id, made = intern(connection, blocks, {"hash": digest}, used_at=now(), **shape, **form)
+            if made:
+                connection.execute(block_data.insert(), {"block_id": block_id, "data": encoded.data})
+            elif base is None:
+                connection.execute(blocks.update().filter_by(id=block_id).values(used_at=now(), **form))
+                connection.execute(block_data.update().filter_by(block_id=block_id), {"data": encoded.data})
+            return block_id
+
+        return self.database.write(work)
+
+    def read(self, block_id: int) -> Logits:
+        """A block's logits, checked against its hash."""
+        row = self.database.read(lambda connection: _fetch(connection, block_id))
+        if row is None:
+            raise DamagedBlock(block_id, "its data is missing")
+        base = None if row.base_id is None else self.base(row.base_id).values[: row.row_count]
+        try:
+            values = codec.decode(row.data, row.dtype, (row.row_count, row.vocabulary), base)
+        except codec.CodecError as error:
+            raise DamagedBlock(block_id, str(error)) from error
+        if codec.digest(values) != row.hash:
+            raise DamagedBlock(block_id, "its logits do not match their checksum")
+        return values
+
+    def base(self, block_id: int) -> Base:
+        if block_id not in self._bases:
+            self._bases[block_id] = self.read(block_id)
+            while len(self._bases) > 1 and sum(v.nbytes for v in self._bases.values()) > _CACHE_BYTES:
+                self._bases.popitem(last=False)
+        self._bases.move_to_end(block_id)
+        return Base(block_id, self._bases[block_id])
+
+
+def _fetch(connection: Connection, block_id: int) -> Row[Any] | None:
+    joined = blocks.join(block_data, block_data.c.block_id == blocks.c.id)
+    return connection.execute(
+        select(blocks, block_data.c.data).select_from(joined).where(blocks.c.id == block_id)
+    ).first()

@@ -1,0 +1,85 @@
+"""Opens a database, creating or upgrading its schema."""
+
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+from filelock import FileLock
+from sqlalchemy import Connection, inspect, text
+
+from farm.errors import BadInput, FarmError
+from farm.places import shipped
+from farm.store.database import Database, database_url, exclusive
+
+#: The newest migration. Named here, so that opening a database need not import Alembic.
+HEAD = "0002"
+VERSION_TABLE = "farm_schema_version"
+
+
+def open_database(given: str | None = None) -> Database:
+    """A database that is ready to use, created if it is new. An old one is never upgraded unasked."""
+    database = _reach(given)
+    version = database.read(_version)
+    if version is None:
+        _upgrade(database)
+    elif version < HEAD:
+        raise FarmError(f"{database} has an older schema. Back it up, then run `farm db upgrade`")
+    elif version > HEAD:
+        raise _too_new(database)
+    return database
+
+
+def upgrade(given: str | None) -> tuple[Database, str | None]:
+    """Bring a database to HEAD. Returns it, with the version that it had."""
+    database = _reach(given)
+    version = database.read(_version)
+    if version is not None and version > HEAD:
+        raise _too_new(database)
+    if version != HEAD:
+        _upgrade(database)
+    return database, version
+
+
+def _too_new(database: Database) -> FarmError:
+    return FarmError(f"{database} was written by a newer logit-farm. Update logit-farm to open it")
+
+
+def _reach(given: str | None) -> Database:
+    database = Database(database_url(given))
+    if database.file and not (database.file.is_file() and database.file.stat().st_size):
+        try:
+            _create_file(database.file)
+        except (OSError, sqlite3.Error) as error:
+            raise FarmError(f"cannot create the database {database}: {error}") from error
+    return database
+
+
+def _create_file(file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    # Changing the journal mode does not wait for other connections, so first users take turns.
+    with FileLock(f"{file}.lock"), closing(sqlite3.connect(file)) as connection:
+        connection.execute("PRAGMA page_size = 16384")
+        connection.execute("PRAGMA journal_mode = WAL")
+    Path(f"{file}.lock").unlink(missing_ok=True)
+
+
+def _version(connection: Connection) -> str | None:
+    if not inspect(connection).has_table(VERSION_TABLE):
+        return None
+    version: str | None = connection.scalar(text(f"SELECT version_num FROM {VERSION_TABLE}"))
+    return version
+
+
+def _upgrade(database: Database) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    def work(connection: Connection) -> None:
+        exclusive(connection)
+        if _version(connection) is None and inspect(connection).get_table_names():
+            raise BadInput(f"{database} holds another program's tables. Give the farm a database of its own")
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", str(shipped("migrations")).replace("%", "%%"))
+        command.upgrade(config, HEAD)
+
+    database.write(work)

@@ -1,0 +1,61 @@
+"""Reads how sweeps stand."""
+
+from dataclasses import fields
+from datetime import timedelta
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from farm.results import RunResult, SweepResult
+from farm.store.columns import Moment
+from farm.store.records import Run, sweep_runs
+from farm.store.schema import judgements, runs, sweeps
+from farm.store.sweeps import load_sweep
+
+#: A driver beats every two seconds, but on SQLite it may have to wait for other writers.
+SILENCE = timedelta(seconds=30)
+
+
+def state_of(connection: Connection, sweep: Any) -> str:
+    """A sweep whose driver has gone quiet is interrupted, whatever its row says."""
+    if sweep.state != "running":
+        return str(sweep.state)
+    # The database's clock, since the driver's and this machine's may differ.
+    clock = connection.execute(select(func.current_timestamp(type_=Moment))).scalar_one()
+    return "interrupted" if clock - sweep.heartbeat_at > SILENCE else "running"
+
+
+def sweep_result(connection: Connection, sweep_id: int) -> SweepResult:
+    sweep = load_sweep(connection, sweep_id)
+    results = tuple(map(run_result, sweep_runs(connection, sweep_id)))
+    return SweepResult(
+        sweep.id, sweep.job, results, state_of(connection, sweep), sweep.trial, tuple(sweep.notes)
+    )
+
+
+def run_result(run: Run) -> RunResult:
+    return RunResult(run.id, *(getattr(run, field.name) for field in fields(RunResult)[1:]))
+
+
+def recent_sweeps(connection: Connection, limit: int) -> list[dict[str, Any]]:
+    """The newest first, each with its count of runs by verdict."""
+    listed = []
+    for sweep in connection.execute(select(sweeps).order_by(sweeps.c.id.desc()).limit(limit)).all():
+        counts = (
+            select(judgements.c.verdict, func.count())
+            .select_from(runs.outerjoin(judgements, judgements.c.id == runs.c.judgement_id))
+            .where(runs.c.sweep_id == sweep.id, runs.c.rerun_of.is_(None))
+            .group_by(judgements.c.verdict)
+        )
+        listed.append(
+            {
+                "sweep_id": sweep.id,
+                "job": sweep.job,
+                "state": state_of(connection, sweep),
+                "trial": sweep.trial,
+                "started_at": sweep.started_at,
+                "finished_at": sweep.finished_at,
+                "verdicts": {verdict or "unjudged": count for verdict, count in connection.execute(counts)},
+            }
+        )
+    return listed

@@ -1,0 +1,92 @@
+"""Pinned references, and their twins."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, Row, select
+
+from farm.hashing import content_hash
+from farm.plan import Reference
+from farm.secrets import hide
+from farm.store.columns import now
+from farm.store.rows import insert_missing, insert_one
+from farm.store.schema import pinned_logits, pins
+from farm.store.writer import Stored
+
+#: The role of a reference's own logits. A twin's role is its dtype.
+REFERENCE = "reference"
+
+#: What decides a reference's logits. Where and how patiently it runs may change freely.
+DECISIVE = ("engine", "dtype", "quant", "device", "gpus", "options", "packages", "python", "env")
+
+RECIPE = TypeAdapter(Reference)
+
+
+@dataclass(frozen=True)
+class Pin:
+    id: int
+    weights_id: int
+    request: str
+    generation: int
+    model: str
+    #: With its dtype and exact packages filled in, so that later prompts are scored the same way.
+    recipe: Reference
+
+
+def request_of(reference: Reference) -> str:
+    if not reference.chosen:
+        return "default"
+    target = hide(asdict(reference.target))
+    return content_hash([reference.source.weights_hash, [target[name] for name in DECISIVE]])
+
+
+def pin_in_force(connection: Connection, weights_id: int, request: str) -> Pin | None:
+    query = select(pins).filter_by(weights_id=weights_id, request=request).order_by(pins.c.generation.desc())
+    row = connection.execute(query.limit(1)).first()
+    return _pin(row) if row else None
+
+
+def load_pin(connection: Connection, pin_id: int) -> Pin | None:
+    row = connection.execute(select(pins).filter_by(id=pin_id)).first()
+    return _pin(row) if row else None
+
+
+def add_pin(
+    connection: Connection, weights_id: int, request: str, model: str, recipe: Reference, **why: str
+) -> Pin:
+    """Put a new pin in force. The caller holds the exclusive lock."""
+    current = pin_in_force(connection, weights_id, request)
+    generation = current.generation + 1 if current else 1
+    key = {"weights_id": weights_id, "request": request, "generation": generation}
+    pin_id = insert_one(
+        connection, pins, **key, model=model, recipe=hide(asdict(recipe)), pinned_at=now(), **why
+    )
+    return Pin(pin_id, weights_id, request, generation, model, recipe)
+
+
+def amend_unused_pin(connection: Connection, pin: Pin, recipe: Reference) -> bool:
+    """Replace a recipe that has never produced logits, so that one that cannot work does not stick."""
+    used = select(pinned_logits.c.prompt_id).filter_by(reference_id=pin.id).exists()
+    update = pins.update().filter_by(id=pin.id).where(~used).values(recipe=hide(asdict(recipe)))
+    return bool(connection.execute(update).rowcount)
+
+
+def pinned(connection: Connection, pin_id: int, role: str) -> dict[int, Row[Any]]:
+    """What a reference, or one of its twins, has scored, by prompt."""
+    query = select(pinned_logits).filter_by(reference_id=pin_id, role=role)
+    return {row.prompt_id: row for row in connection.execute(query)}
+
+
+def pin_logits(
+    connection: Connection, pin_id: int, role: str, scored: Iterable[Stored], software_id: int, hardware: str
+) -> None:
+    """The first logits for a prompt stay, whoever computes them again."""
+    shared = {"reference_id": pin_id, "role": role, "software_id": software_id, "hardware": hardware}
+    insert_missing(connection, pinned_logits, [shared | asdict(stored) for stored in scored])
+
+
+def _pin(row: Row[Any]) -> Pin:
+    recipe = RECIPE.validate_python(row.recipe)
+    return Pin(row.id, row.weights_id, row.request, row.generation, row.model, recipe)

@@ -1,0 +1,121 @@
+"""Runs as the rest of the farm reads them."""
+
+from dataclasses import dataclass, fields
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, select
+
+from farm.errors import BadInput
+from farm.metrics.positions import Positions
+from farm.store.measurements import load_measurements
+from farm.store.schema import judgements, run_prompts, runs, series, sweeps, weights
+
+
+@dataclass(frozen=True)
+class Run:
+    id: int
+    sweep_id: int
+    rerun_of: int | None
+    model: str
+    weights_id: int
+    target: str
+    engine: str
+    path: str
+    dtype: str | None
+    quant: str | None
+    node: str | None
+    node_class: str | None
+    hardware: str | None
+    state: str
+    cause: str | None
+    log: str | None
+    started_at: datetime
+    series_id: int | None
+    reference_id: int | None
+    software_id: int | None
+    settings_id: int | None
+    baseline_id: int | None
+    engine_version: str | None
+    precision: str | None
+    logits_hash: str | None
+    mean_kl: float | None
+    rms_error: float | None
+    max_abs_diff: float | None
+    top1_agreement: float | None
+    # Of its sweep, weights and series.
+    job: str
+    architecture: str
+    routed: bool
+    family: str | None
+    settings: dict[str, Any] | None
+    # Of its latest judgement.
+    verdict: str | None
+    reason: str | None
+    symptoms: list[dict[str, Any]] | None
+    finding_id: int | None
+    error_ratio: float | None
+    detectable_ratio: float | None
+    detectable_scale: float | None
+
+    @property
+    def device(self) -> str:
+        return str((self.settings or {}).get("device", "cpu"))
+
+
+_TABLES = (runs, sweeps, weights, series, judgements)
+_RUNS = select(*(next(t.c[f.name] for t in _TABLES if f.name in t.c) for f in fields(Run))).select_from(
+    runs.join(sweeps, sweeps.c.id == runs.c.sweep_id)
+    .join(weights, weights.c.id == runs.c.weights_id)
+    .outerjoin(series, series.c.id == runs.c.series_id)
+    .outerjoin(judgements, judgements.c.id == runs.c.judgement_id)
+)
+
+
+def find_runs(
+    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[Run]:
+    query = _RUNS.where(*conditions)
+    return [
+        Run(*row) for row in connection.execute(query.limit(limit) if limit else query.order_by(runs.c.id))
+    ]
+
+
+def sweep_runs(connection: Connection, sweep_id: int, *, reruns: bool = False) -> list[Run]:
+    return [
+        run for run in find_runs(connection, runs.c.sweep_id == sweep_id) if reruns or run.rerun_of is None
+    ]
+
+
+def load_run(connection: Connection, run_id: int) -> Run:
+    found = find_runs(connection, runs.c.id == run_id)
+    if not found:
+        raise BadInput(f"there is no run {run_id}; `farm status SWEEP` lists a sweep's runs")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class RunPrompt:
+    slot: int
+    prompt_index: int
+    choice_index: int | None
+    prompt_id: int
+    matrix_id: int
+    measurement_id: int
+
+    @property
+    def label(self) -> str:
+        """Its place in the job: "3", or "3.1" for a choice."""
+        return str(self.prompt_index) + ("" if self.choice_index is None else f".{self.choice_index}")
+
+
+def prompts_of(connection: Connection, run_id: int) -> list[RunPrompt]:
+    query = select(*(run_prompts.c[f.name] for f in fields(RunPrompt))).filter_by(run_id=run_id)
+    return [RunPrompt(*row) for row in connection.execute(query.order_by(run_prompts.c.slot))]
+
+
+def errors_of(connection: Connection, run_id: int) -> dict[int, Positions]:
+    """A run's per-position metrics, by prompt id."""
+    prompts = prompts_of(connection, run_id)
+    loaded = load_measurements(connection, (prompt.measurement_id for prompt in prompts))
+    return {prompt.prompt_id: loaded[prompt.measurement_id] for prompt in prompts}

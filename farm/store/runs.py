@@ -1,0 +1,156 @@
+"""Ends runs. A run ends once, in one transaction, so its logits are complete or invisible."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from farm.hashing import content_hash
+from farm.metrics.positions import Positions
+from farm.metrics.summary import summarise
+from farm.plan import Prompt, Target
+from farm.store.catalogue import store_facts
+from farm.store.columns import now
+from farm.store.measurements import load_measurements
+from farm.store.schema import run_choices, run_prompts, runs
+from farm.store.series import series_of, series_without_file
+from farm.store.writer import Stored
+
+
+@dataclass(frozen=True)
+class Witness:
+    """What an engine process said of itself."""
+
+    software: Mapping[str, str]
+    hardware: str
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """What an engine made of a target's settings for one model."""
+
+    precision: str
+    settings: Mapping[str, str]
+    weights_file: str | None
+
+
+def finish_run(
+    connection: Connection, run_id: int, target: Target, witness: Witness, resolved: Resolved
+) -> bool:
+    """Mark a run as scored. False if it had ended already, and then nothing more may be added to it."""
+    run = _end(connection, run_id, state="scored", precision=resolved.precision)
+    if run is None:
+        return False
+    series_id = series_of(
+        connection, run.weights_id, target, witness.hardware, run.path, resolved.weights_file
+    )
+    values = _witnessed(connection, witness) | {
+        "series_id": series_id,
+        "settings_id": store_facts(connection, resolved.settings),
+        "dtype": resolved.settings.get("dtype", target.dtype),
+    }
+    connection.execute(runs.update().filter_by(id=run_id).values(values))
+    return True
+
+
+def attach_logits(
+    connection: Connection, run_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
+) -> None:
+    """Give a run its logits, by slot, and the metrics that follow from them."""
+    slots = sorted(stored)
+    loaded = load_measurements(connection, (stored[slot].measurement_id or 0 for slot in slots))
+    measured = {slot: loaded[stored[slot].measurement_id or 0] for slot in slots}
+    connection.execute(
+        run_prompts.insert(),
+        [
+            {
+                "run_id": run_id,
+                "slot": slot,
+                "prompt_index": prompts[slot].index,
+                "choice_index": prompts[slot].choice,
+            }
+            | asdict(stored[slot])
+            for slot in slots
+        ],
+    )
+    _score_choices(connection, run_id, [(prompts[slot], measured[slot]) for slot in slots])
+    logits_hash = content_hash(sorted({(item.prompt_id, item.matrix_id) for item in stored.values()}))
+    summary = summarise(np.concatenate(list(measured.values())))
+    connection.execute(runs.update().filter_by(id=run_id).values(logits_hash=logits_hash, **asdict(summary)))
+
+
+def detach_logits(connection: Connection, run_id: int) -> None:
+    """Make way for `attach_logits`, when a run is measured against another reference."""
+    for table in (run_prompts, run_choices):
+        connection.execute(table.delete().filter_by(run_id=run_id))
+
+
+def abandon_runs(
+    connection: Connection,
+    run_ids: Iterable[int],
+    state: str,
+    cause: str,
+    *,
+    log: str | None = None,
+    seen: tuple[Target, Witness] | None = None,
+) -> None:
+    """End runs as `skipped` or `error`, leaving alone those that have ended."""
+    for run_id in run_ids:
+        run = _end(connection, run_id, state=state, cause=cause, log=log)
+        if run is not None and seen is not None:
+            target, witness = seen
+            series_id = series_without_file(connection, run.weights_id, target, witness.hardware, run.path)
+            values = _witnessed(connection, witness) | {"series_id": series_id}
+            connection.execute(runs.update().filter_by(id=run_id).values(values))
+
+
+def move_runs(connection: Connection, run_ids: Iterable[int], node: str) -> None:
+    for run_id in run_ids:
+        connection.execute(runs.update().filter_by(id=run_id, state="pending").values(node=node))
+
+
+def pending_runs(connection: Connection, sweep_id: int) -> Sequence[Any]:
+    return connection.execute(
+        select(runs).filter_by(sweep_id=sweep_id, state="pending").order_by(runs.c.id)
+    ).all()
+
+
+def _end(connection: Connection, run_id: int, **values: Any) -> Any:
+    update = runs.update().filter_by(id=run_id, state="pending").values(finished_at=now(), **values)
+    return connection.execute(update.returning(runs.c.weights_id, runs.c.path)).first()
+
+
+def _witnessed(connection: Connection, witness: Witness) -> dict[str, Any]:
+    return {
+        "hardware": witness.hardware,
+        "software_id": store_facts(connection, witness.software),
+        "engine_version": witness.software.get("engine_version", "unknown"),
+    }
+
+
+def _score_choices(connection: Connection, run_id: int, scored: Iterable[tuple[Prompt, Positions]]) -> None:
+    by_prompt: dict[int, list[dict[str, Any]]] = defaultdict(list)
+    for prompt, measured in scored:
+        if prompt.choice_start is not None and len(measured) == len(prompt.ids):
+            # Row i predicts token i + 1.
+            rows = measured[prompt.choice_start - 1 : -1]
+            by_prompt[prompt.index].append(
+                {
+                    "run_id": run_id,
+                    "prompt_index": prompt.index,
+                    "choice_index": prompt.choice,
+                    "choice": prompt.choice_text,
+                    "logprob": rows["next_logprob"].sum(),
+                    "reference_logprob": rows["reference_next_logprob"].sum(),
+                }
+            )
+    for choices in by_prompt.values():
+        logprobs = np.array([choice["logprob"] for choice in choices])
+        with np.errstate(invalid="ignore"):
+            shares = np.exp(logprobs - np.logaddexp.reduce(logprobs))
+        for choice, share in zip(choices, shares, strict=True):
+            choice |= {"probability": np.exp(choice["logprob"]), "share": share}
+        connection.execute(run_choices.insert(), choices)

@@ -1,0 +1,116 @@
+"""Sweeps, from their creation to their end."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from pydantic import TypeAdapter
+from sqlalchemy import Connection, func, select
+
+from farm.errors import BadInput
+from farm.hashing import content_hash
+from farm.plan import Cell, Plan
+from farm.secrets import hide
+from farm.store.catalogue import StoredModel, store_facts
+from farm.store.columns import now
+from farm.store.rows import insert_one, intern
+from farm.store.schema import plans, runs, sweeps
+
+PLAN = TypeAdapter(Plan)
+
+
+@dataclass(frozen=True)
+class NewRun:
+    """A cell on a node. One that cannot happen is created already ended, with its cause."""
+
+    cell: Cell
+    node: str | None
+    node_class: str | None
+    state: str = "pending"
+    cause: str | None = None
+    rerun_of: int | None = None
+
+
+def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mapping[str, str]) -> int:
+    body = asdict(plan)
+    # Only settings can hold secrets; a prompt that looks like one must stay as it is.
+    body["targets"] = hide(body["targets"])
+    for model in body["models"]:
+        model["reference"] = hide(model["reference"])
+    plan_id, _ = intern(connection, plans, {"hash": content_hash(body)}, body=body)
+    return insert_one(
+        connection,
+        sweeps,
+        job=plan.name,
+        plan_id=plan_id,
+        tags_id=store_facts(connection, hide(tags)),
+        trial=trial,
+        state="running",
+        started_at=now(),
+        heartbeat_at=func.now(),
+        history_mark=last_judged_order(connection),
+        locks={},
+        notes=[],
+    )
+
+
+def add_runs(
+    connection: Connection,
+    sweep_id: int,
+    plan: Plan,
+    stored: Mapping[str, StoredModel],
+    new: Sequence[NewRun],
+) -> None:
+    models = {model.name: model for model in plan.models}
+    targets = {target.name: target for target in plan.targets}
+    started_at = now()
+    rows = [
+        {
+            "sweep_id": sweep_id,
+            "rerun_of": run.rerun_of,
+            "model": run.cell.model,
+            "model_revision": models[run.cell.model].source.revision,
+            "weights_id": stored[run.cell.model].weights_id,
+            "target": run.cell.target,
+            "engine": targets[run.cell.target].engine,
+            "dtype": targets[run.cell.target].dtype,
+            "quant": targets[run.cell.target].quant,
+            "path": run.cell.path,
+            "node": run.node,
+            "node_class": run.node_class,
+            "hardware": run.node_class,
+            "state": run.state,
+            "cause": run.cause,
+            "started_at": started_at,
+        }
+        for run in new
+    ]
+    if rows:
+        connection.execute(runs.insert(), rows)
+
+
+def last_judged_order(connection: Connection) -> int:
+    return connection.scalar(select(func.max(sweeps.c.judged_order))) or 0
+
+
+def load_sweep(connection: Connection, sweep_id: int) -> Any:
+    row = connection.execute(select(sweeps).filter_by(id=sweep_id)).first()
+    if row is None:
+        raise BadInput(f"there is no sweep {sweep_id}; `farm status` lists them")
+    return row
+
+
+def load_plan(connection: Connection, sweep_id: int) -> Plan:
+    """A sweep's plan, with its secrets hidden."""
+    plan_id = load_sweep(connection, sweep_id).plan_id
+    return PLAN.validate_python(connection.scalar(select(plans.c.body).filter_by(id=plan_id)))
+
+
+def update_sweep(connection: Connection, sweep_id: int, **values: Any) -> None:
+    connection.execute(sweeps.update().filter_by(id=sweep_id).values(**values))
+
+
+def add_notes(connection: Connection, sweep_id: int, notes: Iterable[str]) -> None:
+    """Things that a person should know about a sweep as a whole. Each is said once."""
+    known = load_sweep(connection, sweep_id).notes
+    update_sweep(connection, sweep_id, notes=list(dict.fromkeys([*known, *notes])))

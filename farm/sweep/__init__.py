@@ -1,0 +1,1 @@
+"""Takes a plan through the fleet and the archive to its verdicts."""

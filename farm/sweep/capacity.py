@@ -1,0 +1,39 @@
+"""Refuses a job that the disk cannot hold, before any work is done."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import Connection, select
+
+from farm.errors import BadInput
+from farm.plan import Model, Plan
+from farm.planning.estimate import estimate
+from farm.store.database import Database
+from farm.store.schema import pins, weights
+
+
+def check_disk(database: Database, plan: Plan) -> None:
+    """A server's disk cannot be seen from here, so only SQLite's is checked."""
+    if database.file is None:
+        return
+    needed = estimate(plan).stored_bytes
+    free = free_bytes(database.file)
+    if needed > free:
+        known = database.read(lambda connection: tuple(m for m in plan.models if _is_pinned(connection, m)))
+        cells = tuple(cell for cell in plan.cells if any(cell.model == model.name for model in known))
+        needed -= estimate(replace(plan, models=known, cells=cells)).reference_bytes
+    if needed > free:
+        raise BadInput(
+            f"{plan.file or plan.name}: this job may store {needed / 1e9:,.1f} GB, but the disk of {database} has "
+            f"{free / 1e9:,.1f} GB free. Use fewer or shorter prompts, fewer paths or targets, or `--db` on a larger disk"
+        )
+
+
+def free_bytes(file: Path) -> int:
+    return shutil.disk_usage(next(folder for folder in file.parents if folder.exists())).free
+
+
+def _is_pinned(connection: Connection, model: Model) -> bool:
+    query = select(pins.c.id).join(weights, weights.c.id == pins.c.weights_id)
+    return connection.scalar(query.where(weights.c.hash == model.source.weights_hash).limit(1)) is not None

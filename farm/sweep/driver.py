@@ -1,0 +1,202 @@
+"""Drives a sweep from its plan to its verdicts."""
+
+import socket
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from sqlalchemy import Connection, select
+
+from farm.analysis.judge import judge, suspects
+from farm.errors import BadInput, FarmError
+from farm.fleet.assignment import Assignment, Item
+from farm.fleet.cluster import Cluster
+from farm.fleet.dispatch import Dispatch, Dispatcher
+from farm.fleet.nodes import Node
+from farm.fleet.placement import peers, threads_for
+from farm.plan import Plan, Target
+from farm.progress import Progress
+from farm.store.catalogue import store_model
+from farm.store.database import Database
+from farm.store.pins import REFERENCE
+from farm.store.runs import abandon_runs, move_runs, pending_runs
+from farm.store.schema import runs, sweeps
+from farm.store.sweeps import add_notes, add_runs, create_sweep, load_sweep, update_sweep
+from farm.sweep import layout
+from farm.sweep.heartbeat import Heartbeat
+from farm.sweep.locks import Locks
+from farm.sweep.references import Pinned, References
+
+
+def run_sweep(
+    database: Database,
+    cluster: Cluster,
+    plan: Plan,
+    progress: Progress,
+    *,
+    trial: bool,
+    tags: Mapping[str, str],
+) -> int:
+    """Returns the sweep's id, once it has been judged."""
+    if database.file and len({node.host for node in cluster.nodes} | {socket.gethostname()}) > 1:
+        raise BadInput(
+            "SQLite cannot be shared with nodes on other machines. "
+            "Use PostgreSQL: `--db postgresql://USER@HOST/NAME`, or set FARM_DB"
+        )
+
+    def begin(connection: Connection) -> int:
+        new = layout.first_runs(plan, cluster.alive(), layout.nodes_last_used(connection, plan.name))
+        sweep_id = create_sweep(connection, plan, trial=trial, tags=tags)
+        add_runs(connection, sweep_id, plan, {m.name: store_model(connection, m) for m in plan.models}, new)
+        add_notes(connection, sweep_id, (f"could not use {problem}" for problem in cluster.unusable))
+        return sweep_id
+
+    sweep_id = database.write(begin)
+    finish_sweep(database, cluster, plan, progress, sweep_id)
+    return sweep_id
+
+
+def finish_sweep(database: Database, cluster: Cluster, plan: Plan, progress: Progress, sweep_id: int) -> None:
+    """Do whatever a sweep still lacks. Each step starts from the database, so any can be taken up again."""
+    try:
+        with Heartbeat(database, sweep_id) as heartbeat:
+            sweep = _Sweep(database, Dispatcher(cluster, database, progress, heartbeat.check), plan, sweep_id)
+            sweep.compute_references()
+            sweep.score_pending()
+            sweep.compute_twins()
+            sweep.rerun_suspects()
+            heartbeat.check()
+            database.write(partial(judge, sweep_id=sweep_id))
+    except BaseException:
+        stopped = sweeps.update().filter_by(id=sweep_id, state="running").values(state="interrupted")
+        with suppress(FarmError):
+            database.write(lambda connection: connection.execute(stopped))
+        raise
+
+
+class _Sweep:
+    def __init__(self, database: Database, dispatcher: Dispatcher, plan: Plan, sweep_id: int) -> None:
+        self._database = database
+        self._dispatcher = dispatcher
+        self._plan = plan
+        self._id = sweep_id
+        self._row = database.read(partial(load_sweep, sweep_id=sweep_id))
+        self._models = {model.name: model for model in plan.models}
+        self._slots = {(cell.model, cell.target, cell.path): cell.slots for cell in plan.cells}
+        self._stored = database.write(
+            lambda connection: {m.name: store_model(connection, m) for m in plan.models}
+        )
+        self._locks = Locks(dispatcher.cluster, self._row.locks)
+        self._references = References(database, dispatcher, self._locks)
+        self._pinned: dict[str, Pinned] = {}
+
+    def compute_references(self) -> None:
+        """With the twins that the targets' dtypes call for, since the model's process is there anyway."""
+        pending = self._pending()
+        placed = select(runs.c.model).distinct().filter_by(sweep_id=self._id).where(runs.c.node.is_not(None))
+        problems = {}
+        for name in self._database.read(lambda connection: connection.scalars(placed).all()):
+            try:
+                self._pinned[name] = self._references.pin(self._models[name], self._stored[name])
+            except FarmError as error:
+                problems[name, REFERENCE] = str(error)
+        self._database.write(self._name_references)
+        expected: dict[str, set[str]] = defaultdict(set)
+        for run in pending:
+            expected[run.model] |= {run.dtype} if run.dtype and run.engine != "llama.cpp" else set()
+        problems |= self._references.compute(
+            (one for name, one in self._pinned.items() if name in expected), expected
+        )
+        for (name, role), problem in problems.items():
+            if role == REFERENCE:
+                self._fail((run for run in pending if run.model == name), f"there is no reference: {problem}")
+                self._pinned.pop(name, None)
+
+    def score_pending(self) -> None:
+        groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        for run in self._pending():
+            groups[run.target, run.node].append(run)
+        dispatches = []
+        for (name, _), group in groups.items():
+            try:
+                dispatches.append(self._dispatch(self._plan.target(name), group))
+            except FarmError as error:
+                self._fail(group, str(error))
+        self._database.write(partial(update_sweep, sweep_id=self._id, locks=self._locks.storable()))
+        self._dispatcher.run(dispatches)
+
+    def compute_twins(self) -> None:
+        """For the precisions that the engines turned out to use."""
+        query = select(runs.c.model, runs.c.precision).distinct().filter_by(sweep_id=self._id, state="scored")
+        used: dict[str, set[str]] = defaultdict(set)
+        for model, precision in self._database.read(lambda connection: connection.execute(query).all()):
+            used[model].add(precision)
+        problems = self._references.compute((one for name, one in self._pinned.items() if name in used), used)
+        notes = [
+            f"{model}: there is no {role} twin: {problem}" for (model, role), problem in problems.items()
+        ]
+        self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
+
+    def rerun_suspects(self) -> None:
+        if self._row.trial:
+            return
+        found = self._database.read(partial(suspects, sweep_id=self._id))
+        new = layout.reruns(self._plan, found, self._dispatcher.cluster.alive())
+
+        def add(connection: Connection) -> None:
+            add_runs(connection, self._id, self._plan, self._stored, new)
+            self._name_references(connection)
+
+        if new:
+            self._database.write(add)
+            self.score_pending()
+
+    def _dispatch(self, target: Target, group: Sequence[Any]) -> Dispatch:
+        node = self._node(target, group)
+        models = {run.model: self._models[run.model] for run in group}
+        assignment = Assignment(
+            target,
+            self._locks.of(target, node),
+            # From all of the target's models, so that a rerun or a resumed sweep computes the same bits.
+            threads_for(
+                target, [self._models[model] for model, name, _ in self._slots if name == target.name], node
+            ),
+            models,
+            {name: self._stored[name] for name in models},
+            tuple(
+                Item(r.id, r.model, r.path, self._slots[r.model, r.target, r.path], r.reference_id)
+                for r in group
+            ),
+            self._plan.samplers,
+        )
+        rerun = group[0].rerun_of is not None
+        where = "" if self._dispatcher.cluster.local else f" on {node.name}"
+        label = f"{target.name}{where}{', again' if rerun else ''}"
+        return Dispatch(label, node, assignment, movable=target.nodes.each == "class" and not rerun)
+
+    def _node(self, target: Target, group: Sequence[Any]) -> Node:
+        """The node that the runs were placed on, or a peer if it has gone since."""
+        name, node_class = group[0].node, group[0].node_class
+        alike = peers(target, node_class, self._dispatcher.cluster.alive())
+        for node in alike:
+            if node.name == name:
+                return node
+        if not alike or target.nodes.each == "node" or group[0].rerun_of is not None:
+            raise FarmError(f"the node {name} is gone, and no other can take its place")
+        self._database.write(partial(move_runs, run_ids=[run.id for run in group], node=alike[0].name))
+        return alike[0]
+
+    def _name_references(self, connection: Connection) -> None:
+        for name, one in self._pinned.items():
+            unnamed = runs.update().filter_by(sweep_id=self._id, model=name, reference_id=None)
+            connection.execute(unnamed.values(reference_id=one.pin_id))
+
+    def _pending(self) -> Sequence[Any]:
+        return self._database.read(partial(pending_runs, sweep_id=self._id))
+
+    def _fail(self, group: Iterable[Any], cause: str) -> None:
+        self._database.write(
+            partial(abandon_runs, run_ids=[run.id for run in group], state="error", cause=cause)
+        )

@@ -1,0 +1,72 @@
+"""Lays a plan's cells out over a cluster's nodes, as runs."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+from sqlalchemy import Connection, func, select
+
+from farm.fleet.nodes import Node
+from farm.fleet.placement import Placement, fits, peers, place
+from farm.plan import Cell, Plan, Target
+from farm.store.records import Run
+from farm.store.schema import runs, sweeps
+from farm.store.sweeps import NewRun
+
+#: How far back a job looks when it picks the node that has waited longest.
+_ROTATION_SWEEPS = 200
+
+
+def first_runs(plan: Plan, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]) -> list[NewRun]:
+    placements = {target.name: _place(plan, target, nodes, last_used) for target in plan.targets}
+    targets = {target.name: target for target in plan.targets}
+    return [run for cell in plan.cells for run in _runs(cell, targets[cell.target], placements[cell.target])]
+
+
+def reruns(plan: Plan, suspects: Sequence[Run], nodes: Sequence[Node]) -> list[NewRun]:
+    """Each suspect once more on its node, and once on a peer of its class if there is one."""
+    cells = {(cell.model, cell.target, cell.path): cell for cell in plan.cells}
+    failing = {(run.model, run.target, run.path, run.node) for run in suspects}
+    new = []
+    for run in suspects:
+        key = (run.model, run.target, run.path)
+        alike = peers(plan.target(run.target), str(run.node_class), nodes)
+        own = [node for node in alike if node.name == run.node]
+        others = [node for node in alike if (*key, node.name) not in failing]
+        new += [NewRun(cells[key], node.name, run.node_class, rerun_of=run.id) for node in own + others[:1]]
+    return new
+
+
+def nodes_last_used(connection: Connection, job: str) -> dict[str, dict[str, int]]:
+    """By target and node: the latest of the job's sweeps that ran there."""
+    recent = select(sweeps.c.id).filter_by(job=job).order_by(sweeps.c.id.desc()).limit(_ROTATION_SWEEPS)
+    query = (
+        select(runs.c.target, runs.c.node, func.max(runs.c.sweep_id))
+        .where(runs.c.sweep_id.in_(recent), runs.c.rerun_of.is_(None))
+        .group_by(runs.c.target, runs.c.node)
+    )
+    used: dict[str, dict[str, int]] = {}
+    for target, node, sweep_id in connection.execute(query):
+        used.setdefault(target, {})[node] = sweep_id
+    return used
+
+
+def _place(
+    plan: Plan, target: Target, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]
+) -> Placement:
+    if target.against:
+        # It goes where its baseline goes, wherever it fits there.
+        theirs = _place(plan, plan.target(target.against), nodes, last_used).nodes
+        everywhere = replace(target, nodes=replace(target.nodes, each="node"))
+        shared = place(everywhere, [node for node in theirs if fits(target, node)], {})
+        if shared.nodes and not shared.missing:
+            return shared
+    return place(target, nodes, last_used.get(target.name, {}))
+
+
+def _runs(cell: Cell, target: Target, placement: Placement) -> Iterator[NewRun]:
+    for node in placement.nodes:
+        yield NewRun(cell, node.name, node.hardware(target), "skipped" if cell.skip else "pending", cell.skip)
+    for name, problem in placement.missing.items():
+        yield NewRun(
+            cell, None, name, "skipped" if target.optional or cell.skip else "error", cell.skip or problem
+        )

@@ -1,0 +1,143 @@
+"""Pins each model's reference, and computes whatever it and its twins have not scored yet."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict, dataclass, replace
+
+from sqlalchemy import Connection
+
+from farm.errors import FarmError
+from farm.fleet.assignment import Assignment, Item
+from farm.fleet.dispatch import Dispatch, Dispatcher
+from farm.fleet.nodes import Node
+from farm.fleet.placement import place, threads_for
+from farm.hashing import content_hash
+from farm.plan import Model, Reference
+from farm.planning.estimate import reference_memory
+from farm.rules.twins import twin_for
+from farm.secrets import reveal
+from farm.store import pins
+from farm.store.catalogue import StoredModel
+from farm.store.database import Database, exclusive
+from farm.store.pins import REFERENCE, Pin
+from farm.sweep.locks import Locks
+
+
+@dataclass(frozen=True)
+class Pinned:
+    """A model with its reference, ready to be computed."""
+
+    model: Model
+    stored: StoredModel
+    pin_id: int
+    recipe: Reference
+
+
+@dataclass(frozen=True)
+class References:
+    database: Database
+    dispatcher: Dispatcher
+    locks: Locks
+
+    def pin(self, model: Model, stored: StoredModel) -> Pinned:
+        """The reference in force, or a new one from what the job asks for."""
+        request = pins.request_of(model.reference)
+
+        def usable(connection: Connection) -> Pin | None:
+            pin = pins.pin_in_force(connection, stored.weights_id, request)
+            return pin if pin and pins.pinned(connection, pin.id, REFERENCE) else None
+
+        def create(connection: Connection) -> Pin:
+            exclusive(connection)
+            pin = pins.pin_in_force(connection, stored.weights_id, request)
+            if pin is None:
+                return pins.add_pin(connection, stored.weights_id, request, model.name, recipe)
+            return replace(pin, recipe=recipe) if pins.amend_unused_pin(connection, pin, recipe) else pin
+
+        pin = self.database.read(usable)
+        if pin is None:
+            recipe = self.settle(model, model.reference)
+            pin = self.database.write(create)
+        return Pinned(model, stored, pin.id, _adapt(pin.recipe, model.reference))
+
+    def settle(self, model: Model, reference: Reference) -> Reference:
+        """Fill in what was left open: the dtype, by what fits, and the packages' exact versions."""
+        target, node = reference.target, self._node(reference)
+        dtype = target.dtype
+        if dtype is None and not target.quant:
+            finest = target.engine == "transformers" and target.device == "cpu"
+            dtype = "float64" if finest and reference_memory(model, "float64") <= node.memory else "float32"
+        packages = (self.locks.of(target, node) if reference.chosen else ()) or target.packages
+        return replace(reference, target=replace(target, dtype=dtype, packages=packages))
+
+    def compute(
+        self, pinned: Iterable[Pinned], precisions: Mapping[str, set[str]]
+    ) -> dict[tuple[str, str], str]:
+        """Compute what is missing, twins for each model's `precisions` too. Returns problems by model and role."""
+        problems: dict[tuple[str, str], str] = {}
+        groups: dict[str, list[tuple[Pinned, str, tuple[int, ...]]]] = defaultdict(list)
+        for one in pinned:
+            twins = (
+                twin_for(precision, one.recipe.target.dtype)
+                for precision in precisions.get(one.model.name, ())
+            )
+            for role in (REFERENCE, *sorted({twin.dtype for twin in twins if twin})):
+                if slots := self._missing(one, role):
+                    groups[content_hash(asdict(one.recipe.target))].append((one, role, slots))
+        dispatches = []
+        for work in groups.values():
+            try:
+                dispatches.append(self._dispatch(work))
+            except FarmError as error:
+                problems |= {(one.model.name, role): str(error) for one, role, _ in work}
+        for dispatch, ended in zip(dispatches, self.dispatcher.run(dispatches), strict=True):
+            for item in dispatch.assignment.items:
+                if problem := ended.get(item.key):
+                    problems[item.model, str(item.role)] = problem
+        return problems
+
+    def _missing(self, one: Pinned, role: str) -> tuple[int, ...]:
+        have = self.database.read(lambda connection: pins.pinned(connection, one.pin_id, role))
+        slots = {
+            prompt_id: slot for slot, prompt_id in enumerate(one.stored.prompt_ids) if prompt_id not in have
+        }
+        return tuple(sorted(slots.values()))
+
+    def _dispatch(self, work: list[tuple[Pinned, str, tuple[int, ...]]]) -> Dispatch:
+        recipe = work[0][0].recipe
+        node = self._node(recipe)
+        models = {
+            one.model.name: replace(one.model, source=one.recipe.source, gguf=None) for one, _, _ in work
+        }
+        items = tuple(
+            Item(key, one.model.name, "prefill", slots, one.pin_id, role, None if role == REFERENCE else role)
+            for key, (one, role, slots) in enumerate(work, 1)
+        )
+        stored = {one.model.name: one.stored for one, _, _ in work}
+        threads = threads_for(recipe.target, list(models.values()), node)
+        assignment = Assignment(
+            recipe.target, self.locks.of(recipe.target, node), threads, models, stored, items
+        )
+        label = "reference" if any(item.role == REFERENCE for item in items) else "twins"
+        return Dispatch(label, node, assignment)
+
+    def _node(self, reference: Reference) -> Node:
+        target = replace(reference.target, nodes=replace(reference.target.nodes, each="node"))
+        placement = place(target, self.dispatcher.cluster.alive(), {})
+        if not placement.nodes:
+            raise FarmError(next(iter(placement.missing.values())))
+        return max(placement.nodes, key=lambda node: node.memory)
+
+
+def _adapt(pinned: Reference, asked: Reference) -> Reference:
+    """The pinned recipe, with today's secrets, nodes and patience, and today's place for the same weights."""
+    decisive = {
+        name: reveal(getattr(pinned.target, name), getattr(asked.target, name)) for name in pins.DECISIVE
+    }
+    decisive["packages"] = tuple(decisive["packages"])
+    same_weights = pinned.source.weights_hash == asked.source.weights_hash
+    return replace(
+        pinned,
+        source=asked.source if same_weights else pinned.source,
+        target=replace(asked.target, **decisive),
+    )

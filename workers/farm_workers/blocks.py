@@ -1,0 +1,66 @@
+"""Cuts an engine's rows into blocks whose bounds are the same on every path and engine."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm_workers.interface import Refused, Rows
+
+#: numpy has no bfloat16, so uint16 holds its bits.
+DTYPES: dict[str, np.dtype[Any]] = {
+    "float64": np.dtype("<f8"),
+    "float32": np.dtype("<f4"),
+    "float16": np.dtype("<f2"),
+    "bfloat16": np.dtype("<u2"),
+}
+
+#: Keeps a stored blob to a few megabytes. Stored differences rely on it: it can never change.
+_BLOCK_LOGITS = 1 << 20
+
+
+class Block(NamedTuple):
+    prompt: int
+    start: int
+    values: NDArray[Any]
+
+
+def dtype_name(values: NDArray[Any]) -> str:
+    for name, dtype in DTYPES.items():
+        if dtype == values.dtype:
+            return name
+    raise Refused(f"the engine returned logits of type {values.dtype}")
+
+
+def rows_per_block(vocabulary: int) -> int:
+    return max(1, _BLOCK_LOGITS // vocabulary)
+
+
+def cut(stream: Iterable[Rows], lengths: Sequence[int]) -> Iterator[Block]:
+    """Whole blocks, checking that each prompt gets exactly its number of rows."""
+    sent = [0] * len(lengths)
+    held: dict[int, list[NDArray[Any]]] = {}
+    for prompt, values in stream:
+        if values.ndim != 2 or not values.shape[1]:
+            raise Refused(f"the engine returned logits of shape {values.shape}, not (rows, vocabulary)")
+        while len(values):
+            size = min(rows_per_block(values.shape[1]), lengths[prompt] - sent[prompt])
+            if not size:
+                raise Refused(f"the engine returned too many rows for a prompt of {lengths[prompt]} tokens")
+            parts = held.pop(prompt, [])
+            room = size - sum(map(len, parts))
+            piece, values = values[:room], values[room:]
+            if parts and piece.dtype != parts[0].dtype:
+                raise Refused("the engine changed the type of its logits within a prompt")
+            if len(piece) < room:
+                held[prompt] = [*parts, piece.copy()]
+                continue
+            whole = np.concatenate([*parts, piece]) if parts else np.ascontiguousarray(piece)
+            yield Block(prompt, sent[prompt], whole)
+            sent[prompt] += size
+    for done, length in zip(sent, lengths, strict=True):
+        if done < length:
+            raise Refused(f"the engine returned too few rows for a prompt of {length} tokens")
