@@ -11,7 +11,8 @@ pytest_plugins = ["tests.support.fixtures"]
 def pytest_configure(config):
     # Environments, canaries and GGUF files are kept between test runs, as they are for a user.
     os.environ["FARM_CACHE"] = str(Path(config.rootpath, ".test_cache"))
-    for name in ("FARM_DB", "RAY_ADDRESS"):
+    # Without bytecode, each of the many `farm` processes would start by compiling the same files.
+    for name in ("FARM_DB", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
 
 

@@ -24,6 +24,15 @@ COMMANDS = {
     "accept": "allow what a finding shows",
     "analyze": "judge stored sweeps again, without running a model",
     "reference": "list references, or pin another",
+    "resume": "finish a sweep that was interrupted",
+    "cancel": "stop a running sweep",
+    "scheduler": "run jobs on their schedules",
+    "nodes": "list a cluster's nodes and hardware classes",
+    "bundle": "score on a machine without Ray or a route to the database",
+    "compare": "judge two runs or two files against each other",
+    "bisect": "find the release that broke or fixed something",
+    "explain": "find the first module whose output goes wrong",
+    "report": "write one self-contained HTML page",
     "db": "look after the archive",
 }
 

@@ -322,6 +322,9 @@ run_choices = Table(
     Column("share", Number),
 )
 
+#: What a sampler or tokenizer run found, in place of logits.
+audits = Table("audits", metadata, _link("run_id", "runs", primary_key=True), _required("data", JSON))
+
 # Judgements, and what is learned from them.
 
 #: The first passing runs of a baseline, prompt by prompt. Later ones are not added, so it cannot creep.
@@ -401,3 +404,32 @@ judgements = Table(
     Column("detectable_ratio", Number),
     Column("detectable_scale", Number),
 )
+
+# Operations.
+
+#: A time at which a scheduled job was due. Inserting the row claims it.
+schedule_slots = Table(
+    "schedule_slots",
+    metadata,
+    Column("job", Words, primary_key=True),
+    Column("due_at", Moment, primary_key=True),
+    _required("state", Text),
+    _required("heartbeat_at", Moment),
+    _link("sweep_id", "sweeps", nullable=True),
+    Column("note", Words),
+)
+
+#: Webhook messages, kept until they are delivered. The key names the event, so each is queued once.
+deliveries = Table(
+    "deliveries",
+    metadata,
+    _id(),
+    _required("key", Text, unique=True),
+    _required("payload", JSON),
+    _required("attempts", Integer),
+    _required("next_attempt_at", Moment),
+    Column("delivered_at", Moment),
+)
+
+#: Bundle results that have been imported, so that a second import changes nothing.
+bundles = Table("bundles", metadata, _id(), _hash(), _link("sweep_id", "sweeps"))

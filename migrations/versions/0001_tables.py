@@ -26,6 +26,17 @@ def upgrade() -> None:
     )
     op.create_index("ix_blocks_base_id", "blocks", ["base_id"], unique=False)
     op.create_table(
+        "deliveries",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("payload", sa.JSON(), nullable=False),
+        sa.Column("attempts", sa.Integer(), nullable=False),
+        sa.Column("next_attempt_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("delivered_at", sa.DateTime(timezone=True), nullable=True),
+        sa.PrimaryKeyConstraint("id", name="pk_deliveries"),
+        sa.UniqueConstraint("key", name="uq_deliveries_key"),
+    )
+    op.create_table(
         "fact_sets",
         sa.Column("id", ID, nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
@@ -187,6 +198,15 @@ def upgrade() -> None:
         sa.UniqueConstraint("series_id", "reference_id", "software_id", name="uq_baseline_records_series_id"),
     )
     op.create_table(
+        "bundles",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("sweep_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name="fk_bundles_sweep_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_bundles"),
+        sa.UniqueConstraint("hash", name="uq_bundles_hash"),
+    )
+    op.create_table(
         "finding_events",
         sa.Column("id", ID, nullable=False),
         sa.Column("finding_id", ID, nullable=False),
@@ -216,6 +236,17 @@ def upgrade() -> None:
         sa.UniqueConstraint(
             "matrix_id", "reference_matrix_id", "prompt_id", name="uq_measurements_matrix_id"
         ),
+    )
+    op.create_table(
+        "schedule_slots",
+        sa.Column("job", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("sweep_id", ID, nullable=True),
+        sa.Column("note", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name="fk_schedule_slots_sweep_id"),
+        sa.PrimaryKeyConstraint("job", "due_at", name="pk_schedule_slots"),
     )
     op.create_table(
         "tokens",
@@ -322,6 +353,13 @@ def upgrade() -> None:
     )
     op.create_index("ix_runs_series_id", "runs", ["series_id", "started_at"], unique=False)
     op.create_index("ix_runs_sweep_id", "runs", ["sweep_id"], unique=False)
+    op.create_table(
+        "audits",
+        sa.Column("run_id", ID, nullable=False),
+        sa.Column("data", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_audits_run_id"),
+        sa.PrimaryKeyConstraint("run_id", name="pk_audits"),
+    )
     op.create_table(
         "evidence",
         sa.Column("baseline_id", ID, nullable=False),

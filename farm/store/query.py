@@ -1,0 +1,63 @@
+"""Runs a user's SQL without letting it change anything."""
+
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from farm.errors import BadInput, FarmError
+from farm.store.database import Database
+
+Table = tuple[list[str], Iterator[Sequence[Any]]]
+
+_READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+_DESCRIBING = {"table_info", "table_xinfo", "table_list"}
+_VIEWS = (
+    "The views are drift, drift_positions, run_facts, choice_scores, verdicts, baselines, findings and reruns"
+)
+
+
+@contextmanager
+def query(database: Database, sql: str) -> Iterator[Table]:
+    """The names of the columns, and the rows."""
+    if not sql.strip():
+        raise BadInput(f"the query is empty. {_VIEWS}")
+    with database.connect() as connection:
+        driver: Any = connection.connection.driver_connection
+        failure = connection.dialect.loaded_dbapi.Error
+        try:
+            cursor = _sqlite(driver, sql) if database.file else _postgres(driver, sql)
+            yield (
+                [column[0] for column in cursor.description or ()],
+                iter(cursor if cursor.description else ()),
+            )
+        except failure as error:
+            raise _explain(error) from error
+        finally:
+            # Closed, not returned to the pool: it must never commit, and it has been made read-only.
+            connection.invalidate()
+
+
+def _sqlite(driver: sqlite3.Connection, sql: str) -> Any:
+    def authorise(action: int, subject: str | None, *_: object) -> int:
+        describing = action == sqlite3.SQLITE_PRAGMA and subject in _DESCRIBING
+        return sqlite3.SQLITE_OK if action in _READING or describing else sqlite3.SQLITE_DENY
+
+    driver.set_authorizer(authorise)
+    return driver.execute(sql)
+
+
+def _postgres(driver: Any, sql: str) -> Any:
+    driver.execute("SET TRANSACTION READ ONLY")
+    # Preparing it makes the server refuse a second statement, which could otherwise follow a COMMIT.
+    return driver.execute(sql, prepare=True)
+
+
+def _explain(error: Exception) -> FarmError:
+    text = str(error).strip()
+    if (getattr(error, "sqlstate", None) or "").startswith(("08", "57P")):
+        return FarmError(f"lost the database: {text}")
+    if "authoriz" in text or "read-only" in text:
+        return BadInput("`farm sql` only reads; this statement would change the database")
+    unknown = "no such table" in text or getattr(error, "sqlstate", None) == "42P01"
+    return BadInput(f"{text}\n{_VIEWS}" if unknown else text)
