@@ -1,6 +1,7 @@
 """Arguments that several commands share."""
 
 import argparse
+import getpass
 import os
 from pathlib import Path
 
@@ -27,6 +28,28 @@ def add_address(parser: argparse.ArgumentParser) -> None:
         type=lambda text: None if text == "local" else text,
         help="join this Ray cluster (default: RAY_ADDRESS, or start a private one)",
     )
+
+
+def add_signature(parser: argparse.ArgumentParser) -> None:
+    """Who decided something, and why."""
+    parser.add_argument(
+        "--reason", required=True, type=_not_blank, metavar="TEXT", help="why, for the record"
+    )
+    parser.add_argument("--by", type=_not_blank, metavar="NAME", help="who (default: your user name)")
+
+
+def user_name() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        # Containers often run under a user that has no name.
+        return f"uid {os.getuid()}"
+
+
+def _not_blank(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("it cannot be empty")
+    return text
 
 
 def check_writable(path: Path) -> None:

@@ -24,7 +24,7 @@ def find_measurement(connection: Connection, matrix_id: int, reference_id: int, 
 def store_measurement(
     connection: Connection, matrix_id: int, reference_id: int, prompt_id: int, measured: Positions
 ) -> int:
-    packed = zstandard.compress(measured.tobytes())
+    packed = zstandard.ZstdCompressor(write_checksum=True).compress(measured.tobytes())
     measurement_id, made = intern(
         connection, measurements, _key(matrix_id, reference_id, prompt_id), packed=packed
     )

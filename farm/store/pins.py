@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Row, select
 from farm.hashing import content_hash
 from farm.plan import Reference
 from farm.secrets import hide
+from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one
 from farm.store.schema import pinned_logits, pins
@@ -17,6 +18,9 @@ from farm.store.writer import Stored
 
 #: The role of a reference's own logits. A twin's role is its dtype.
 REFERENCE = "reference"
+
+#: The request of a job that names no reference, and that of a replacement that is not ready yet.
+DEFAULT, DRAFT = "default", "draft"
 
 #: What decides a reference's logits. Where and how patiently it runs may change freely.
 DECISIVE = ("engine", "dtype", "quant", "device", "gpus", "options", "packages", "python", "env")
@@ -37,7 +41,7 @@ class Pin:
 
 def request_of(reference: Reference) -> str:
     if not reference.chosen:
-        return "default"
+        return DEFAULT
     target = hide(asdict(reference.target))
     return content_hash([reference.source.weights_hash, [target[name] for name in DECISIVE]])
 
@@ -85,6 +89,30 @@ def pin_logits(
     """The first logits for a prompt stay, whoever computes them again."""
     shared = {"reference_id": pin_id, "role": role, "software_id": software_id, "hardware": hardware}
     insert_missing(connection, pinned_logits, [shared | asdict(stored) for stored in scored])
+
+
+def list_pins(connection: Connection) -> list[dict[str, Any]]:
+    rows = connection.execute(select(pins).where(pins.c.request != DRAFT).order_by(pins.c.id)).all()
+    in_force = {(row.weights_id, row.request): row.id for row in sorted(rows, key=lambda row: row.generation)}
+    listed = []
+    for row in rows:
+        scored = list(pinned(connection, row.id, REFERENCE).values())
+        software = load_facts(connection, scored[0].software_id) if scored else {}
+        listed.append(
+            {
+                "reference_id": row.id,
+                "model": row.model,
+                "in_force": in_force[row.weights_id, row.request] == row.id,
+                "engine": row.recipe["target"]["engine"],
+                "engine_version": software.get("engine_version"),
+                "dtype": row.recipe["target"]["dtype"],
+                "prompts": len(scored),
+                "pinned_at": row.pinned_at,
+                "pinned_by": row.pinned_by,
+                "reason": row.reason,
+            }
+        )
+    return listed
 
 
 def _pin(row: Row[Any]) -> Pin:

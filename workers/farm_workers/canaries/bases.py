@@ -89,6 +89,8 @@ DEEPSEEK = _base(
     num_experts_per_tok=2,
     n_group=1,
     topk_group=1,
+    topk_method="noaux_tc",
+    scoring_func="sigmoid",
 )
 GPT2 = _tied(
     "gpt2",

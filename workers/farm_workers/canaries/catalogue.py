@@ -119,7 +119,11 @@ CANARIES = {
         rope_interleave=True,
         rope_scaling=_YARN | {"mscale": 0.75, "mscale_all_dim": 0.5},
     ),
-    "gpt-oss": _canary(bases.GPT_OSS, sliding_window=_WINDOW, rope_scaling=_YARN | {"truncate": False}),
+    "gpt-oss": _canary(
+        bases.GPT_OSS,
+        sliding_window=_WINDOW,
+        rope_scaling=_YARN | {"truncate": False, "beta_fast": 2.0, "beta_slow": 0.25},
+    ),
     "gpt-oss-swiglu": _canary(bases.GPT_OSS, swiglu_limit=2.0, swiglu_alpha=1.25),
     "gpt2": _canary(bases.GPT2, layer_norm_epsilon=1e-5, tie_word_embeddings=True),
     "gpt2-scaling": _canary(

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+
+.PHONY: demo test lint scorecard drill
+
+demo: .venv/installed
+	$(BIN)/farm submit jobs/quickstart.yaml
+
+test: tools
+	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+scorecard: tools
+	$(BIN)/python -m scorecard $(ARGS)
+
+# The real engines and programs that tests and the scorecard use.
+.PHONY: tools
+export FARM_TEST_VLLM_PYTHON ?= $(CURDIR)/.venv-vllm/bin/python
+tools: .venv/installed-dev
+	.ci/vllm-env
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+# llama-cpp-python builds from source the first time, which takes about ten minutes of CPU.
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev,llama,postgres]'
+	touch .venv/installed $@

@@ -1,0 +1,54 @@
+"""`farm analyze`."""
+
+import argparse
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from farm.analysis.again import judge_again, judged_sweeps
+from farm.cli import options
+from farm.cli.output import print_json, say
+from farm.cli.summary import print_sweep, tally
+from farm.errors import BadInput, Exit
+from farm.results import SweepResult
+from farm.store.database import Database
+from farm.store.migrate import open_database
+from farm.store.outcomes import sweep_result
+from farm.verdicts import worst
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sweep", nargs="?", type=options.identifier, metavar="SWEEP", help="default: all, oldest first"
+    )
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> Exit:
+    database = open_database(args.db)
+    sweep_ids = database.read(judged_sweeps) if args.sweep is None else [args.sweep]
+    if not sweep_ids:
+        raise BadInput(f"{database} has no finished sweep to judge")
+    results = analyze(database, sweep_ids, as_json=args.json)
+    if args.sweep is not None and not args.json:
+        print_sweep(results[0])
+    # Each job's latest sweep says how things stand; its older ones are history.
+    return worst({result.job: result.status() for result in results}.values())
+
+
+def analyze(database: Database, sweep_ids: Sequence[int], *, as_json: bool) -> list[SweepResult]:
+    results = []
+    for sweep_id in sweep_ids:
+        read = partial(sweep_result, sweep_id=sweep_id)
+        before = database.read(read)
+        judge_again(database, sweep_id)
+        results.append(after := database.read(read))
+        if as_json:
+            print_json(after)
+        else:
+            changed = sum(
+                old.verdict != new.verdict for old, new in zip(before.runs, after.runs, strict=True)
+            )
+            counts = Counter(str(run.verdict) for run in after.runs)
+            say(f"Sweep {sweep_id} ({after.job}): {tally(counts)}; {changed} changed")
+    return results

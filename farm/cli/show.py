@@ -1,0 +1,113 @@
+"""`farm show`."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from farm.analysis.details import path_gaps, run_details
+from farm.cli import options, show_audit
+from farm.cli.output import print_json, print_table, say, verdict_cell
+from farm.store.blocks import Blocks
+from farm.store.migrate import open_database
+from farm.store.records import load_run
+from farm_workers.interface import AUDIT_PATHS
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=options.identifier, metavar="RUN")
+    options.add_json(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    database = open_database(args.db)
+    found = database.read(lambda connection: load_run(connection, args.run))
+    details = database.read(lambda connection: run_details(connection, found))
+    details["paths"] = path_gaps(Blocks(database), found)
+    if found.path in AUDIT_PATHS and found.state == "scored":
+        details["audit"] = database.read(lambda connection: show_audit.details(connection, found))
+    (print_json if args.json else _print)(details)
+
+
+def _print(run: dict[str, Any]) -> None:
+    say(f"Run {run['run_id']}: {run['model']}, {run['target']}, {run['path']}", "bold")
+    finding = f" (finding {run['finding_id']})" if run["finding_id"] else ""
+    facts = {
+        "verdict": verdict_cell(run["verdict"]) + finding,
+        "reason": run["reason"],
+        "could detect": _sensitivity(run),
+        "reruns": ", ".join(f"{again['verdict']} on {again['node']}" for again in run["reruns"]),
+        "engine": " ".join(filter(None, (run["engine"], run["engine_version"], run["dtype"]))),
+        "hardware": run["node"] and f"{run['hardware']} on {run['node']}",
+        "sweep": f"{run['sweep_id']} ({run['job']})",
+        "series": run["series_id"],
+    }
+    print_table(None, ((name, value) for name, value in facts.items() if value))
+    if metrics := run["metrics"]:
+        _section(
+            f"Against reference {run['reference_id']}, over {metrics['position_count']:,} positions",
+            None,
+            _metrics(metrics),
+        )
+    if "audit" in run:
+        show_audit.print_details(run["audit"])
+    _section(
+        "Baselines of this series",
+        ["version", "precision", "usual error", "spread", "runs", ""],
+        ([*list(b.values())[:-1], "" if b["verified"] else "unverified"] for b in run["baselines"]),
+    )
+    _section(
+        "Other paths of this target",
+        ["path", "run", "verdict", "RMS error", "largest gap to this run"],
+        (
+            [p["path"], p["run_id"], verdict_cell(p["verdict"]), p["rms_error"], p["gap"]]
+            for p in run["paths"]
+        ),
+    )
+    _section(
+        "Worst positions",
+        ["prompt", "position", "token", "KL", "RMS error", "max diff", "top token", "reference's"],
+        (
+            [
+                p["prompt"],
+                p["position"],
+                p["token_id"] if p["token"] is None else repr(p["token"]),
+                *list(p.values())[4:],
+            ]
+            for p in run["worst_positions"]
+        ),
+    )
+    _section(
+        "Choices",
+        ["prompt", "choice", "probability", "share"],
+        ([c["prompt"], repr(c["text"]), c["probability"], c["share"]] for c in run["choices"]),
+    )
+    for name in ("software", "settings", "tags"):
+        _section(name.capitalize(), None, run[name].items())
+    if run["log"]:
+        say("\nThe end of the engine's log", "bold")
+        say(run["log"])
+
+
+def _section(title: str, headers: Sequence[str] | None, rows: Iterable[Iterable[Any]]) -> None:
+    if listed := list(rows):
+        say(f"\n{title}", "bold")
+        print_table(headers, listed)
+
+
+def _sensitivity(run: dict[str, Any]) -> str | None:
+    if run["detectable_ratio"] is None:
+        return None
+    scale = f", or a scale error of {run['detectable_scale'] * 100:.2g}%" if run["detectable_scale"] else ""
+    return f"{run['detectable_ratio']:.2g} times the usual error{scale}"
+
+
+def _metrics(metrics: dict[str, Any]) -> list[tuple[str, Any]]:
+    return [
+        ("mean KL", metrics["mean_kl"]),
+        ("RMS error", metrics["rms_error"]),
+        ("max diff", metrics["max_abs_diff"]),
+        ("top-1 agreement", f"{metrics['top1_agreement']:.1%}, and {metrics['top1_near_ties']} near-ties"),
+        ("top-10 agreement", f"{metrics['topk_agreement']:.1%}, and {metrics['topk_near_ties']} near-ties"),
+        ("next-token log-probability", metrics["mean_next_logprob"]),
+        ("NaN or infinite logits", metrics["nonfinite_count"]),
+    ]

@@ -1,0 +1,96 @@
+"""A run's stored logits, as arrays and as files."""
+
+import json
+import struct
+import zipfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from farm.errors import BadInput, FarmError
+from farm.logits import DTYPES, Logits, as_floats
+from farm.store.blocks import Blocks
+from farm.store.database import Database
+from farm.store.matrices import read_matrix
+from farm.store.records import load_run, prompts_of
+from farm.store.schema import matrices
+
+_SAFETENSORS_TYPES = {"float64": "F64", "float32": "F32", "float16": "F16", "bfloat16": "BF16"}
+
+
+@dataclass(frozen=True)
+class _Entry:
+    label: str
+    matrix_id: int
+    dtype: str
+    shape: tuple[int, int]
+
+
+def run_logits(database: Database, run_id: int) -> Iterator[tuple[str, Logits]]:
+    """Each prompt's label and logits, as stored: bfloat16 comes as its bits."""
+    store = Blocks(database)
+    for entry in database.read(lambda connection: _entries(connection, run_id)):
+        yield entry.label, np.concatenate(list(read_matrix(store, entry.matrix_id)))
+
+
+def write_logits(database: Database, run_id: int, path: Path) -> int:
+    """Block by block, so that a run of any size fits in memory. Returns the number of arrays."""
+    writer = {".npz": _write_npz, ".safetensors": _write_safetensors}.get(path.suffix.lower())
+    if writer is None:
+        raise BadInput(f"cannot tell the format of {path}; end its name in .npz or .safetensors")
+    entries = database.read(lambda connection: _entries(connection, run_id))
+    partial = path.with_name(f"{path.name}.part")
+    try:
+        with partial.open("wb") as file:
+            writer(file, Blocks(database), entries)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    return len(entries)
+
+
+def _entries(connection: Connection, run_id: int) -> list[_Entry]:
+    run = load_run(connection, run_id)
+    entries = []
+    for prompt in prompts_of(connection, run_id):
+        matrix = connection.execute(select(matrices).filter_by(id=prompt.matrix_id)).one()
+        if not matrix.available:
+            raise FarmError(f"the logits of run {run_id} have been pruned; only its metrics remain")
+        entries.append(_Entry(prompt.label, matrix.id, matrix.dtype, (matrix.row_count, matrix.vocabulary)))
+    if not entries:
+        why = (
+            f"the {run.path} path keeps none" if run.state == "scored" else run.cause or "it has not finished"
+        )
+        raise BadInput(f"run {run_id} has no logits: {why}")
+    return entries
+
+
+def _write_npz(file: IO[bytes], store: Blocks, entries: list[_Entry]) -> None:
+    with zipfile.ZipFile(file, "w") as archive:
+        for entry in entries:
+            dtype = as_floats(np.empty(0, DTYPES[entry.dtype])).dtype
+            with archive.open(f"{entry.label}.npy", "w", force_zip64=True) as member:
+                header = {"descr": dtype.str, "fortran_order": False, "shape": entry.shape}
+                np.lib.format.write_array_header_1_0(member, header)
+                for block in read_matrix(store, entry.matrix_id):
+                    member.write(as_floats(block).tobytes())
+
+
+def _write_safetensors(file: IO[bytes], store: Blocks, entries: list[_Entry]) -> None:
+    # The library wants every array in memory at once, and its numpy side has no bfloat16.
+    header, offset = {}, 0
+    for entry in entries:
+        end = offset + entry.shape[0] * entry.shape[1] * DTYPES[entry.dtype].itemsize
+        dtype = _SAFETENSORS_TYPES[entry.dtype]
+        header[entry.label] = {"dtype": dtype, "shape": entry.shape, "data_offsets": [offset, end]}
+        offset = end
+    text = json.dumps(header).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(struct.pack("<Q", len(text)) + text)
+    for entry in entries:
+        for block in read_matrix(store, entry.matrix_id):
+            file.write(block.tobytes())

@@ -1,0 +1,110 @@
+"""Replaces a pinned reference, computing the new one for every prompt that the old one had."""
+
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, select
+
+from farm.errors import BadInput, FarmError
+from farm.fleet.cluster import Cluster
+from farm.fleet.dispatch import Dispatcher
+from farm.plan import REFERENCE_PACKAGE, Model, Prompt, Reference, Target
+from farm.progress import Progress
+from farm.store import pins, schema
+from farm.store.catalogue import StoredModel
+from farm.store.database import Database, exclusive
+from farm.store.records import load_run
+from farm.store.sweeps import load_plan
+from farm.sweep.locks import Locks
+from farm.sweep.references import Pinned, References
+
+
+@dataclass(frozen=True)
+class Replacement:
+    old: pins.Pin
+    #: With every prompt that the old reference has scored.
+    model: Model
+    stored: StoredModel
+    recipe: Reference
+    precisions: set[str]
+
+
+def plan_replacement(
+    connection: Connection, pin_id: int, *, like: int | None, packages: tuple[str, ...], dtype: str | None
+) -> Replacement:
+    """`like` is a run whose engine and software the new reference takes."""
+    old = pins.load_pin(connection, pin_id)
+    if old is None:
+        raise BadInput(f"there is no reference {pin_id}; `farm reference list` lists them")
+    current = pins.pin_in_force(connection, old.weights_id, old.request)
+    if current and current.id != old.id:
+        raise BadInput(f"reference {pin_id} has been replaced already, by reference {current.id}")
+    runs = schema.runs.c
+    latest = connection.scalar(
+        select(runs.id).filter_by(weights_id=old.weights_id).order_by(runs.id.desc()).limit(1)
+    )
+    run = load_run(connection, latest or 0)
+    prompts = schema.prompts.c
+    known = select(schema.pinned_logits.c.prompt_id).filter_by(reference_id=old.id, role=pins.REFERENCE)
+    rows = connection.execute(
+        select(prompts.id, prompts.ids).where(prompts.id.in_(known)).order_by(prompts.id)
+    ).all()
+    if not rows:
+        raise BadInput(f"reference {pin_id} was never computed; the next sweep sets it from its job")
+    model = replace(
+        load_plan(connection, run.sweep_id).model(run.model),
+        prompts=tuple(Prompt(index, tuple(row.ids)) for index, row in enumerate(rows)),
+    )
+    target = _like(connection, like, old) if like is not None else old.recipe.target
+    if packages:
+        target = replace(target, packages=packages, python=None)
+    elif like is None and old.request == pins.DEFAULT and target.engine == "transformers":
+        target = replace(target, packages=(REFERENCE_PACKAGE,), python=None)
+    recipe = Reference(old.recipe.source, replace(target, dtype=dtype or target.dtype), chosen=True)
+    used = select(runs.precision).distinct().filter_by(reference_id=old.id).where(runs.precision.is_not(None))
+    stored = StoredModel(old.weights_id, tuple(row.id for row in rows))
+    return Replacement(old, model, stored, recipe, set(connection.scalars(used)))
+
+
+def repin(
+    database: Database, cluster: Cluster, progress: Progress, new: Replacement, who: str, why: str
+) -> int:
+    """The new reference's id. The old one stays in force unless the new one is computed whole."""
+    references = References(database, Dispatcher(cluster, database, progress), Locks(cluster, {}))
+    recipe = references.settle(new.model, new.recipe)
+    old = new.old
+
+    def begin(connection: Connection) -> pins.Pin:
+        exclusive(connection)
+        return pins.add_pin(
+            connection, old.weights_id, pins.DRAFT, old.model, recipe, pinned_by=who, reason=why
+        )
+
+    pin = database.write(begin)
+    problems = references.compute(
+        [Pinned(new.model, new.stored, pin.id, recipe)], {new.model.name: new.precisions}
+    )
+    if problem := problems.get((new.model.name, pins.REFERENCE)):
+        raise FarmError(f"reference {old.id} stays, because the new one failed: {problem}")
+    for (_, role), problem in problems.items():
+        progress.say(f"there is no {role} twin: {problem}")
+    in_force = (
+        schema.pins.update().filter_by(id=pin.id).values(request=old.request, generation=old.generation + 1)
+    )
+    database.write(lambda connection: connection.execute(in_force))
+    return pin.id
+
+
+def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
+    run = load_run(connection, run_id)
+    if run.state != "scored" or run.weights_id != old.weights_id:
+        raise BadInput(f"run {run_id} is not a finished run of the model that reference {old.id} is for")
+    target = load_plan(connection, run.sweep_id).target(run.target)
+    packages = target.packages
+    if run.engine == "transformers" and not target.python and not any("@" in line for line in packages):
+        # The version that it ran, whatever its job would resolve to today.
+        others = tuple(line for line in packages if not line.startswith("transformers"))
+        packages = (f"transformers=={run.engine_version}", *others)
+    options = target.options | ({"attn_implementation": "eager"} if run.engine == "transformers" else {})
+    return replace(
+        target, name="reference", dtype=None, quant=None, options=options, packages=packages, against=None
+    )

@@ -1,0 +1,16 @@
+# What each of llama.cpp's quantisations costs, and whether that stays the same from night to night.
+# Needs `pip install '.[llama]'`. Quantised weights have no twin, so their first verdict is `new`.
+name: quantisation
+models:
+  - HuggingFaceTB/SmolLM2-135M-Instruct
+prompts:
+  - The lighthouse keeper wrote the same line in the log every night for forty years.
+  - "for row in table:\n    print(row[0], sum(row[1:]))"
+  - chat: [{role: system, content: Be brief.}, {role: user, content: Why is the sky blue?}]
+paths: [prefill, decode]
+targets:
+  - {name: f32, engine: llama.cpp, quant: f32, options: {type_k: 0, type_v: 0}}
+  - {name: f16, engine: llama.cpp, quant: f16}
+  - {name: q8_0, engine: llama.cpp, quant: q8_0}
+  - {name: q5_k_m, engine: llama.cpp, quant: q5_k_m}
+  - {name: q4_k_m, engine: llama.cpp, quant: q4_k_m}
