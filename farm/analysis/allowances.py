@@ -3,10 +3,12 @@
 from dataclasses import replace
 
 from farm.analysis.assessment import Assessment
+from farm.analysis.audits import same_audit
 from farm.analysis.history import History
 from farm.rules.patterns import differs_by_rounding, resembles
 from farm.store.findings import load_finding, members_in
 from farm.store.records import Run, load_run
+from farm_workers.interface import AUDIT_PATHS
 
 
 def allowance(history: History, run: Run, assessment: Assessment) -> Assessment | None:
@@ -23,6 +25,8 @@ def allowance(history: History, run: Run, assessment: Assessment) -> Assessment 
 def same_pattern(history: History, run: Run, other: Run) -> bool:
     if run.logits_hash == other.logits_hash:
         return True
+    if run.path in AUDIT_PATHS or other.path in AUDIT_PATHS:
+        return same_audit(history, run, other)
     comparable = run.reference_id == other.reference_id
     return comparable and resembles(history.errors(run.id), history.errors(other.id), routed=run.routed)
 
@@ -30,6 +34,8 @@ def same_pattern(history: History, run: Run, other: Run) -> bool:
 def _allows(history: History, accepted: Run, run: Run, assessment: Assessment) -> bool:
     if run.logits_hash == accepted.logits_hash:
         return True
+    if run.path in AUDIT_PATHS:
+        return same_audit(history, run, accepted)
     if run.precision != accepted.precision or not same_pattern(history, run, accepted):
         return False
     # What was accepted on a GPU may be noise itself, which is never the same twice.

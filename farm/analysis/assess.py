@@ -5,6 +5,7 @@ from dataclasses import replace
 from farm.analysis import yardsticks
 from farm.analysis.allowances import allowance
 from farm.analysis.assessment import Assessment
+from farm.analysis.audits import assess_audit
 from farm.analysis.history import History, last_good, version_key
 from farm.analysis.reasons import passing_reason, regression_reason
 from farm.rules import sanity
@@ -13,6 +14,7 @@ from farm.rules.symptoms import Symptom
 from farm.store.baselines import Baseline, same_bits
 from farm.store.records import Run
 from farm.verdicts import SOUND
+from farm_workers.interface import AUDIT_PATHS
 
 
 def assess_sweep(history: History) -> dict[int, Assessment]:
@@ -38,9 +40,11 @@ def _assess(history: History, run: Run, against: Run | None) -> Assessment:
     baselines = history.baselines(run) if run.series_id and run.reference_id else []
     if run.state != "scored":
         return _unscored(run, baselines)
-    assessment = _assess_logits(history, run, baselines, against)
+    audited = run.path in AUDIT_PATHS
+    assessment = (assess_audit if audited else _assess_logits)(history, run, baselines, against)
     if assessment.verdict != "regression":
-        return replace(assessment, reason=passing_reason(history, run, baselines, assessment))
+        reason = assessment.reason if audited else passing_reason(history, run, baselines, assessment)
+        return replace(assessment, reason=reason)
     if allowed := allowance(history, run, assessment):
         return allowed
     return replace(

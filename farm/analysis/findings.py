@@ -17,6 +17,7 @@ from farm.store.records import Run, load_run
 from farm.store.rows import insert_missing, insert_one
 from farm.store.schema import finding_records, finding_series, series
 from farm.verdicts import SOUND
+from farm_workers.interface import AUDIT_PATHS
 
 #: On different architectures, symptoms of one kind and within this factor in size are taken as one fault.
 _SIMILAR_RATIO = 10.0
@@ -175,4 +176,6 @@ def _cause_key(run: Run, blame: Blame) -> str:
         return content_hash(["node", blame.culprit])
     # A fault in the maths is the same fault at any precision and thread count.
     settings = {key: value for key, value in (run.settings or {}).items() if "." in key}
-    return content_hash([blame.scope, blame.culprit, run.engine, settings])
+    # A sampler and a tokenizer are other code than the maths, and than each other.
+    audit = [run.path] if run.path in AUDIT_PATHS else []
+    return content_hash([blame.scope, blame.culprit, run.engine, settings, *audit])

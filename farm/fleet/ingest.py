@@ -6,16 +6,20 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from sqlalchemy import Connection
 
+from farm.audits.counts import count_rows
+from farm.audits.encoding import encode, received
 from farm.fleet.assignment import Advanced, Assignment, Ended, Item
 from farm.logits import DTYPES, Logits, as_floats
 from farm.secrets import hide
+from farm.store.audits import attach_audit
+from farm.store.block_cache import cache_for
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts
 from farm.store.database import Database
 from farm.store.pins import REFERENCE, pin_logits, pinned
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run
 from farm.store.writer import MatrixWriter, Stored, WrongShape
-from farm_workers.interface import PRECISIONS
+from farm_workers.interface import AUDIT_PATHS, PRECISIONS
 from farm_workers.spool import Message
 
 
@@ -23,7 +27,7 @@ class Ingest:
     def __init__(self, database: Database, assignment: Assignment) -> None:
         self._database = database
         self._assignment = assignment
-        self._blocks = Blocks(database)
+        self._blocks = Blocks(database, cache_for(database))
         self._witness: Witness | None = None
         self._references: dict[int, int] = {}
         self._writers: dict[tuple[int, int], MatrixWriter] = {}
@@ -46,7 +50,7 @@ class Ingest:
             values = np.frombuffer(message.payload, DTYPES[fields["dtype"]]).reshape(fields["shape"])
             yield from self._block(item, fields["slot"], values, last=fields["last"])
         elif message.kind == "scored":
-            yield from self._finish(item, fields["precision"], hide(fields["settings"]))
+            yield from self._finish(item, fields["precision"], hide(fields["settings"]), message.payload)
 
     def abandon(self, keys: Iterable[int], state: str, cause: str, log: str | None = None) -> Iterator[Ended]:
         items = [self.open.pop(key) for key in list(keys) if key in self.open]
@@ -62,7 +66,7 @@ class Ingest:
     def _begin(self, item: Item) -> Iterator[Ended]:
         self._writers.clear()
         self._references = {}
-        if item.role != REFERENCE:
+        if item.role != REFERENCE and item.path not in AUDIT_PATHS:
             rows = self._database.read(lambda connection: pinned(connection, item.pin_id, REFERENCE))
             self._references = {prompt_id: row.matrix_id for prompt_id, row in rows.items()}
             prompt_ids = self._assignment.stored[item.model].prompt_ids
@@ -88,7 +92,7 @@ class Ingest:
         else:
             yield Advanced(len(values))
 
-    def _finish(self, item: Item, precision: str, settings: dict[str, str]) -> Iterator[Ended]:
+    def _finish(self, item: Item, precision: str, settings: dict[str, str], found: bytes) -> Iterator[Ended]:
         witness, target = self._witness, self._assignment.target
         assert witness is not None, "an engine says what it is before it scores"
         if precision not in PRECISIONS:
@@ -98,13 +102,23 @@ class Ingest:
         model = self._assignment.models[item.model]
         stored = self._stored.pop(item.key, {})
         resolved = Resolved(precision, settings, settings.get("weights_file_hash"))
+        audit = None
+        if item.path in AUDIT_PATHS:
+            try:
+                audit = received(item.path, found, {slot: model.prompts[slot].index for slot in item.slots})
+            except ValueError as error:
+                yield from self.abandon([item.key], "error", f"the audit's result is unreadable: {error}")
+                return
 
         def work(connection: Connection) -> None:
             if item.role is not None:
                 software_id = store_facts(connection, witness.software)
                 pin_logits(connection, item.pin_id, item.role, stored.values(), software_id, witness.hardware)
             elif finish_run(connection, item.key, target, witness, resolved):
-                attach_logits(connection, item.key, model.prompts, stored)
+                if audit is None:
+                    attach_logits(connection, item.key, model.prompts, stored)
+                else:
+                    attach_audit(connection, item.key, encode(audit), count_rows(audit))
 
         self._database.write(work)
         del self.open[item.key]

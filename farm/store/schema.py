@@ -206,6 +206,8 @@ sweeps = Table(
     _required("started_at", Moment),
     # By the database's clock. A running sweep that has gone quiet has lost its driver.
     _required("heartbeat_at", Moment),
+    # The host and process that has it in hand, until that lets go.
+    Column("driver", JSON(none_as_null=True)),
     Column("finished_at", Moment),
     # Sweeps are numbered again as they are first judged. One sees history up to its mark.
     Column("judged_order", BigInteger, unique=True),
@@ -267,6 +269,8 @@ runs = Table(
     _required("state", Text),
     Column("cause", Words),
     Column("log", Words),
+    # True for an error that lay with the infrastructure, so that resuming the sweep redoes the run.
+    Column("retriable", Boolean),
     _required("started_at", Moment),
     Column("finished_at", Moment),
     _link("series_id", "series", nullable=True),
@@ -323,7 +327,27 @@ run_choices = Table(
 )
 
 #: What a sampler or tokenizer run found, in place of logits.
-audits = Table("audits", metadata, _link("run_id", "runs", primary_key=True), _required("data", JSON))
+audits = Table(
+    "audits", metadata, _link("run_id", "runs", primary_key=True), _link("record_id", "audit_records")
+)
+
+#: JSON, kept as text: it is hashed as it stands, and a token can hold a NUL.
+audit_records = Table("audit_records", metadata, _id(), _hash(), _required("data", Text))
+
+audit_counts = Table(
+    "audit_counts",
+    metadata,
+    _link("record_id", "audit_records", primary_key=True),
+    Column("sampler", Integer, primary_key=True),
+    Column("token_id", Integer, primary_key=True),
+    _required("settings", Text),
+    _required("prompt_index", Integer),
+    _required("position", Integer),
+    _required("logit", Number),
+    _required("draws", Integer),
+    _required("expected", Number),
+    sqlite_with_rowid=False,
+)
 
 # Judgements, and what is learned from them.
 
@@ -413,6 +437,7 @@ schedule_slots = Table(
     metadata,
     Column("job", Words, primary_key=True),
     Column("due_at", Moment, primary_key=True),
+    # registered (when the job was first seen), running, released, retrying, finished or failed.
     _required("state", Text),
     _required("heartbeat_at", Moment),
     _link("sweep_id", "sweeps", nullable=True),
@@ -431,5 +456,10 @@ deliveries = Table(
     Column("delivered_at", Moment),
 )
 
-#: Bundle results that have been imported, so that a second import changes nothing.
-bundles = Table("bundles", metadata, _id(), _hash(), _link("sweep_id", "sweeps"))
+#: Bundles that were packed here, by the hash of their manifest.
+bundles = Table("bundles", metadata, _id(), _hash(), _link("plan_id", "plans"))
+
+#: The checksum of the result that a sweep was imported from, so that a second import changes nothing.
+bundle_results = Table(
+    "bundle_results", metadata, _link("sweep_id", "sweeps", primary_key=True), _required("hash", Text)
+)

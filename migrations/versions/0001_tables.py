@@ -11,6 +11,14 @@ ID = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
 
 def upgrade() -> None:
     op.create_table(
+        "audit_records",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("data", sa.Text(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_audit_records"),
+        sa.UniqueConstraint("hash", name="uq_audit_records_hash"),
+    )
+    op.create_table(
         "blocks",
         sa.Column("id", ID, nullable=False),
         sa.Column("hash", sa.Text(), nullable=False),
@@ -93,11 +101,35 @@ def upgrade() -> None:
         sa.UniqueConstraint("hash", name="uq_weights_hash"),
     )
     op.create_table(
+        "audit_counts",
+        sa.Column("record_id", ID, nullable=False),
+        sa.Column("sampler", sa.Integer(), nullable=False),
+        sa.Column("token_id", sa.Integer(), nullable=False),
+        sa.Column("settings", sa.Text(), nullable=False),
+        sa.Column("prompt_index", sa.Integer(), nullable=False),
+        sa.Column("position", sa.Integer(), nullable=False),
+        sa.Column("logit", sa.Double(), nullable=False),
+        sa.Column("draws", sa.Integer(), nullable=False),
+        sa.Column("expected", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(["record_id"], ["audit_records.id"], name="fk_audit_counts_record_id"),
+        sa.PrimaryKeyConstraint("record_id", "sampler", "token_id", name="pk_audit_counts"),
+        sqlite_with_rowid=False,
+    )
+    op.create_table(
         "block_data",
         sa.Column("block_id", ID, nullable=False),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["block_id"], ["blocks.id"], name="fk_block_data_block_id"),
         sa.PrimaryKeyConstraint("block_id", name="pk_block_data"),
+    )
+    op.create_table(
+        "bundles",
+        sa.Column("id", ID, nullable=False),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.Column("plan_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["plan_id"], ["plans.id"], name="fk_bundles_plan_id"),
+        sa.PrimaryKeyConstraint("id", name="pk_bundles"),
+        sa.UniqueConstraint("hash", name="uq_bundles_hash"),
     )
     op.create_table(
         "facts",
@@ -168,6 +200,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("heartbeat_at", sa.DateTime(timezone=True), nullable=False),
+        sa.Column("driver", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("judged_order", sa.BigInteger(), nullable=True),
         sa.Column("history_mark", sa.BigInteger(), nullable=False),
@@ -198,13 +231,11 @@ def upgrade() -> None:
         sa.UniqueConstraint("series_id", "reference_id", "software_id", name="uq_baseline_records_series_id"),
     )
     op.create_table(
-        "bundles",
-        sa.Column("id", ID, nullable=False),
-        sa.Column("hash", sa.Text(), nullable=False),
+        "bundle_results",
         sa.Column("sweep_id", ID, nullable=False),
-        sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name="fk_bundles_sweep_id"),
-        sa.PrimaryKeyConstraint("id", name="pk_bundles"),
-        sa.UniqueConstraint("hash", name="uq_bundles_hash"),
+        sa.Column("hash", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(["sweep_id"], ["sweeps.id"], name="fk_bundle_results_sweep_id"),
+        sa.PrimaryKeyConstraint("sweep_id", name="pk_bundle_results"),
     )
     op.create_table(
         "finding_events",
@@ -315,6 +346,7 @@ def upgrade() -> None:
         sa.Column("state", sa.Text(), nullable=False),
         sa.Column("cause", sa.Text(), nullable=True),
         sa.Column("log", sa.Text(), nullable=True),
+        sa.Column("retriable", sa.Boolean(), nullable=True),
         sa.Column("started_at", sa.DateTime(timezone=True), nullable=False),
         sa.Column("finished_at", sa.DateTime(timezone=True), nullable=True),
         sa.Column("series_id", ID, nullable=True),
@@ -356,7 +388,8 @@ def upgrade() -> None:
     op.create_table(
         "audits",
         sa.Column("run_id", ID, nullable=False),
-        sa.Column("data", sa.JSON(), nullable=False),
+        sa.Column("record_id", ID, nullable=False),
+        sa.ForeignKeyConstraint(["record_id"], ["audit_records.id"], name="fk_audits_record_id"),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], name="fk_audits_run_id"),
         sa.PrimaryKeyConstraint("run_id", name="pk_audits"),
     )

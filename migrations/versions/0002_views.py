@@ -49,6 +49,13 @@ VIEWS = {
                c.reference_logprob, c.probability, c.share
         FROM run_choices c JOIN runs r ON r.id = c.run_id AND r.rerun_of IS NULL
     """,
+    "sampler_counts": """
+        SELECT a.run_id, c.sampler, c.settings, c.prompt_index AS prompt, c.position, c.token_id, c.logit,
+               c.draws, c.expected
+        FROM audits a
+        JOIN runs r ON r.id = a.run_id AND r.rerun_of IS NULL
+        JOIN audit_counts c ON c.record_id = a.record_id
+    """,
     "verdicts": """
         SELECT j.id AS judgement_id, j.run_id, r.sweep_id, j.judged_at, j.farm_version, j.verdict, j.reason,
                j.reference_id, j.finding_id, j.compared_with, j.error_ratio, j.detectable_ratio,

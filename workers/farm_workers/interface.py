@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
@@ -94,6 +95,8 @@ class Scorer(ABC):
     #: What the engine resolved: `dtype`, attention, cache type, threads. It is read after each path.
     #: A `weights_file_hash` names a file made from the weights, and becomes part of the series.
     settings: dict[str, str]
+    #: Sampler settings that apply unless they are passed, which the sampler path then names but lets pass.
+    sampler_defaults: Mapping[str, float] = MappingProxyType({})
 
     @abstractmethod
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:

@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import gc
+import json
 import platform
 import traceback
 from collections.abc import Iterable
+from dataclasses import asdict
+from pathlib import Path
 
 import numpy as np
 
 from farm_workers import engines
+from farm_workers.audits.records import Audit
+from farm_workers.audits.sampler import audit_sampler
+from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name
-from farm_workers.interface import Engine, Refused, Scorer, Unsupported, truncated_length
+from farm_workers.interface import AUDIT_PATHS, Engine, Refused, Scorer, Unsupported, truncated_length
 from farm_workers.provenance import source_facts
 from farm_workers.request import Load, Order
 from farm_workers.spool import SpoolWriter
@@ -45,14 +51,25 @@ def _serve_model(engine: Engine, load: Load, spool: SpoolWriter) -> None:
         return
     for order in load.orders:
         spool.send("begin", key=order.key)
+        found = b""
         try:
-            _score(scorer, load, order, spool)
+            if order.path in AUDIT_PATHS:
+                found = json.dumps(asdict(_audit(scorer, load, order))).encode()
+            else:
+                _score(scorer, load, order, spool)
         except Exception as error:
             _fail(spool, [order], error)
         else:
             settings = {key: str(value) for key, value in scorer.settings.items()}
-            spool.send("scored", key=order.key, precision=scorer.precision, settings=settings)
+            spool.send("scored", found, key=order.key, precision=scorer.precision, settings=settings)
     scorer.close()
+
+
+def _audit(scorer: Scorer, load: Load, order: Order) -> Audit:
+    prompts, folder = {slot: load.prompts[slot] for slot in order.slots}, Path(load.model.folder)
+    if order.path == "tokenizer":
+        return audit_tokenizer(scorer, prompts, folder)
+    return audit_sampler(scorer, prompts, load.samplers, folder, load.target.generate_options)
 
 
 def _score(scorer: Scorer, load: Load, order: Order, spool: SpoolWriter) -> None:

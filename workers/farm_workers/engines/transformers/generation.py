@@ -84,7 +84,10 @@ def sample(
         possible = weights[0].nonzero()[:, 0]
         return possible[multinomial(weights[:, possible], *more, **named)]
 
-    fixed = {"do_sample": True, "max_new_tokens": 1, "num_return_sequences": 1, "use_cache": False}
+    # transformers spells a temperature of 0 as `do_sample=False`.
+    greedy = typed.get("temperature") == 0
+    typed |= {"temperature": 1.0} if greedy else {}
+    fixed = {"do_sample": not greedy, "max_new_tokens": 1, "num_return_sequences": 1, "use_cache": False}
     rows = max(1, _SAMPLER_LOGITS // last.shape[-1])
     drawn: list[int] = []
     torch.manual_seed(seed)

@@ -34,6 +34,8 @@ class TransformersScorer(Scorer):
         self.network = network
         self._model = model
         self._target = target
+        # Samplers are held to transformers' behaviour, so its one documented default is no fault in it.
+        self.sampler_defaults = {"top_k": 50}
         self.settings = resolved.settings(network, target)
         self.precision = resolved.precision(self.settings, target)
         self._accepts = set(inspect.signature(network.forward).parameters)

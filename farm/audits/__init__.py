@@ -1,0 +1,1 @@
+"""Rules for the sampler and tokenizer paths: pure functions of what an audit found."""

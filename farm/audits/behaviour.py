@@ -1,0 +1,60 @@
+"""The ways in which a sampler can depart from transformers', and their names."""
+
+from dataclasses import dataclass, field
+
+from farm_workers.audits.records import Defaults
+from farm_workers.audits.steps import OFF, Steps
+
+CUTOFFS = ("top_k", "top_p", "min_p")
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """With nothing given, it is transformers' own."""
+
+    #: The effective temperature is `factor` times the one asked for, to this power.
+    power: int = 1
+    factor: float = 1.0
+    #: Cut-offs that apply whatever is passed.
+    forced: dict[str, float] = field(default_factory=dict)
+    #: Settings that apply when they are not passed.
+    defaults: dict[str, float] = field(default_factory=dict)
+    ignored: frozenset[str] = frozenset()
+    before_temperature: frozenset[str] = frozenset()
+
+    def steps(self, passed: dict[str, float]) -> Steps:
+        settings = OFF | self.defaults | passed | {name: OFF[name] for name in self.ignored}
+        settings["temperature"] = self.factor * settings["temperature"] ** self.power
+        for name, value in self.forced.items():
+            tighter = max if name == "min_p" or settings[name] <= 0 else min
+            settings[name] = tighter(settings[name], value)
+        return Steps.of(settings, self.before_temperature)
+
+    def readings(self, passed: dict[str, float], declared: Defaults) -> list[Steps]:
+        return [self.steps(filled | passed) for filled in declared.readings().values()]
+
+    def faults(self) -> list[str]:
+        named = []
+        if self.before_temperature:
+            cutoffs = [word(name) for name in CUTOFFS if name in self.before_temperature]
+            named.append(f"temperature applied after {' and '.join(cutoffs)}")
+        if self.power == 2:
+            named.append("temperature applied twice")
+        elif self.power == 0:
+            named.append(f"an effective temperature of {self.factor:g}, whatever is asked for")
+        elif self.factor != 1:
+            named.append(f"an effective temperature of {self.factor:g} times the one asked for")
+        named += [f"a hidden {word(k)} of {v:g}, which no setting lifts" for k, v in self.forced.items()]
+        named += [f"a hidden default {word(name)} of {value:g}" for name, value in self.defaults.items()]
+        named += [f"{word(name)} has no effect" for name in CUTOFFS if name in self.ignored]
+        if "repetition_penalty" in self.ignored:
+            named.append("the repetition penalty has no effect on the prompt's tokens")
+        return named
+
+
+def word(setting: str) -> str:
+    return setting.replace("_", "-" if setting in CUTOFFS else " ")
+
+
+def describe(sampler: dict[str, float]) -> str:
+    return ", ".join(f"{word(name)} {sampler[name]:g}" for name in OFF if name in sampler) or "no settings"

@@ -1,0 +1,105 @@
+"""The part of `farm show` for a sampler or tokenizer run."""
+
+import math
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import Connection
+
+from farm.analysis.audits import load_audit
+from farm.audits.behaviour import describe
+from farm.audits.counts import counts_of
+from farm.audits.estimates import agreement, implied_agreement
+from farm.audits.sampler import best_reading
+from farm.audits.tokenizer import describe as describe_difference
+from farm.audits.tokenizer import differences
+from farm.cli.output import print_table, say
+from farm.store.records import Run
+from farm_workers.audits.fit import surprise
+from farm_workers.audits.records import SamplerAudit, TokenizerAudit, Trial
+from farm_workers.audits.steps import expected
+
+_MOST_TOKENS = 5
+
+
+def details(connection: Connection, run: Run) -> dict[str, Any]:
+    audit = load_audit(connection, run.id, run.path)
+    if isinstance(audit, TokenizerAudit):
+        return {"prompt_count": len(audit.prompts), "differences": _differences(audit)}
+    return {
+        "samplers": [_case(audit, case) for case in audit.cases],
+        "model_defaults": audit.defaults.model,
+        "engine_defaults": audit.defaults.engine,
+        "seed_draws": len(audit.seeds.first),
+        "equal_with_same_seed": _equal(audit.seeds.first, audit.seeds.again),
+        "equal_with_other_seed": _equal(audit.seeds.first, audit.seeds.other),
+    }
+
+
+def print_details(details: dict[str, Any]) -> None:
+    if "differences" in details:
+        say(f"\n{len(details['differences'])} of {details['prompt_count']} prompts differ", "bold")
+        for difference in details["differences"]:
+            say(difference["text"])
+        return
+    say("\nSamplers", "bold")
+    headers = [
+        "passed",
+        "prompt",
+        "position",
+        "draws",
+        "chance at most",
+        "impossible",
+        "two agree",
+        "implied",
+    ]
+    print_table(
+        headers,
+        (
+            [describe(case["settings"]), case["prompt"], case["position"], case["draws"], case["p_value"]]
+            + [f"{case[key]:.1%}" for key in ("impossible_share", "agreement", "implied_agreement")]
+            for case in details["samplers"]
+        ),
+    )
+    worst = min(details["samplers"], key=lambda case: case["p_value"])
+    say(f"\nTokens furthest from their expected count, with {describe(worst['settings'])}", "bold")
+    print_table(["token", "logit", "draws", "expected"], (count.values() for count in worst["furthest"]))
+    say(
+        f"\nOf {details['seed_draws']} draws, {details['equal_with_same_seed']} came again "
+        f"with the same seed, and {details['equal_with_other_seed']} with another."
+    )
+
+
+def _case(audit: SamplerAudit, case: Trial) -> dict[str, Any]:
+    row, (_, steps) = audit.rows[case.row], best_reading(audit, case)
+    implied, counts = expected(row, steps), case.counts(row)
+    furthest = sorted(counts_of(audit, case), key=lambda c: -abs(c.draws**0.5 - c.expected**0.5))
+    return {
+        "settings": case.sampler,
+        "prompt": row.prompt,
+        "position": len(row.ids) - 1,
+        "draws": len(case.draws),
+        "p_value": math.exp(-max(surprise(row, counts, steps, audit.precision), 0.0)),
+        "impossible_share": float(counts[~implied.possible].sum()) / len(case.draws),
+        "agreement": agreement(case.draws),
+        "implied_agreement": implied_agreement(row, implied),
+        "furthest": [asdict(count) for count in furthest[:_MOST_TOKENS]],
+    }
+
+
+def _differences(audit: TokenizerAudit) -> list[dict[str, Any]]:
+    prompts = {prompt.prompt: prompt for prompt in audit.prompts}
+    return [
+        {
+            "prompt": difference.prompt,
+            "position": difference.position,
+            "text": describe_difference(audit, difference),
+            "ids": prompts[difference.prompt].ids,
+            "expected_ids": prompts[difference.prompt].expected,
+        }
+        for difference in differences(audit)
+    ]
+
+
+def _equal(draws: tuple[int, ...], others: tuple[int, ...]) -> int:
+    return sum(one == other for one, other in zip(draws, others, strict=True))

@@ -1,0 +1,1 @@
+"""The sampler and tokenizer paths, as they run beside an engine."""

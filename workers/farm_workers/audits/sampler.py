@@ -1,0 +1,161 @@
+"""The sampler path: draws through the engine's real sampler, beside the logits that they should follow."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm_workers.audits.files import read_object
+from farm_workers.audits.fit import least_surprise
+from farm_workers.audits.positions import Position, choose, row_at
+from farm_workers.audits.records import Defaults, Row, SamplerAudit, Seeds, Trial
+from farm_workers.audits.steps import OFF, Steps
+from farm_workers.interface import Prompt, Refused, Scorer, Unsupported
+
+#: For a job that names none. Each cut-off comes with a temperature, since their order matters.
+DEFAULT_SAMPLERS: tuple[dict[str, float], ...] = (
+    {},
+    {"temperature": 0.7, "top_p": 0.9},
+    {"temperature": 1.3, "top_k": 20},
+    {"temperature": 1.5, "min_p": 0.1},
+    {"temperature": 1.0, "repetition_penalty": 1.5},
+)
+DRAWS, PROBE_DRAWS, SEED_DRAWS = 2000, 1000, 100
+
+#: Each passes all five settings, so that no default can interfere, or all but the one whose default it shows.
+PROBES: dict[str, tuple[str, dict[str, float]]] = {
+    "plain": ("broad", OFF),
+    "narrow": ("narrow", OFF),
+    "temperature": ("broad", OFF | {"temperature": 0.5}),
+    "top_k": ("broad", OFF | {"top_k": 5}),
+    "top_p": ("broad", OFF | {"temperature": 0.5, "top_p": 0.8}),
+    "min_p": ("broad", OFF | {"temperature": 0.5, "min_p": 0.2}),
+    "repetition_penalty": ("penalty", OFF | {"repetition_penalty": 1.5}),
+} | {
+    f"default {name}": (
+        "penalty" if name == "repetition_penalty" else "broad",
+        {key: value for key, value in OFF.items() if key != name},
+    )
+    for name in OFF
+}
+#: Below any surprise that is judged a mismatch, so that a mismatch always has its probes.
+_SUSPECT = -math.log(1e-2)
+_ALIASES = {"repeat_penalty": "repetition_penalty"}
+#: Parts of the names of other settings that reshape a distribution, in one engine or another.
+_RESHAPING = ("penalty", "typical", "cutoff", "suppress", "bad_words", "bias", "ngram", "forced", "min_")
+
+
+def audit_sampler(
+    scorer: Scorer,
+    prompts: Mapping[int, Prompt],
+    samplers: Sequence[Mapping[str, float]],
+    folder: Path,
+    generate_options: Mapping[str, Any],
+    seed: int = 0,
+) -> SamplerAudit:
+    config = read_object(folder / "generation_config.json") or read_object(folder / "config.json")
+    defaults = Defaults(_settings(config), dict(scorer.sampler_defaults))
+    asked = [_settings(generate_options) | dict(sampler) for sampler in samplers or DEFAULT_SAMPLERS]
+    penalties = [sampler.get("repetition_penalty", 1.0) for sampler in asked]
+    drawer = _Drawer(scorer, choose(scorer, prompts, next((p for p in penalties if p != 1), 1.5)), seed)
+
+    cases, left_out = [], []
+    for sampler, penalty in zip(asked, penalties, strict=True):
+        try:
+            cases.append(drawer.trial("broad" if penalty == 1 else "penalty", sampler, DRAWS))
+        except Unsupported as error:
+            left_out.append(str(error))
+    if not cases:
+        raise Unsupported(left_out[0])
+
+    def is_suspect(case: Trial) -> bool:
+        row = drawer.rows[case.row]
+        honest = (Steps.of(filled | case.sampler) for filled in defaults.readings().values())
+        return least_surprise(row, case.counts(row), honest, scorer.precision) > _SUSPECT
+
+    seeds = drawer.seeds()
+    probes = drawer.probes() if any(map(is_suspect, cases)) else {}
+    unmodelled = _unmodelled({**config, **generate_options})
+    rows = tuple(drawer.rows)
+    return SamplerAudit(
+        scorer.precision, rows, tuple(cases), probes, seeds, defaults, tuple(left_out), unmodelled
+    )
+
+
+class _Drawer:
+    """Gives each trial a seed of its own, the same every night, and fetches each row once."""
+
+    def __init__(self, scorer: Scorer, positions: Mapping[str, Position], seed: int) -> None:
+        self._scorer = scorer
+        self._positions = positions
+        self._seed = seed
+        self._levels: dict[Position, NDArray[np.intp]] = {}
+        self.rows: list[Row] = []
+
+    def trial(self, role: str, sampler: Mapping[str, float], count: int) -> Trial:
+        position = self._positions[role]
+        if position not in self._levels:
+            row, self._levels[position] = row_at(self._scorer, position)
+            self.rows.append(row)
+        index, levels = list(self._levels).index(position), self._levels[position]
+        draws = self._draw(position, sampler, count, self._next_seed())
+        if not 0 <= min(draws) <= max(draws) < len(levels):
+            raise Refused(f"the engine drew a token outside its vocabulary of {len(levels)}")
+        pooled = sorted(set(draws) - self.rows[index].levels.keys())
+        return Trial(index, dict(sampler), draws, {token: int(levels[token]) for token in pooled})
+
+    def seeds(self) -> Seeds:
+        seed, other = self._next_seed(), self._next_seed()
+        broad, sampler = self._positions["broad"], {"temperature": 1.0}
+        # The other seed comes in between, so that a generator that merely stands still does not pass.
+        first, second, again = (self._draw(broad, sampler, SEED_DRAWS, s) for s in (seed, other, seed))
+        return Seeds(first, again, second)
+
+    def probes(self) -> dict[str, Trial]:
+        lacking = {name for name in OFF if not self._offers(name)}
+        return {
+            name: self.trial(role, {k: v for k, v in sampler.items() if k not in lacking}, PROBE_DRAWS)
+            for name, (role, sampler) in PROBES.items()
+        }
+
+    def _offers(self, name: str) -> bool:
+        try:
+            self._draw(self._positions["broad"], {name: OFF[name]}, 1, self._seed)
+        except Unsupported:
+            return False
+        return True
+
+    def _draw(
+        self, position: Position, sampler: Mapping[str, float], count: int, seed: int
+    ) -> tuple[int, ...]:
+        draws = tuple(map(int, self._scorer.draw(position.ids, sampler, count, seed)))
+        if len(draws) != count:
+            raise Refused(f"the engine made {len(draws)} draws when it was asked for {count}")
+        return draws
+
+    def _next_seed(self) -> int:
+        # Far apart, for engines that number the seeds of a call's draws upwards from the one given.
+        self._seed += 10_000
+        return self._seed
+
+
+def _settings(options: Mapping[str, Any]) -> dict[str, float]:
+    named = {_ALIASES.get(name, name): value for name, value in options.items()}
+    found = {name: named[name] for name in OFF if isinstance(named.get(name), int | float)}
+    # To transformers, None switches a default off.
+    return found | ({"top_k": 0} if named.get("top_k", 0) is None else {})
+
+
+def _unmodelled(options: Mapping[str, Any]) -> tuple[str, ...]:
+    return tuple(
+        name
+        for name, value in sorted(options.items())
+        if any(part in name for part in _RESHAPING)
+        and _ALIASES.get(name, name) not in OFF
+        and value not in (None, 0, 1, [], {})
+    )

@@ -1,0 +1,48 @@
+"""The tokenizer path: the engine's own ids, beside those that the farm made from tokenizer.json."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from farm_workers.audits.files import read_object
+from farm_workers.audits.records import Tokenised, TokenizerAudit
+from farm_workers.interface import Prompt, Scorer
+
+#: How byte-level and SentencePiece vocabularies spell white space.
+_SPACES = str.maketrans("ĠĊĉč▁", " \n\t\r ")
+_TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
+
+
+def audit_tokenizer(scorer: Scorer, prompts: Mapping[int, Prompt], folder: Path) -> TokenizerAudit:
+    files = (folder / name for name in _TEMPLATE_FILES)
+    dated = any(b"strftime_now" in file.read_bytes() for file in files if file.is_file())
+    found = tuple(
+        Tokenised(slot, prompt.ids, tuple(map(int, scorer.tokenize(prompt))), dated and bool(prompt.chat))
+        for slot, prompt in prompts.items()
+    )
+    shown = {token for one in found if one.ids != one.expected for token in one.ids + one.expected}
+    if not shown:
+        return TokenizerAudit(found, None, {})
+    pieces = _pieces(folder)
+    texts = {token: pieces[token].translate(_SPACES) for token in sorted(shown & pieces.keys())}
+    return TokenizerAudit(found, _bos(folder, pieces), texts)
+
+
+def _pieces(folder: Path) -> dict[int, str]:
+    """Read as plain JSON, since the target's environment need not have `tokenizers`."""
+    tokenizer = read_object(folder / "tokenizer.json")
+    vocabulary = tokenizer.get("model", {}).get("vocab", {})
+    if isinstance(vocabulary, dict):
+        pieces = {token: piece for piece, token in vocabulary.items()}
+    else:
+        pieces = {token: piece for token, (piece, _) in enumerate(vocabulary)}
+    return pieces | {added["id"]: added["content"] for added in tokenizer.get("added_tokens", ())}
+
+
+def _bos(folder: Path, pieces: Mapping[int, str]) -> int | None:
+    named = read_object(folder / "tokenizer_config.json").get("bos_token")
+    text = named.get("content") if isinstance(named, dict) else named
+    declared = read_object(folder / "config.json").get("bos_token_id")
+    fallback = declared if isinstance(declared, int) else None
+    return next((token for token, piece in pieces.items() if piece == text), fallback)
