@@ -58,3 +58,12 @@ class Ended:
     key: int
     #: Why it was not scored.
     problem: str | None = None
+    #: The problem lay with the infrastructure.
+    retriable: bool = False
+
+
+@dataclass(frozen=True)
+class Retrying:
+    """Sent by a task when it starts its engine again."""
+
+    cause: str

@@ -1,17 +1,19 @@
 """A Ray cluster, as the nodes that it has and a way to call a function on one of them."""
 
 import ipaddress
-from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 from farm.errors import FarmError
+from farm.fleet.faults import ATTEMPTS, InfrastructureFault
+from farm.fleet.node_names import name_nodes
 from farm.fleet.nodes import Node, Probe, probe
 from farm.fleet.ray_session import ray_session
 
 _PROBE_SECONDS = 180
+#: In the cluster's own key-value store, which has each node's name by its id.
+_NAMES = "logit-farm-node-names"
 
 
 class Cluster:
@@ -19,7 +21,9 @@ class Cluster:
         self.local = local
         #: Nodes that are alive but could not be probed, with the reason.
         self.unusable: list[str] = []
-        self.nodes = self._probe_nodes()
+        self._problems: dict[str, str] = {}
+        self.nodes: list[Node] = []
+        self.refresh()
 
     def submit(self, function: Callable[..., Any], node_id: str, *arguments: Any, **resources: Any) -> Any:
         """Start a task on one node. Ray neither moves nor repeats it; that is the farm's decision."""
@@ -34,10 +38,15 @@ class Cluster:
         """Run a light task on one node, and wait for its result."""
         import ray
 
-        try:
-            return ray.get(self.submit(function, node.id, *arguments))
-        except ray.exceptions.RayError as error:
-            raise FarmError(describe_failure(error)) from error
+        for _ in range(ATTEMPTS):
+            try:
+                return ray.get(self.submit(function, node.id, *arguments))
+            except ray.exceptions.RayError as error:
+                failure = describe_failure(error)
+                if isinstance(cause := getattr(error, "cause", None), FarmError):
+                    kind = InfrastructureFault if isinstance(cause, InfrastructureFault) else FarmError
+                    raise kind(failure) from error
+        raise InfrastructureFault(f"failed {ATTEMPTS} times on {node.name}: {failure}")
 
     def alive(self) -> list[Node]:
         import ray
@@ -45,25 +54,36 @@ class Cluster:
         ids = {entry["NodeID"] for entry in ray.nodes() if entry["Alive"]}
         return [node for node in self.nodes if node.id in ids]
 
-    def _probe_nodes(self) -> list[Node]:
+    def refresh(self) -> None:
+        """Forget the nodes that have died, and probe those that have joined."""
         import ray
+        from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 
         # A head with no CPUs is there only to coordinate.
         entries = [entry for entry in ray.nodes() if entry["Alive"] and entry["Resources"].get("CPU", 0) >= 1]
+        known = {node.id: node for node in self.nodes}
+        nodes = [known[entry["NodeID"]] for entry in entries if entry["NodeID"] in known]
+        nodes += self._probe([entry for entry in entries if entry["NodeID"] not in known | self._problems])
+        self.unusable = list(filter(None, (self._problems.get(entry["NodeID"]) for entry in entries)))
+        stored = {node.id: _internal_kv_get(node.id, namespace=_NAMES) for node in nodes}
+        self.nodes = name_nodes(nodes, {node_id: name.decode() for node_id, name in stored.items() if name})
+        for node in self.nodes:
+            if not stored[node.id]:
+                _internal_kv_put(node.id, node.name, namespace=_NAMES)
+
+    def _probe(self, entries: list[dict[str, Any]]) -> list[Node]:
+        import ray
+
         probes = [self.submit(probe, entry["NodeID"]) for entry in entries]
-        ray.wait(probes, num_returns=len(probes), timeout=_PROBE_SECONDS)
+        if probes:
+            ray.wait(probes, num_returns=len(probes), timeout=_PROBE_SECONDS)
         nodes = []
         for entry, pending in zip(entries, probes, strict=True):
             try:
                 nodes.append(_node(entry, ray.get(pending, timeout=1)))
             except ray.exceptions.RayError as error:
-                self.unusable.append(f"the node at {entry['NodeManagerAddress']}: {describe_failure(error)}")
-        repeated = {name for name, count in Counter(node.name for node in nodes).items() if count > 1}
-        named = [
-            replace(node, name=f"{node.name}-{node.id[:6]}") if node.name in repeated else node
-            for node in nodes
-        ]
-        return sorted(named, key=lambda node: node.name)
+                self._problems[entry["NodeID"]] = f"the node {entry['NodeName']}: {describe_failure(error)}"
+        return nodes
 
 
 @contextmanager
@@ -74,6 +94,12 @@ def open_cluster(address: str | None) -> Iterator[Cluster]:
 
 def describe_failure(error: BaseException) -> str:
     """A task's failure in one line, unless the farm itself wrote the message."""
+    from ray import exceptions
+
+    if isinstance(error, exceptions.WorkerCrashedError):
+        return "the Ray worker died"
+    if isinstance(error, exceptions.NodeDiedError | exceptions.TaskUnschedulableError):
+        return "the node was lost"
     cause = getattr(error, "cause", None)
     if isinstance(cause, FarmError):
         return str(cause)

@@ -7,16 +7,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from farm.fleet import tasks
-from farm.fleet.assignment import Advanced, Assignment, Ended
+from farm.fleet.assignment import Advanced, Assignment, Ended, Retrying
 from farm.fleet.cluster import Cluster, describe_failure
+from farm.fleet.faults import ATTEMPTS
 from farm.fleet.nodes import Node
-from farm.fleet.placement import peers
+from farm.fleet.placement import gpus_for, memory_for, peers
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.runs import abandon_runs, move_runs
-
-#: For a lost worker, node or database. An engine's own failure would only repeat, so it is never retried.
-_ATTEMPTS = 3
 
 
 @dataclass(frozen=True)
@@ -39,7 +37,9 @@ class _Flight:
     #: The items that are over, each with its problem if it had one.
     ended: dict[int, str | None] = field(default_factory=dict)
     stage: str = "preparing"
+    #: Since an item last ended, or the flight last moved.
     attempts: int = 1
+    moves: int = 0
     queued_at: float = 0.0
     done: int = 0
     advanced: int = 0
@@ -59,6 +59,8 @@ class Dispatcher:
         """`check` is called about once a second, and raises to stop all work."""
         self.cluster = cluster
         self.progress = progress
+        #: The problems so far that lay with the infrastructure.
+        self.faults: set[str] = set()
         self._database = database
         self._check = check
         self._waiting: dict[Any, _Flight] = {}
@@ -127,43 +129,69 @@ class Dispatcher:
         target = assignment.target
         if provisions.built:
             self.progress.say(f"built an environment for {target.name} on {flight.node.name}")
-        resources = {"num_cpus": assignment.threads, "num_gpus": target.gpus, "memory": target.memory}
+        resources = {
+            "num_cpus": assignment.threads,
+            "num_gpus": gpus_for(target, flight.node),
+            "memory": memory_for(target, list(assignment.models.values()), flight.node),
+        }
         arguments = (self._database, assignment, provisions)
         self._waiting[self.cluster.submit(tasks.score, flight.node.id, *arguments, **resources)] = flight
         flight.queued_at = time.monotonic()
         self._show(flight, "queued")
 
-    def _take(self, flight: _Flight, event: Advanced | Ended) -> None:
+    def _take(self, flight: _Flight, event: Advanced | Ended | Retrying) -> None:
         if isinstance(event, Advanced):
             flight.advanced += event.positions
+        elif isinstance(event, Retrying):
+            self._say_retry(flight, event.cause)
         else:
             flight.ended[event.key] = event.problem
             flight.done += flight.sizes[event.key]
-            flight.advanced = 0
+            flight.advanced, flight.attempts = 0, 1
+            if event.retriable and event.problem:
+                self.faults.add(event.problem)
         self._show(flight, "scoring")
 
     def _retry(self, flight: _Flight, cause: str) -> None:
-        target = flight.dispatch.assignment.target
-        alive = peers(target, flight.node.hardware(target), self.cluster.alive())
-        if flight.node not in alive:
-            alive = [
-                node
-                for node in alive
-                if flight.dispatch.movable and node.cpus >= flight.dispatch.assignment.threads
-            ]
-            if not alive:
-                self._give_up(
-                    flight, f"the node {flight.node.name} was lost, and no other can take its place"
-                )
-                return
-            flight.node = alive[0]
-            self._database.write(lambda connection: move_runs(connection, _run_ids(flight), flight.node.name))
-        if flight.attempts == _ATTEMPTS:
-            self._give_up(flight, f"failed {_ATTEMPTS} times on {flight.node.name}: {cause}")
+        """A task fails only through the infrastructure: an engine's own error arrives as an event."""
+        if not flight.remaining().items:
+            self._show(flight, "done")
             return
-        flight.attempts += 1
-        self.progress.say(f"{flight.dispatch.label}: {cause}; trying again on {flight.node.name}")
+        if flight.node.id not in {node.id for node in self.cluster.alive()}:
+            cause = f"the node {flight.node.name} was lost"
+            successor = self._successor(flight)
+            if successor is None:
+                self._give_up(flight, f"{cause}, and no other can take its place")
+                return
+            flight.node, flight.attempts, flight.moves = successor, 1, flight.moves + 1
+            self._database.write(lambda connection: move_runs(connection, _run_ids(flight), successor.name))
+        elif flight.attempts == ATTEMPTS:
+            self._give_up(flight, f"failed {ATTEMPTS} times on {flight.node.name}: {cause}")
+            return
+        else:
+            flight.attempts += 1
+        self._say_retry(flight, cause)
         self._join_line(flight)
+
+    def _successor(self, flight: _Flight) -> Node | None:
+        """The same node if it has come back, or else a peer of its class."""
+        # Work that brings nodes down must not go through the whole class.
+        if flight.moves == ATTEMPTS - 1:
+            return None
+        self.cluster.refresh()
+        lost, assignment = flight.node, flight.dispatch.assignment
+        able = [
+            node
+            for node in peers(assignment.target, lost.hardware(assignment.target), self.cluster.nodes)
+            if (flight.dispatch.movable or node.name == lost.name)
+            and node.cpus >= assignment.threads
+            and (self._database.file is None or node.host == lost.host)
+        ]
+        return min(able, key=lambda node: (node.name != lost.name, node.name), default=None)
+
+    def _say_retry(self, flight: _Flight, cause: str) -> None:
+        flight.advanced = 0
+        self.progress.say(f"{flight.dispatch.label}: {cause}; trying again on {flight.node.name}")
 
     def _expire_queued(self) -> None:
         import ray
@@ -183,7 +211,11 @@ class Dispatcher:
                 )
 
     def _give_up(self, flight: _Flight, cause: str) -> None:
-        self._database.write(lambda connection: abandon_runs(connection, _run_ids(flight), "error", cause))
+        run_ids = _run_ids(flight)
+        self._database.write(
+            lambda connection: abandon_runs(connection, run_ids, "error", cause, retriable=True)
+        )
+        self.faults.add(cause)
         flight.ended |= {item.key: cause for item in flight.remaining().items}
         self._show(flight, "done")
 

@@ -1,5 +1,6 @@
 """An engine in a child process: started in its own interpreter, watched, and never left behind."""
 
+import errno
 import os
 import shutil
 import signal
@@ -16,10 +17,12 @@ import psutil
 
 import farm_workers
 from farm.errors import FarmError
+from farm.fleet.faults import InfrastructureFault, tells_of_full_disk
+from farm.fleet.reaper import Reaper
 from farm.plan import Target
 from farm.secrets import scrub
 from farm_workers.request import Load, dump_loads
-from farm_workers.spool import Message, message_path, read_message
+from farm_workers.spool import DISK_FULL_STATUS, Message, message_path, read_message
 
 #: How far an engine may run ahead of the database before it has to wait.
 _SPOOL_BYTES = 2 << 30
@@ -27,28 +30,38 @@ _POLL_SECONDS = 0.01
 _MEMORY_CHECK_SECONDS = 0.2
 _LOG_TAIL_BYTES = 4000
 
-#: Waits on a pipe from the task. If the task dies, by any means, it ends the engine and cleans up.
-_REAPER = 'read _ || { kill -9 "-$1"; rm -rf "$2"; }'
+#: No engine sends these to itself. SIGKILL may be an operator's or the kernel's, short of memory.
+_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
+#: With less than this free, an engine that dies is taken to have died of it.
+_FULL_BYTES = 64 << 10
 
 
 class EngineDied(FarmError):
     """The process did not start, or ended or had to be ended before it was done."""
 
 
+class EngineLost(EngineDied, InfrastructureFault):
+    """It was killed from outside, or its node ran short, so another try may succeed."""
+
+
 class EngineProcess:
     def __init__(self, python: str, target: Target, threads: int, loads: list[Load]) -> None:
         self._target = target
-        self._folder = Path(tempfile.mkdtemp(prefix="farm-spool-"))
+        try:
+            self._folder = Path(tempfile.mkdtemp(prefix="farm-spool-"))
+        except OSError as error:
+            raise EngineLost(f"cannot make a spool in TMPDIR: {error}") from error
         self._next = 0
         self._waited = 0.0
         self._memory_checked = 0.0
         # Only this package is put on the path: the rest of the farm's environment is not the target's.
         library = self._folder / "lib"
-        library.mkdir()
-        (library / "farm_workers").symlink_to(Path(farm_workers.__file__).parent)
         self._env = _environment(target, threads, library)
         limit = min(_SPOOL_BYTES, shutil.disk_usage(self._folder).free // 4)
         try:
+            library.mkdir()
+            (library / "farm_workers").symlink_to(Path(farm_workers.__file__).parent)
             with (self._folder / "log").open("wb") as log, tempfile.TemporaryFile() as request:
                 request.write(dump_loads(loads).encode())
                 request.seek(0)
@@ -63,17 +76,17 @@ class EngineProcess:
                 )
         except OSError as error:
             shutil.rmtree(self._folder)
-            raise EngineDied(f"cannot start {python}: {error.strerror}") from error
-        reaper = ["sh", "-c", _REAPER, "sh", str(self._process.pid), str(self._folder)]
-        self._reaper = subprocess.Popen(reaper, stdin=subprocess.PIPE, start_new_session=True)
+            kind = EngineLost if error.errno in _SHORTAGES else EngineDied
+            raise kind(f"cannot start {python}: {error.strerror}") from error
+        self._reaper = Reaper(self._folder, self._process.pid)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._kill()
-        self._reaper.communicate(b"\n")
         shutil.rmtree(self._folder, ignore_errors=True)
+        self._reaper.dismiss()
 
     def receive(self) -> Message:
         """The next message. Only time spent waiting for the engine counts towards its timeout."""
@@ -84,7 +97,7 @@ class EngineProcess:
             if path.exists():
                 break
             if ended:
-                raise EngineDied(_describe_exit(self._process.returncode))
+                raise self._death(self._process.returncode)
             if self._waited > self._target.timeout:
                 self._process.send_signal(signal.SIGUSR1)
                 time.sleep(0.3)
@@ -97,6 +110,8 @@ class EngineProcess:
         message = read_message(path)
         path.unlink()
         self._next += 1
+        if message.kind == "error" and tells_of_full_disk(message.fields["reason"]):
+            raise EngineLost(f"a disk on the node is full ({self.scrub(message.fields['reason'])})")
         if message.kind != "block":
             self._waited = 0.0
         return message
@@ -108,6 +123,18 @@ class EngineProcess:
 
     def scrub(self, text: str) -> str:
         return scrub(text, self._env, self._target.options)
+
+    def _death(self, status: int) -> EngineDied:
+        if -status in _OUTSIDE_SIGNALS:
+            why = ", perhaps because the node ran out of memory" if -status == signal.SIGKILL else ""
+            return EngineLost(f"the engine was killed ({signal.Signals(-status).name}){why}")
+        if status == DISK_FULL_STATUS or shutil.disk_usage(self._folder).free < _FULL_BYTES:
+            return EngineLost(f"the disk of the spool, {self._folder.parent}, is full")
+        if tells_of_full_disk(self.log_tail()):
+            return EngineLost("the engine stopped because a disk on the node is full")
+        if status < 0:
+            return EngineDied(f"the engine crashed ({signal.Signals(-status).name})")
+        return EngineDied(f"the engine exited with status {status} before it was done")
 
     def _family(self) -> list[psutil.Process]:
         if self._process.returncode is not None:
@@ -146,19 +173,15 @@ class EngineProcess:
 
 def _environment(target: Target, threads: int, library: Path) -> Mapping[str, str]:
     # Without bytecode, every start of an engine takes three times as long.
-    dropped = ("RAY_", "PYTHONDONTWRITEBYTECODE", "FARM_DB")
+    dropped = ("RAY_", "PYTHONDONTWRITEBYTECODE", "FARM_DB", "PGPASSWORD")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
     env |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     env |= {"PYTHONUNBUFFERED": "1"} | target.env
     if not target.gpus:
         env["CUDA_VISIBLE_DEVICES"] = ""
+    elif reserved := os.environ.get("CUDA_VISIBLE_DEVICES"):
+        # Ray's choice beats the target's, and its indices are those of nvidia-smi.
+        env["CUDA_VISIBLE_DEVICES"] = ",".join(reserved.split(",")[: target.gpus])
+        env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
     search = [target.env.get("PYTHONPATH"), str(library), os.environ.get("PYTHONPATH")]
     return env | {"PYTHONPATH": os.pathsep.join(filter(None, search))}
-
-
-def _describe_exit(status: int) -> str:
-    if status == -signal.SIGKILL:
-        return "the engine was killed (SIGKILL), which usually means that the node ran out of memory"
-    if status < 0:
-        return f"the engine crashed ({signal.Signals(-status).name})"
-    return f"the engine exited with status {status} before it was done"

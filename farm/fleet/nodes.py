@@ -34,9 +34,14 @@ class Node:
         """This node's class, for a target that would run on it."""
         return hardware.gpu_class(self.gpus[: target.gpus]) if target.gpus else self.cpu
 
+    def own_labels(self) -> dict[str, str]:
+        """Without those that Ray adds."""
+        return {name: value for name, value in sorted(self.labels.items()) if not name.startswith("ray.io/")}
+
     def __str__(self) -> str:
         gpus = f", {hardware.gpu_class(self.gpus)}" if self.gpus else ""
-        return f"{self.name} ({self.cpu}, {self.cpus} CPUs, {self.memory / 2**30:.0f} GiB{gpus})"
+        labels = "".join(f", {name}={value}" for name, value in self.own_labels().items())
+        return f"{self.name} ({self.cpu}, {self.cpus} CPUs, {self.memory / 2**30:.1f} GiB{gpus}{labels})"
 
 
 def probe() -> Probe:
@@ -57,15 +62,30 @@ def _gpu_names() -> tuple[str, ...]:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60, check=True)
     except (OSError, subprocess.SubprocessError):
         return ()
-    return parse_gpu_listing(listing.stdout)
+    return parse_gpu_listing(listing.stdout, os.environ.get("CUDA_VISIBLE_DEVICES"))
 
 
-def parse_gpu_listing(listing: str) -> tuple[str, ...]:
-    """Device names from `nvidia-smi -L`. A GPU that is divided counts as its MIG instances."""
+def parse_gpu_listing(listing: str, visible: str | None = None) -> tuple[str, ...]:
+    """Device names from `nvidia-smi -L`. A GPU that is divided counts as its MIG instances.
+
+    `visible` is the node's CUDA_VISIBLE_DEVICES: indices, or the beginnings of UUIDs.
+    """
     cards: list[tuple[str, list[str]]] = []
+    by_uuid: dict[str, str] = {}
     for line in listing.splitlines():
+        described, _, uuid = line.partition(" (UUID: ")
         if line.startswith("GPU "):
-            cards.append((line.partition(": ")[2].partition(" (UUID")[0], []))
+            by_uuid[uuid] = described.partition(": ")[2]
+            cards.append((by_uuid[uuid], []))
         elif cards and line.lstrip().startswith("MIG "):
-            cards[-1][1].append(f"{cards[-1][0]} MIG {line.split()[1]}")
-    return tuple(name for card, instances in cards for name in instances or [card])
+            by_uuid[uuid] = f"{cards[-1][0]} MIG {line.split()[1]}"
+            cards[-1][1].append(by_uuid[uuid])
+    if visible is None:
+        return tuple(name for card, instances in cards for name in instances or [card])
+    by_index = {str(index): (instances or [card])[0] for index, (card, instances) in enumerate(cards)}
+    found = (
+        by_index.get(device)
+        or next((name for uuid, name in by_uuid.items() if uuid.startswith(device)), None)
+        for device in filter(None, map(str.strip, visible.split(",")))
+    )
+    return tuple(filter(None, found))

@@ -12,6 +12,7 @@ _MOST_THREADS = 16
 _THREADS_PER_GPU = 4
 #: A model this small gains nothing from a second thread, and leaves the other cores to other targets.
 _TINY_PARAMETERS = 10_000_000
+_BYTES_PER_PARAMETER = {"float64": 8, "float16": 2, "bfloat16": 2}
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,19 @@ def threads_for(target: Target, models: Sequence[Model], node: Node) -> int:
     return min(node.cpus, _MOST_THREADS)
 
 
+def gpus_for(target: Target, node: Node) -> int:
+    """Ray hands out any of a node's GPUs. Where they differ, only taking all keeps a run in its class."""
+    return len(node.gpus) if target.gpus and len(set(node.gpus)) > 1 else target.gpus
+
+
+def memory_for(target: Target, models: Sequence[Model], node: Node) -> int:
+    """Bytes to reserve. Unless the target says, its largest model's weights and half as much again."""
+    if target.memory:
+        return target.memory
+    width = 2 if target.gpus else _BYTES_PER_PARAMETER.get(target.dtype or "", 4)
+    return min(node.memory, max((model.parameters for model in models), default=0) * width * 3 // 2)
+
+
 def _is(name: str, node: Node, target: Target) -> bool:
     return name.casefold() in node.hardware(target).casefold()
 
@@ -83,6 +97,8 @@ def _needs(target: Target) -> str:
 
 
 def _has(nodes: Sequence[Node]) -> str:
+    if not nodes:
+        return "The cluster has no node with a CPU that the farm can use"
     shown = 8
     more = f"; and {len(nodes) - shown} more" if len(nodes) > shown else ""
     return "The cluster has " + "; ".join(map(str, nodes[:shown])) + more

@@ -5,9 +5,10 @@ import sys
 from dataclasses import dataclass, field
 
 from farm import models
-from farm.errors import FarmError
+from farm.errors import BadInput, FarmError
 from farm.fleet import environments
 from farm.fleet.assignment import Assignment
+from farm.fleet.environment_uv import Unsolvable
 from farm.places import cache_dir
 from farm.plan import Model, Target
 from farm_workers import interface
@@ -18,6 +19,8 @@ class Obstacle:
     #: "skipped" or "error".
     state: str
     cause: str
+    #: The node's disk, network or files were at fault, and not the job.
+    retriable: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def provision(assignment: Assignment) -> Provisions:
     try:
         python, built = _interpreter(assignment)
     except (FarmError, OSError) as error:
-        return Provisions(files=dict.fromkeys(assignment.models, Obstacle("error", str(error))))
+        return Provisions(files=dict.fromkeys(assignment.models, _failed(error)))
     files = {name: _try_files(model, assignment.target) for name, model in assignment.models.items()}
     return Provisions(python, built, files)
 
@@ -56,7 +59,11 @@ def _try_files(model: Model, target: Target) -> interface.Model | Obstacle:
     except interface.Unsupported as error:
         return Obstacle("skipped", str(error))
     except (interface.Refused, FarmError, OSError) as error:
-        return Obstacle("error", str(error))
+        return _failed(error)
+
+
+def _failed(error: Exception) -> Obstacle:
+    return Obstacle("error", str(error), not isinstance(error, interface.Refused | BadInput | Unsolvable))
 
 
 def _files(model: Model, target: Target) -> interface.Model:

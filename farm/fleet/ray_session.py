@@ -9,14 +9,19 @@ import logging
 import os
 import secrets
 import shutil
+import signal
 import site
 import socket
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 from farm.errors import BadInput, FarmError
+from farm.fleet.reaper import Reaper
+from farm.secrets import scrub
 
 #: Tells tasks the home that Ray's own processes are kept out of.
 REAL_HOME = "FARM_REAL_HOME"
@@ -34,6 +39,11 @@ _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _OBJECT_STORE_BYTES = 80 << 20
 #: A socket's path may have 107 bytes, and Ray takes about 70 of them.
 _LONGEST_TEMP_DIR = 20
+
+_TOKEN_FIX = (
+    "its token is missing here, or wrong. `ray get-auth-token` on the head prints it: set RAY_AUTH_TOKEN to "
+    "that, or save it as ~/.ray/auth_token. RAY_AUTH_MODE must be the same here as on the head"
+)
 
 
 def quiet_settings(home: Path) -> dict[str, str]:
@@ -67,6 +77,7 @@ def ray_session(address: str | None) -> Iterator[None]:
             home = Path(
                 tempfile.mkdtemp(prefix="farm", dir=parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp")
             )
+            stack.callback(Reaper(home).dismiss)
             stack.callback(shutil.rmtree, home, ignore_errors=True)
             settings = quiet_settings(home)
             # "local" never joins a cluster that someone else left running here.
@@ -83,11 +94,29 @@ def ray_session(address: str | None) -> Iterator[None]:
             try:
                 if not address and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
                     raise RuntimeError("Ray was imported before the farm could confine it to loopback")
-                ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)  # type: ignore[arg-type]
+                _init(options)
+            except ray.exceptions.AuthenticationError as error:
+                raise FarmError(f"cannot join the Ray cluster at {address}: {_TOKEN_FIX}") from error
             except Exception as error:
                 action = f"join the Ray cluster at {address}" if address else "start Ray"
                 raise FarmError(f"cannot {action}: {error}") from error
         yield
+
+
+def _init(options: Mapping[str, Any]) -> None:
+    import ray
+    from ray._private import utils
+
+    on_sigterm, command_line = signal.getsignal(signal.SIGTERM), utils.get_entrypoint_name
+    # Ray keeps each driver's command line in its job table, and `--db` may hold a password.
+    utils.get_entrypoint_name = lambda: scrub(command_line())  # type: ignore[no-untyped-call]
+    try:
+        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+    finally:
+        utils.get_entrypoint_name = command_line
+        # Ray puts in a handler of its own, which would exit with status 15.
+        if threading.current_thread() is threading.main_thread():
+            signal.signal(signal.SIGTERM, on_sigterm)
 
 
 def _reach(address: str) -> bool:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from farm.fleet.ray_session import restore_home
 
 if TYPE_CHECKING:
-    from farm.fleet.assignment import Advanced, Assignment, Ended
+    from farm.fleet.assignment import Advanced, Assignment, Ended, Retrying
     from farm.fleet.provision import Provisions
     from farm.store.database import Database
 
@@ -14,9 +14,17 @@ if TYPE_CHECKING:
 def lock(packages: Sequence[str]) -> tuple[str, ...]:
     """Exact versions for a target's packages; none if this node's own environment has just those."""
     restore_home()
+    from farm.errors import BadInput, FarmError
     from farm.fleet import environments
+    from farm.fleet.environment_uv import Unsolvable
+    from farm.fleet.faults import InfrastructureFault
 
-    return () if environments.satisfied_here(packages) else environments.resolve(packages)
+    try:
+        return () if environments.satisfied_here(packages) else environments.resolve(packages)
+    except (BadInput, Unsolvable):
+        raise
+    except FarmError as error:
+        raise InfrastructureFault(str(error)) from error
 
 
 def provision(assignment: "Assignment") -> "Provisions":
@@ -28,7 +36,7 @@ def provision(assignment: "Assignment") -> "Provisions":
 
 def score(
     database: "Database", assignment: "Assignment", provisions: "Provisions"
-) -> Iterator["Advanced | Ended"]:
+) -> Iterator["Advanced | Ended | Retrying"]:
     restore_home()
     from farm.fleet.scoring import score
 

@@ -1,6 +1,7 @@
 """Blocks of logits: immutable, named by the hash of their decoded bytes."""
 
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +10,7 @@ from sqlalchemy import Connection, Row, select
 from farm import codec
 from farm.errors import FarmError
 from farm.logits import Logits, dtype_name
+from farm.store.block_cache import BlockCache
 from farm.store.columns import now
 from farm.store.database import Database
 from farm.store.rows import intern
@@ -20,7 +22,11 @@ _CACHE_BYTES = 256 << 20
 
 class DamagedBlock(FarmError):
     def __init__(self, block_id: int, problem: str) -> None:
-        super().__init__(f"block {block_id} is damaged: {problem}")
+        # Both are passed on, so that it can be rebuilt after crossing from a worker.
+        super().__init__(block_id, problem)
+
+    def __str__(self) -> str:
+        return "block {} is damaged: {}".format(*self.args)
 
 
 @dataclass(frozen=True)
@@ -34,17 +40,18 @@ class Base:
 class Blocks:
     """Reads and writes blocks, keeping the latest bases decoded."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, cache: BlockCache | None = None) -> None:
         self.database = database
+        self._cache = cache
         self._bases: OrderedDict[int, Logits] = OrderedDict()
 
     def claim(self, digest: str, *, standalone: bool = False) -> int | None:
         """The id of a block that is stored already, which is marked as in use."""
-        update = blocks.update().filter_by(hash=digest).values(used_at=now()).returning(blocks.c.id)
-        if standalone:
-            update = update.where(blocks.c.base_id.is_(None))
-        found: int | None = self.database.write(lambda connection: connection.scalar(update))
-        return found
+        # A difference that is about to be replaced is marked too, or it could be pruned meanwhile.
+        mark = blocks.update().filter_by(hash=digest).values(used_at=now())
+        update = mark.returning(blocks.c.id, blocks.c.base_id)
+        found = self.database.write(lambda connection: connection.execute(update).first())
+        return None if found is None or (standalone and found.base_id is not None) else int(found.id)
 
     def write(self, digest: str, values: Logits, base: Base | None) -> int:
         """Store a block. One with no base may become a base, so it replaces a stored difference."""
@@ -66,21 +73,41 @@ class Blocks:
 
     def read(self, block_id: int) -> Logits:
         """A block's logits, checked against its hash."""
+        row = self._fetch(block_id)
+        return self._decode(row, row.data)
+
+    def _fetch(self, block_id: int) -> Row[Any]:
         row = self.database.read(lambda connection: _fetch(connection, block_id))
         if row is None:
             raise DamagedBlock(block_id, "its data is missing")
+        return row
+
+    def _read_base(self, block_id: int) -> Logits:
+        if self._cache is None:
+            return self.read(block_id)
+        query = select(blocks).filter_by(id=block_id)
+        row = self.database.read(lambda connection: connection.execute(query).first())
+        if row is not None and (data := self._cache.get(row.hash)):
+            with suppress(DamagedBlock):
+                return self._decode(row, data)
+        row = self._fetch(block_id)
+        values = self._decode(row, row.data)
+        self._cache.put(row.hash, row.data)
+        return values
+
+    def _decode(self, row: Row[Any], data: bytes) -> Logits:
         base = None if row.base_id is None else self.base(row.base_id).values[: row.row_count]
         try:
-            values = codec.decode(row.data, row.dtype, (row.row_count, row.vocabulary), base)
+            values = codec.decode(data, row.dtype, (row.row_count, row.vocabulary), base)
         except codec.CodecError as error:
-            raise DamagedBlock(block_id, str(error)) from error
+            raise DamagedBlock(row.id, str(error)) from error
         if codec.digest(values) != row.hash:
-            raise DamagedBlock(block_id, "its logits do not match their checksum")
+            raise DamagedBlock(row.id, "its logits do not match their checksum")
         return values
 
     def base(self, block_id: int) -> Base:
         if block_id not in self._bases:
-            self._bases[block_id] = self.read(block_id)
+            self._bases[block_id] = self._read_base(block_id)
             while len(self._bases) > 1 and sum(v.nbytes for v in self._bases.values()) > _CACHE_BYTES:
                 self._bases.popitem(last=False)
         self._bases.move_to_end(block_id)
@@ -89,6 +116,5 @@ class Blocks:
 
 def _fetch(connection: Connection, block_id: int) -> Row[Any] | None:
     joined = blocks.join(block_data, block_data.c.block_id == blocks.c.id)
-    return connection.execute(
-        select(blocks, block_data.c.data).select_from(joined).where(blocks.c.id == block_id)
-    ).first()
+    query = select(blocks, block_data.c.data).select_from(joined).where(blocks.c.id == block_id)
+    return connection.execute(query.execution_options(binary=True)).first()

@@ -19,6 +19,8 @@ T = TypeVar("T")
 #: Long enough to ride out a restart of the server.
 _RETRY_DELAYS = (0.1, 0.3, 1, 2, 4, 8, 15, 15, 15)
 _SQLITE_BUSY_SECONDS = 120
+#: Each end finds out within two minutes that the other's machine has gone, and so frees its locks.
+_KEEPALIVES = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
 #: The key of the PostgreSQL advisory lock behind `exclusive`: "farm" in ASCII.
 _LOCK_KEY = 0x6661726D
 
@@ -72,14 +74,16 @@ class Database:
             raise self._failure(error) from error
 
     def read(self, work: Callable[[Connection], T]) -> T:
-        return self._retry(work, writing=False)
+        return self._retry(work, iter(_RETRY_DELAYS), writing=False)
 
-    def write(self, work: Callable[[Connection], T]) -> T:
-        """Run `work` in one transaction. It is repeated after a passing fault, so it must bear that."""
-        return self._retry(work, writing=True)
+    def write(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
+        """Run `work` in one transaction.
 
-    def _retry(self, work: Callable[[Connection], T], *, writing: bool) -> T:
-        delays = iter(_RETRY_DELAYS)
+        It is repeated after a passing fault, even one that hid a successful commit, so it must bear that.
+        """
+        return self._retry(work, iter(_RETRY_DELAYS if patient else _RETRY_DELAYS[:1]), writing=True)
+
+    def _retry(self, work: Callable[[Connection], T], delays: Iterator[float], *, writing: bool) -> T:
         while True:
             try:
                 with self.engine.connect() as connection:
@@ -97,10 +101,12 @@ class Database:
             return "locked" in str(error.orig)
         # Class 53 is a server out of disk or memory. A server never reached is likely a wrong address.
         exhausted = (getattr(error.orig, "sqlstate", None) or "").startswith(("531", "532"))
-        return self._reached and isinstance(error, OperationalError) and not exhausted
+        there = self._reached or "the database system is" in str(error.orig)
+        return there and isinstance(error, OperationalError) and not exhausted
 
     def _failure(self, error: DBAPIError) -> FarmError:
-        return FarmError(f"cannot use the database {self}: {scrub(str(error.orig).strip())}")
+        problem = scrub(str(error.orig).strip(), {"password": self.url.password})
+        return FarmError(f"cannot use the database {self}: {problem}")
 
 
 def exclusive(connection: Connection) -> None:
@@ -110,16 +116,24 @@ def exclusive(connection: Connection) -> None:
 
 
 def _postgres(url: URL) -> Engine:
-    options = {"connect_timeout": 10} if "connect_timeout" not in url.query else {}
+    defaults = {"connect_timeout": 10} | _KEEPALIVES
+    options = {name: value for name, value in defaults.items() if name not in url.query}
     try:
         engine = create_engine(url, connect_args=options, hide_parameters=True)
     except ImportError:
         raise BadInput("PostgreSQL needs its driver: run `pip install 'psycopg[binary]'`") from None
 
     @event.listens_for(engine, "connect")
-    def use_utc(connection: Any, _: Any) -> None:
-        connection.execute("SET TIME ZONE 'UTC'")
+    def configure(connection: Any, _: Any) -> None:
+        keepalives = (f"SET tcp_{name} = {value}" for name, value in _KEEPALIVES.items())
+        connection.execute("; ".join(["SET TIME ZONE 'UTC'", *keepalives]))
         connection.commit()
+
+    @event.listens_for(engine, "before_cursor_execute")
+    def choose_format(_: Any, cursor: Any, _sql: Any, _values: Any, context: Any, _many: Any) -> None:
+        # As text, bytes come back in hex, at twice their size.
+        if context is not None and context.execution_options.get("binary"):
+            cursor.format = type(cursor.format).BINARY
 
     return engine
 

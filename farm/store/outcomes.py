@@ -1,28 +1,22 @@
 """Reads how sweeps stand."""
 
 from dataclasses import fields
-from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import Connection, func, select
 
 from farm.results import RunResult, SweepResult
-from farm.store.columns import Moment
+from farm.store.drivers import is_driven
 from farm.store.records import Run, sweep_runs
 from farm.store.schema import judgements, runs, sweeps
 from farm.store.sweeps import load_sweep
 
-#: A driver beats every two seconds, but on SQLite it may have to wait for other writers.
-SILENCE = timedelta(seconds=30)
-
 
 def state_of(connection: Connection, sweep: Any) -> str:
-    """A sweep whose driver has gone quiet is interrupted, whatever its row says."""
-    if sweep.state != "running":
-        return str(sweep.state)
-    # The database's clock, since the driver's and this machine's may differ.
-    clock = connection.execute(select(func.current_timestamp(type_=Moment))).scalar_one()
-    return "interrupted" if clock - sweep.heartbeat_at > SILENCE else "running"
+    """A sweep whose driver has died or gone quiet is interrupted, whatever its row says."""
+    return (
+        "interrupted" if sweep.state == "running" and not is_driven(connection, sweep) else str(sweep.state)
+    )
 
 
 def sweep_result(connection: Connection, sweep_id: int) -> SweepResult:

@@ -96,15 +96,29 @@ def abandon_runs(
     *,
     log: str | None = None,
     seen: tuple[Target, Witness] | None = None,
+    retriable: bool = False,
 ) -> None:
     """End runs as `skipped` or `error`, leaving alone those that have ended."""
     for run_id in run_ids:
-        run = _end(connection, run_id, state=state, cause=cause, log=log)
+        run = _end(connection, run_id, state=state, cause=cause, log=log, retriable=retriable)
         if run is not None and seen is not None:
             target, witness = seen
             series_id = series_without_file(connection, run.weights_id, target, witness.hardware, run.path)
             values = _witnessed(connection, witness) | {"series_id": series_id}
             connection.execute(runs.update().filter_by(id=run_id).values(values))
+
+
+def has_retriable_runs(connection: Connection, sweep_id: int) -> bool:
+    return (
+        connection.scalar(select(runs.c.id).filter_by(sweep_id=sweep_id, retriable=True).limit(1)) is not None
+    )
+
+
+def reopen_runs(connection: Connection, sweep_id: int) -> None:
+    """Make pending again the runs that the infrastructure cost. Their judgements stay on record."""
+    cleared = dict.fromkeys(("retriable", "cause", "log", "finished_at", "judgement_id", "judged_order"))
+    lost = runs.update().filter_by(sweep_id=sweep_id, retriable=True)
+    connection.execute(lost.values(state="pending", **cleared))
 
 
 def move_runs(connection: Connection, run_ids: Iterable[int], node: str) -> None:

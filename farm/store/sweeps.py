@@ -13,6 +13,7 @@ from farm.plan import Cell, Plan
 from farm.secrets import hide
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.columns import now
+from farm.store.drivers import this_driver
 from farm.store.rows import insert_one, intern
 from farm.store.schema import plans, runs, sweeps
 
@@ -31,13 +32,17 @@ class NewRun:
     rerun_of: int | None = None
 
 
-def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mapping[str, str]) -> int:
+def store_plan(connection: Connection, plan: Plan) -> int:
     body = asdict(plan)
     # Only settings can hold secrets; a prompt that looks like one must stay as it is.
     body["targets"] = hide(body["targets"])
     for model in body["models"]:
         model["reference"] = hide(model["reference"])
-    plan_id, _ = intern(connection, plans, {"hash": content_hash(body)}, body=body)
+    return intern(connection, plans, {"hash": content_hash(body)}, body=body)[0]
+
+
+def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mapping[str, str]) -> int:
+    plan_id = store_plan(connection, plan)
     return insert_one(
         connection,
         sweeps,
@@ -48,6 +53,7 @@ def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mappi
         state="running",
         started_at=now(),
         heartbeat_at=func.now(),
+        driver=this_driver(),
         history_mark=last_judged_order(connection),
         locks={},
         notes=[],

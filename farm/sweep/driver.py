@@ -14,20 +14,23 @@ from farm.errors import BadInput, FarmError
 from farm.fleet.assignment import Assignment, Item
 from farm.fleet.cluster import Cluster
 from farm.fleet.dispatch import Dispatch, Dispatcher
+from farm.fleet.faults import InfrastructureFault
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers, threads_for
 from farm.plan import Plan, Target
 from farm.progress import Progress
 from farm.store.catalogue import store_model
-from farm.store.database import Database
+from farm.store.database import Database, exclusive
+from farm.store.drivers import this_driver
 from farm.store.pins import REFERENCE
 from farm.store.runs import abandon_runs, move_runs, pending_runs
 from farm.store.schema import runs, sweeps
 from farm.store.sweeps import add_notes, add_runs, create_sweep, load_sweep, update_sweep
-from farm.sweep import layout
+from farm.sweep import control, layout
 from farm.sweep.heartbeat import Heartbeat
 from farm.sweep.locks import Locks
 from farm.sweep.references import Pinned, References
+from farm_workers.interface import AUDIT_PATHS
 
 
 def run_sweep(
@@ -40,26 +43,53 @@ def run_sweep(
     tags: Mapping[str, str],
 ) -> int:
     """Returns the sweep's id, once it has been judged."""
-    if database.file and len({node.host for node in cluster.nodes} | {socket.gethostname()}) > 1:
-        raise BadInput(
-            "SQLite cannot be shared with nodes on other machines. "
-            "Use PostgreSQL: `--db postgresql://USER@HOST/NAME`, or set FARM_DB"
-        )
+    _look_at_nodes(database, cluster)
+    made: list[int] = []
 
     def begin(connection: Connection) -> int:
-        new = layout.first_runs(plan, cluster.alive(), layout.nodes_last_used(connection, plan.name))
+        # Taking turns, sweeps that share models cannot deadlock over them, and each moves the rotation on.
+        exclusive(connection)
+        # A restart of the database can hide that the last try was committed.
+        if made and connection.scalar(select(sweeps.c.driver).filter_by(id=made[-1])) == this_driver():
+            return made[-1]
+        new = layout.first_runs(plan, cluster.nodes, layout.nodes_last_used(connection, plan.name))
         sweep_id = create_sweep(connection, plan, trial=trial, tags=tags)
         add_runs(connection, sweep_id, plan, {m.name: store_model(connection, m) for m in plan.models}, new)
         add_notes(connection, sweep_id, (f"could not use {problem}" for problem in cluster.unusable))
+        made.append(sweep_id)
         return sweep_id
 
     sweep_id = database.write(begin)
-    finish_sweep(database, cluster, plan, progress, sweep_id)
+    _drive(database, cluster, plan, progress, sweep_id)
     return sweep_id
 
 
 def finish_sweep(database: Database, cluster: Cluster, plan: Plan, progress: Progress, sweep_id: int) -> None:
-    """Do whatever a sweep still lacks. Each step starts from the database, so any can be taken up again."""
+    """Do whatever a sweep still lacks. Refuses one that lacks nothing, or that has a living driver."""
+    _look_at_nodes(database, cluster)
+    database.write(partial(control.take_up, sweep_id=sweep_id))
+    _drive(database, cluster, plan, progress, sweep_id)
+
+
+def _look_at_nodes(database: Database, cluster: Cluster) -> None:
+    cluster.refresh()
+    remote = [node.name for node in cluster.nodes if node.host != socket.gethostname()]
+    if database.file and remote:
+        raise BadInput(
+            f"SQLite cannot be shared with nodes on other machines, such as {remote[0]}. "
+            "Use PostgreSQL: `--db postgresql://USER@HOST/NAME`, or set FARM_DB"
+        )
+
+
+def _drive(database: Database, cluster: Cluster, plan: Plan, progress: Progress, sweep_id: int) -> None:
+    """Each step starts from the database, so any can be taken up again."""
+
+    def conclude(connection: Connection) -> None:
+        if load_sweep(connection, sweep_id).state != "finished":
+            control.hold(connection, sweep_id)
+            judge(connection, sweep_id)
+            update_sweep(connection, sweep_id, driver=None)
+
     try:
         with Heartbeat(database, sweep_id) as heartbeat:
             sweep = _Sweep(database, Dispatcher(cluster, database, progress, heartbeat.check), plan, sweep_id)
@@ -67,12 +97,12 @@ def finish_sweep(database: Database, cluster: Cluster, plan: Plan, progress: Pro
             sweep.score_pending()
             sweep.compute_twins()
             sweep.rerun_suspects()
-            heartbeat.check()
-            database.write(partial(judge, sweep_id=sweep_id))
-    except BaseException:
-        stopped = sweeps.update().filter_by(id=sweep_id, state="running").values(state="interrupted")
+            database.write(conclude)
+    except BaseException as error:
         with suppress(FarmError):
-            database.write(lambda connection: connection.execute(stopped))
+            database.write(partial(control.let_go, sweep_id=sweep_id), patient=False)
+        if not isinstance(error, control.Stopped):
+            progress.say(f"sweep {sweep_id} is unfinished; `farm resume {sweep_id}` does the rest")
         raise
 
 
@@ -104,14 +134,15 @@ class _Sweep:
                 problems[name, REFERENCE] = str(error)
         self._database.write(self._name_references)
         expected: dict[str, set[str]] = defaultdict(set)
-        for run in pending:
+        for run in (run for run in pending if run.path not in AUDIT_PATHS):
             expected[run.model] |= {run.dtype} if run.dtype and run.engine != "llama.cpp" else set()
         problems |= self._references.compute(
             (one for name, one in self._pinned.items() if name in expected), expected
         )
         for (name, role), problem in problems.items():
             if role == REFERENCE:
-                self._fail((run for run in pending if run.model == name), f"there is no reference: {problem}")
+                lost = (run for run in pending if run.model == name)
+                self._fail(lost, f"there is no reference: {problem}", retriable=self._is_fault(problem))
                 self._pinned.pop(name, None)
 
     def score_pending(self) -> None:
@@ -123,13 +154,14 @@ class _Sweep:
             try:
                 dispatches.append(self._dispatch(self._plan.target(name), group))
             except FarmError as error:
-                self._fail(group, str(error))
+                self._fail(group, str(error), retriable=isinstance(error, InfrastructureFault))
         self._database.write(partial(update_sweep, sweep_id=self._id, locks=self._locks.storable()))
         self._dispatcher.run(dispatches)
 
     def compute_twins(self) -> None:
         """For the precisions that the engines turned out to use."""
         query = select(runs.c.model, runs.c.precision).distinct().filter_by(sweep_id=self._id, state="scored")
+        query = query.where(runs.c.path.not_in(AUDIT_PATHS))
         used: dict[str, set[str]] = defaultdict(set)
         for model, precision in self._database.read(lambda connection: connection.execute(query).all()):
             used[model].add(precision)
@@ -137,6 +169,10 @@ class _Sweep:
         notes = [
             f"{model}: there is no {role} twin: {problem}" for (model, role), problem in problems.items()
         ]
+        for note, problem in zip(notes, problems.values(), strict=True):
+            # Judged without it, the runs would start unverified baselines for good.
+            if self._is_fault(problem):
+                raise InfrastructureFault(note)
         self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
 
     def rerun_suspects(self) -> None:
@@ -146,7 +182,10 @@ class _Sweep:
         new = layout.reruns(self._plan, found, self._dispatcher.cluster.alive())
 
         def add(connection: Connection) -> None:
-            add_runs(connection, self._id, self._plan, self._stored, new)
+            control.hold(connection, self._id)
+            repeated = set(connection.scalars(select(runs.c.rerun_of).filter_by(sweep_id=self._id)))
+            lacking = [run for run in new if run.rerun_of not in repeated]
+            add_runs(connection, self._id, self._plan, self._stored, lacking)
             self._name_references(connection)
 
         if new:
@@ -184,19 +223,27 @@ class _Sweep:
             if node.name == name:
                 return node
         if not alike or target.nodes.each == "node" or group[0].rerun_of is not None:
-            raise FarmError(f"the node {name} is gone, and no other can take its place")
+            raise InfrastructureFault(
+                f"the node {name} is not in the cluster, and no other can take its place"
+            )
         self._database.write(partial(move_runs, run_ids=[run.id for run in group], node=alike[0].name))
         return alike[0]
 
     def _name_references(self, connection: Connection) -> None:
         for name, one in self._pinned.items():
-            unnamed = runs.update().filter_by(sweep_id=self._id, model=name, reference_id=None)
-            connection.execute(unnamed.values(reference_id=one.pin_id))
+            # A pending run follows a re-pinning, since only the pin in force has been completed.
+            free = runs.c.reference_id.is_(None) | (runs.c.state == "pending")
+            update = runs.update().filter_by(sweep_id=self._id, model=name).where(free)
+            connection.execute(update.values(reference_id=one.pin_id))
 
     def _pending(self) -> Sequence[Any]:
         return self._database.read(partial(pending_runs, sweep_id=self._id))
 
-    def _fail(self, group: Iterable[Any], cause: str) -> None:
+    def _is_fault(self, problem: str) -> bool:
+        return problem in self._dispatcher.faults | self._locks.faults()
+
+    def _fail(self, group: Iterable[Any], cause: str, *, retriable: bool) -> None:
+        run_ids = [run.id for run in group]
         self._database.write(
-            partial(abandon_runs, run_ids=[run.id for run in group], state="error", cause=cause)
+            partial(abandon_runs, run_ids=run_ids, state="error", cause=cause, retriable=retriable)
         )

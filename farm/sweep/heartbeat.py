@@ -1,20 +1,18 @@
-"""Shows that a sweep's driver is alive, and notices when the sweep is cancelled."""
+"""Shows that a sweep's driver is alive, and notices when the sweep is cancelled or taken over."""
 
 import threading
 from contextlib import suppress
 from typing import Self
 
-from sqlalchemy import func
+from sqlalchemy import Connection, func
 
-from farm.errors import Exit, FarmError
+from farm.errors import FarmError
 from farm.store.database import Database
-from farm.store.schema import sweeps
+from farm.store.drivers import this_driver
+from farm.store.sweeps import load_sweep, update_sweep
+from farm.sweep.control import Stopped, why_stopped
 
 _BEAT_SECONDS = 2.0
-
-
-class Cancelled(FarmError):
-    status = Exit.INTERRUPTED
 
 
 class Heartbeat:
@@ -22,7 +20,7 @@ class Heartbeat:
         self._database = database
         self._sweep_id = sweep_id
         self._stop = threading.Event()
-        self._cancelled = threading.Event()
+        self._stopped: Stopped | None = None
         self._thread = threading.Thread(target=self._beat, daemon=True)
 
     def __enter__(self) -> Self:
@@ -33,18 +31,17 @@ class Heartbeat:
         self._stop.set()
 
     def check(self) -> None:
-        if self._cancelled.is_set():
-            raise Cancelled(f"sweep {self._sweep_id} was cancelled")
+        if self._stopped:
+            raise self._stopped
 
     def _beat(self) -> None:
-        update = (
-            sweeps.update()
-            .filter_by(id=self._sweep_id)
-            .values(heartbeat_at=func.now())
-            .returning(sweeps.c.state)
-        )
+        def beat(connection: Connection) -> Stopped | None:
+            sweep = load_sweep(connection, self._sweep_id)
+            if sweep.driver == this_driver():
+                update_sweep(connection, self._sweep_id, heartbeat_at=func.now())
+            return why_stopped(sweep)
+
         while not self._stop.wait(_BEAT_SECONDS):
             # The driver's own next query reports a database that stays away.
             with suppress(FarmError):
-                if self._database.write(lambda connection: connection.scalar(update)) == "cancelled":
-                    self._cancelled.set()
+                self._stopped = self._database.write(beat, patient=False)

@@ -38,7 +38,9 @@ def reruns(plan: Plan, suspects: Sequence[Run], nodes: Sequence[Node]) -> list[N
 
 def nodes_last_used(connection: Connection, job: str) -> dict[str, dict[str, int]]:
     """By target and node: the latest of the job's sweeps that ran there."""
-    recent = select(sweeps.c.id).filter_by(job=job).order_by(sweeps.c.id.desc()).limit(_ROTATION_SWEEPS)
+    # Trials would take turns that the nights then never get.
+    nights = select(sweeps.c.id).filter_by(job=job, trial=False)
+    recent = nights.order_by(sweeps.c.id.desc()).limit(_ROTATION_SWEEPS)
     query = (
         select(runs.c.target, runs.c.node, func.max(runs.c.sweep_id))
         .where(runs.c.sweep_id.in_(recent), runs.c.rerun_of.is_(None))

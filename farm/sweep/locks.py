@@ -5,6 +5,7 @@ import json
 from farm.errors import FarmError
 from farm.fleet import tasks
 from farm.fleet.cluster import Cluster
+from farm.fleet.faults import InfrastructureFault
 from farm.fleet.nodes import Node
 from farm.plan import Target
 from farm.secrets import hide
@@ -32,6 +33,10 @@ class Locks:
         if isinstance(lock, FarmError):
             raise lock
         return lock
+
+    def faults(self) -> set[str]:
+        """The failures so far that lay with the infrastructure."""
+        return {str(lock) for lock in self._locks.values() if isinstance(lock, InfrastructureFault)}
 
     def storable(self) -> dict[str, list[str]]:
         return {key: hide(lock) for key, lock in self._locks.items() if isinstance(lock, tuple)}

@@ -40,12 +40,25 @@ class Postgres:
     def stop(self):
         self._run("pg_ctl", "stop", "-w", "-D", "data", "-m", "immediate")
 
-    def new_database(self):
+    def new_database(self, tablespace="pg_default"):
         name = f"farm_{uuid.uuid4().hex[:12]}"
-        server = f"postgresql://farm@127.0.0.1:{self.port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+        self.execute(f"CREATE DATABASE {name} TABLESPACE {tablespace}")
+        return f"postgresql://farm@127.0.0.1:{self.port}/{name}"
+
+    def drop_database(self, url):
+        self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+
+    def add_tablespace(self, name, folder):
+        folder.mkdir(mode=0o700)
+        if self._user:
+            shutil.chown(folder, self._user)
+        self.execute(f"CREATE TABLESPACE {name} LOCATION '{folder}'")
+
+    def execute(self, statement):
+        with psycopg.connect(
+            f"postgresql://farm@127.0.0.1:{self.port}/postgres", autocommit=True
+        ) as connection:
+            connection.execute(statement)
 
     def _run(self, program, *arguments):
         command = [programs() / program, *arguments]

@@ -10,6 +10,9 @@ from pathlib import Path
 
 from farm.fleet.ray_session import quiet_settings
 
+#: A killed node is missed in a second or two, not in twenty. A slow one still has ten seconds for each check.
+_WATCHFUL = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "300"}
+
 
 class RayCluster:
     """`env` is what `farm` needs to join it. The first node added is the head."""
@@ -26,8 +29,13 @@ class RayCluster:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
-                env=os.environ | settings | self.env | {"RAY_TMPDIR": str(self.home)},
+                env=os.environ | settings | self.env | _WATCHFUL | {"RAY_TMPDIR": str(self.home)},
             )
+
+    @property
+    def pid(self):
+        """Every process of the cluster descends from this one."""
+        return self._holder.pid
 
     def add_node(self, name, cpus=2, env=None, labels=None):
         self.env["RAY_ADDRESS"] = self._ask(add=name, cpus=cpus, env=env or {}, labels=labels or {})

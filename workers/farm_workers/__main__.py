@@ -1,5 +1,6 @@
 """The engine process: `python -m farm_workers SPOOL [LIMIT]`, with the request on standard input."""
 
+import errno
 import faulthandler
 import os
 import signal
@@ -8,7 +9,7 @@ from pathlib import Path
 
 from farm_workers.request import parse_loads
 from farm_workers.serve import serve
-from farm_workers.spool import SpoolWriter
+from farm_workers.spool import DISK_FULL_STATUS, SpoolWriter
 
 
 def main() -> None:
@@ -16,7 +17,12 @@ def main() -> None:
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     limit = int(sys.argv[2]) if len(sys.argv) > 2 else None
-    serve(parse_loads(sys.stdin.read()), SpoolWriter(Path(sys.argv[1]), limit))
+    try:
+        serve(parse_loads(sys.stdin.read()), SpoolWriter(Path(sys.argv[1]), limit))
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            os._exit(DISK_FULL_STATUS)
+        raise
     sys.stdout.flush()
     sys.stderr.flush()
     # Engines take seconds to tear themselves down, and some never finish.

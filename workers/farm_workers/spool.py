@@ -13,6 +13,8 @@ from pathlib import Path
 from typing import Any
 
 _POLL_SECONDS = 0.01
+#: The exit status of an engine process that has no room left even to say so.
+DISK_FULL_STATUS = 74
 
 
 @dataclass(frozen=True)

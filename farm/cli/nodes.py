@@ -1,0 +1,58 @@
+"""`farm nodes`."""
+
+import argparse
+from collections import defaultdict
+
+from farm.cli import options
+from farm.cli.output import print_json, print_table, say
+from farm.fleet.cluster import open_cluster
+from farm.fleet.nodes import Node
+from farm_workers.hardware import gpu_class
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_json(parser)
+    options.add_address(parser)
+
+
+def run(args: argparse.Namespace) -> None:
+    with open_cluster(args.address) as cluster:
+        nodes, unusable = cluster.nodes, cluster.unusable
+    classes: dict[str, list[str]] = defaultdict(list)
+    for node in nodes:
+        for name in (node.cpu, *([gpu_class(node.gpus)] if node.gpus else [])):
+            classes[name].append(node.name)
+    if args.json:
+        listed = [{"hardware": name, "nodes": names} for name, names in sorted(classes.items())]
+        print_json({"classes": listed, "nodes": list(map(_described, nodes)), "unusable": unusable})
+        return
+    print_table(["hardware class", "nodes"], ([name, ", ".join(classes[name])] for name in sorted(classes)))
+    say()
+    print_table(
+        ["node", "host", "CPUs", "memory", "GPUs", "labels"],
+        (
+            [
+                node.name,
+                node.host,
+                node.cpus,
+                f"{node.memory / 2**30:.1f} GiB",
+                len(node.gpus),
+                " ".join(f"{name}={value}" for name, value in node.own_labels().items()),
+            ]
+            for node in nodes
+        ),
+    )
+    for problem in unusable:
+        say(f"\nCannot use {problem}", "yellow")
+
+
+def _described(node: Node) -> dict[str, object]:
+    return {
+        "node": node.name,
+        "host": node.host,
+        "cpu": node.cpu,
+        "cpus": node.cpus,
+        "memory_bytes": node.memory,
+        "gpus": node.gpus,
+        "labels": node.own_labels(),
+    }

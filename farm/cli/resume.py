@@ -1,0 +1,42 @@
+"""`farm resume`."""
+
+import argparse
+from functools import partial
+from pathlib import Path
+
+from farm.cli import options
+from farm.cli.bars import showing_progress
+from farm.cli.junit import write_junit
+from farm.cli.output import print_json
+from farm.cli.summary import print_sweep
+from farm.errors import Exit
+from farm.fleet.cluster import open_cluster
+from farm.store.migrate import open_database
+from farm.store.outcomes import sweep_result
+from farm.store.sweeps import load_plan
+from farm.sweep.control import check_resumable
+from farm.sweep.driver import finish_sweep
+from farm.sweep.resuming import with_secrets
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("sweep", type=options.identifier, metavar="SWEEP", help="as `farm status` lists it")
+    options.add_json(parser)
+    options.add_address(parser)
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
+    parser.add_argument("--strict", action="store_true", help="exit 3 if any verdict is `new`")
+
+
+def run(args: argparse.Namespace) -> Exit:
+    if args.junit:
+        options.check_writable(args.junit)
+    database = open_database(args.db)
+    database.read(partial(check_resumable, sweep_id=args.sweep))
+    plan = with_secrets(database.read(partial(load_plan, sweep_id=args.sweep)))
+    with open_cluster(args.address) as cluster, showing_progress() as progress:
+        finish_sweep(database, cluster, plan, progress, args.sweep)
+    result = database.read(partial(sweep_result, sweep_id=args.sweep))
+    (print_json if args.json else print_sweep)(result)
+    if args.junit:
+        write_junit(args.junit, [result], strict=args.strict)
+    return result.status(strict=args.strict)

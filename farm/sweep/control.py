@@ -1,0 +1,74 @@
+"""Taking a sweep up, letting go of it, and cancelling it. Each is one transaction, and they take turns."""
+
+from typing import Any
+
+from sqlalchemy import Connection, func
+
+from farm.errors import BadInput, Exit, FarmError
+from farm.store.database import exclusive
+from farm.store.drivers import is_driven, this_driver
+from farm.store.runs import has_retriable_runs, reopen_runs
+from farm.store.sweeps import load_sweep, update_sweep
+
+
+class Stopped(FarmError):
+    """The sweep is no longer this driver's to finish."""
+
+    status = Exit.INTERRUPTED
+
+
+def check_resumable(connection: Connection, sweep_id: int) -> None:
+    sweep = load_sweep(connection, sweep_id)
+    if sweep.state == "running" and is_driven(connection, sweep):
+        raise BadInput(
+            f"sweep {sweep_id} is still running, in process {sweep.driver['pid']} on {sweep.driver['host']}. "
+            f"Wait for it, or stop it with `farm cancel {sweep_id}`"
+        )
+    if sweep.state == "finished" and not has_retriable_runs(connection, sweep_id):
+        raise BadInput(
+            f"sweep {sweep_id} has finished, and lost no run to a fault of the infrastructure. "
+            f"`farm status {sweep_id}` shows it, and `farm submit` runs its job again"
+        )
+
+
+def take_up(connection: Connection, sweep_id: int) -> None:
+    """Make this process the sweep's driver, if it is not already."""
+    exclusive(connection)
+    if load_sweep(connection, sweep_id).driver == this_driver():
+        return
+    check_resumable(connection, sweep_id)
+    reopen_runs(connection, sweep_id)
+    update_sweep(connection, sweep_id, state="running", driver=this_driver(), heartbeat_at=func.now())
+
+
+def why_stopped(sweep: Any) -> Stopped | None:
+    if sweep.state == "cancelled":
+        return Stopped(f"sweep {sweep.id} was cancelled")
+    if sweep.driver != this_driver():
+        return Stopped(f"sweep {sweep.id} was taken over by another `farm resume`")
+    return None
+
+
+def hold(connection: Connection, sweep_id: int) -> Any:
+    """The sweep's row. Until this transaction ends, nobody can cancel it or take it over."""
+    exclusive(connection)
+    sweep = load_sweep(connection, sweep_id)
+    if stopped := why_stopped(sweep):
+        raise stopped
+    return sweep
+
+
+def let_go(connection: Connection, sweep_id: int) -> None:
+    exclusive(connection)
+    sweep = load_sweep(connection, sweep_id)
+    if sweep.driver == this_driver():
+        state = "interrupted" if sweep.state == "running" else sweep.state
+        update_sweep(connection, sweep_id, state=state, driver=None)
+
+
+def cancel(connection: Connection, sweep_id: int) -> None:
+    """Its driver, if it has one, stops at its next heartbeat."""
+    exclusive(connection)
+    if load_sweep(connection, sweep_id).state == "finished":
+        raise BadInput(f"sweep {sweep_id} has finished, so there is nothing to cancel")
+    update_sweep(connection, sweep_id, state="cancelled")
