@@ -1,0 +1,1 @@
+"""Finds the release of a package that broke, or fixed, a target."""
