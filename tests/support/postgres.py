@@ -48,6 +48,11 @@ class Postgres:
     def drop_database(self, url):
         self.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
 
+    def dump(self, url):
+        return subprocess.run(
+            [programs() / "pg_dump", url], capture_output=True, text=True, check=True
+        ).stdout
+
     def add_tablespace(self, name, folder):
         folder.mkdir(mode=0o700)
         if self._user:

@@ -29,6 +29,8 @@ class RayCluster:
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
+                # Out of reach of Ctrl-C, it shuts the cluster down in order when its input closes.
+                start_new_session=True,
                 env=os.environ | settings | self.env | _WATCHFUL | {"RAY_TMPDIR": str(self.home)},
             )
 
