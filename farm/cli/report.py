@@ -1,0 +1,51 @@
+"""`farm report`."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from farm.cli import options
+from farm.cli.output import size
+from farm.errors import BadInput
+from farm.store.migrate import open_database
+from farm.text import printable
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "sweep",
+        nargs="?",
+        type=options.identifier,
+        metavar="SWEEP",
+        help="cover this sweep and its series' history (default: every job)",
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="F.html", help="the page to write")
+
+
+def run(args: argparse.Namespace) -> None:
+    from farm.report import render
+
+    options.check_writable(args.out)
+    database = open_database(args.db)
+    if database.file and args.out.exists() and args.out.samefile(database.file):
+        raise BadInput(f"{args.out} is the database itself; name another file, such as report.html")
+    page = render(database, args.sweep).encode()
+    _write(args.out, page)
+    print(f"Wrote {printable(str(args.out))} ({size(len(page))}).", file=sys.stderr)
+
+
+def _write(path: Path, page: bytes) -> None:
+    """In one step where it can, so that a web server never hands out half a page."""
+    file = path.resolve()
+    if (path.exists() and not path.is_file()) or not os.access(file.parent, os.W_OK):
+        path.write_bytes(page)
+        return
+    draft = file.with_name(f".{file.name}.{os.getpid()}")
+    try:
+        draft.write_bytes(page)
+        if file.exists():
+            draft.chmod(file.stat().st_mode)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,60 @@
+"""Verdicts by hardware and engine version."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row
+
+from farm.analysis.history import version_key
+from farm.report import limits
+from farm.report.scope import tally
+
+
+@dataclass(frozen=True)
+class Cell:
+    #: The most urgent verdict first.
+    tally: dict[str, int]
+    #: The models that have it.
+    models: list[str]
+
+    @property
+    def verdict(self) -> str:
+        return next(iter(self.tally))
+
+
+@dataclass(frozen=True)
+class Grid:
+    engine: str
+    versions: limits.Some[str]
+    #: By hardware: a cell for each version, or None where it did not run.
+    rows: dict[str, list[Cell | None]]
+
+
+def grids(standings: Sequence[Row[Any]]) -> list[Grid]:
+    by_engine: dict[str, list[Row[Any]]] = defaultdict(list)
+    for run in standings:
+        by_engine[run.engine].append(run)
+    return [_grid(engine, runs) for engine, runs in sorted(by_engine.items())]
+
+
+def _grid(engine: str, runs: Sequence[Row[Any]]) -> Grid:
+    # The versions in use lately, not the highest: a job may stay on an old one.
+    recent = limits.Some.first(list(dict.fromkeys(r.engine_version for r in reversed(runs))), limits.VERSIONS)
+    versions = sorted(recent.shown, key=version_key)
+    places: dict[tuple[str, str], list[Row[Any]]] = defaultdict(list)
+    for run in runs:
+        if run.engine_version in versions:
+            places[run.hardware, run.engine_version].append(run)
+    rows = {
+        hardware: [_cell(places.get((hardware, version), ())) for version in versions]
+        for hardware in sorted({hardware for hardware, _ in places})
+    }
+    return Grid(engine, limits.Some(versions, recent.left_out), rows)
+
+
+def _cell(runs: Sequence[Row[Any]]) -> Cell | None:
+    counts = tally([run.verdict for run in runs])
+    worst = next(iter(counts), None)
+    return Cell(counts, sorted({run.model for run in runs if run.verdict == worst})) if runs else None

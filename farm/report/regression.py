@@ -1,0 +1,127 @@
+"""A regression in depth: where its error lies, and what changed since the last good run."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import select
+
+from farm.analysis import yardsticks
+from farm.analysis.history import History, last_good
+from farm.metrics.positions import Positions
+from farm.rules.compare import Yardstick
+from farm.rules.pairing import Floats
+from farm.store.catalogue import prompt_tokens
+from farm.store.records import Run, RunPrompt, load_run, prompts_of
+from farm.store.schema import judgements, runs
+from farm.store.sweeps import load_sweep
+from farm.verdicts import SOUND
+
+
+@dataclass(frozen=True)
+class Expected:
+    #: Completes "3 times ...", as in the run's reason.
+    name: str
+    #: By position; NaN where nothing is known.
+    error: Floats
+    #: The ratio to that error which honest changes stay under.
+    size: float
+
+
+@dataclass(frozen=True)
+class Where:
+    """The prompt that shows a regression best."""
+
+    prompt: RunPrompt
+    tokens: list[tuple[int, str | None]]
+    measured: Positions
+    expected: Expected | None
+    #: The position that the reason names, and the one whose distribution is furthest off.
+    named: int | None
+    worst: int
+
+
+@dataclass(frozen=True)
+class Change:
+    key: str
+    before: str | None
+    after: str | None
+
+
+def where(history: History, run: Run) -> Where | None:
+    """None for an audit, which has no logits."""
+    errors = history.errors(run.id)
+    if not errors:
+        return None
+    symptom = (run.symptoms or [{}])[0]
+    named = symptom.get("prompt_id") in errors
+    prompt_id = symptom["prompt_id"] if named else max(errors, key=lambda p: _weight(errors[p]))
+    measured = errors[prompt_id]
+    return Where(
+        next(prompt for prompt in prompts_of(history.connection, run.id) if prompt.prompt_id == prompt_id),
+        prompt_tokens(history.connection, prompt_id)[: len(measured)],
+        measured,
+        _expected(history, run, prompt_id),
+        symptom.get("position") if named else None,
+        int(np.argmax(np.nan_to_num(measured["kl"], nan=np.inf))),
+    )
+
+
+def _weight(measured: Positions) -> tuple[bool, float]:
+    return bool(measured["nonfinite"].any()), float(np.nansum(measured["rms_error"]))
+
+
+def _expected(history: History, run: Run, prompt_id: int) -> Expected | None:
+    """From the yardstick that the verdict rests on, so that the chart and the reason agree."""
+    against = _against(history, run)
+    every: list[Yardstick] = [yardsticks.against(history, run, against)] if against else []
+    every += yardsticks.yardsticks(history, run, history.baselines(run))
+    judged = select(judgements.c.compared_with).filter_by(run_id=run.id).order_by(judgements.c.id.desc())
+    kind = history.connection.scalar(judged.limit(1))
+    covering = (yardstick for yardstick in every if prompt_id in yardstick.usual)
+    chosen = min(covering, key=lambda yardstick: yardstick.kind != kind, default=None)
+    if chosen is None:
+        return None
+    error = np.full(len(history.errors(run.id)[prompt_id]), np.nan)
+    known = chosen.usual[prompt_id].error[: len(error)]
+    error[: len(known)] = known
+    return Expected(chosen.usual_name, error, chosen.tolerance.size)
+
+
+def _against(history: History, run: Run) -> Run | None:
+    name = history.plan.target(run.target).against
+    others = history.beside(run, name) if name else []
+    return next((other for other in others if other.path == run.path and other.verdict in SOUND), None)
+
+
+def last_good_run(history: History, run: Run) -> Run | None:
+    """The run that `run` was held against, or else the latest that passed before it."""
+    if against := _against(history, run):
+        return against
+    earlier = (
+        select(runs.c.id)
+        .join(judgements, judgements.c.id == runs.c.judgement_id)
+        .where(runs.c.series_id == run.series_id, runs.c.judged_order <= history.mark)
+        .where(runs.c.rerun_of.is_(None), judgements.c.verdict.in_(SOUND))
+    )
+    if baseline := last_good(run, history.baselines(run)):
+        earlier = earlier.where(runs.c.baseline_id == baseline.id)
+    found = history.connection.scalar(earlier.order_by(runs.c.id.desc()).limit(1))
+    return load_run(history.connection, found) if found else None
+
+
+def changes(history: History, good: Run, run: Run) -> list[Change]:
+    """Software, resolved settings and tags, with the keys that `run_facts` gives them."""
+    before, after = (dict(_facts(history, each)) for each in (good, run))
+    keys = sorted(after.keys() | before.keys(), key=lambda key: (not key.startswith("software."), key))
+    return [Change(key, before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)]
+
+
+def _facts(history: History, run: Run) -> Iterator[tuple[str, str]]:
+    sets: Mapping[str, int | None] = {
+        "software": run.software_id,
+        "setting": run.settings_id,
+        "tag": load_sweep(history.connection, run.sweep_id).tags_id,
+    }
+    for prefix, set_id in sets.items():
+        yield from ((f"{prefix}.{key}", value) for key, value in history.facts(set_id).items())

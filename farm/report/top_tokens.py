@@ -1,0 +1,110 @@
+"""The likeliest next tokens of a run and of its reference, from their stored logits."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from farm.errors import FarmError
+from farm.logits import as_floats
+from farm.plan import Source
+from farm.report.regression import Where
+from farm.rules.pairing import Floats
+from farm.store.blocks import Blocks
+from farm.store.matrices import matrix_parts
+from farm.store.schema import measurements
+
+SHOWN = 5
+
+
+@dataclass(frozen=True)
+class Candidate:
+    id: int
+    text: str | None
+    #: Both None when the logits are gone, and only the top token is known.
+    logit: float | None = None
+    probability: float | None = None
+    #: Its place on the other side, from 1.
+    other_rank: int | None = None
+
+
+@dataclass(frozen=True)
+class TopTokens:
+    position: int
+    reference: list[Candidate]
+    run: list[Candidate]
+    #: Why the logits could not be read.
+    missing: str | None = None
+
+
+def top_tokens(connection: Connection, blocks: Blocks, where: Where, source: Source) -> TopTokens:
+    """At the prompt's worst position."""
+    pair = select(measurements.c.reference_matrix_id, measurements.c.matrix_id)
+    matrix_ids = connection.execute(pair.filter_by(id=where.prompt.measurement_id)).one()
+    try:
+        reference, run = (_row(connection, blocks, matrix_id, where.worst) for matrix_id in matrix_ids)
+    except FarmError as error:
+        ids = [int(where.measured[name][where.worst]) for name in ("reference_top_token", "top_token")]
+        texts = _texts(where, source, ids)
+        first, second = ([Candidate(token, texts.get(token))] for token in ids)
+        return TopTokens(where.worst, first, second, str(error))
+    # An engine may pad its vocabulary.
+    run = run[: len(reference)]
+    reference = reference[: len(run)]
+    texts = _texts(where, source, [*_best(reference), *_best(run)])
+    return TopTokens(where.worst, _candidates(reference, run, texts), _candidates(run, reference, texts))
+
+
+def _row(connection: Connection, blocks: Blocks, matrix_id: int, position: int) -> Floats:
+    part = [part for part in matrix_parts(connection, matrix_id) if part.start <= position][-1]
+    return np.asarray(as_floats(blocks.read(part.block_id)[position - part.start]), np.float64)
+
+
+def _best(row: Floats) -> list[int]:
+    """A NaN comes first, since it is what there is to see."""
+    return [int(token) for token in np.argsort(-np.nan_to_num(row, nan=np.inf), kind="stable")[:SHOWN]]
+
+
+def _candidates(row: Floats, other: Floats, texts: dict[int, str | None]) -> list[Candidate]:
+    with np.errstate(invalid="ignore"):
+        probabilities = np.exp(row - np.logaddexp.reduce(row))
+    return [
+        Candidate(
+            token,
+            texts.get(token),
+            row[token],
+            probabilities[token],
+            None if np.isnan(other[token]) else int((other > other[token]).sum()) + 1,
+        )
+        for token in _best(row)
+    ]
+
+
+def _texts(where: Where, source: Source, ids: Sequence[int]) -> dict[int, str | None]:
+    """The archive knows the prompt's own tokens. Any other needs the tokenizer."""
+    known = dict(where.tokens)
+    wanted = tuple(token for token in ids if token >= 0)
+    if not wanted or (folder := _tokenizer_folder(source)) is None:
+        return known
+    from farm.job.entries import PromptEntry
+    from farm.planning.config import Shape
+    from farm.planning.tokenising import Encoder
+
+    shape = Shape("", max(wanted) + 1, longest=None, stable_length=None, routed=False)
+    try:
+        texts = Encoder(folder, shape).prompts(0, PromptEntry(ids=wanted))[0].tokens
+    except FarmError:
+        return known
+    return {token: text or None for token, text in zip(wanted, texts, strict=False)} | known
+
+
+def _tokenizer_folder(source: Source) -> Path | None:
+    """Only what is on this machine already: a report waits for no download."""
+    if source.kind != "hub":
+        return Path(source.location) if source.kind == "folder" else None
+    from huggingface_hub import try_to_load_from_cache
+
+    file = try_to_load_from_cache(source.location, "tokenizer.json", revision=source.revision)
+    return Path(file).parent if isinstance(file, str) else None

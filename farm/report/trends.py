@@ -1,0 +1,124 @@
+"""Each series' error over time, with its baseline's band and its changes of software."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache, partial
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection, Row, select
+
+from farm.report import limits
+from farm.report.scope import URGENCY, Scope, tally
+from farm.store.catalogue import load_facts
+from farm.store.records import Run, find_runs
+from farm.store.schema import baseline_records, judgements, runs
+
+
+class Point(NamedTuple):
+    """A run. A tuple, since a year holds a few hundred thousand."""
+
+    sweep_id: int
+    target: str
+    software_id: int
+    verdict: str
+    rms_error: float | None
+    detectable_ratio: float | None
+    #: Of the baseline that the run counts towards.
+    usual_error: float | None
+
+
+@dataclass(frozen=True)
+class Trend:
+    #: The most urgent run of its last sweep.
+    run: Run
+    points: Sequence[Point]
+    times: Mapping[int, datetime]
+    #: By sweep: the lowest and highest error that its baseline expects.
+    band: dict[int, tuple[float, float]]
+    #: By sweep: the software that arrived with it.
+    changes: dict[int, str]
+
+    @property
+    def measured(self) -> bool:
+        """False for an audit, which has no logits, and for a series that has never been scored."""
+        return any(point.rms_error is not None for point in self.points)
+
+    @property
+    def tally(self) -> dict[str, int]:
+        return tally([point.verdict for point in self.points])
+
+
+def most_urgent(standings: Sequence[Row[Any]]) -> list[int]:
+    """A run from each series' last sweep. Those that need a look come first, then the most recent."""
+    last: dict[int, Row[Any]] = {}
+    for run in sorted(standings, key=lambda run: (run.sweep_id, -URGENCY.index(run.verdict))):
+        last[run.series_id] = run
+
+    def place(run: Row[Any]) -> tuple[int, bool, int, int]:
+        failing = min(URGENCY.index(run.verdict), URGENCY.index("new"))
+        return failing, run.verdict == "skipped", -run.sweep_id, run.id
+
+    return [run.id for run in sorted(last.values(), key=place)]
+
+
+def trends(connection: Connection, scope: Scope, run_ids: Sequence[int]) -> limits.Some[Trend]:
+    """Of these runs' series."""
+    kept = limits.Some.first(run_ids, limits.SERIES)
+    found = {run.id: run for run in find_runs(connection, runs.c.id.in_(kept.shown))}
+    points = _points(connection, scope, [run.series_id for run in found.values()])
+    facts = cache(partial(load_facts, connection))
+    made = []
+    for run in map(found.__getitem__, kept.shown):
+        own = points[run.series_id]
+        made.append(Trend(run, own, scope.times, dict(_band(own)), dict(_changes(own, facts))))
+    return limits.Some(made, kept.left_out)
+
+
+def _points(
+    connection: Connection, scope: Scope, series_ids: Sequence[int | None]
+) -> dict[int | None, list[Point]]:
+    query = (
+        select(runs.c.series_id, runs.c.sweep_id, runs.c.target, runs.c.software_id, judgements.c.verdict)
+        .add_columns(runs.c.rms_error, judgements.c.detectable_ratio, baseline_records.c.usual_error)
+        .join_from(runs, judgements, judgements.c.id == runs.c.judgement_id)
+        .outerjoin(baseline_records, baseline_records.c.id == runs.c.baseline_id)
+        .where(*scope.conditions, runs.c.series_id.in_(series_ids))
+        .order_by(runs.c.sweep_id, runs.c.id)
+    )
+    points: dict[int | None, list[Point]] = defaultdict(list)
+    for row in connection.execute(query):
+        points[row[0]].append(Point._make(row[1:]))
+    return points
+
+
+def _band(points: Sequence[Point]) -> Iterator[tuple[int, tuple[float, float]]]:
+    """A sweep that trained no baseline keeps the band of the one before, which it was held against."""
+    band = None
+    for sweep_id, group in groupby(points, key=lambda point: point.sweep_id):
+        trained = [(p.usual_error, p.detectable_ratio or 1.0) for p in group if p.usual_error]
+        if trained:
+            band = min(u / ratio for u, ratio in trained), max(u * ratio for u, ratio in trained)
+        if band:
+            yield sweep_id, band
+
+
+def _changes(points: Sequence[Point], facts: Callable[[int], Mapping[str, str]]) -> Iterator[tuple[int, str]]:
+    """Target by target, so that two that take turns in one series are not a change every night."""
+    latest: dict[str, int] = {}
+    for point in points:
+        before = latest.get(point.target)
+        if before is None and point.software_id not in latest.values():
+            yield point.sweep_id, facts(point.software_id).get("engine_version", "unknown")
+        elif before is not None and before != point.software_id:
+            yield point.sweep_id, _what_arrived(facts(before), facts(point.software_id))
+        latest[point.target] = point.software_id
+
+
+def _what_arrived(before: Mapping[str, str], after: Mapping[str, str]) -> str:
+    changed = [key for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key)]
+    if "engine_version" in changed:
+        return after.get("engine_version", "unknown")
+    return f"{changed[0]} {after.get(changed[0], 'removed')}"
