@@ -16,7 +16,10 @@ from farm_workers.interface import PATHS
 
 
 def load_job(path: Path) -> Job:
-    """Read and check a job file and its prompt files, or raise `BadInput`."""
+    """Read and check a job file and its prompt files, or raise `BadInput`. `-` is standard input."""
+    if str(path) == "-":
+        text = read_text(Path("/dev/stdin"), limits.JOB_BYTES)
+        return job_from_dict(document.parse(text, "job"), Path.cwd(), "job")
     data = document.parse(read_text(path, limits.JOB_BYTES), str(path))
     file = Origin(str(path), Path.cwd()).path(str(path))
     return _job(data, Origin(str(path), file.parent, data), path.stem, file)

@@ -1,0 +1,153 @@
+"""Pairs the two sides' prompts and positions, or says why they cannot be compared."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from farm.compare.sides import Chunk, Listing, Matrix, Scores, Side
+from farm.errors import BadInput
+from farm.job.hints import shown
+
+#: With fewer tokens listed, a near-tie could leave two honest sides with none in common.
+_ENOUGH_TOKENS = 5
+
+
+@dataclass(frozen=True)
+class Pair:
+    a: Scores
+    b: Scores
+    #: Positions in the prompt.
+    span: range
+
+
+def align(a: Side, b: Side, notes: list[str]) -> list[Pair]:
+    _check_spelling(a, b)
+    return [Pair(x, y, _span(a, b, x, y, notes)) for x, y in _prompts(a, b, notes)]
+
+
+def first_row(scores: Scores, span: range) -> int:
+    """Which of its rows is at the start of `span`."""
+    if isinstance(scores, Chunk) or scores.length == len(span):
+        return 0
+    return span.start
+
+
+def _prompts(a: Side, b: Side, notes: list[str]) -> list[tuple[Scores, Scores]]:
+    if a.is_run and b.is_run:
+        by_ids = {_ids(scores): scores for scores in b.prompts}
+        pairs = [(scores, by_ids[_ids(scores)]) for scores in a.prompts if _ids(scores) in by_ids]
+        if not pairs:
+            raise BadInput(f"{a.name} and {b.name} have no prompt in common")
+        if len(pairs) < max(len(a.prompts), len(b.prompts)):
+            notes.append(f"Only the {len(pairs)} prompts that both runs scored are compared.")
+        return pairs
+    if len(a.prompts) != len(b.prompts):
+        raise BadInput(f"{a.name} has {_prompt_list(a)}, but {b.name} has {_prompt_list(b)}")
+    mine, theirs = ({_name(scores): scores for scores in side.prompts} for side in (a, b))
+    if len(mine) == 1:
+        return [(a.prompts[0], b.prompts[0])]
+    if mine.keys() != theirs.keys():
+        raise BadInput(f"{a.name} has {_prompt_list(a)}, but {b.name} has {_prompt_list(b)}. Name them alike")
+    return [(scores, theirs[name]) for name, scores in mine.items()]
+
+
+def _name(scores: Scores) -> str:
+    # numpy's name for an array that was given none.
+    return scores.label.removeprefix("arr_")
+
+
+def _ids(scores: Scores) -> tuple[int, ...] | None:
+    return None if isinstance(scores, Listing) else scores.ids
+
+
+def _prompt_list(side: Side) -> str:
+    count = len(side.prompts)
+    labels = ", ".join(shown(scores.label) for scores in side.prompts[:8])
+    return "1 prompt" if count == 1 else f"{count} prompts ({labels}{', ...' if count > 8 else ''})"
+
+
+def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
+    def differ(what: str, mine: object, theirs: object, fix: str) -> BadInput:
+        return BadInput(f"prompt {x.label}: {what} {mine} in {a.name}, but {theirs} in {b.name}. {fix}")
+
+    if not isinstance(x, Listing) and not isinstance(y, Listing):
+        if x.vocabulary != y.vocabulary:
+            turned = (x.length, x.vocabulary) == (y.vocabulary, y.length)
+            fix = "Transpose one of them" if turned else "If one engine pads it, cut the padding off"
+            raise differ("the vocabulary has", f"{x.vocabulary} tokens", y.vocabulary, fix)
+        if x.ids and y.ids and x.ids != y.ids:
+            # llama-perplexity may score a BOS in place of the first token that it records.
+            skip = int(isinstance(x, Chunk) != isinstance(y, Chunk))
+            if (at := _fork(x.ids[skip:], y.ids[skip:])) is not None:
+                at += skip
+                raise differ(f"token {at} is", x.ids[at], y.ids[at], "Score the same ids on both sides")
+            if len(x.ids) != len(y.ids):
+                raise differ(
+                    "there are", f"{len(x.ids)} tokens", len(y.ids), "Score the same ids on both sides"
+                )
+    if isinstance(x, Listing) and isinstance(y, Listing):
+        mine, theirs = ([position.chosen for position in each.positions] for each in (x, y))
+        if (at := _fork(mine, theirs)) is not None:
+            tokens = shown(str(mine[at])), shown(str(theirs[at]))
+            if not (x.positions[at].logprobs and y.positions[at].logprobs):
+                raise differ(f"token {at} is", *tokens, "Score the same prompt on both sides")
+            notes.append(
+                f"Prompt {x.label} goes on with {tokens[0]} in {a.name} and {tokens[1]} in {b.name} at "
+                f"position {at}. Later positions have different contexts, and are not compared."
+            )
+            return range(at + 1)
+    for chunk, other in ((x, y), (y, x)):
+        if isinstance(chunk, Chunk) and other.length in (chunk.length, len(chunk.ids)):
+            return range(chunk.start, chunk.start + chunk.length)
+    # The truncated path scores a part of each prompt.
+    if x.length != y.length and not (a.is_run and b.is_run):
+        raise differ("there are", f"{x.length} positions", y.length, "Score the same tokens on both sides")
+    return range(min(x.length, y.length))
+
+
+def _fork(mine: Sequence[object], theirs: Sequence[object]) -> int | None:
+    pairs = enumerate(zip(mine, theirs, strict=False))
+    return next((at for at, (x, y) in pairs if x != y and None not in (x, y)), None)
+
+
+def _check_spelling(a: Side, b: Side) -> None:
+    """Tokens that are merely written in two ways must not pass for a regression."""
+    mine, theirs = _tokens(a), _tokens(b)
+    for side, tokens, other, others in ((a, mine, b, theirs), (b, theirs, a, mine)):
+        texts = {token for token in tokens if not (token.isascii() and token.isdigit() and len(token) < 12)}
+        whole = other.prompts[0]
+        if isinstance(whole, Matrix | Chunk):
+            if texts:
+                raise BadInput(
+                    f"{side.name} names tokens by their text, such as {shown(min(texts))}, and {other.name} "
+                    "by their ids. Key the top-k data by token id"
+                )
+            if tokens and (largest := max(map(int, tokens))) >= min(map(_vocabulary, other.prompts)):
+                raise BadInput(f"{side.name} has token {largest}, beyond the vocabulary of {other.name}")
+        elif (
+            len(others) >= _ENOUGH_TOKENS
+            and all(map(str.isdigit, others))
+            and 2 * len(texts) > len(tokens) > 0
+        ):
+            raise BadInput(f"{side.name} names tokens by their text, and {other.name} by their ids")
+        elif others:
+            for mark in "Ġ▁ ":
+                marked = [token for token in tokens if token.startswith(mark)]
+                twins = [t for t in marked if others & {t.replace(mark, " "), t[1:]}]
+                if 2 * len(twins) > len(marked) > 2 and not any(token.startswith(mark) for token in others):
+                    raise BadInput(
+                        f"{side.name} and {other.name} spell tokens differently: only the first starts "
+                        f"them with {mark!r}, as in {shown(min(twins))}. Decode both in the same way"
+                    )
+    if min(len(mine), len(theirs)) >= _ENOUGH_TOKENS and not mine & theirs:
+        raise BadInput(
+            f"{a.name} and {b.name} have no token in common. Are the model and the prompt the same?"
+        )
+
+
+def _vocabulary(scores: Scores) -> int:
+    return 0 if isinstance(scores, Listing) else scores.vocabulary
+
+
+def _tokens(side: Side) -> set[str]:
+    listings = (scores for scores in side.prompts if isinstance(scores, Listing))
+    return {token for listing in listings for position in listing.positions for token in position.logprobs}

@@ -1,0 +1,117 @@
+"""From the measured difference to a verdict."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from farm.compare.measuring import Measured
+from farm.compare.noise import FLOAT32, LADDER, Limit
+from farm.compare.result import CompareResult
+from farm.rules import sanity
+from farm.rules.compare import Yardstick, compare
+from farm.rules.pairing import Usual, pair
+from farm.rules.symptoms import Symptom, times
+from farm.rules.tolerances import Tolerance
+
+#: Fewer than a sweep needs, because a limit lies beyond the honest range and not at its middle.
+_Z = 3.0
+#: A row's largest error is 3 to 5.5 times its RMS in honest runs.
+_PEAK = 5.5
+#: The honest scale error, as a share of the limit. Top tokens alone show a scale less clearly.
+_SCALE_SHARE, _TOP_SCALE_SHARE = 0.1, 0.3
+#: Numbers that must agree before agreement means anything. At float32 two cannot do so by chance.
+_ENOUGH, _ENOUGH_AT_FLOAT32 = 4, 2
+#: Rounding in the files that is this many times the limit would hide most faults of that precision.
+_TOO_COARSE = 20
+
+
+def settled(measured: Measured) -> CompareResult | None:
+    """The verdict, if it needs no yardstick."""
+    if symptom := sanity.broken_rows(measured.errors):
+        return CompareResult("regression", located(symptom, measured), None, None, None, measured.metrics)
+    if measured.identical:
+        return CompareResult(
+            "identical", "the same numbers on both sides", None, None, None, measured.metrics
+        )
+    return None
+
+
+def located(symptom: Symptom, measured: Measured) -> str:
+    if symptom.prompt_id is None:
+        return symptom.text
+    return f"{symptom.text} (see prompt {measured.labels[symptom.prompt_id]}, position {symptom.position})"
+
+
+def by_limit(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult:
+    result = _held_to(measured, limit, routed=routed)
+    if result.verdict != "regression":
+        return result
+    notes = []
+    if (
+        not routed
+        and limit.error > FLOAT32.error
+        and _held_to(measured, limit, routed=True).verdict == "noise"
+    ):
+        notes.append("If the model routes tokens to experts, rounding can do this: say so with --routed.")
+    elif coarser := _explaining(measured, limit.error, routed=routed):
+        notes.append(
+            f"It would be noise for {coarser.name}. Check that both sides ran at the stated precision."
+        )
+    return replace(result, notes=tuple(notes))
+
+
+def without_precision(measured: Measured, *, routed: bool) -> CompareResult:
+    """Only what is noise at every precision, or at none, has a verdict."""
+    limit = _explaining(measured, 0.0, routed=routed)
+    result = _held_to(measured, limit or LADDER[-1], routed=routed)
+    if limit is None or limit is FLOAT32:
+        return result
+    reason = f"this would be noise for {limit.name}, but no precision is stated. Give --precision"
+    return CompareResult("inconclusive", reason, None, None, None, measured.metrics)
+
+
+def _explaining(measured: Measured, above: float, *, routed: bool) -> Limit | None:
+    coarser = (limit for limit in LADDER if limit.error > above)
+    return next(
+        (each for each in coarser if _held_to(measured, each, routed=routed).verdict == "noise"), None
+    )
+
+
+def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult:
+    error = limit.top_error if measured.top_only else limit.error
+    share = _TOP_SCALE_SHARE if measured.top_only else _SCALE_SHARE
+    usual = {
+        place: Usual(np.full(len(rows), error), np.full(len(rows), _PEAK * error), np.zeros(len(rows)))
+        for place, rows in measured.errors.items()
+    }
+    name = f"the limit for {limit.name}"
+    tolerance = Tolerance(1.0, share if limit.same_weights else None, grows=limit.grows)
+    found = compare(measured.errors, Yardstick("precision", name, usual, tolerance), _Z, routed=routed)
+    assert found is not None, "rows that are not broken have a finite error"
+    ratio = measured.metrics.median_error / error
+    detectable = found.detectable_ratio + measured.slack / error
+
+    def verdict(word: str, reason: str) -> CompareResult:
+        return CompareResult(word, reason, name, ratio, detectable, measured.metrics)
+
+    if found.symptom:
+        return verdict("regression", located(found.symptom, measured))
+    if measured.freedom < (_ENOUGH_AT_FLOAT32 if limit is FLOAT32 else _ENOUGH):
+        return verdict("inconclusive", "too few tokens are on both sides to tell. Save the top 5 or more")
+    if measured.slack > _TOO_COARSE * error:
+        return verdict(
+            "inconclusive",
+            f"the numbers are rounded by {times(measured.slack / error)} times {name}. Save more digits",
+        )
+    # With no margin for chance, would the whole be over the limit?
+    if _over(measured, Yardstick("precision", name, usual, tolerance)):
+        return verdict(
+            "inconclusive",
+            f"{times(ratio)} times {name}, which is too close to call. Compare more positions, or run a job",
+        )
+    return verdict("noise", f"{ratio:.2f} times {name}")
+
+
+def _over(measured: Measured, yardstick: Yardstick) -> bool:
+    pairs = pair(measured.errors, yardstick.usual, grows=yardstick.tolerance.grows)
+    return pairs is not None and bool(np.median(pairs.error / pairs.usual_error / pairs.allowance) > 1)

@@ -1,0 +1,69 @@
+"""One side of a comparison, whatever it was read from."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from numpy.typing import NDArray
+
+from farm.logits import Logits
+
+
+@dataclass(frozen=True)
+class Matrix:
+    """Every logit of one prompt, read when it is needed."""
+
+    label: str
+    length: int
+    vocabulary: int
+    dtype: str
+    read: Callable[[], Logits]
+    ids: tuple[int, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Rows that llama.cpp has rounded to 16 bits and cut off below, from position `start` on."""
+
+    label: str
+    length: int
+    vocabulary: int
+    start: int
+    #: Each has `step`, `floor` and `levels`.
+    records: NDArray[Any]
+    ids: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Listed:
+    """The likeliest tokens at one position."""
+
+    #: By token: its log-probability, and how far the file's rounding may have moved that.
+    logprobs: Mapping[str, tuple[float, float]]
+    #: No token that is left out has a higher log-probability.
+    ceiling: float
+    #: The token that came next, where the file says.
+    chosen: str | None = None
+    #: Texts that stand for several tokens, such as parts of a character, and so cannot be paired.
+    ambiguous: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Listing:
+    label: str
+    positions: tuple[Listed, ...]
+
+    @property
+    def length(self) -> int:
+        return len(self.positions)
+
+
+Scores = Matrix | Chunk | Listing
+
+
+@dataclass(frozen=True)
+class Side:
+    #: For messages: a path, or "run 12".
+    name: str
+    prompts: tuple[Scores, ...]
+    is_run: bool = False
