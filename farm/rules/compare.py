@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farm.rules.outliers import too_many_for_routing, wild_positions
+from farm.rules.outliers import wild_positions
 from farm.rules.pairing import Errors, Pairs, Usual, pair
+from farm.rules.routing import allow_for_flips
 from farm.rules.scale import Scale, scale_of
 from farm.rules.shapes import describe_size, describe_vocabulary, describe_wild
 from farm.rules.size import Noise, excess, noise_of
@@ -15,6 +16,8 @@ from farm.rules.tolerances import Tolerance
 
 #: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
 _PEAK_MARGIN = 1.5
+#: A burst of flipped experts can pass for this many wild positions, less one.
+_WILD_WITH_ROUTING = 4
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,8 @@ def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = Fa
     pairs = pair(errors, yardstick.usual, grows=tolerance.grows)
     if pairs is None:
         return None
+    if routed:
+        pairs = allow_for_flips(pairs, z)
     noise = noise_of(pairs, z, yardstick.between_runs)
     scale = None if tolerance.scale is None else scale_of(pairs, tolerance.scale, z)
     ratio = float(np.exp(np.median(pairs.log_ratio)))
@@ -59,7 +64,7 @@ def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = Fa
         ratio,
         improved=ratio * limit < 1,
         detectable_ratio=limit * float(np.median(pairs.allowance)),
-        detectable_scale=scale.limit if scale else None,
+        detectable_scale=scale.detectable if scale else None,
     )
 
 
@@ -68,14 +73,12 @@ def _symptom(
 ) -> Symptom | None:
     """The simplest account of what is wrong, if anything is."""
     size, usual = yardstick.tolerance.size, yardstick.usual_name
-    # One flipped expert spoils the rest of its prompt, so with routing only the whole run is judged.
-    larger = excess(pairs, pairs.log_ratio, size, noise, parts=not routed) > 1
+    larger = excess(pairs, pairs.log_ratio, size, noise, parts=True) > 1
     # Any gross error shrinks the logits' share of the reference, and that is no fault of scale.
-    if scale and scale.wrong and (not larger or scale.explains > 0.8) and abs(scale.error) < 0.9:
-        percent = f"{abs(scale.error) * 100:.2g}%"
-        text = (
-            f"logits are {percent} too {'large' if scale.error > 0 else 'small'}, as with a wrong temperature"
-        )
+    if scale and scale.wrong and (not larger or scale.explains > 0.8) and scale.error > -0.9:
+        percent = np.format_float_positional(abs(scale.error) * 100, 2, fractional=False, trim="-")
+        way = "large" if scale.error > 0 else "small"
+        text = f"logits are {percent}% too {way}, as with a wrong temperature"
         return Symptom("scale", text, float(np.exp(np.median(pairs.log_ratio))))
     peaks = np.log(pairs.peak / pairs.usual_peak)
     peaked = excess(pairs, peaks, size * _PEAK_MARGIN, noise, parts=False) > 1
@@ -84,6 +87,6 @@ def _symptom(
     if larger:
         return describe_size(pairs, size, usual)
     wild = wild_positions(pairs, size)
-    if too_many_for_routing(pairs, wild, noise.z) if routed else wild.any():
+    if wild.sum() >= (_WILD_WITH_ROUTING if routed else 1):
         return describe_wild(pairs, wild, usual)
     return None

@@ -19,14 +19,11 @@ _STRETCH = 16
 class Scale:
     #: 0.01 means logits 1% too large.
     error: float
-    #: The smallest error that would count.
-    limit: float
+    wrong: bool
+    #: The smallest further error that would count, in whichever direction is harder to see.
+    detectable: float
     #: The share of the run's error that it accounts for.
     explains: float
-
-    @property
-    def wrong(self) -> bool:
-        return abs(self.error) > self.limit
 
 
 def scale_of(pairs: Pairs, share: float, z: float) -> Scale:
@@ -46,4 +43,9 @@ def scale_of(pairs: Pairs, share: float, z: float) -> Scale:
     by_position = np.sum(residuals**2) * CORRELATED / 2
     prior = np.median(usual) ** 2 / len(pairs) ** 2
     limit = share * np.median(usual) + z * np.sqrt(max(by_stretch, by_position) + prior)
-    return Scale(error, float(limit), float(abs(error) / np.median(relative)))
+    # Noise that passes through the final norm shrinks the signal, by about half its square.
+    lowest = -limit - max(0.0, weights @ (relative**2 - usual**2))
+    detectable = max(limit - min(changed, own), max(changed, own) - lowest)
+    return Scale(
+        error, not lowest <= error <= limit, float(detectable), float(abs(error) / np.median(relative))
+    )

@@ -27,11 +27,11 @@ def tolerance_for(precision: str, *, alike: bool, history: bool) -> Tolerance:
     """`alike`: the same engine on the same kind of device. `history`: the same series, too."""
     if precision in ("float64", "float32"):
         # The order of a sum is all of float32's error: llama.cpp's two paths differ by 1.6.
-        return Tolerance(2.0, 0.5, grows=True) if alike else Tolerance(4.0, 1.0, grows=True)
+        return Tolerance(2.0 if alike else 4.0, 1.0, grows=True)
     if precision == "quantised":
         # The weights' own error dominates, and has a scale error of its own.
         return Tolerance(1.25, 0.1) if history else Tolerance(1.5 if alike else 2.0, None)
-    return Tolerance(1.4, 0.1) if alike else Tolerance(2.5, 0.3)
+    return Tolerance(1.25 if history else 1.4, 0.03) if alike else Tolerance(2.5, 0.06)
 
 
 def tolerance_between_paths(precision: str) -> Tolerance:

@@ -88,8 +88,9 @@ def _spread(errors: dict[int, list[Positions]], run_ids: dict[int, list[int]]) -
         logs = np.log(np.fmax(np.stack(measured)["rms_error"], np.finfo(np.float64).tiny))
         for run_id, offset in zip(run_ids[prompt_id], logs - logs.mean(axis=0), strict=True):
             offsets[run_id].append(offset)
-    levels = [np.concatenate(parts).mean() for parts in offsets.values()]
-    return float(np.std(levels, ddof=1)) if len(levels) > 1 else 0.0
+    levels = [np.concatenate(offsets[run_id]).mean() for run_id in sorted(offsets)]
+    # From one run to the next, or a creep would widen the margin that is meant to catch it.
+    return float(np.sqrt(np.mean(np.diff(levels) ** 2) / 2)) if len(levels) > 1 else 0.0
 
 
 def same_bits(connection: Connection, run: Run, baselines: list[Baseline], mark: int) -> Run | None:

@@ -1,0 +1,214 @@
+"""Each shape of error, on seeded random logits and through the real metrics."""
+
+import numpy as np
+import pytest
+
+from farm.metrics.measure import measure
+from farm.rules import sanity
+from farm.rules.compare import Yardstick, compare
+from farm.rules.pairing import Usual
+from farm.rules.patterns import resembles, usual_of
+from farm.rules.symptoms import times
+from farm.rules.tolerances import critical_z, tolerance_for
+from farm.rules.twins import Twin, twin_for
+
+LENGTHS = (12, 1, 48, 75, 27, 5)
+ERROR = {"float32": 1e-6, "float16": 2.5e-3, "bfloat16": 2e-2, "quantised": 5e-2}
+Z = critical_z(100)
+
+
+def errors(precision="float32", *, seed=1, louder=None, alter=None, lengths=LENGTHS):
+    """`louder(prompt, positions)` multiplies the rounding; `alter(prompt, logits)` changes them in place."""
+    random = np.random.default_rng(seed)
+    measured = {}
+    for prompt, length in enumerate(lengths):
+        exact = np.random.default_rng(100 + prompt).standard_normal((length, 256))
+        level = ERROR[precision] * random.lognormal(0, 0.15, length)
+        if louder:
+            level *= louder(prompt, np.arange(length))
+        logits = exact + level[:, None] * random.standard_normal(exact.shape)
+        if alter:
+            alter(prompt, logits)
+        measured[prompt] = measure(logits, exact, np.full(length, -1))
+    return measured
+
+
+def judged(precision="float32", *, seed=1, routed=False, lengths=LENGTHS, **fault):
+    usual = usual_of(errors(precision, seed=0, lengths=lengths))
+    yardstick = Yardstick(
+        "baseline", "the usual error", usual, tolerance_for(precision, alike=True, history=True)
+    )
+    return compare(errors(precision, seed=seed, lengths=lengths, **fault), yardstick, Z, routed=routed)
+
+
+def scaled(factor):
+    return lambda _, logits: np.multiply(logits, factor, out=logits)
+
+
+@pytest.mark.parametrize("precision", ERROR)
+@pytest.mark.parametrize("lengths", [LENGTHS, (1,), (5,), (3, 3), (300,)])
+def test_rounding_rolled_again_is_noise(precision, lengths):
+    for seed in range(1, 11):
+        comparison = judged(precision, seed=seed, lengths=lengths)
+        assert comparison.symptom is None
+        assert not comparison.improved
+
+
+def test_more_error_everywhere():
+    symptom = judged(louder=lambda *_: 100).symptom
+    assert symptom.kind == "size"
+    assert symptom.ratio == pytest.approx(100, rel=0.1)
+
+
+def test_less_error_is_an_improvement():
+    comparison = judged("bfloat16", louder=lambda *_: 0.3)
+    assert comparison.improved
+    assert comparison.symptom is None
+
+
+@pytest.mark.parametrize(("precision", "size"), [("float32", 1e5), ("float32", 20), ("bfloat16", 6)])
+@pytest.mark.parametrize("onset", [1, 7, 16, 40, 66])
+def test_a_step_is_placed_exactly(precision, size, onset):
+    symptom = judged(precision, louder=lambda _, at: np.where(at >= onset, size, 1)).symptom
+    assert symptom.text.startswith(f"correct up to position {onset}, then ")
+    assert symptom.position == onset
+    assert symptom.ratio == pytest.approx(size, rel=0.2)
+
+
+@pytest.mark.parametrize("growth", [lambda at: 1 + at / 3, lambda at: 1.06**at, lambda at: 1 + 50 * at])
+def test_growth_is_not_taken_for_a_step(growth):
+    assert judged(louder=lambda _, at: growth(at)).symptom.text.startswith("error grows with position")
+
+
+def test_float32_may_grow_as_rope_does():
+    assert judged(louder=lambda _, at: 1 + at / 300, lengths=(1024,)).symptom is None
+
+
+def test_one_prompt_is_named():
+    symptom = judged(louder=lambda prompt, _: 100 if prompt == 4 else 1).symptom
+    assert symptom.text.endswith("on 1 of 6 prompts")
+    assert symptom.prompt_id == 4
+
+
+def test_a_wild_position_is_named():
+    symptom = judged(louder=lambda prompt, at: np.where((at == 20) & (prompt == 2), 1000, 1)).symptom
+    assert symptom.text.startswith("1 of 168 positions wild")
+    assert (symptom.prompt_id, symptom.position) == (2, 20)
+
+
+def test_one_wrong_logit_is_named():
+    def raise_one(_, logits):
+        logits[:, 77] += 0.5
+
+    assert judged("bfloat16", alter=raise_one).symptom.text.endswith("token 77")
+
+
+@pytest.mark.parametrize(
+    ("precision", "factor", "words"),
+    [
+        ("float32", 1.0001, "0.01% too large"),
+        ("float32", 0.5, "50% too small"),
+        ("float32", 2, "100% too large"),
+        ("bfloat16", 0.97, "3% too small"),
+    ],
+)
+def test_scale_is_measured(precision, factor, words):
+    assert words in judged(precision, alter=scaled(factor)).symptom.text
+
+
+def test_a_scale_error_far_below_the_noise_is_seen():
+    comparison = judged("bfloat16", alter=scaled(1.005))
+    assert comparison.symptom.kind == "scale"
+    assert comparison.ratio < 1.1
+
+
+@pytest.mark.parametrize("precision", ERROR)
+@pytest.mark.parametrize("lengths", [LENGTHS, (9,)])
+def test_a_run_says_truly_what_it_could_detect(precision, lengths):
+    def caught(**fault):
+        return judged(precision, lengths=lengths, **fault).symptom is not None
+
+    clean = judged(precision, lengths=lengths)
+    needed = clean.detectable_ratio / clean.ratio
+    assert caught(louder=lambda *_: needed * 1.05)
+    assert not caught(louder=lambda *_: needed * 0.9)
+    either_way = (1, -1)
+    assert all(caught(alter=scaled(1 + sign * 1.1 * clean.detectable_scale)) for sign in either_way)
+    assert not all(caught(alter=scaled(1 + sign * 0.5 * clean.detectable_scale)) for sign in either_way)
+
+
+@pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
+def test_a_flipped_expert_and_its_wake_are_rounding(precision):
+    def flip(prompt, at):
+        # The flip spoils most of the run, since it comes early in the longest prompt.
+        error = np.select([at == 6, at > 6], [0.5, 0.03], 0) * (prompt == 1)
+        return np.fmax(1, error / ERROR[precision])
+
+    assert judged(precision, louder=flip, lengths=(12, 200), routed=True).symptom is None
+    assert judged(precision, louder=flip, lengths=(12, 200)).symptom is not None
+
+
+@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
+def test_routing_does_not_excuse_a_step(precision):
+    size = 0.4 / ERROR[precision]
+    symptom = judged(precision, louder=lambda _, at: np.where(at >= 40, size, 1), routed=True).symptom
+    assert symptom.text.startswith("correct up to position 40")
+
+
+def test_routing_does_not_excuse_more_flips_than_the_precision_explains():
+    assert judged(louder=lambda _, at: np.where(at % 10 == 9, 3e5, 1), routed=True).symptom.kind == "wild"
+
+
+@pytest.mark.parametrize(("value", "kind"), [(np.nan, "nonfinite"), (np.inf, "nonfinite"), (0, "constant")])
+def test_broken_rows_need_no_yardstick(value, kind):
+    def spoil(prompt, logits):
+        if prompt == 3:
+            logits[9] = value
+
+    symptom = sanity.broken_rows(errors(alter=spoil))
+    assert (symptom.kind, symptom.prompt_id, symptom.position) == (kind, 3, 9)
+    assert sanity.broken_rows(errors()) is None
+
+
+def test_quantised_weights_are_checked_for_steps_and_nonsense_without_a_yardstick():
+    honest = errors("quantised")
+    assert sanity.step(honest, Z) is None
+    assert sanity.unrelated(honest) is None
+    stepped = errors("quantised", louder=lambda _, at: np.where(at >= 16, 12, 1))
+    assert sanity.step(stepped, Z).text.startswith("correct up to position 16")
+    assert sanity.unrelated(errors("quantised", louder=lambda *_: 30)).kind == "unrelated"
+
+
+def test_an_exact_yardstick_does_not_make_rounding_infinite():
+    exact = usual_of(errors(louder=lambda *_: 0))
+    yardstick = Yardstick("baseline", "", exact, tolerance_for("float64", alike=True, history=True))
+    assert compare(errors(louder=lambda *_: 0.1), yardstick, Z).symptom is None
+
+
+def test_a_yardstick_of_other_prompts_says_nothing():
+    usual = {99: Usual.of([errors()[0]])}
+    yardstick = Yardstick("baseline", "", usual, tolerance_for("float32", alike=True, history=True))
+    assert compare(errors(), yardstick, Z) is None
+
+
+def test_a_pattern_resembles_itself_and_no_other():
+    def window(onset, seed):
+        return errors(seed=seed, louder=lambda _, at: np.where(at >= onset, 1e4, 1))
+
+    assert resembles(window(16, 1), window(16, 2))
+    assert not resembles(window(16, 1), window(32, 2))
+
+
+def test_a_larger_sweep_asks_more_of_each_test():
+    assert critical_z(1) < critical_z(100) < critical_z(100_000)
+
+
+def test_a_twin_is_never_the_reference_itself():
+    assert twin_for("bfloat16", "float64") == Twin("bfloat16")
+    assert twin_for("quantised", "float64") is None
+    for dtype in ("float64", "float32", "float16", "bfloat16"):
+        assert twin_for(dtype, dtype).dtype != dtype
+
+
+def test_ratios_are_written_to_two_figures():
+    assert [times(r) for r in (1.234, 3.14, 58.2, 1234, 3.1e6)] == ["1.23", "3.1", "58", "1,200", "3.1e6"]
