@@ -56,7 +56,8 @@ def quiet_settings(home: Path) -> dict[str, str]:
     token.write_text(secrets.token_hex(32))
     # User-installed packages are found through the home folder, unless their place is named.
     real = {REAL_HOME: os.environ.get(REAL_HOME, str(Path.home())), "PYTHONUSERBASE": site.getuserbase()}
-    return _NO_REPORTING | _LOOPBACK | real | {"HOME": str(home)}
+    # Ray lowers its workers' priority, which on a busy machine starves the engines.
+    return _NO_REPORTING | _LOOPBACK | real | {"HOME": str(home), "RAY_worker_niceness": "0"}
 
 
 def restore_home() -> None:
