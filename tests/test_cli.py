@@ -21,7 +21,7 @@ def idle(tmp_path):
         (quick_job(promts=["a"]), "prompts"),
         (quick_job(hf("a"), hf("a")), "'a'"),
         (quick_job(hf("a") | {"engine": "transformer"}), "transformers"),
-        (quick_job(models=["canary:lama"]), "canary:llama"),
+        (quick_job(models=["canary:lama"]), "Did you mean 'llama'"),
         (quick_job(prompts=[]), "prompts"),
         (quick_job(prompts=[{"ids": [1, 256]}]), "256"),
         (quick_job(prompts=[{"ids": [1] * 600}]), "512"),
