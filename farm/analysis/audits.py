@@ -20,9 +20,9 @@ from farm_workers.audits.records import Audit, SamplerAudit, TokenizerAudit
 
 
 def assess_audit(history: History, run: Run, baselines: list[Baseline], against: Run | None) -> Assessment:
-    outcome = _outcome(run.path, audit_data(history.connection, run.id), _rate(history))
+    outcome = _outcome_of(history, run)
     if not outcome.passed:
-        if against and same_audit(history, run, against):
+        if against and not _outcome_of(history, against).passed and same_audit(history, run, against):
             return Assessment("noise", f"as with {against.target}: {outcome.text}", None, "against")
         return Assessment("regression", outcome.text, Symptom(run.path, outcome.text))
     if same := same_bits(history.connection, run, baselines, history.mark):
@@ -59,6 +59,10 @@ def _change(history: History, run_id: int, before_id: int, path: str) -> str | N
 def _rate(history: History) -> float:
     """One run's share of the sweep's false-alarm rate."""
     return FALSE_ALARM_RATE / max(sum(run.rerun_of is None for run in history.runs), 1)
+
+
+def _outcome_of(history: History, run: Run) -> Outcome:
+    return _outcome(run.path, audit_data(history.connection, run.id), _rate(history))
 
 
 # A sweep is assessed before its reruns and after, and a rerun usually finds the same again.

@@ -19,16 +19,20 @@ class Behaviour:
     forced: dict[str, float] = field(default_factory=dict)
     #: Settings that apply when they are not passed.
     defaults: dict[str, float] = field(default_factory=dict)
+    #: The same, where the model or the engine declares them. They are no fault.
+    declared: dict[str, float] = field(default_factory=dict)
     ignored: frozenset[str] = frozenset()
     before_temperature: frozenset[str] = frozenset()
+    before_top_p: frozenset[str] = Steps.before_top_p
 
     def steps(self, passed: dict[str, float]) -> Steps:
-        settings = OFF | self.defaults | passed | {name: OFF[name] for name in self.ignored}
+        settings = OFF | self.declared | self.defaults | passed | {name: OFF[name] for name in self.ignored}
         settings["temperature"] = self.factor * settings["temperature"] ** self.power
         for name, value in self.forced.items():
             tighter = max if name == "min_p" or settings[name] <= 0 else min
             settings[name] = tighter(settings[name], value)
-        return Steps.of(settings, self.before_temperature)
+        order = {"before_temperature": self.before_temperature, "before_top_p": self.before_top_p}
+        return Steps.of({**settings, **order})
 
     def readings(self, passed: dict[str, float], declared: Defaults) -> list[Steps]:
         return [self.steps(filled | passed) for filled in declared.readings().values()]
@@ -38,6 +42,10 @@ class Behaviour:
         if self.before_temperature:
             cutoffs = [word(name) for name in CUTOFFS if name in self.before_temperature]
             named.append(f"temperature applied after {' and '.join(cutoffs)}")
+        if "top_k" not in self.before_top_p:
+            named.append("top-p applied before top-k")
+        if "min_p" in self.before_top_p:
+            named.append("min-p applied before top-p")
         if self.power == 2:
             named.append("temperature applied twice")
         elif self.power == 0:

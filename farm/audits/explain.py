@@ -21,7 +21,6 @@ _STRAY = 1e-3
 
 
 def explain(audit: SamplerAudit) -> Behaviour:
-    """Defaults that the model or the engine declares are left out of it."""
     if not audit.probes:
         return Behaviour()
     found = _temperature_and_forced_cutoffs(audit)
@@ -30,10 +29,12 @@ def explain(audit: SamplerAudit) -> Behaviour:
         if name in ("top_p", "min_p"):
             changes.insert(0, replace(found, before_temperature=found.before_temperature | {name}))
         found = _choose(audit, [name], found, changes)
-    hidden: dict[str, float] = {}
+    for name in ("top_k", "min_p"):
+        swapped = replace(found, before_top_p=found.before_top_p ^ {name})
+        found = _choose(audit, [f"{name} with top_p"], found, [swapped])
     for name in OFF:
-        hidden |= _hidden_default(audit, name, found)
-    return replace(found, defaults=hidden)
+        found = _with_default(audit, name, found)
+    return found
 
 
 def surprise_under(audit: SamplerAudit, trial: Trial, behaviour: Behaviour) -> float:
@@ -61,13 +62,14 @@ def _temperature_and_forced_cutoffs(audit: SamplerAudit) -> Behaviour:
     return _choose(audit, names, found, (replace(t, forced=cut) for t in temperatures for cut in cutoffs))
 
 
-def _hidden_default(audit: SamplerAudit, name: str, found: Behaviour) -> dict[str, float]:
+def _with_default(audit: SamplerAudit, name: str, found: Behaviour) -> Behaviour:
     probe = f"default {name}"
     trial = audit.probes[probe]
     row = audit.rows[trial.row]
-    declared = [source[name] for source in (audit.defaults.model, audit.defaults.engine) if name in source]
-    if any(_fits(audit, [probe], replace(found, defaults={name: value})) for value in declared):
-        return {}
+    for source in (source for source in (audit.defaults.model, audit.defaults.engine) if name in source):
+        declared = replace(found, declared=found.declared | {name: source[name]})
+        if _fits(audit, [probe], declared):
+            return declared
     if name == "temperature":
         effective = effective_temperature(row, trial) / found.factor if found.power else 1.0
         values = _rounded(effective ** (1 / (found.power or 1)))
@@ -75,8 +77,10 @@ def _hidden_default(audit: SamplerAudit, name: str, found: Behaviour) -> dict[st
         values = [1.1, 1.2, 1.3, 1.5, 2.0, 1.05, 1.15]
     else:
         values = list(_cutoff_values(name, row, trial))
-    changes = (replace(found, defaults={name: value}) for value in values if value != OFF[name])
-    return _choose(audit, [probe], found, changes).defaults
+    changes = (
+        replace(found, defaults=found.defaults | {name: value}) for value in values if value != OFF[name]
+    )
+    return _choose(audit, [probe], found, changes)
 
 
 def _choose(

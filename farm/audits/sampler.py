@@ -100,7 +100,7 @@ def _determinism(audit: SamplerAudit, case: Trial) -> str:
 
 
 def _passed(audit: SamplerAudit, limit: float) -> Outcome:
-    count = len(audit.cases)
+    count = len({describe(case.sampler) for case in audit.cases})
     draws = sum(len(case.draws) for case in audit.cases)
     parts = [f"{draws:,} draws with {count} sampler{'s' * (count != 1)} follow this target's logits"]
     readings = [best_reading(audit, case) for case in audit.cases]
@@ -112,11 +112,15 @@ def _passed(audit: SamplerAudit, limit: float) -> Outcome:
 
 
 def _detectable(audit: SamplerAudit, honest: list[Steps], limit: float) -> float | None:
-    """The least excess of temperature whose typical counts some case would have rejected."""
+    """The least error of temperature either way whose typical counts some case would have rejected."""
+
+    def shows(case: Trial, steps: Steps, factor: float) -> bool:
+        row = audit.rows[case.row]
+        wrong = expected(row, replace(steps, temperature=steps.temperature * factor))
+        return surprise(row, wrong.probabilities * len(case.draws), steps, audit.precision) > limit
+
     for error in _TEMPERATURE_ERRORS:
-        for case, steps in zip(audit.cases, honest, strict=True):
-            row = audit.rows[case.row]
-            hotter = expected(row, replace(steps, temperature=steps.temperature * (1 + error)))
-            if surprise(row, hotter.probabilities * len(case.draws), steps, audit.precision) > limit:
-                return error
+        pairs = list(zip(audit.cases, honest, strict=True))
+        if all(any(shows(*pair, factor) for pair in pairs) for factor in (1 / (1 + error), 1 + error)):
+            return error
     return None

@@ -91,7 +91,7 @@ class Defaults:
 class SamplerAudit:
     precision: str
     rows: tuple[Row, ...]
-    #: One for each of the job's samplers. They alone decide the verdict.
+    #: For the job's samplers. They alone decide the verdict.
     cases: tuple[Trial, ...]
     #: By name. Drawn only when a case looks wrong, to tell one explanation from another.
     probes: dict[str, Trial]

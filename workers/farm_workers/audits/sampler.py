@@ -35,6 +35,8 @@ PROBES: dict[str, tuple[str, dict[str, float]]] = {
     "top_k": ("broad", OFF | {"top_k": 5}),
     "top_p": ("broad", OFF | {"temperature": 0.5, "top_p": 0.8}),
     "min_p": ("broad", OFF | {"temperature": 0.5, "min_p": 0.2}),
+    "top_k with top_p": ("broad", OFF | {"top_k": 10, "top_p": 0.6}),
+    "min_p with top_p": ("broad", OFF | {"min_p": 0.2, "top_p": 0.6}),
     "repetition_penalty": ("penalty", OFF | {"repetition_penalty": 1.5}),
 } | {
     f"default {name}": (
@@ -64,10 +66,16 @@ def audit_sampler(
     penalties = [sampler.get("repetition_penalty", 1.0) for sampler in asked]
     drawer = _Drawer(scorer, choose(scorer, prompts, next((p for p in penalties if p != 1), 1.5)), seed)
 
+    placed = [
+        ("broad" if p == 1 else "penalty", sampler) for sampler, p in zip(asked, penalties, strict=True)
+    ]
+    if {} in (samplers or DEFAULT_SAMPLERS):
+        # Passing nothing is meant to show defaults, and a default penalty shows only where a penalty acts.
+        placed.append(("penalty", _settings(generate_options)))
     cases, left_out = [], []
-    for sampler, penalty in zip(asked, penalties, strict=True):
+    for role, sampler in placed:
         try:
-            cases.append(drawer.trial("broad" if penalty == 1 else "penalty", sampler, DRAWS))
+            cases.append(drawer.trial(role, sampler, DRAWS))
         except Unsupported as error:
             left_out.append(str(error))
     if not cases:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,10 +40,15 @@ class Steps:
     repetition_penalty: float = 1.0
     #: The cut-offs that come before the temperature instead.
     before_temperature: frozenset[str] = frozenset()
+    #: The cut-offs whose leavings top-p takes its share of.
+    before_top_p: frozenset[str] = frozenset({"top_k"})
 
     @classmethod
-    def of(cls, settings: Mapping[str, float], before_temperature: frozenset[str] = frozenset()) -> Steps:
-        return cls(**settings, before_temperature=before_temperature)
+    def of(cls, settings: Mapping[str, Any]) -> Steps:
+        return cls(**settings)
+
+    def temperature_at(self, cutoff: str) -> float:
+        return 1.0 if cutoff in self.before_temperature else self.temperature
 
 
 @dataclass(frozen=True)
@@ -86,26 +92,33 @@ def _cut(
     # How many levels surely come before each one, and how many may, counting itself.
     ahead = np.searchsorted(-logits, -logits - slack, "left")
     abreast = np.searchsorted(-logits, -logits + slack, "right")
-    sure, possible = np.ones(len(logits), np.bool_), np.ones(len(logits), np.bool_)
+    # For each cut-off, a row of the sure levels and a row of the possible ones.
+    everything = np.ones((2, len(logits)), np.bool_)
+    kept: dict[str, Mask] = {}
     if steps.top_k > 0:
         tokens = _running(sizes)
-        sure, possible = tokens[abreast] <= steps.top_k, tokens[ahead] < steps.top_k
+        kept["top_k"] = np.array([tokens[abreast] <= steps.top_k, tokens[ahead] < steps.top_k])
+    if steps.min_p > 0:
+        floor = steps.temperature_at("min_p") * math.log(steps.min_p)
+        margin = slack + POOL_WIDTH * (sizes > 1)
+        kept["min_p"] = np.array([logits >= floor + margin, logits >= floor - margin])
     if steps.top_p < 1:
-        temperature = 1.0 if "top_p" in steps.before_temperature else steps.temperature
+        temperature = steps.temperature_at("top_p")
         weights, odds = np.exp(logits / temperature), _odds(slack, temperature)
-        low, high = _running(weights * sizes * sure), _running(weights * sizes * possible)
+        left = np.all([everything, *(kept[name] for name in steps.before_top_p & kept.keys())], axis=0)
+        low, high = (_running(weights * sizes * mask) for mask in left)
         # A token stays if those before it hold less than top_p of the mass.
         least, rest_at_most = low[ahead], high[-1] - high[ahead]
         most, rest_at_least = high[abreast] - weights, low[-1] - low[abreast] + weights
         error = _SUM_ERROR if slack else 0.0
         narrow, wide = steps.top_p - error, steps.top_p + error
-        possible &= (least * (1 - wide) < rest_at_most * wide * odds) | (ahead == 0)
-        sure &= most * (1 - narrow) * odds < rest_at_least * narrow
-    if steps.min_p > 0:
-        temperature = 1.0 if "min_p" in steps.before_temperature else steps.temperature
-        floor, margin = temperature * math.log(steps.min_p), slack + POOL_WIDTH * (sizes > 1)
-        sure &= logits >= floor + margin
-        possible &= logits >= floor - margin
+        kept["top_p"] = np.array(
+            [
+                most * (1 - narrow) * odds < rest_at_least * narrow,
+                (least * (1 - wide) < rest_at_most * wide * odds) | (ahead == 0),
+            ]
+        )
+    sure, possible = np.all([everything, *kept.values()], axis=0)
     return sure & possible, possible
 
 

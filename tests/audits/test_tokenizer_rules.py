@@ -1,0 +1,52 @@
+import pytest
+
+from farm.audits.tokenizer import edits, judge_tokenizer
+from farm_workers.audits.records import Tokenised, TokenizerAudit
+
+TEXTS = {1: "<s>", 5: "a", 6: " ", 7: "  ", 8: " Jan", 9: " Dec", 10: "2", 11: "5"}
+
+
+def audit(*pairs, dated=False):
+    return TokenizerAudit(tuple(Tokenised(n, *pair, dated) for n, pair in enumerate(pairs)), 1, TEXTS)
+
+
+@pytest.mark.parametrize(
+    ("expected", "ids", "words"),
+    [
+        (
+            (1, 5),
+            (1, 1, 5),
+            "doubled BOS in prompt 0: at position 0 the engine gives [1 '<s>', 1 '<s>'] where",
+        ),
+        ((1, 5), (5,), "missing BOS in prompt 0: at position 0 the engine gives nothing where"),
+        ((5,), (1, 5), "extra BOS"),
+        (
+            (5, 7, 5),
+            (5, 6, 6, 5),
+            "at position 1 the engine gives [6 ' ', 6 ' '] where the model's tokenizer",
+        ),
+        ((5, 6), (5, 6, 99), "at position 2 the engine gives [99] where the model's tokenizer gives nothing"),
+        ((5, 6), (), "at position 0 the engine gives nothing"),
+    ],
+)
+def test_the_first_difference_is_shown(expected, ids, words):
+    outcome = judge_tokenizer(audit((expected, ids), ((5,), (5,))))
+    assert not outcome.passed and words in outcome.text and outcome.text.endswith("1 of 2 prompts differ")
+
+
+def test_a_bos_fault_does_not_hide_another():
+    text = judge_tokenizer(audit(((1, 5), (1, 1, 5)), ((7,), (6, 6)))).text
+    assert "doubled BOS in prompt 0" in text and "other ids in prompt 1" in text
+
+
+def test_a_templates_date_may_differ_but_nothing_else():
+    today = ((1, 10, 8, 5), (1, 10, 11, 9, 5))
+    assert judge_tokenizer(audit(today, dated=True)).passed
+    assert not judge_tokenizer(audit(today)).passed
+    assert "doubled BOS" in judge_tokenizer(audit((today[0], (1, *today[1])), dated=True)).text
+
+
+def test_a_known_difference_is_the_same_in_another_prompt():
+    known = edits(audit(((5, 7, 5), (5, 6, 6, 5))))
+    assert edits(audit(((10, 11, 7), (10, 11, 6, 6)))) == known
+    assert not edits(audit(((5, 7, 5), (1, 5, 6, 6, 5)))) <= known
