@@ -12,7 +12,7 @@ def pytest_configure(config):
     # Environments, canaries and GGUF files are kept between test runs, as they are for a user.
     os.environ["FARM_CACHE"] = str(Path(config.rootpath, ".test_cache"))
     # Without bytecode, each of the many `farm` processes would start by compiling the same files.
-    for name in ("FARM_DB", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
+    for name in ("FARM_DB", "FARM_WEBHOOK", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
 
 

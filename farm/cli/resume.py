@@ -4,6 +4,7 @@ import argparse
 from functools import partial
 from pathlib import Path
 
+from farm.bundle.register import refuse_imported
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.junit import write_junit
@@ -17,6 +18,7 @@ from farm.store.sweeps import load_plan
 from farm.sweep.control import check_resumable
 from farm.sweep.driver import finish_sweep
 from farm.sweep.resuming import with_secrets
+from farm.webhook import notify
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +34,11 @@ def run(args: argparse.Namespace) -> Exit:
         options.check_writable(args.junit)
     database = open_database(args.db)
     database.read(partial(check_resumable, sweep_id=args.sweep))
+    database.read(partial(refuse_imported, sweep_id=args.sweep))
     plan = with_secrets(database.read(partial(load_plan, sweep_id=args.sweep)))
     with open_cluster(args.address) as cluster, showing_progress() as progress:
         finish_sweep(database, cluster, plan, progress, args.sweep)
+    notify(database, args.sweep)
     result = database.read(partial(sweep_result, sweep_id=args.sweep))
     (print_json if args.json else print_sweep)(result)
     if args.junit:

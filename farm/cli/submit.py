@@ -20,14 +20,19 @@ from farm.store.outcomes import sweep_result
 from farm.sweep.capacity import check_disk
 from farm.sweep.driver import run_sweep
 from farm.verdicts import worst
+from farm.webhook import notify
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("jobs", nargs="+", type=Path, metavar="JOB", help="a job file")
     options.add_json(parser)
     options.add_address(parser)
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
     parser.add_argument("--dry-run", action="store_true", help="print the runs and what they need, and stop")
+    add_judging(parser)
+
+
+def add_judging(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
     parser.add_argument(
         "--trial", action="store_true", help="store and judge, but touch no baseline or finding"
     )
@@ -54,6 +59,7 @@ def run(args: argparse.Namespace) -> Exit:
         for plan in plans:
             with showing_progress() as progress:
                 sweep_id = run_sweep(database, cluster, plan, progress, trial=args.trial, tags=dict(args.tag))
+            notify(database, sweep_id)
             results.append(database.read(partial(sweep_result, sweep_id=sweep_id)))
             (print_json if args.json else print_sweep)(results[-1])
             if args.junit:

@@ -59,6 +59,8 @@ def _create_file(file: Path) -> None:
     # Changing the journal mode does not wait for other connections, so first users take turns.
     with FileLock(f"{file}.lock"), closing(sqlite3.connect(file)) as connection:
         connection.execute("PRAGMA page_size = 16384")
+        # So that pruning can give space back without copying the file.
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
         connection.execute("PRAGMA journal_mode = WAL")
     Path(f"{file}.lock").unlink(missing_ok=True)
 

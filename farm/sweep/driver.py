@@ -2,7 +2,7 @@
 
 import socket
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -64,11 +64,22 @@ def run_sweep(
     return sweep_id
 
 
-def finish_sweep(database: Database, cluster: Cluster, plan: Plan, progress: Progress, sweep_id: int) -> None:
+#: Stores runs that were scored elsewhere. It is given a check to call often, which raises to stop it.
+Intake = Callable[[Callable[[], None]], None]
+
+
+def finish_sweep(
+    database: Database,
+    cluster: Cluster,
+    plan: Plan,
+    progress: Progress,
+    sweep_id: int,
+    intake: Intake | None = None,
+) -> None:
     """Do whatever a sweep still lacks. Refuses one that lacks nothing, or that has a living driver."""
     _look_at_nodes(database, cluster)
     database.write(partial(control.take_up, sweep_id=sweep_id))
-    _drive(database, cluster, plan, progress, sweep_id)
+    _drive(database, cluster, plan, progress, sweep_id, intake)
 
 
 def _look_at_nodes(database: Database, cluster: Cluster) -> None:
@@ -81,7 +92,14 @@ def _look_at_nodes(database: Database, cluster: Cluster) -> None:
         )
 
 
-def _drive(database: Database, cluster: Cluster, plan: Plan, progress: Progress, sweep_id: int) -> None:
+def _drive(
+    database: Database,
+    cluster: Cluster,
+    plan: Plan,
+    progress: Progress,
+    sweep_id: int,
+    intake: Intake | None = None,
+) -> None:
     """Each step starts from the database, so any can be taken up again."""
 
     def conclude(connection: Connection) -> None:
@@ -94,15 +112,20 @@ def _drive(database: Database, cluster: Cluster, plan: Plan, progress: Progress,
         with Heartbeat(database, sweep_id) as heartbeat:
             sweep = _Sweep(database, Dispatcher(cluster, database, progress, heartbeat.check), plan, sweep_id)
             sweep.compute_references()
-            sweep.score_pending()
-            sweep.compute_twins()
-            sweep.rerun_suspects()
+            if intake:
+                intake(heartbeat.check)
+                sweep.compute_twins()
+            else:
+                sweep.score_pending()
+                sweep.compute_twins()
+                sweep.rerun_suspects()
             database.write(conclude)
     except BaseException as error:
         with suppress(FarmError):
             database.write(partial(control.let_go, sweep_id=sweep_id), patient=False)
         if not isinstance(error, control.Stopped):
-            progress.say(f"sweep {sweep_id} is unfinished; `farm resume {sweep_id}` does the rest")
+            again = "importing again" if intake else f"`farm resume {sweep_id}`"
+            progress.say(f"sweep {sweep_id} is unfinished; {again} does the rest")
         raise
 
 

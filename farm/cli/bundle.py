@@ -1,0 +1,93 @@
+"""`farm bundle`."""
+
+import argparse
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+
+from farm.bundle.importing import check, import_result, imported_as
+from farm.bundle.packing import pack
+from farm.bundle.reading import open_result
+from farm.cli import options
+from farm.cli.bars import showing_progress
+from farm.cli.junit import write_junit
+from farm.cli.main import add_database_option
+from farm.cli.output import print_json, say, size
+from farm.cli.submit import add_judging
+from farm.cli.summary import print_sweep
+from farm.errors import Exit
+from farm.fleet.cluster import open_cluster
+from farm.job import load_job
+from farm.planning import plan_job
+from farm.store.migrate import open_database
+from farm.store.outcomes import sweep_result
+from farm.webhook import notify
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    summary = "write a job as a file that runs with only Python, numpy and the engine"
+    packing = actions.add_parser("pack", help=summary, description=summary)
+    packing.set_defaults(action=_pack)
+    packing.add_argument("job", type=Path, metavar="JOB", help="a job file")
+    packing.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as job.pyz")
+
+    summary = "store and judge what a bundle scored"
+    importing = actions.add_parser("import", help=summary, description=summary)
+    importing.set_defaults(action=_import)
+    importing.add_argument(
+        "result", type=Path, metavar="RESULT", help="written by `python FILE --out RESULT`"
+    )
+    options.add_address(importing)
+    add_judging(importing)
+
+    for command in (packing, importing):
+        options.add_json(command)
+        add_database_option(command)
+
+
+def run(args: argparse.Namespace) -> Exit:
+    return Exit(args.action(args))
+
+
+def _pack(args: argparse.Namespace) -> Exit:
+    plan = plan_job(load_job(args.job))
+    options.check_writable(args.out)
+    packed = pack(open_database(args.db), plan, args.out)
+    if args.json:
+        print_json({"job": plan.name, "file": args.out} | asdict(packed))
+        return Exit.OK
+    say(
+        f"Packed {packed.runs} runs of {plan.name} into {args.out} ({size(args.out.stat().st_size)}).", "bold"
+    )
+    if packed.models_needed:
+        say(f"The other machine needs these models: {', '.join(packed.models_needed)}.")
+    if packed.secrets_left_out:
+        say(f"Left out as secrets: {', '.join(packed.secrets_left_out)}. It uses its own environment.")
+    say(f"There: python {args.out.name} --out RESULT\nThen here: farm bundle import RESULT")
+    return Exit.OK
+
+
+def _import(args: argparse.Namespace) -> Exit:
+    if args.junit:
+        options.check_writable(args.junit)
+    result = open_result(args.result)
+    with result.file:
+        database = open_database(args.db)
+        checked = check(database, result)
+        sweep_id = database.read(partial(imported_as, checked=checked, trial=args.trial))
+        if sweep_id is None:
+            with open_cluster(args.address) as cluster, showing_progress() as progress:
+                sweep_id = import_result(
+                    database, cluster, checked, progress, trial=args.trial, tags=dict(args.tag)
+                )
+            notify(database, sweep_id)
+        else:
+            print(f"This result is sweep {sweep_id} already; nothing was added.", file=sys.stderr)
+    sweep = database.read(partial(sweep_result, sweep_id=sweep_id))
+    (print_json if args.json else print_sweep)(sweep)
+    if args.junit:
+        write_junit(args.junit, [sweep], strict=args.strict)
+    return sweep.status(strict=args.strict)

@@ -1,0 +1,72 @@
+"""What must hold of infra/ and the nightly job. `infra/check` adds the checkers of each format."""
+
+import os
+import re
+import shlex
+import subprocess
+
+import pytest
+import yaml
+
+from farm.cli.main import build_parser
+from farm.job import load_job
+from tests.support.cli import ROOT
+
+INFRA = ROOT / "infra"
+COMPOSE = yaml.safe_load((INFRA / "docker" / "compose.yaml").read_text())
+CLUSTER = yaml.safe_load((INFRA / "kuberay" / "raycluster.yaml").read_text())["spec"]
+
+
+@pytest.fixture
+def ray_node(tmp_path):
+    """Runs infra/ray-node as far as Ray, whose stand-in prints what it was given."""
+    (tmp_path / "ray").write_text('#!/bin/sh\necho "$@"\nenv\n')
+    (tmp_path / "ray").chmod(0o755)
+    base = {"PATH": f"{tmp_path}:{os.defpath}", "HOME": str(tmp_path), "RAY_ADDRESS": "127.0.0.1:7000"}
+
+    def run(*words, **env):
+        env = base | {"FARM_NODE_ADDRESS": "127.0.0.2"} | env
+        return subprocess.run([INFRA / "ray-node", *words], env=env, capture_output=True, text=True)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("role", "option"), [("head", "--port=7000"), ("worker", "--address=127.0.0.1:7000")]
+)
+def test_a_node_starts_quiet_and_only_with_a_token(ray_node, tmp_path, role, option):
+    refused = ray_node(role, RAY_AUTH_TOKEN="")
+    assert refused.returncode and "RAY_AUTH_TOKEN" in refused.stderr and not refused.stdout
+    given = set(ray_node(role, "--num-cpus=0", RAY_AUTH_TOKEN="x", RAY_AUTH_MODE="disabled").stdout.split())
+    assert {option, "--node-ip-address=127.0.0.2", "--num-cpus=0"} <= given
+    assert {"RAY_AUTH_MODE=token", "RAY_USAGE_STATS_ENABLED=0"} <= given
+    assert (tmp_path / "ray_bootstrap_config.yaml").exists()
+
+
+def test_no_port_is_published_and_no_secret_has_a_default():
+    assert not any("ports" in service for service in COMPOSE["services"].values())
+    uses = re.findall(r"\$\{(?:POSTGRES_PASSWORD|RAY_AUTH_TOKEN)(..)", yaml.safe_dump(COMPOSE))
+    assert uses and set(uses) == {":?"}
+    assert CLUSTER["authOptions"]["mode"] == "token"
+    assert CLUSTER["headGroupSpec"]["serviceType"] == "ClusterIP"
+    assert "\nRAY_AUTH_TOKEN=\n" in (INFRA / "systemd" / "farm.env.example").read_text()
+
+
+def test_every_farm_command_in_infra_is_one_that_exists():
+    text = "\n".join(file.read_text() for file in [*INFRA.glob("systemd/*.service"), *INFRA.glob("github/*")])
+    lines = re.findall(r"(?:bin/|exec )(farm .*)", text.replace("${FARM_KEEP}", "90d"))
+    commands = [
+        *map(shlex.split, lines),
+        COMPOSE["services"]["scheduler"]["command"],
+        CLUSTER["headGroupSpec"]["template"]["spec"]["containers"][1]["command"],
+    ]
+    parsed = [build_parser(words).parse_args(words[1:]).command for words in commands]
+    assert sorted(parsed) == ["db", "scheduler", "scheduler", "scheduler", "submit"]
+
+
+def test_the_nightly_job_has_each_engines_newest_release_beside_a_pinned_one():
+    job = load_job(ROOT / "jobs" / "nightly.yaml")
+    kinds = {(target.engine, "==" in target.packages[0]) for target in job.targets}
+    assert kinds == {(e, pinned) for e in ("transformers", "llama.cpp", "vllm") for pinned in (True, False)}
+    assert job.schedule and any(target.dtype == "float32" for target in job.targets)
+    assert all(target.optional for target in job.targets if target.gpus)
