@@ -1,0 +1,22 @@
+# One image for every role. Build it from the repository's root:
+#   docker build -f infra/docker/Dockerfile -t logit-farm .
+FROM python:3.11-slim-bookworm
+
+# The compiler and Git stay, because nodes build targets' environments at night.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends build-essential cmake git tzdata \
+    && rm -rf /var/lib/apt/lists/*
+
+COPY . /srv/logit-farm
+# llama.cpp is left to targets' `packages`, so that it is compiled for the CPU that runs it.
+RUN pip install --no-cache-dir "/srv/logit-farm[postgres]" \
+    && install /srv/logit-farm/infra/ray-node /usr/local/bin/ray-node
+
+RUN useradd --create-home --uid 1000 farm
+USER 1000
+WORKDIR /home/farm
+# KubeRay starts Ray without ray-node, so its quiet settings are repeated here. The folders are for volumes.
+RUN echo '{}' >ray_bootstrap_config.yaml && mkdir -p .cache /tmp/ray
+ENV HOME=/home/farm RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled:
+
+CMD ["farm", "--help"]
