@@ -34,8 +34,9 @@ class JobFile:
             self.name, self.schedule, self.problem = job.name, job.schedule, None
             if job.schedule is None:
                 raise BadInput(f'{self.path}: the job has no schedule. Add `schedule: {{cron: "0 2 * * *"}}`')
-        except (FarmError, OSError) as error:
-            self.problem = str(error)
+        except Exception as error:
+            # Whatever one file provokes, the other jobs must go on.
+            self.problem = str(error) if isinstance(error, FarmError) else f"{self.path}: {error!r}"
         return before != (self.name, self.schedule, self.problem)
 
 

@@ -5,6 +5,7 @@ the removal change the same row, so one of them waits for the other: a marked ro
 whose row has gone are stored again.
 """
 
+import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from functools import partial
 
 from sqlalchemy import CTE, Connection, except_, exists, func, or_, select, union
 
+from farm.errors import FarmError
 from farm.store.columns import now
 from farm.store.database import Database, exclusive
 from farm.store.schema import (
@@ -75,7 +77,10 @@ def prune(database: Database, age: timedelta) -> Pruning:
     for batch in _batches(list(doomed.blocks), _BLOCKS_AT_ONCE):
         deleted += database.write(partial(_delete_blocks, ids=batch, cutoff=doomed.cutoff))
     if database.file:
-        _shrink_file(database)
+        try:
+            _shrink_file(database)
+        except sqlite3.OperationalError as error:
+            raise FarmError(f"pruned, but cannot shrink {database}: {error}. Prune again") from error
     return doomed.outcome(deleted)
 
 
