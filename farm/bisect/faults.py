@@ -25,11 +25,13 @@ def fails_alone(run: Run) -> bool:
     return run.verdict == "regression" or bool(run.symptoms)
 
 
-def fault(connection: Connection, run: Run, good: Run, prompts: Set[int]) -> str | None:
-    """What is wrong with `run` on these prompts, in plain words."""
+def fault(connection: Connection, run: Run, good: Run, bad: Run, prompts: Set[int]) -> str | None:
+    """What is wrong with `run` on these prompts, in plain words. `good` and `bad` are the ends' runs."""
     history = History(connection, run.sweep_id)
     if found := _worse(history, run, good, prompts, history.z):
-        return found
+        # The good end may have gained in accuracy, or changed its dtype, quite apart from the fault.
+        spared = not fails_alone(run) and run.id != bad.id and _worse(history, bad, run, prompts, history.z)
+        return None if spared else found
     # Audits have no logits to compare, and an error that creeps passes each single comparison.
     if fails_alone(run) and not fails_alone(good) and history.errors(run.id).keys() <= prompts:
         return run.symptoms[0]["text"] if run.symptoms else run.reason

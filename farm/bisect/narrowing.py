@@ -38,14 +38,14 @@ class Ends:
         return self.case.plan.cells[0]
 
     def fault(self, database: Database, run: Run) -> str | None:
-        return database.read(partial(fault, run=run, good=self.good, prompts=self.prompt_ids))
+        return database.read(partial(fault, run=run, good=self.good, bad=self.bad, prompts=self.prompt_ids))
 
 
 def smallest_failure(database: Database, trials: Trials, cases: Iterable[Case], suspect: Suspect) -> Ends:
     tried: list[Ends] = []
     for case in cases:
         found = _ends(database, trials, case, suspect)
-        for ends in found:
+        for ends in sorted(found, key=_only_precision):
             if _differ(database, ends):
                 return _narrowed(database, trials, ends, suspect)
         tried += found
@@ -76,11 +76,16 @@ def _differ(database: Database, ends: Ends) -> bool:
     return ends.good.state == ends.bad.state == "scored" and ends.fault(database, ends.bad) is not None
 
 
+def _only_precision(ends: Ends) -> bool:
+    """A changed dtype tells any two runs apart, so it is what is searched for only if nothing else fails."""
+    return ends.good.precision != ends.bad.precision and not fails_alone(ends.bad)
+
+
 def _narrowed(database: Database, trials: Trials, whole: Ends, suspect: Suspect) -> Ends:
     """Fewer prompts, if the bad end still fails when it is given no others."""
     for slots in _fewer_prompts(database, whole):
         [ends] = _ends(database, trials, whole.case.only(replace(whole.cell, slots=slots)), suspect)
-        if _differ(database, ends):
+        if _differ(database, ends) and _only_precision(ends) == _only_precision(whole):
             return ends
     return whole
 
@@ -109,7 +114,7 @@ def _why_not(database: Database, tried: list[Ends], suspect: Suspect) -> FarmErr
                     f"{name}, does not run {run.model} on {run.path} (run {run.id}): {run.cause}"
                 )
     for ends in scored:
-        if worse := replace(ends, good=ends.bad).fault(database, ends.good):
+        if worse := replace(ends, good=ends.bad, bad=ends.good).fault(database, ends.good):
             return EndsAgree(
                 f"the ends are the wrong way round: {good} is the one that fails (run {ends.good.id}): "
                 f"{worse}. A good end that is newer than the bad one finds the fix"

@@ -14,6 +14,7 @@ from farm.errors import FarmError
 from farm.fleet import tasks
 from farm.fleet.cluster import Cluster
 from farm.fleet.environment_requirements import parse
+from farm.fleet.faults import InfrastructureFault
 from farm.plan import Cell
 from farm.progress import Progress
 from farm.store.database import Database
@@ -75,6 +76,8 @@ class Trials:
     def _locked(self, case: Case, packages: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
         try:
             return packages, self._ask(tasks.lock, case.node.id, packages)
+        except InfrastructureFault:
+            raise
         except FarmError as error:
             raise Uninstallable(str(error)) from error
 

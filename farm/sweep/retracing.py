@@ -4,15 +4,13 @@ import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 from sqlalchemy import Connection, func, select
 
 from farm.analysis.history import History, last_good
-from farm.errors import FarmError
+from farm.errors import BadInput, FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
-from farm.job import load_job
 from farm.plan import Model, NodeChoice, Plan, Target
 from farm.secrets import HIDDEN, hide, reveal
 from farm.store.baselines import baselines_of
@@ -21,6 +19,7 @@ from farm.store.pins import REFERENCE, load_pin, pinned
 from farm.store.records import Run, load_run
 from farm.store.schema import runs
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
+from farm.sweep.resuming import with_secrets
 from farm.verdicts import SOUND
 
 #: The package that holds each built-in engine.
@@ -49,24 +48,14 @@ class Setup:
 
 
 def plan_of(connection: Connection, run: Run) -> Plan:
-    """Its sweep's plan. Secrets are never stored, so they come from the job file if that is still there."""
+    """Its sweep's plan. A secret that cannot be had back is left out, so that the node's own applies."""
     plan = load_plan(connection, run.sweep_id)
-    targets: dict[str, Target] = {}
-    references: dict[str, Target] = {}
-    if plan.file and HIDDEN in repr((plan.targets, [model.reference for model in plan.models])):
-        with suppress(FarmError):
-            job = load_job(Path(plan.file))
-            targets = {target.name: target for target in job.targets}
-            references = {entry.name: entry.reference.target for entry in job.models}
+    with suppress(BadInput):
+        return with_secrets(plan)
     models = (
-        replace(
-            m, reference=replace(m.reference, target=_revealed(m.reference.target, references.get(m.name)))
-        )
-        for m in plan.models
+        replace(m, reference=replace(m.reference, target=_revealed(m.reference.target))) for m in plan.models
     )
-    return replace(
-        plan, models=tuple(models), targets=tuple(_revealed(t, targets.get(t.name)) for t in plan.targets)
-    )
+    return replace(plan, models=tuple(models), targets=tuple(map(_revealed, plan.targets)))
 
 
 def setup_of(connection: Connection, run: Run) -> Setup:
@@ -133,8 +122,7 @@ def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
     return None
 
 
-def _revealed(stored: Target, written: Target | None) -> Target:
-    """A secret that cannot be found is left out, so that the node's own applies."""
+def _revealed(stored: Target, written: Target | None = None) -> Target:
     written = written or stored
     env, options = reveal(stored.env, written.env), reveal(stored.options, written.options)
     return replace(

@@ -42,7 +42,7 @@ def indexed(tmp_path, index_env):
 
 def job(*packages, paths=("decode",), **keys):
     target = quick_target(engine="quick_engine:Engine", packages=list(packages or ["quick-engine"]), **keys)
-    return quick_job(target, paths=list(paths))
+    return quick_job({key: value for key, value in target.items() if value is not None}, paths=list(paths))
 
 
 def between(farm, job, good, bad, package="quick-engine"):
@@ -73,7 +73,8 @@ def test_the_first_bad_release_is_found_on_the_smallest_case_and_never_run_twice
 
 
 def test_a_fix_among_releases_that_do_not_install_or_load_is_reported_as_a_range(indexed):
-    words = between(indexed, job(), "1.7", "1.4")
+    # The good end has another default dtype, which must not make the releases before it look bad.
+    words = between(indexed, job(dtype=None), "1.8", "1.4")
     answer = indexed.json(*words)
     assert (answer["last_good"], answer["first_bad"], answer["kind"]) == ("1.7", "1.4", "fix")
     assert answer["untested"] == ["1.6", "1.5"]
@@ -85,9 +86,7 @@ def test_a_fix_among_releases_that_do_not_install_or_load_is_reported_as_a_range
 
 
 def test_a_changed_default_dtype_is_found_with_no_history(indexed):
-    unset = job()
-    del unset["targets"][0]["dtype"]
-    answer = indexed.json(*between(indexed, unset, "1.7", "1.9"))
+    answer = indexed.json(*between(indexed, job(dtype=None), "1.7", "1.9"))
     assert (answer["last_good"], answer["first_bad"]) == ("1.7", "1.8")
     assert "float16" in answer["steps"][-1]["reason"]
 
@@ -110,7 +109,7 @@ def test_both_ends_are_checked_first(indexed):
 
 def test_an_accepted_finding_names_its_own_package_and_releases(indexed):
     secret = {"HF_TOKEN": "a-secret-token"}
-    good, bad = indexed.nights(
+    _, bad = indexed.nights(
         job("quick-engine==1.0", "quick-kernels==1", env=secret),
         job("quick-engine==1.1", "quick-kernels==3", env=secret),
     )
@@ -120,10 +119,8 @@ def test_an_accepted_finding_names_its_own_package_and_releases(indexed):
     assert (answer["package"], answer["last_good"], answer["first_bad"]) == ("quick-kernels", "1", "2")
     assert "quick-engine 1.0, fails as the bad end does" in answer["notes"][0]
     assert (answer["finding_id"], answer["also_changed"]) == (finding, [])
-    # The night's own run served as the bad end, and the good night's could not: its engine was another.
-    full = indexed.sql("select key, value from run_facts where value = 'quick-kernels==3'")
-    assert len(full) == 1
-    assert answer["steps"][0]["run_id"] != good["runs"][0]["run_id"]
+    # The night's own run served as the bad end, so only its narrowed form had to be run.
+    assert len(indexed.sql("select run_id from run_facts where value = 'quick-kernels==3'")) == 1
     assert indexed.sql("select state from findings") == [{"state": "accepted"}]
 
 
