@@ -57,7 +57,7 @@ class EngineProcess:
         self._memory_checked = 0.0
         # Only this package is put on the path: the rest of the farm's environment is not the target's.
         library = self._folder / "lib"
-        self._env = _environment(target, threads, library)
+        self._env = engine_environment(target, threads, library)
         limit = min(_SPOOL_BYTES, shutil.disk_usage(self._folder).free // 4)
         try:
             library.mkdir()
@@ -171,7 +171,7 @@ class EngineProcess:
         self._process.wait()
 
 
-def _environment(target: Target, threads: int, library: Path) -> Mapping[str, str]:
+def engine_environment(target: Target, threads: int, library: Path) -> Mapping[str, str]:
     # Without bytecode, every start of an engine takes three times as long.
     dropped = ("RAY_", "PYTHONDONTWRITEBYTECODE", "FARM_DB", "PGPASSWORD")
     env = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}

@@ -1,0 +1,124 @@
+"""`farm explain`."""
+
+import argparse
+from pathlib import Path
+
+from farm.cli import options
+from farm.cli.bars import showing_progress
+from farm.cli.output import print_json, print_table, say
+from farm.errors import BadInput, Exit
+from farm.explain.driver import SUMMARY, explain
+from farm.explain.explanation import Explanation, Modules, Side, TopToken
+from farm.explain.summary import ratio_text
+from farm.store.migrate import open_database
+
+#: Positions shown on either side of the first wrong one. The JSON has them all.
+_NEARBY = 3
+_MOST_NAMES = 6
+
+
+def arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("run", type=options.identifier, metavar="RUN", help="a run's number")
+    parser.add_argument(
+        "--reproducer",
+        type=Path,
+        metavar="DIR",
+        help="write a standalone script and a summary to a new folder",
+    )
+    options.add_json(parser)
+    options.add_address(parser)
+
+
+def run(args: argparse.Namespace) -> Exit:
+    folder: Path | None = args.reproducer
+    if folder:
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise BadInput(f"--reproducer: {folder} is in use; name a new or empty folder")
+        options.check_writable(folder / SUMMARY)
+    database = open_database(args.db)
+    with showing_progress() as progress:
+        found = explain(database, args.run, args.address, progress, folder)
+    if args.json:
+        print_json(found)
+        return Exit.OK
+    _print_explanation(found)
+    if folder:
+        say(f"\nThe reproducer is in {folder}. Its {SUMMARY} is ready to paste into an issue.")
+    return Exit.OK
+
+
+def _print_explanation(found: Explanation) -> None:
+    say(f"Run {found.run_id}: {found.model}, {found.path}, on {found.hardware}", "bold")
+    facts = [
+        (found.verdict or "not judged", found.reason),
+        ("bad", _side(found.bad)),
+        ("good", _side(found.good)),
+    ]
+    print_table(None, [*facts, ("changed", ", ".join(found.changes) or "nothing that is recorded")])
+    if found.modules:
+        _print_modules(found.modules)
+    if found.positions:
+        _print_positions(found)
+    if found.top_tokens:
+        say(f"\nTop tokens after position {found.worst_position}", "bold")
+        pairs = zip(found.top_tokens, found.reference_top_tokens, strict=True)
+        rows = (
+            (_token(mine), mine.probability, _token(theirs), theirs.probability) for mine, theirs in pairs
+        )
+        print_table(("run", "probability", "reference", "probability"), rows)
+    for note in found.notes:
+        say(f"\nNote: {note}")
+
+
+def _print_modules(modules: Modules) -> None:
+    if first := modules.first:
+        say(f"\nThe first module beyond rounding is {first.module} ({first.kind})", "bold")
+        say(f"{_sentence(str(modules.where))}\n")
+    else:
+        say("\nNo module is beyond rounding\n", "bold")
+    shown = [
+        one for one in modules.outputs if one in modules.layers or one == first or one is modules.outputs[-1]
+    ]
+    print_table(
+        ("output of", "relative error", "rounding", "ratio"),
+        ((one.module, one.error, one.rounding, ratio_text(one.ratio)) for one in shown),
+    )
+    for label, names in (
+        ("Different, with no lasting effect", modules.harmless),
+        ("Not compared", modules.unmatched),
+    ):
+        if names:
+            more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
+            say(f"{label}: {', '.join(names[:_MOST_NAMES])}{more}")
+
+
+def _print_positions(found: Explanation) -> None:
+    first = found.first_position
+    start = "" if first is None else f", wrong from position {first}"
+    say(f"\nPrompt {found.prompt}, of {len(found.positions)} tokens{start}", "bold")
+    shown = (
+        one
+        for one in found.positions
+        if abs(one.position - (first or 0)) <= _NEARBY
+        or one.position in (found.worst_position, len(found.positions) - 1)
+    )
+    print_table(
+        ("position", "token", "logit error", "usual"),
+        (
+            (p.position, p.token_id if p.token is None else repr(p.token), p.error, p.usual_error)
+            for p in shown
+        ),
+    )
+
+
+def _side(side: Side) -> str:
+    run = "" if side.run_id is None else f", run {side.run_id}"
+    return f"{side.engine} {side.engine_version} ({side.role}{run})"
+
+
+def _token(top: TopToken) -> str:
+    return str(top.token_id) if top.token is None else repr(top.token)
+
+
+def _sentence(text: str) -> str:
+    return f"{text[0].upper()}{text[1:]}."

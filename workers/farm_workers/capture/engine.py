@@ -1,0 +1,56 @@
+"""The transformers engine, watched as it scores each order's first prompt."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
+from pathlib import Path
+
+from farm_workers import capture
+from farm_workers.capture.recorder import Recorder
+from farm_workers.capture.tracking import Tracker
+from farm_workers.engines.transformers import TransformersEngine
+from farm_workers.engines.transformers.scorer import TransformersScorer
+from farm_workers.interface import Model, Prompt, Rows, Scorer
+from farm_workers.provenance import source_facts
+
+_Path = Callable[[Sequence[Prompt]], Iterator[Rows]]
+
+_WHOLE_PATHS = ("prefill", "batched", "repeat")
+_STEPPING_PATHS = ("decode", "chunked", "generate")
+
+
+class CapturingEngine(TransformersEngine):
+    def software(self) -> dict[str, str]:
+        return super().software() | source_facts("transformers")
+
+    def load(self, model: Model) -> Scorer:
+        scorer = super().load(model)
+        assert isinstance(scorer, TransformersScorer)
+        root = Path(os.environ[capture.FOLDER_VARIABLE])
+        folder = root / capture.subfolder(self.target.dtype)
+        folder.mkdir()
+        tracker = Tracker(scorer.network)
+        positions = json.loads((root / capture.POSITIONS).read_text())
+        orders = count()
+
+        def watched(score: _Path, stepping: bool) -> _Path:
+            def path(prompts: Sequence[Prompt]) -> Iterator[Rows]:
+                order = next(orders)
+                tracker.follow(prompts[0].ids, stepping)
+                # Later orders are shorter forms of the first, of which only the logits are wanted.
+                recorder = None if order else Recorder(scorer.network, tracker, positions)
+                try:
+                    yield from score(prompts)
+                finally:
+                    if recorder:
+                        recorder.finish(folder)
+                (folder / capture.calls_file(order)).write_text(json.dumps(tracker.calls()))
+
+            return path
+
+        for name in _WHOLE_PATHS + _STEPPING_PATHS:
+            setattr(scorer, name, watched(getattr(scorer, name), name in _STEPPING_PATHS))
+        return scorer
