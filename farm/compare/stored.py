@@ -52,7 +52,7 @@ def open_run(database: Database, run_id: int) -> StoredRun:
 
     def work(connection: Connection) -> StoredRun:
         run, prompts = load_run(connection, run_id), prompts_of(connection, run_id)
-        if run.state != "scored" or not prompts or run.rms_error is None:
+        if run.state != "scored" or not prompts:
             raise BadInput(f"run {run_id} has no logits: {run.cause or f'it is of the {run.path} path'}")
         matrices = []
         for prompt in prompts:
@@ -90,8 +90,10 @@ def series_limit(database: Database, series_id: int) -> Limit:
 def can_vouch(a: StoredRun, b: StoredRun | None, measured: Measured) -> bool:
     """Whether B can be held to the baseline of A's series."""
     alike = b is None or (b.precision, b.run.reference_id) == (a.precision, a.run.reference_id)
+    # A run that passes by an accepted finding is unlike its baseline.
+    sound = a.run.verdict in SOUND and a.run.finding_id is None
     # A run that equals its reference shows no rounding to go by.
-    return alike and a.run.verdict in SOUND and bool(a.run.rms_error) and not measured.metrics.partial
+    return alike and sound and bool(a.run.rms_error) and not measured.metrics.partial
 
 
 def by_baseline(a: StoredRun, b: StoredRun | None, pairs: list[Pair], measured: Measured) -> CompareResult:
