@@ -76,7 +76,8 @@ def doubted_references(history: History, assessments: Mapping[int, Assessment]) 
         names = sorted({_name(run) for run in alike})
         if len(names) > 1 and not backers:
             remark = (
-                f"{' and '.join(names)} agree with each other, so the reference ({own}) may be the odd one out; "
+                f"{' and '.join(names)} agree with each other, "
+                f"so the reference ({own}) may be the odd one out; "
                 "`farm reference pin` replaces it"
             )
             remarks |= dict.fromkeys((run.id for run in alike), remark)

@@ -99,4 +99,4 @@ def last_good(run: Run, baselines: Iterable[Baseline]) -> Baseline | None:
     ordered = sorted(baselines, key=lambda b: (version_key(b.engine_version), b.first_order, b.software_id))
     own = [b for b in ordered if b.software_id == run.software_id]
     earlier = [b for b in ordered if version_key(b.engine_version) <= version_key(run.engine_version)]
-    return (own or earlier[-1:] or ordered or [None])[0]
+    return next(iter(own or earlier[-1:] or ordered), None)

@@ -36,7 +36,7 @@ def series_notes(history: History) -> Iterator[str]:
         elif not same_file:
             yield f"{run.target}: the GGUF of {run.model} changed, so its runs start new series"
         else:
-            yield f"{run.target}: the hardware changed, which starts new series ({old.hardware} → {run.hardware})"
+            yield f"{run.target}: other hardware starts new series ({old.hardware} → {run.hardware})"
     placed = {(run.target, run.node_class) for run in history.runs}
     for run in before.values():
         if (run.target, run.node_class) not in placed and any(

@@ -59,4 +59,5 @@ def _where(history: History, run: Run, symptom: Symptom | None) -> str:
         return ""
     label = next(p.label for p in prompts_of(history.connection, run.id) if p.prompt_id == symptom.prompt_id)
     token_id, text = prompt_tokens(history.connection, symptom.prompt_id)[symptom.position]
-    return f" (see prompt {label}, position {symptom.position}, token {token_id if text is None else repr(text)})"
+    token = token_id if text is None else repr(text)
+    return f" (see prompt {label}, position {symptom.position}, token {token})"

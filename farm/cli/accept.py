@@ -18,6 +18,4 @@ def run(args: argparse.Namespace) -> None:
     count = open_database(args.db).write(
         lambda connection: accept(connection, args.finding, who, args.reason)
     )
-    say(
-        f"Accepted finding {args.finding}. Its pattern of error is allowed in {count} series until it is fixed."
-    )
+    say(f"Accepted finding {args.finding}. Its error is allowed in {count} series until it is fixed.")

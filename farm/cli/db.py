@@ -48,9 +48,8 @@ def _verify(args: argparse.Namespace) -> Exit:
     else:
         for problem in found.problems:
             say(problem, "red")
-        say(
-            f"Checked {found.blocks:,} blocks: {'the archive is damaged' if found.problems else 'all is well'}."
-        )
+        outcome = "the archive is damaged" if found.problems else "all is well"
+        say(f"Checked {found.blocks:,} blocks: {outcome}.")
     return Exit.NO_ANSWER if found.problems else Exit.OK
 
 
@@ -61,9 +60,8 @@ def _stats(args: argparse.Namespace) -> None:
         print_json(found)
         return
     say(f"{database}: {size(found.database_bytes)}", "bold")
-    say(
-        f"{found.sweeps:,} sweeps, {found.runs:,} runs, {found.logits:,} logits in {size(found.stored_bytes)}\n"
-    )
+    logits = f"{found.logits:,} logits in {size(found.stored_bytes)}"
+    say(f"{found.sweeps:,} sweeps, {found.runs:,} runs, {logits}\n")
     print_table(
         ["dtype", "stored as", "blocks", "logits", "size", "bits a logit"],
         (

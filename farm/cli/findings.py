@@ -9,7 +9,10 @@ from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.store.columns import Moment
 from farm.store.migrate import open_database
 
-_NAMES = "finding_id state title engine scope culprit reproducibility accepted_by accepted_reason series_count run_id"
+_NAMES = (
+    "finding_id state title engine scope culprit reproducibility series_count run_id "
+    "accepted_by accepted_reason"
+)
 _TIMES = "opened_at last_seen_at fixed_at accepted_at"
 _FINDINGS = table(
     "findings", *map(column, _NAMES.split()), *(column(name, Moment) for name in _TIMES.split())

@@ -101,7 +101,5 @@ def _preview(plan: Plan, *, as_json: bool) -> None:
     largest = max(cost.reference_memory, key=cost.reference_memory.__getitem__)
     dtype = models[largest].reference.target.dtype or "float64"
     say(f"\n{cost.runs} runs on each hardware class, with {cost.logits:,} logits.")
-    say(
-        f"Storage: up to {size(cost.stored_bytes)}, of which {size(cost.reference_bytes)} is references, stored once."
-    )
+    say(f"Storage: up to {size(cost.stored_bytes)}, of which references take {size(cost.reference_bytes)}.")
     say(f"Reference memory: about {size(cost.reference_memory[largest])} ({largest} in {dtype}).")

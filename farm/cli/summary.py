@@ -36,7 +36,7 @@ def _print_grid(runs: Sequence[RunResult]) -> None:
     rows: dict[tuple[str, str, str | None], list[RunResult]] = defaultdict(list)
     for run in runs:
         rows[run.model, run.target, run.node or run.hardware].append(run)
-    columns = {
+    columns: dict[str, list[str | None]] = {
         "model": [group[0].model for group in rows.values()],
         "target": [group[0].target for group in rows.values()],
         "engine": [_engine(group) for group in rows.values()],

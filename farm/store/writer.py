@@ -45,7 +45,8 @@ class _Measurer:
         base = self._store.base(self._bases.get(start, self._bases[0]))
         if base.values.shape[1] != values.shape[1]:
             raise WrongShape(
-                f"the engine's rows have {values.shape[1]} logits, but the reference's have {base.values.shape[1]}"
+                f"the engine's rows have {values.shape[1]} logits, "
+                f"but the reference's have {base.values.shape[1]}"
             )
         rows = len(values)
         self._measured[start] = measure(values, base.values[:rows], self._next_ids[start : start + rows])

@@ -25,8 +25,9 @@ def check_disk(database: Database, plan: Plan) -> None:
         needed -= estimate(replace(plan, models=known, cells=cells)).reference_bytes
     if needed > free:
         raise BadInput(
-            f"{plan.file or plan.name}: this job may store {needed / 1e9:,.1f} GB, but the disk of {database} has "
-            f"{free / 1e9:,.1f} GB free. Use fewer or shorter prompts, fewer paths or targets, or `--db` on a larger disk"
+            f"{plan.file or plan.name}: this job may store {needed / 1e9:,.1f} GB, "
+            f"but the disk of {database} has {free / 1e9:,.1f} GB free. "
+            "Use fewer or shorter prompts, fewer paths or targets, or `--db` on a larger disk"
         )
 
 

@@ -73,7 +73,7 @@ class References:
     def compute(
         self, pinned: Iterable[Pinned], precisions: Mapping[str, set[str]]
     ) -> dict[tuple[str, str], str]:
-        """Compute what is missing, twins for each model's `precisions` too. Returns problems by model and role."""
+        """Compute what is missing, with twins for `precisions`. Returns problems by model and role."""
         problems: dict[tuple[str, str], str] = {}
         groups: dict[str, list[tuple[Pinned, str, tuple[int, ...]]]] = defaultdict(list)
         for one in pinned:

@@ -5,9 +5,9 @@ import math
 import numpy as np
 import pytest
 
+from farm.job import load_job
 from farm.models import fetch
 from farm.planning import plan_job
-from farm.job import load_job
 from farm_workers import canaries
 from tests.support.cli import Farm, hf, verdicts
 
