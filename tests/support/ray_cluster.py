@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import traceback
 from pathlib import Path
 
 from farm.fleet.ray_session import quiet_settings
@@ -60,6 +61,16 @@ class RayCluster:
         shutil.rmtree(self.home, ignore_errors=True)
 
 
+def insist(start, **options):
+    """Ray gives a node a fixed time to start, which a very busy machine can overrun."""
+    for _ in range(2):
+        try:
+            return start(**options)
+        except Exception:
+            traceback.print_exc()
+    return start(**options)
+
+
 def hold():
     from unittest.mock import patch
 
@@ -72,7 +83,8 @@ def hold():
         else:
             head = {} if cluster.head_node else {"include_dashboard": False}
             with patch.dict(os.environ, request["env"]):
-                nodes[request["add"]] = cluster.add_node(
+                nodes[request["add"]] = insist(
+                    cluster.add_node,
                     node_name=request["add"],
                     num_cpus=request["cpus"],
                     labels=request["labels"],
