@@ -106,8 +106,10 @@ def ray_session(address: str | None) -> Iterator[None]:
 
 def _init(options: Mapping[str, Any]) -> None:
     import ray
-    from ray._private import utils
+    from ray._private import utils, worker
 
+    # Even with `log_to_driver` off, Ray would tell of a dead worker on standard output, among the results.
+    worker._worker_logs_enabled = False
     on_sigterm, command_line = signal.getsignal(signal.SIGTERM), utils.get_entrypoint_name
     # Ray keeps each driver's command line in its job table, and `--db` may hold a password.
     utils.get_entrypoint_name = lambda: scrub(command_line())  # type: ignore[no-untyped-call]
