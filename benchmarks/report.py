@@ -102,9 +102,7 @@ def main() -> None:
         )
         used = resource.getrusage(resource.RUSAGE_CHILDREN)
         print(f"{count} series, {count * NIGHTS:,} runs: {page.stat().st_size / 1e6:.1f} MB", end=" ")
-        print(
-            f"in {used.ru_utime + used.ru_stime:.1f} s of CPU time and {used.ru_maxrss / 1e3:.0f} MB of memory"
-        )
+        print(f"in {used.ru_utime + used.ru_stime:.1f} s of CPU time, using {used.ru_maxrss / 1e3:.0f} MB")
 
 
 if __name__ == "__main__":

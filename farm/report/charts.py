@@ -77,7 +77,7 @@ class _Frame:
         for x, label in reversed(labels):
             text = printable(label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…")
             half = (len(text) + 1) * _CHARACTER / PLOT_WIDTH / 2
-            centre = float(np.clip(self.across(x), half - 0.12, 1.03 - half))
+            centre = float(np.clip(self.across(x), half - 0.02, 1.03 - half))
             if centre + half <= free + 1e-9:
                 self.text("label", centre, 1.05, text, "center")
                 free = centre - half

@@ -42,7 +42,8 @@ def grids(standings: Sequence[Row[Any]]) -> list[Grid]:
 def _grid(engine: str, runs: Sequence[Row[Any]]) -> Grid:
     # The versions in use lately, not the highest: a job may stay on an old one.
     recent = limits.Some.first(list(dict.fromkeys(r.engine_version for r in reversed(runs))), limits.VERSIONS)
-    versions = sorted(recent.shown, key=version_key)
+    # Versions that are no numbers, such as commits, keep the order in which they ran.
+    versions = sorted(reversed(recent.shown), key=lambda version: version_key(version)[0])
     places: dict[tuple[str, str], list[Row[Any]]] = defaultdict(list)
     for run in runs:
         if run.engine_version in versions:

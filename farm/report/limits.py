@@ -10,7 +10,8 @@ JOBS = 20
 FINDINGS = 100
 REGRESSIONS = 12
 ERRORS = 20
-VERSIONS = 12
+#: As many as fit across the page.
+VERSIONS = 8
 #: Enough for every canary on the default paths and two hardware classes.
 SERIES = 400
 TOKENS = 600

@@ -79,21 +79,17 @@ def describe_sweep(connection: Connection, sweep_id: int) -> Sweep:
 
 def standings(connection: Connection, scope: Scope) -> Sequence[Row[Any]]:
     """For each series and engine version, the runs of the last sweep that had them; the oldest first."""
-    keys = (runs.c.series_id, runs.c.engine_version)
-    last = (
-        select(*keys, func.max(runs.c.sweep_id).label("sweep_id"))
-        .where(*scope.conditions)
-        .group_by(*keys)
-        .subquery()
-    )
-    same = (runs.c[name] == last.c[name] for name in ("series_id", "engine_version", "sweep_id"))
+    keys = (runs.c.series_id, runs.c.engine_version, runs.c.model)
+    # A sweep has several runs of one series when targets, nodes or names of a model share it.
+    newest = select(func.max(runs.c.id)).where(*scope.conditions).group_by(*keys, runs.c.target, runs.c.node)
     query = (
-        select(runs.c.id, runs.c.sweep_id, *keys, runs.c.model, runs.c.engine, runs.c.hardware)
-        .add_columns(judgements.c.verdict)
+        select(runs.c.id, runs.c.sweep_id, *keys, runs.c.engine, runs.c.hardware, judgements.c.verdict)
         .join_from(runs, judgements, judgements.c.id == runs.c.judgement_id)
-        .where(*same, runs.c.rerun_of.is_(None))
+        .where(runs.c.id.in_(newest.correlate(None)))
     )
-    return connection.execute(query.order_by(runs.c.sweep_id, runs.c.id)).all()
+    found = connection.execute(query.order_by(runs.c.sweep_id, runs.c.id)).all()
+    last = {(run.series_id, run.engine_version): run.sweep_id for run in found}
+    return [run for run in found if run.sweep_id == last[run.series_id, run.engine_version]]
 
 
 def tally(verdicts: Sequence[str | None]) -> dict[str, int]:

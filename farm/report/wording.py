@@ -38,6 +38,11 @@ def visible(token: str) -> str:
     return token.replace(" ", "␣").replace("\n", "↵").replace("\t", "⇥")
 
 
+def unbroken(token: str) -> str:
+    """A token among others. A line may break before it, but not after the space that it starts with."""
+    return token.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "↵\n")
+
+
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function for function in (number, percent, moment, counted, names, visible)
+    function.__name__: function for function in (number, percent, moment, counted, names, visible, unbroken)
 }

@@ -145,9 +145,7 @@ def test_open_findings_and_errors_come_first(seen, archive):
 
 
 def test_the_grid_has_each_hardware_and_version_but_no_trial(seen, archive):
-    assert seen.texts(".grid thead th")[1:] == sorted(
-        ["1.0", "1.1", BAD_VERSION], key=lambda v: v != BAD_VERSION
-    )
+    assert seen.texts(".grid thead th")[1:] == [BAD_VERSION, "1.0", "1.1"]
     rows = dict(zip(seen.texts(".grid tbody th"), seen.page.locator(".grid tbody tr").all(), strict=True))
     for target, last in {"rope": "✕ 1 regression", "nan": "✕ 1 regression", "crash": "▲ 1 error"}.items():
         cells = rows[archive.runs[target]["hardware"]].locator(".badge").all_text_contents()
@@ -175,7 +173,9 @@ def test_a_regression_shows_where_it_starts_and_what_changed(seen, archive):
     # Told apart without colour: RoPE leaves position 0 alone, and the line thickens with the error.
     assert lines[0] == 0 < min(lines[1:]) < max(lines)
     assert [line for _, line in sorted(zip(errors, lines, strict=True))] == sorted(lines)
-    assert seen.texts(f"{rope} .changes tbody :is(th, td)") == ["software.engine_version", "1.1", BAD_VERSION]
+    key, good, bad = seen.texts(f"{rope} .changes tbody :is(th, td)")
+    assert (key, bad) == ("software.engine_version", BAD_VERSION)
+    assert f" {good} → {bad}" in archive.runs["rope"]["reason"]
 
 
 def test_top_tokens_are_those_of_the_stored_logits(seen, archive):
