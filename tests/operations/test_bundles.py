@@ -58,10 +58,10 @@ def score(python, bundle, *words, status=0):
 
 
 @pytest.fixture(scope="module")
-def trip(tmp_path_factory, ray_env, bare):
+def trip(tmp_path_factory, bare):
     """A job that has been packed and scored, with a folder model that is elsewhere by then."""
     folder = tmp_path_factory.mktemp("trip")
-    farm = Farm(folder, folder / "farm.db", ray_env)
+    farm = Farm(folder, folder / "farm.db", {})
     canaries.write_model(canaries.config("llama") | {"rope_theta": 777.0}, folder / "mine")
     job = quick_job(
         quick_target("good", env={"HF_TOKEN": TOKEN}, packages=[f"numpy=={np.__version__}"]),
@@ -91,8 +91,9 @@ def contents(farm):
         return list(connection.iterdump())
 
 
-def test_a_result_becomes_ordinary_runs_once(trip):
+def test_a_result_becomes_ordinary_runs_once(trip, ray_env):
     farm = trip.farm
+    farm.env |= ray_env
     # The reference cannot be computed while the folder is away. Those runs wait for the next import.
     first = farm.json("bundle", "import", trip.result, status=1)
     assert all("no reference" in run["reason"] for run in first["runs"] if run["model"] == "./mine")
