@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from farm.errors import BadInput, FarmError
+from farm.fleet.faults import ATTEMPTS
 from farm.fleet.reaper import Reaper
 from farm.secrets import scrub
 
@@ -114,7 +115,14 @@ def _init(options: Mapping[str, Any]) -> None:
     # Ray keeps each driver's command line in its job table, and `--db` may hold a password.
     utils.get_entrypoint_name = lambda: scrub(command_line())  # type: ignore[no-untyped-call]
     try:
-        ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+        for attempt in range(1, ATTEMPTS + 1):
+            try:
+                ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+                return
+            except Exception as error:
+                # Ray gives its node a fixed time to start, which a very busy machine can overrun.
+                if attempt == ATTEMPTS or "timed out during startup" not in str(error):
+                    raise
     finally:
         utils.get_entrypoint_name = command_line
         # Ray puts in a handler of its own, which would exit with status 15.

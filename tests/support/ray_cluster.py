@@ -13,6 +13,8 @@ from farm.fleet.ray_session import quiet_settings
 
 #: A killed node is missed in a second or two, not in twenty. A slow one still has ten seconds for each check.
 _WATCHFUL = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "300"}
+#: The fewer processes start beside the head's raylet, the sooner it is up.
+_BARE_HEAD = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
 
 
 class RayCluster:
@@ -81,7 +83,7 @@ def hold():
         if "kill" in request:
             cluster.remove_node(nodes.pop(request["kill"]), allow_graceful=False)
         else:
-            head = {} if cluster.head_node else {"include_dashboard": False}
+            head = {} if cluster.head_node else _BARE_HEAD
             with patch.dict(os.environ, request["env"]):
                 nodes[request["add"]] = insist(
                     cluster.add_node,
