@@ -60,8 +60,11 @@ class _Frame:
         corners = np.stack([self.across([*x, *x[::-1]]), self.up([*high, *low[::-1]])], axis=1)
         self.canvas.axes.add_artist(Polygon(corners, gid=CLASS + "band", clip_on=False, zorder=0))
 
-    def rules(self, name: str, x: Sequence[float]) -> None:
-        self.line(name, np.repeat(x, 3), np.tile([0, np.inf, np.nan], len(x)), zorder=1)
+    def rules(self, x: Sequence[float], labelled: Sequence[float]) -> None:
+        """One with no label is short, or a year of releases would hide the line."""
+        short = 10 ** (self.high - (self.high - self.low) * 0.08)
+        ends = [(np.inf, 0 if place in labelled else short, np.nan) for place in x]
+        self.line("change", np.repeat(x, 3), np.ravel(ends), zorder=1)
 
     def text(self, name: str, across: float, up: float, text: str, align: str) -> None:
         self.canvas.axes.text(across, up, text, gid=CLASS + name, horizontalalignment=align)
@@ -71,16 +74,18 @@ class _Frame:
             if self.start <= x <= self.end:
                 self.text("tick", float(self.across(x)), -0.125, label, "center")
 
-    def labels(self, labels: Sequence[tuple[float, str]]) -> None:
-        """Along the top, from the right, for as many as have room."""
-        free = 1.03
+    def labels(self, labels: Sequence[tuple[float, str]]) -> list[float]:
+        """Along the top, from the right, for as many as have room. Returns the places of those."""
+        placed, free = [], 1.03
         for x, label in reversed(labels):
             text = printable(label if len(label) <= _LONGEST_LABEL else f"{label[: _LONGEST_LABEL - 1]}…")
             half = (len(text) + 1) * _CHARACTER / PLOT_WIDTH / 2
             centre = float(np.clip(self.across(x), half - 0.02, 1.03 - half))
             if centre + half <= free + 1e-9:
                 self.text("label", centre, 1.05, text, "center")
+                placed.append(x)
                 free = centre - half
+        return placed
 
 
 def _frame(canvas: Canvas, start: float, end: float, errors: Floats) -> _Frame:
@@ -114,8 +119,8 @@ def trend_chart(canvas: Canvas, trend: Trend) -> Markup:
         levels = band[np.r_[True, (np.diff(band[:, 1:], axis=0) != 0).any(axis=1)]]
         edges = np.repeat([frame.start if levels[0, 0] == x.min() else levels[0, 0], *levels[1:, 0]], 2)
         frame.band(np.r_[edges[1:], frame.end], np.repeat(levels[:, 1], 2), np.repeat(levels[:, 2], 2))
-    frame.rules("change", [day[sweep_id] for sweep_id in trend.changes if day[sweep_id] > x.min()])
-    frame.labels([(day[sweep_id], label) for sweep_id, label in trend.changes.items()])
+    labelled = frame.labels([(day[sweep_id], label) for sweep_id, label in trend.changes.items()])
+    frame.rules([day[sweep_id] for sweep_id in trend.changes if day[sweep_id] > x.min()], labelled)
     for name in np.unique(target):
         frame.line("trace", x[target == name], error[target == name], drawstyle="steps-post")
     passed = np.isin(verdict, SOUND) & ~np.isnan(error)
@@ -137,8 +142,7 @@ def position_chart(canvas: Canvas, where: Where) -> Markup:
     ticks = MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]).tick_values(0, max(1, len(x) - 1))
     frame.ticks([(tick, f"{tick:,.0f}") for tick in ticks if 0 <= tick < len(x)])
     shown = where.worst if where.named is None else where.named
-    frame.rules("change", [shown])
-    frame.labels([(shown, f"position {shown}")])
+    frame.rules([shown], frame.labels([(shown, f"position {shown}")]))
     if where.expected:
         frame.line("usual", x, usual)
     frame.line("trace wrong", x, error)

@@ -43,7 +43,8 @@ def _grid(engine: str, runs: Sequence[Row[Any]]) -> Grid:
     # The versions in use lately, not the highest: a job may stay on an old one.
     recent = limits.Some.first(list(dict.fromkeys(r.engine_version for r in reversed(runs))), limits.VERSIONS)
     # Versions that are no numbers, such as commits, keep the order in which they ran.
-    versions = sorted(reversed(recent.shown), key=lambda version: version_key(version)[0])
+    versions = list(reversed(recent.shown))
+    versions.sort(key=lambda version: version_key(version)[0])
     places: dict[tuple[str, str], list[Row[Any]]] = defaultdict(list)
     for run in runs:
         if run.engine_version in versions:

@@ -87,7 +87,7 @@ def standings(connection: Connection, scope: Scope) -> Sequence[Row[Any]]:
         .join_from(runs, judgements, judgements.c.id == runs.c.judgement_id)
         .where(runs.c.id.in_(newest.correlate(None)))
     )
-    found = connection.execute(query.order_by(runs.c.sweep_id, runs.c.id)).all()
+    found: Sequence[Any] = connection.execute(query.order_by(runs.c.sweep_id, runs.c.id)).all()
     last = {(run.series_id, run.engine_version): run.sweep_id for run in found}
     return [run for run in found if run.sweep_id == last[run.series_id, run.engine_version]]
 
