@@ -22,6 +22,7 @@ from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.records import Run, load_run
 from farm.sweep.retracing import Setup, good_setup, node_for, setup_of
+from farm.verdicts import SOUND
 
 SUMMARY = "README.md"
 
@@ -46,6 +47,8 @@ def explain(
         raise BadInput(
             f"run {run.id} has no logits to explain ({run.state}): {run.cause or 'it has not ended'}"
         )
+    if folder and run.verdict in SOUND and not run.symptoms:
+        raise BadInput(f"--reproducer: run {run.id} is `{run.verdict}`, so there is no fault to reproduce")
     bad = database.read(partial(setup_of, run=run))
     good = database.read(partial(good_setup, bad=bad))
     found = _heading(run, good, bad)
@@ -120,6 +123,7 @@ def _examine(subject: _Subject, address: str | None, *, reproduce: bool) -> Exam
         ready = cluster.call(get_ready, node, inquiry)
         gpus = min(max(gpus_for(side.target, node) for side in (good, bad)), len(node.gpus))
         needs = {"num_cpus": threads, "num_gpus": gpus, "memory": memory_for(bad.target, [bad.model], node)}
+        # It ends with the session. Cancelling a task just as it finishes can abort this process.
         task = cluster.submit(examine, node.id, inquiry, ready, **needs)
         try:
             examination: Examination = ray.get(
@@ -129,8 +133,6 @@ def _examine(subject: _Subject, address: str | None, *, reproduce: bool) -> Exam
             raise FarmError(f"{node.name} was busy for longer than the target's `queue_timeout`") from None
         except ray.exceptions.RayError as error:
             raise FarmError(describe_failure(error)) from error
-        finally:
-            ray.cancel(task)
     return examination
 
 

@@ -26,7 +26,7 @@ def ratio_text(ratio: float) -> str:
 
 def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
     parts = [
-        f"# {_code(bad)} gives wrong logits for a {_code(bad.model.architecture)} model",
+        f"# {_code(bad)} gives wrong logits for {_code(bad.model.architecture)} models",
         _what_happens(found, reproducer, good, bad),
         *(_where(found.modules) if found.modules else ()),
         "## To reproduce",

@@ -82,6 +82,7 @@ def test_another_engine_gets_what_the_archive_has(any_farm, tmp_path):
     assert np.isfinite(np.load(tmp_path / "out" / "expected.npy")).all()
     assert f"`` {version.replace('|', chr(92) + '|')} ``" in (tmp_path / "out" / "README.md").read_text()
     assert "wrong from position 0" in any_farm.run("explain", bad).stdout
+    assert "no fault to" in any_farm.run("explain", good, "--reproducer", "none", status=2).stderr
 
 
 def test_what_cannot_be_explained_is_refused(farm, tmp_path):
