@@ -111,7 +111,7 @@ class _Target:
             for key in _Ended.model_validate(fields).keys:
                 _require(self.open.pop(key, None), "a run that is not in the bundle")
         elif message.kind == "begin":
-            key = fields.get("key")
+            key = fields.get("key", 0)
             _require(self._loaded and self._key not in self.open, "a run out of turn")
             _require(isinstance(key, int) and key in self.open, "a run that is not in the bundle")
             self._key, self._rows, self._forms = key, Counter(), {}

@@ -71,9 +71,9 @@ def import_result(
 
 def _sweep_id(connection: Connection, checked: Checked, *, trial: bool) -> int | None:
     query = select(sweeps.c.id).join(bundle_results, bundle_results.c.sweep_id == sweeps.c.id)
-    return connection.scalar(
-        query.where(bundle_results.c.hash == checked.result.checksum, sweeps.c.trial == trial)
-    )
+    same = (bundle_results.c.hash == checked.result.checksum, sweeps.c.trial == trial)
+    found: int | None = connection.scalar(query.where(*same))
+    return found
 
 
 def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mapping[str, str]) -> int:
