@@ -212,3 +212,18 @@ def test_a_twin_is_never_the_reference_itself():
 
 def test_ratios_are_written_to_two_figures():
     assert [times(r) for r in (1.234, 3.14, 58.2, 1234, 3.1e6)] == ["1.23", "3.1", "58", "1,200", "3.1e6"]
+
+
+def test_routing_does_not_excuse_ragged_error_in_every_prompt():
+    def ragged(_, at):
+        return np.where(at % 7 == 0, 40, 5)
+
+    assert judged("bfloat16", louder=ragged, routed=True).symptom is not None
+
+
+def test_prompts_that_begin_alike_share_one_flip():
+    def flip(_, logits):
+        logits[3] += np.linspace(-1, 1, 256)
+        logits[4:] += np.linspace(-0.02, 0.02, 256)
+
+    assert judged(alter=flip, lengths=(20,) * 12, routed=True).symptom is None

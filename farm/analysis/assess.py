@@ -65,7 +65,9 @@ def _unscored(run: Run, baselines: list[Baseline]) -> Assessment:
 def _assess_logits(history: History, run: Run, baselines: list[Baseline], against: Run | None) -> Assessment:
     if against is None and (same := same_bits(history.connection, run, baselines, history.mark)):
         verified = any(b.verified for b in baselines if b.id == same.baseline_id)
-        sensitivity = (same.detectable_ratio, same.detectable_scale)
+        # A run that was `new` had nothing to be compared with, so it cannot say what would be detected.
+        known = (same.detectable_ratio is None and _with_history(history, run, baselines)) or same
+        sensitivity = (known.detectable_ratio, known.detectable_scale)
         return Assessment(
             "identical", f"the same bits as run {same.id}", None, "baseline", 1.0, *sensitivity, verified
         )
@@ -96,6 +98,11 @@ def _assess_logits(history: History, run: Run, baselines: list[Baseline], agains
             vouching[0], "identical", f"the same bits as {against.target} (run {against.id})"
         )
     return _passed(vouching, baselines)
+
+
+def _with_history(history: History, run: Run, baselines: list[Baseline]) -> Comparison | None:
+    nearest = next(yardsticks.yardsticks(history, run, baselines))
+    return compare(history.errors(run.id), nearest, history.z, routed=run.routed)
 
 
 def _passed(vouching: list[Comparison], baselines: list[Baseline]) -> Assessment:

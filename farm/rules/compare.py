@@ -10,13 +10,13 @@ from farm.rules.pairing import Errors, Pairs, Usual, pair
 from farm.rules.routing import allow_for_flips
 from farm.rules.scale import Scale, scale_of
 from farm.rules.shapes import describe_size, describe_vocabulary, describe_wild
-from farm.rules.size import Noise, excess, noise_of
+from farm.rules.size import Noise, noise_of, too_large
 from farm.rules.symptoms import Symptom
 from farm.rules.tolerances import Tolerance
 
 #: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
 _PEAK_MARGIN = 1.5
-#: A burst of flipped experts can pass for this many wild positions, less one.
+#: With routed experts, fewer wild positions than this may be flips that came too close together.
 _WILD_WITH_ROUTING = 4
 
 
@@ -73,7 +73,7 @@ def _symptom(
 ) -> Symptom | None:
     """The simplest account of what is wrong, if anything is."""
     size, usual = yardstick.tolerance.size, yardstick.usual_name
-    larger = excess(pairs, pairs.log_ratio, size, noise, parts=True) > 1
+    larger = too_large(pairs, pairs.log_ratio, size, noise, parts=True)
     # Any gross error shrinks the logits' share of the reference, and that is no fault of scale.
     if scale and scale.wrong and (not larger or scale.explains > 0.8) and scale.error > -0.9:
         percent = np.format_float_positional(abs(scale.error) * 100, 2, fractional=False, trim="-")
@@ -81,7 +81,7 @@ def _symptom(
         text = f"logits are {percent}% too {way}, as with a wrong temperature"
         return Symptom("scale", text, float(np.exp(np.median(pairs.log_ratio))))
     peaks = np.log(pairs.peak / pairs.usual_peak)
-    peaked = excess(pairs, peaks, size * _PEAK_MARGIN, noise, parts=False) > 1
+    peaked = too_large(pairs, peaks, size * _PEAK_MARGIN, noise, parts=False)
     if peaked and (not larger or np.median(peaks - pairs.log_ratio) > np.log(3)):
         return describe_vocabulary(pairs, usual)
     if larger:

@@ -21,7 +21,7 @@ Errors = Mapping[int, Positions]
 #: make any rounding look infinite.
 _FLOOR = 2.0**-23
 #: RoPE's angle is a float32 product of the position, so its rounding grows in step with that. By this
-#: position it matches all other rounding: llama.cpp goes from 0.6 to 2.3 times the twin over 1,024.
+#: position it is taken to match all other rounding.
 _GROWTH_POSITIONS = 256
 
 
@@ -36,9 +36,9 @@ class Usual:
     @classmethod
     def of(cls, runs: Sequence[Positions], factor: float = 1.0) -> Self:
         """The typical value at each position among runs of one prompt."""
-        stacked = np.stack(runs)
         error, peak, scale = (
-            np.median(stacked[name], axis=0) * factor for name in ("rms_error", "peak_error", "scale_error")
+            (runs[0][name] if len(runs) == 1 else np.median([run[name] for run in runs], axis=0)) * factor
+            for name in ("rms_error", "peak_error", "scale_error")
         )
         return cls(error, peak, scale)
 

@@ -7,9 +7,9 @@ from farm.rules.shapes import describe_size
 from farm.rules.size import noise_of
 from farm.rules.symptoms import Symptom
 
-#: A constant row has a relative error of 1. Two-bit weights stay well under this.
+#: A constant row has a relative error of 1. Five-bit canaries have 0.23.
 _UNRELATED = 0.9
-#: The error of quantised weights differs by about 2 between a prompt's start and its end.
+#: Wide, because the error of quantised weights varies with the text and has no twin to pair it with.
 _STEP = 4.0
 
 
@@ -43,9 +43,9 @@ def step(errors: Errors, z: float) -> Symptom | None:
     """A jump in the error, judged against the run's own earlier positions."""
     start = 8
     while True:
-        early = np.concatenate([rows[1:start] for rows in errors.values()])
         if not any(len(rows) >= start + 4 for rows in errors.values()):
             return None
+        early = np.concatenate([rows[1:start] for rows in errors.values()])
         level = np.median(early["rms_error"] / early["reference_spread"])
         usual = {
             prompt_id: Usual(level * rows["reference_spread"], rows["peak_error"], rows["scale_error"])

@@ -5,6 +5,11 @@ import numpy as np
 from farm.rules.pairing import Floats, Ints, Mask, Pairs
 from farm.rules.symptoms import Symptom, times
 
+#: Positions either side of an onset that show whether it is abrupt.
+_NEAR = 4
+#: From a run's first tenth of positions to its last. Faults that do not grow vary by up to 2.
+_GROWTH = 3.0
+
 
 def describe_size(pairs: Pairs, size: float, usual: str) -> Symptom:
     """Whether it starts at a position, grows, keeps to some prompts or is everywhere."""
@@ -14,23 +19,23 @@ def describe_size(pairs: Pairs, size: float, usual: str) -> Symptom:
     affected = np.isin(pairs.prompt, [p for p in prompts if _is_affected(bad[pairs.prompt == p])])
     if not affected.any():
         affected = np.ones(len(pairs), dtype=bool)
-    onset = _onset(pairs.position[affected], ratio[affected])
-    before, after = affected & (pairs.position < onset), affected & (pairs.position >= onset)
-    if before.any():
-        low, high = _level(ratio, before), _level(ratio, after)
-        at_once = _level(ratio, after & (pairs.position < onset + 4)) / low
-        just_before = _level(ratio, before & (pairs.position >= onset - 4)) / low
-        if low < size and high / low > 2 and at_once / just_before > (high / low) ** 0.6:
-            text = f"correct up to position {onset}, then {times(high)} times {usual}"
-            return _at(pairs, "step", text, high, after & (pairs.position == onset))
-        if high / low > 2 and onset > 4:
-            last = _level(ratio, affected & (pairs.position >= np.quantile(pairs.position[affected], 0.9)))
-            first = _level(ratio, affected & (pairs.position <= np.quantile(pairs.position[affected], 0.1)))
+    onset = _step(pairs, affected, size)
+    after = affected & (pairs.position >= onset)
+    # Most faults of attention spare the first position, which says less than how they go on.
+    if onset <= _NEAR:
+        early, late = np.quantile(pairs.position[after], (0.1, 0.9))
+        ending = after & (pairs.position >= late)
+        first, last = _level(ratio, after & (pairs.position <= early)), _level(ratio, ending)
+        if last / first > _GROWTH and late - early > 2 * _NEAR:
             text = f"error grows with position, from {times(first)} to {times(last)} times {usual}"
-            return _at(pairs, "growth", text, last, after)
+            return _at(pairs, "growth", text, last, ending)
+    if onset:
+        high = _level(ratio, after)
+        text = f"correct up to position {onset}, then {times(high)} times {usual}"
+        return _at(pairs, "step", text, high, after & (pairs.position == onset))
     level = _level(ratio, affected)
     # A prompt of a token or two is right under many faults, and says nothing of where one lies.
-    spared = ~affected & (pairs.position >= 4)
+    spared = ~affected & (pairs.position >= _NEAR)
     if spared.any() and _level(ratio, spared) < size:
         count = len(np.unique(pairs.prompt[affected]))
         text = f"{times(level)} times {usual} on {count} of {len(prompts)} prompts"
@@ -54,7 +59,26 @@ def describe_vocabulary(pairs: Pairs, usual: str) -> Symptom:
 
 
 def _is_affected(bad: Mask) -> bool:
-    return bool(bad.mean() > 0.2 or bad[-4:].all())
+    return bool(bad.mean() > 0.2 or bad[-_NEAR:].all())
+
+
+def _step(pairs: Pairs, affected: Mask, size: float) -> int:
+    """The first wrong position, if those before it are right and the change is abrupt; else 0."""
+    position, ratio = pairs.position[affected], pairs.log_ratio[affected]
+    onset = _onset(position, ratio)
+
+    def level(start: float, end: float) -> float:
+        return _level(ratio, (start <= position) & (position < end))
+
+    low, high = level(0, onset), level(onset, np.inf)
+    jump = level(onset, onset + _NEAR) / level(onset - _NEAR, onset)
+    if not onset or low >= size or high / low <= 2 or jump <= (high / low) ** 0.6:
+        return 0
+    # A window's first victims lose only a token or two, so the best split can come a little late.
+    earliest = max(1, onset - _NEAR)
+    while onset > earliest and level(onset - 1, onset) > 2 * max(low, 1.0):
+        onset -= 1
+    return onset
 
 
 def _onset(position: Ints, ratio: Floats) -> int:

@@ -9,7 +9,8 @@ from farm.rules.pairing import Floats, Mask, Pairs
 
 #: Neighbouring positions share their context, so this many count as one observation.
 CORRELATED = 4
-#: How far all of one prompt's log ratios move together when honest rounding is rolled again.
+#: How far all of one prompt's log ratios move together when honest rounding is rolled again. In the
+#: scorecard's tuning half it is 0.02 as a rule, and 0.09 at most within one engine.
 _PROMPT_SCATTER = 0.08
 #: Bounds on the scatter from one position to the next. Few positions cannot be trusted to show how
 #: small it is, and a fault must not be able to hide behind the scatter that it causes.
@@ -44,14 +45,18 @@ def noise_of(pairs: Pairs, z: float, between_runs: float) -> Noise:
     return Noise(z, float(np.clip(scatter, *_SCATTER_BOUNDS)), between_runs)
 
 
-def excess(pairs: Pairs, log_ratio: Floats, size: float, noise: Noise, *, parts: bool) -> float:
-    """How many times over its limit the worst part's median ratio is. Above 1 is a regression."""
+def too_large(pairs: Pairs, log_ratio: Floats, size: float, noise: Noise, *, parts: bool) -> bool:
+    """Whether the median ratio is over its limit, in the whole run or in any part."""
     allowed = log_ratio - np.log(pairs.allowance)
+    over = allowed > np.log(size)
+    if not over.any():
+        return False
     whole = np.ones(len(pairs), dtype=bool)
     candidates = [(whole, size)] + [(part, size * _PART_MARGIN) for part in (_parts(pairs) if parts else ())]
-    return max(
-        float(np.exp(np.median(allowed[part])) / (limit * noise.margin(pairs, part)))
+    return any(
+        np.median(allowed[part]) > np.log(limit * noise.margin(pairs, part))
         for part, limit in candidates
+        if 2 * np.count_nonzero(over[part]) >= np.count_nonzero(part)
     )
 
 

@@ -1,7 +1,9 @@
 """How large a change must be before it counts, and how sure the rules must be of it.
 
 A change is a regression only when it is significantly larger than a size that honest changes stay
-under. The sizes come from the harmless runs of the scorecard's tuning half, with room to spare.
+under. In the scorecard's tuning half, all on CPUs, no harmless run has over 1.05 times its twin's or its
+baseline's error, or a scale error over 0.03 of it. The rest of each size is room, set by judgement, for
+kernels that the scorecard cannot run.
 """
 
 from dataclasses import dataclass
@@ -26,12 +28,12 @@ class Tolerance:
 def tolerance_for(precision: str, *, alike: bool, history: bool) -> Tolerance:
     """`alike`: the same engine on the same kind of device. `history`: the same series, too."""
     if precision in ("float64", "float32"):
-        # The order of a sum is all of float32's error: llama.cpp's two paths differ by 1.6.
+        # The order of a sum is all of float32's error: two paths of transformers differ by 1.6.
         return Tolerance(2.0 if alike else 4.0, 1.0, grows=True)
     if precision == "quantised":
         # The weights' own error dominates, and has a scale error of its own.
         return Tolerance(1.25, 0.1) if history else Tolerance(1.5 if alike else 2.0, None)
-    return Tolerance(1.25 if history else 1.4, 0.03) if alike else Tolerance(2.5, 0.06)
+    return Tolerance(1.25 if history else 1.4, 0.03) if alike else Tolerance(2.0, 0.06)
 
 
 def tolerance_between_paths(precision: str) -> Tolerance:

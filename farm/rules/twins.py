@@ -18,9 +18,10 @@ class Twin:
 _STAND_INS = {
     # transformers keeps norms, softmax and RoPE in float32 even in a float64 model.
     "float64": Twin("float32"),
-    # Measured: bfloat16 has 6,000 to 20,000 times float32's error. Its 16 fewer bits overstate the
-    # gap, because both accumulate in float32.
+    # bfloat16 has about 20,000 times float32's error on canaries and 11,000 on distilgpt2. Longer sums
+    # add to float32's error alone, since both accumulate in float32, so wider models need more room.
     "float32": Twin("bfloat16", 2**0.5 / 6000),
+    # Three more bits.
     "float16": Twin("bfloat16", 2**0.5 / 8),
     "bfloat16": Twin("float16", 2**0.5),
 }

@@ -1,0 +1,90 @@
+"""Judges the stored runs with today's rules, and with the other five."""
+
+import json
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from sqlalchemy import Connection
+
+from farm.analysis.assess import assess_sweep
+from farm.analysis.assessment import Assessment
+from farm.analysis.history import History
+from farm.analysis.judge import judge
+from farm.store.database import Database
+from farm.store.records import Run, sweep_runs
+from farm.store.sweeps import load_sweep
+from farm.verdicts import SOUND
+from scorecard.labels import Label, label
+from scorecard.rivals import Rivals
+from scorecard.submitting import finished
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: Run
+    label: Label
+    #: As if the database had been empty, and after the sweeps that came before it.
+    first: Assessment
+    later: Assessment
+    #: By rival.
+    scores: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Results:
+    outcomes: list[Outcome]
+    #: Planted faults so far below the precision that they changed no bit. No rule could see them.
+    without_effect: list[Run]
+    errors: list[Run]
+
+
+def results(database: Database, root: Path) -> Results:
+    judged: list[tuple[Run, Assessment, Assessment]] = []
+    untouched: list[Run] = []
+    for sweep_id in database.read(finished).values():
+        runs = database.read(partial(sweep_runs, sweep_id=sweep_id))
+        first = later = database.read(partial(_assess, sweep_id=sweep_id, alone=True))
+        if database.read(partial(load_sweep, sweep_id=sweep_id)).trial:
+            later = database.read(partial(_assess, sweep_id=sweep_id, alone=False))
+        else:
+            # It began its series. Their baselines must be those that today's rules would have learned.
+            if any((run.verdict in SOUND) != (first[run.id].verdict in SOUND) for run in runs):
+                database.write(partial(judge, sweep_id=sweep_id))
+            untouched += [run for run in runs if run.state == "scored"]
+        judged += [(run, first[run.id], later[run.id]) for run in runs]
+
+    healthy = {run.logits_hash for run in untouched}
+    scored = [run for run, _, _ in judged if run.state == "scored"]
+    idle = {run.id: run for run in scored if label(run).origin == "planted" and run.logits_hash in healthy}
+    counted = [run for run in scored if run.id not in idle]
+    scores = _rival_scores(database, root / "rivals.json", counted, untouched)
+    return Results(
+        [Outcome(run, label(run), *both, scores[run.id]) for run, *both in judged if run.id in scores],
+        list(idle.values()),
+        [run for run, _, _ in judged if run.state == "error"],
+    )
+
+
+def _assess(connection: Connection, sweep_id: int, *, alone: bool) -> dict[int, Assessment]:
+    history = History(connection, sweep_id)
+    if alone:
+        history.mark = 0
+    return assess_sweep(history)
+
+
+def _rival_scores(
+    database: Database, file: Path, runs: list[Run], snapshots: list[Run]
+) -> dict[int, dict[str, float]]:
+    """Kept in a file, since they need every logit and never change."""
+    kept = json.loads(file.read_text()) if file.exists() else {}
+
+    def score(connection: Connection) -> None:
+        rivals = Rivals(database, connection, snapshots)
+        for run in sorted(runs, key=lambda run: run.weights_id):
+            if str(run.id) not in kept:
+                kept[str(run.id)] = rivals.scores(run)
+
+    database.read(score)
+    file.write_text(json.dumps(kept))
+    return {run.id: kept[str(run.id)] for run in runs}

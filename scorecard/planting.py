@@ -1,0 +1,45 @@
+"""Changes an engine from outside, as an upgrade that nobody declared would.
+
+This runs in the engine's process, from a `sitecustomize` on the target's PYTHONPATH. It wraps the
+library's own loader, so the farm sees an ordinary `transformers` or `llama.cpp` target.
+"""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from scorecard.faults import change_in
+
+
+def into_llama_cpp(**defaults: Any) -> None:
+    import llama_cpp
+
+    construct = llama_cpp.Llama.__init__
+
+    @functools.wraps(construct)
+    def with_defaults(*args: Any, **kwargs: Any) -> None:
+        construct(*args, **(defaults | kwargs))
+
+    llama_cpp.Llama.__init__ = with_defaults
+
+
+def into_transformers(fault: str = "", **defaults: Any) -> None:
+    """With no `fault`, each model gets the one that its folder is named after, so one process serves many."""
+    import torch
+    import transformers
+
+    from scorecard.torch_faults import plant
+
+    load: Callable[..., Any] = transformers.AutoModelForCausalLM.from_pretrained
+    attend = torch.nn.functional.scaled_dot_product_attention
+
+    def load_and_plant(folder: str, **kwargs: Any) -> Any:
+        torch.nn.functional.scaled_dot_product_attention = attend
+        network, report = load(folder, **(defaults | kwargs))
+        if found := change_in(fault or Path(folder).name):
+            with torch.no_grad():
+                plant(network, *found)
+        return network, report
+
+    transformers.AutoModelForCausalLM.from_pretrained = load_and_plant
