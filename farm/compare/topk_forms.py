@@ -1,5 +1,6 @@
 """Finds the prompts, positions and tokens in the many layouts of top-k JSON."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from farm.job.hints import shown
 _TOKEN_KEYS = ("token", "tok_str")
 _VALUE_KEYS = ("logprob", "prob", "probability")
 _TOP_KEYS = ("top_logprobs", "top_probs", "probs")
+_NUMERAL = re.compile(r"-?\d*[.,]\d+(e-?\d+)?%?")
 _STREAMED = "chat.completion.chunk"
 _FORMS = (
     'Write a map of token to probability, such as {" the": 0.52}, a list of such maps, or an OpenAI response'
@@ -93,7 +95,9 @@ def _is_entry(value: Any) -> bool:
 def _is_position(value: Any) -> bool:
     if isinstance(value, Mapping):
         flat = not any(isinstance(item, Mapping | list | tuple) for item in value.values())
-        return _is_step(value) or (flat and any(map(_is_number, value.values())))
+        # Numbers in quotes count here, so that the message can name them.
+        numbers = (_is_number(item) or _NUMERAL.fullmatch(str(item)) for item in value.values())
+        return _is_step(value) or (flat and any(numbers))
     if isinstance(value, list | tuple) and value:
         return all(_is_entry(item) and not _is_step(item) for item in value)
     return False

@@ -161,6 +161,7 @@ def test_nan_is_a_regression():
         ('{"a": 52.1, "b": 10.2}', "not percentages"),
         ('{"a": 0.5, "b": -1.2}', "more than 1"),
         ('{"a": 0.5, "b": "0.2"}', "token 'b' has '0.2'"),
+        ('[{"a": "0.5"}]', "with no quotes"),
         ('{"a": 0.5, "a": 0.2}', "given twice"),
         ('{"a": 0.5,\n}', "b.json:2:1: not valid JSON"),
         ('{"choices": [{"text": "x", "logprobs": null}]}', "Ask the server for logprobs"),
