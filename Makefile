@@ -19,11 +19,15 @@ lint: .venv/installed-dev
 scorecard: tools
 	$(BIN)/python -m scorecard $(ARGS)
 
+drill: .venv/installed-dev
+	$(BIN)/python -m tests.drill $(ARGS)
+
 # The real engines and programs that tests and the scorecard use.
 .PHONY: tools
 export FARM_TEST_VLLM_PYTHON ?= $(CURDIR)/.venv-vllm/bin/python
 tools: .venv/installed-dev
 	.ci/vllm-env
+	if command -v micromamba >/dev/null; then .ci/llama-tools; fi
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
