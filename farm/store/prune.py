@@ -101,7 +101,7 @@ def _survey(connection: Connection, age: timedelta) -> _Doomed:
     return _Doomed(
         cutoff,
         connection.scalars(select(lost.c.id)).all(),
-        dict(connection.execute(sizes.order_by(blocks.c.base_id.is_(None), blocks.c.id)).tuples().all()),
+        {row.id: row.stored_bytes for row in connection.execute(sizes.order_by(blocks.c.base_id.is_(None)))},
         connection.execute(listed).scalar_one(),
         int(connection.scalar(select(func.sum(blocks.c.stored_bytes))) or 0),
     )

@@ -271,7 +271,7 @@ def test_for_real(farm, database, hook):
 
     def slots():
         query = select(schedule_slots.c.job, schedule_slots.c.state).order_by(schedule_slots.c.due_at)
-        return dict(database.read(lambda connection: connection.execute(query).tuples().all()))
+        return dict(database.read(lambda connection: connection.execute(query).all()))
 
     log = until(lambda: slots()["quick"] == "failed" or (pause.exists() and slots()["lost"] == "failed"))
     assert slots() == {"quick": "released", "lost": "failed"}, log
@@ -282,5 +282,5 @@ def test_for_real(farm, database, hook):
     assert len(farm.json("status")) == 1
     broken, failed, finding = hook.texts
     assert "broken.yaml" in broken
-    assert failed.startswith("The sweep of lost due at") and "nowhere" in failed
+    assert failed.startswith("The sweep of lost due at") and "no .safetensors weights" in failed
     assert finding.startswith("Finding 1 opened in sweep 1 of quick")
