@@ -30,10 +30,10 @@ def plant() -> None:
 
         def same_seed_for_each_row(weights: Any, num_samples: int) -> Any:
             state, rows = torch.get_rng_state(), []
-            for row in weights:
+            for row in weights.split(1):
                 torch.set_rng_state(state)
                 rows.append(multinomial(row, num_samples))
-            return torch.stack(rows)
+            return torch.cat(rows)
 
         if fault == "twice" and "temperature" in kwargs:
             kwargs["logits_processor"] = [TemperatureLogitsWarper(kwargs["temperature"])]
