@@ -216,6 +216,7 @@ class Dispatcher:
             lambda connection: abandon_runs(connection, run_ids, "error", cause, retriable=True)
         )
         self.faults.add(cause)
+        self.progress.say(f"{flight.dispatch.label}: {cause}")
         flight.ended |= {item.key: cause for item in flight.remaining().items}
         self._show(flight, "done")
 

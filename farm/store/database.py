@@ -105,7 +105,7 @@ class Database:
         return there and isinstance(error, OperationalError) and not exhausted
 
     def _failure(self, error: DBAPIError) -> FarmError:
-        problem = scrub(str(error.orig).strip(), {"password": self.url.password})
+        problem = scrub(" ".join(str(error.orig).split()), {"password": self.url.password})
         return FarmError(f"cannot use the database {self}: {problem}")
 
 

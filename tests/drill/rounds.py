@@ -101,7 +101,7 @@ def _resume(farm, database):
         database.read(lambda connection: check_resumable(connection, 1))
     except BadInput:
         return False
-    farm.run("resume", 1, status=_REGRESSION)
+    assert farm.json("resume", 1, status=_REGRESSION)["state"] == "finished"
     return True
 
 
