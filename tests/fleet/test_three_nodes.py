@@ -5,6 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from farm.store.migrate import open_database
+from farm.store.schema import runs
+from tests.drill.lab import wait_for
 from tests.fleet.hanging import hanging_target, held_sweep
 from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
 from tests.support.ray_cluster import RayCluster
@@ -13,7 +16,7 @@ from tests.support.ray_cluster import RayCluster
 ENVIRONMENTS = {
     "a": {"NODE_FAULT": json.dumps({"paths": ["decode"]})},
     "b": {"NODE_FAULT": json.dumps({"paths": ["prefill", "decode"]})},
-    "c": {"NODE_FAULT": json.dumps({"paths": ["batched"]}), "ATEN_CPU_CAPABILITY": "default"},
+    "c": {"NODE_FAULT": json.dumps({"paths": ["chunked"]}), "ATEN_CPU_CAPABILITY": "default"},
 }
 
 
@@ -92,8 +95,10 @@ def test_labels_named_classes_and_targets_that_fit_nowhere(farm):
 
 
 def test_a_lost_class_is_never_replaced_by_another_and_is_missed(farm, cluster):
-    job = quick_job(hanging_target(farm.folder, "batched"), paths=["prefill", "batched"])
+    job = quick_job(hanging_target(farm.folder, "chunked"), paths=["prefill", "chunked"])
     with held_sweep(farm, job) as (driver, _):
+        database, stored = open_database(farm.db), runs.select().filter_by(node="c", state="scored")
+        wait_for(lambda: database.read(lambda connection: connection.execute(stored).first()))
         cluster.kill_node("c")
         try:
             sweep = json.loads(driver.communicate()[0])
@@ -102,7 +107,7 @@ def test_a_lost_class_is_never_replaced_by_another_and_is_missed(farm, cluster):
             cluster.add_node("c", 1, ENVIRONMENTS["c"])
     assert driver.returncode == 3
     (lost,) = (run for run in sweep["runs"] if run["verdict"] == "error")
-    assert (lost["node"], lost["path"]) == ("c", "batched")
+    assert (lost["node"], lost["path"]) == ("c", "chunked")
     assert "the node c was lost" in lost["reason"]
     assert any("(DEFAULT) last time" in note for note in next_night["notes"])
     assert verdicts(farm.json("resume", 1), "node", "path") == dict.fromkeys(
