@@ -27,7 +27,7 @@ class Outcome:
     #: As if the database had been empty, and after the sweeps that came before it.
     first: Assessment
     later: Assessment
-    #: By rival.
+    #: By rival; for the held-out half only.
     scores: dict[str, float]
 
 
@@ -83,7 +83,7 @@ def _rival_scores(
         rivals = Rivals(database, connection, snapshots)
         for run in sorted(runs, key=lambda run: run.weights_id):
             if str(run.id) not in kept:
-                kept[str(run.id)] = rivals.scores(run)
+                kept[str(run.id)] = {} if label(run).tuning else rivals.scores(run)
 
     database.read(score)
     file.write_text(json.dumps(kept))

@@ -22,7 +22,7 @@ def database_url(root: Path) -> str:
 def finished(connection: Connection) -> dict[str, int]:
     """Each job's sweep, in the order that they were submitted."""
     query = select(sweeps.c.job, sweeps.c.id).filter_by(state="finished").order_by(sweeps.c.id)
-    return dict(connection.execute(query).tuples().all())
+    return {row.job: row.id for row in connection.execute(query)}
 
 
 def submit(root: Path, suites: Iterable[str]) -> None:

@@ -10,7 +10,7 @@ from farm.rules.pairing import Floats, Mask, Pairs
 #: Neighbouring positions share their context, so this many count as one observation.
 CORRELATED = 4
 #: How far all of one prompt's log ratios move together when honest rounding is rolled again. In the
-#: scorecard's tuning half it is 0.02 as a rule, and 0.09 at most within one engine.
+#: scorecard's tuning half it is about 0.02 within one engine, and 0.13 between float32 engines.
 _PROMPT_SCATTER = 0.08
 #: Bounds on the scatter from one position to the next. Few positions cannot be trusted to show how
 #: small it is, and a fault must not be able to hide behind the scatter that it causes.

@@ -1,9 +1,9 @@
 """How large a change must be before it counts, and how sure the rules must be of it.
 
 A change is a regression only when it is significantly larger than a size that honest changes stay
-under. In the scorecard's tuning half, all on CPUs, no harmless run has over 1.05 times its twin's or its
-baseline's error, or a scale error over 0.03 of it. The rest of each size is room, set by judgement, for
-kernels that the scorecard cannot run.
+under. The scorecard's harmless runs, all on CPUs, stay within 1.1 times the usual error, but for
+float32's growth over a long prompt. The rest of each size is room, set by judgement, for kernels that
+the scorecard cannot run.
 """
 
 from dataclasses import dataclass
