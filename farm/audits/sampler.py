@@ -94,7 +94,7 @@ def _determinism(audit: SamplerAudit, case: Trial) -> str:
     impossible = case.counts(row)[~implied.possible].sum() / len(case.draws)
     return (
         f"with {describe(case.sampler)} it is {how} than its logits imply "
-        f"(two draws agree {observed:.1%} of the time, not {usual:.1%})"
+        f"(two draws agree {observed * 100:.3g}% of the time, not {usual * 100:.3g}%)"
         + (f", and {impossible:.1%} of its draws should be impossible" if impossible >= 0.005 else "")
     )
 

@@ -9,7 +9,7 @@ RUN apt-get update \
 
 COPY . /srv/logit-farm
 # llama.cpp is left to targets' `packages`, so that it is compiled for the CPU that runs it.
-RUN pip install --no-cache-dir "/srv/logit-farm[postgres]" \
+RUN pip install --no-cache-dir --constraint /srv/logit-farm/constraints.txt "/srv/logit-farm[postgres]" \
     && install /srv/logit-farm/infra/ray-node /usr/local/bin/ray-node
 
 RUN useradd --create-home --uid 1000 farm
