@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 
-.PHONY: demo test lint scorecard drill
+.PHONY: demo test lint bench scorecard drill
 
 demo: .venv/installed
 	$(BIN)/farm submit jobs/quickstart.yaml
@@ -15,6 +15,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: tools
+	$(BIN)/python -m benchmarks $(ARGS)
 
 scorecard: tools
 	$(BIN)/python -m scorecard $(ARGS)

@@ -1,12 +1,14 @@
 """All per-position metrics on one core, beside SciPy's float64 log-softmax and KL alone."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 from scipy.special import log_softmax
 
+from benchmarks.figures import Figure
+from benchmarks.lab import Lab
 from farm.logits import Logits, as_floats
 from farm.metrics.measure import measure
 
@@ -28,29 +30,24 @@ def _cpu_seconds(work: Callable[[], object]) -> float:
     return time.thread_time() - start
 
 
-def run() -> list[tuple[str, float, str]]:
+def run(lab: Lab) -> Iterator[Figure]:
     random = np.random.default_rng(0)
     reference = random.normal(0, 3, (ROWS, VOCABULARY))
     noise = random.normal(size=reference.shape)
     next_ids = random.integers(VOCABULARY, size=ROWS)
     runs: dict[str, Logits] = {
-        "float32": (reference + 3e-6 * noise).astype(np.float32),
+        "float32": (reference + 1.5e-6 * noise).astype(np.float32),
         "bfloat16": ((reference + 0.1 * noise).astype(np.float32).view(np.uint32) >> 16).astype(np.uint16),
     }
-    results = []
     for dtype, values in runs.items():
-        gap = np.abs(measure(values, reference, next_ids)["kl"] / _scipy_kl(values, reference) - 1).max()
-        # Taking turns, so that a busy machine slows both alike.
         both = partial(measure, values, reference, next_ids), partial(_scipy_kl, values, reference)
-        ours, theirs = np.median([[_cpu_seconds(work) for work in both] for _ in range(25)], axis=0)
-        results += [
-            (f"metrics, {dtype}: times as fast as SciPy's KL", theirs / ours, "≥ 10"),
-            (f"metrics, {dtype}: million logits a CPU second", values.size / ours / 1e6, ""),
-            (f"metrics, {dtype}: KL's distance from SciPy's, %", 100 * float(gap), "≤ 1"),
-        ]
-    return results
-
-
-if __name__ == "__main__":
-    for what, measured, target in run():
-        print(f"{what:<60} {measured:>10.4g}  {target}")
+        ours, theirs = lab.medians(*(partial(_cpu_seconds, work) for work in both), repeats=25)
+        speeds = (
+            f"{values.size / ours / 1e6:.0f} and {values.size / theirs / 1e6:.0f} million logits a second"
+        )
+        yield Figure(f"All metrics, {dtype}, times as fast as SciPy's KL", theirs / ours, speeds, at_least=10)
+        expected = _scipy_kl(values, reference)
+        gap = np.abs(measure(values, reference, next_ids)["kl"] / expected - 1).max()
+        yield Figure(
+            f"KL's distance from SciPy's, {dtype}, %", 100 * gap, f"a KL of {expected.mean():.1g}", 1
+        )

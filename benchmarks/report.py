@@ -1,28 +1,23 @@
-"""Times `farm report` on a simulated year of nightly sweeps. No model runs: the rows are made up.
+"""`farm report` on a simulated year of nightly sweeps. No model runs: the rows are made up."""
 
-python benchmarks/report.py [SERIES] [PAGE.html]
-"""
-
-import resource
-import subprocess
-import sys
-import tempfile
+from collections.abc import Iterator
 from contextlib import closing
 from datetime import timedelta
 from functools import partial
 from itertools import islice, product
-from pathlib import Path
 
 import numpy as np
 from sqlalchemy import Connection
 
+from benchmarks.figures import Figure
+from benchmarks.lab import Lab, seconds
 from farm.store import schema
 from farm.store.catalogue import store_facts
 from farm.store.columns import now
 from farm.store.migrate import open_database
 from farm.store.rows import insert_one
 
-NIGHTS = 365
+SERIES, NIGHTS = 400, 365
 NIGHTS_A_RELEASE = 14
 PATHS = ("prefill", "decode", "chunked", "batched")
 #: By how much each class's error scatters from night to night. Scatter makes a longer line.
@@ -91,19 +86,10 @@ def simulate(connection: Connection, count: int) -> None:
         )
 
 
-def main() -> None:
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 400
-    with tempfile.TemporaryDirectory() as folder:
-        page = Path(sys.argv[2] if len(sys.argv) > 2 else f"{folder}/report.html")
-        with closing(open_database(f"{folder}/farm.db")) as database:
-            database.write(partial(simulate, count=count))
-        subprocess.run(
-            [sys.executable, "-m", "farm", "report", "--db", str(database), "--out", page], check=True
-        )
-        used = resource.getrusage(resource.RUSAGE_CHILDREN)
-        print(f"{count} series, {count * NIGHTS:,} runs: {page.stat().st_size / 1e6:.1f} MB", end=" ")
-        print(f"in {used.ru_utime + used.ru_stime:.1f} s of CPU time, using {used.ru_maxrss / 1e3:.0f} MB")
-
-
-if __name__ == "__main__":
-    main()
+def run(lab: Lab) -> Iterator[Figure]:
+    farm, page = lab.farm("farm.db"), lab.folder / "report.html"
+    with closing(open_database(farm.db)) as database:
+        database.write(partial(simulate, count=SERIES))
+    [taken] = lab.medians(lambda: seconds(lambda: farm.run("report", "--out", page)))
+    source = f"{SERIES * NIGHTS:,} simulated runs; a page of {page.stat().st_size / 1e6:.1f} MB"
+    yield Figure(f"`farm report` on a year of {SERIES} series, s", taken, source)

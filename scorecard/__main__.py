@@ -2,14 +2,12 @@
 
 import argparse
 import sys
-from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 from farm.errors import Exit, FarmError
 from farm.places import cache_dir
 from farm.store.migrate import open_database
-from scorecard import histories
+from scorecard import audits, histories
 from scorecard.jobs import SUITES
 from scorecard.outcomes import results
 from scorecard.submitting import database_url, submit
@@ -39,8 +37,8 @@ def main() -> int:
         print(scorecard(results(open_database(database_url(root)), root)), flush=True)
     if "histories" in args.only:
         print(f"\n{histories.section()}", flush=True)
-    if "audits" in args.only and find_spec("scorecard.audits"):
-        print(f"\n{import_module('scorecard.audits').section()}")
+    if "audits" in args.only:
+        print(f"\n{audits.section()}")
     return Exit.OK
 
 

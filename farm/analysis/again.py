@@ -5,7 +5,7 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from farm.analysis.judge import judge
+from farm.analysis.judge import draft, judge
 from farm.errors import BadInput
 from farm.plan import Plan
 from farm.store import pins
@@ -35,7 +35,8 @@ def judge_again(database: Database, sweep_id: int) -> None:
     store = Blocks(database)
     for run, pin_id, prompts in database.read(lambda connection: list(_outdated(connection, sweep_id))):
         _measure_again(store, plan, run, pin_id, prompts)
-    database.write(partial(judge, sweep_id=sweep_id))
+    drafted = database.read(partial(draft, sweep_id=sweep_id))
+    database.write(partial(judge, sweep_id=sweep_id, drafted=drafted))
 
 
 def _outdated(

@@ -87,6 +87,7 @@ class History:
         return load_facts(self.connection, set_id)
 
 
+@lru_cache(1024)
 def version_key(version: str | None) -> tuple[Version, str]:
     try:
         return Version(version or "0"), ""

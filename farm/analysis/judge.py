@@ -1,6 +1,7 @@
 """Judges a sweep, and records its verdicts, baselines and findings in one transaction."""
 
-from dataclasses import asdict, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import Connection
 
@@ -14,7 +15,7 @@ from farm.analysis.notes import series_notes
 from farm.store.baselines import train, untrain
 from farm.store.columns import now
 from farm.store.database import exclusive
-from farm.store.findings import members_in
+from farm.store.findings import last_event, members_in
 from farm.store.records import Run, load_run
 from farm.store.rows import insert_one
 from farm.store.schema import judgements, runs
@@ -23,31 +24,47 @@ from farm.verdicts import SOUND
 from farm.version import VERSION
 
 
-def suspects(connection: Connection, sweep_id: int) -> list[Run]:
-    """Regressions worth running again: those that no open finding accounts for, and have had no rerun."""
+@dataclass(frozen=True)
+class Draft:
+    """A sweep's assessments, made in a reading transaction so that no other writer waits for them."""
+
+    sweep_id: int
+    assessments: Mapping[int, Assessment]
+    #: What they rest on that can still change. The rest of history is fixed at the sweep's mark.
+    runs: list[Run]
+    last_event: int | None
+
+
+def draft(connection: Connection, sweep_id: int) -> Draft:
+    event = last_event(connection)
     history = History(connection, sweep_id)
-    assessments = assess_sweep(history)
+    return Draft(sweep_id, assess_sweep(history), history.runs, event)
+
+
+def suspects(connection: Connection, drafted: Draft) -> list[Run]:
+    """Regressions worth running again: those that no open finding accounts for, and have had no rerun."""
+    failed = [run for run in drafted.runs if run.id in drafted.assessments and run.rerun_of is None]
+    failed = [run for run in failed if drafted.assessments[run.id].verdict == "regression"]
+    if not failed:
+        return []
+    history = History(connection, drafted.sweep_id)
     repeated = {run.rerun_of for run in history.runs}
 
     def is_known(run: Run) -> bool:
         failing = (member for member in members_in(connection, run.series_id) if member.state == "failing")
         return any(same_pattern(history, run, load_run(connection, member.run_id)) for member in failing)
 
-    return [
-        run
-        for run in history.runs
-        if run.rerun_of is None
-        and run.id not in repeated
-        and assessments[run.id].verdict == "regression"
-        and not is_known(run)
-    ]
+    return [run for run in failed if run.id not in repeated and not is_known(run)]
 
 
-def judge(connection: Connection, sweep_id: int) -> None:
+def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -> None:
     """Also judges a sweep again: judgements are appended, and its baselines follow the new ones."""
     exclusive(connection)
     history = History(connection, sweep_id)
-    assessments = assess_sweep(history)
+    if drafted and (drafted.runs, drafted.last_event) == (history.runs, last_event(connection)):
+        assessments = dict(drafted.assessments)
+    else:
+        assessments = assess_sweep(history)
     ended = [run for run in history.runs if run.id in assessments]
     originals = [run for run in ended if run.rerun_of is None]
     order = history.sweep.judged_order or last_judged_order(connection) + 1

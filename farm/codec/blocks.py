@@ -73,7 +73,7 @@ def decode(data: bytes, dtype: str, shape: tuple[int, int], base: Logits | None)
     method, stored_dtype, body = _open(memoryview(data), dtype, shape)
     with np.errstate(all="ignore"):
         if method == _PLAIN:
-            return widen(_unpack(body, stored_dtype, shape).view(DTYPES[stored_dtype]), dtype)
+            return widen(_unpack(body, stored_dtype, shape).view(DTYPES[stored_dtype]).reshape(shape), dtype)
         if base is None or base.shape != tuple(shape):
             raise CodecError("These logits are stored as a difference, and the block they need is missing.")
         differences = _unpack(body[residuals.ROW.itemsize * shape[0] :], stored_dtype, shape)
@@ -116,16 +116,21 @@ def _bits_each(block: Logits) -> float:
 
 
 def _pack(block: Logits) -> list[bytes]:
+    from farm.codec import kernel
+
     compressor = zstandard.ZstdCompressor(compression_params=_ZSTD)
     parts = []
-    words, plane = block.ravel().view(f"<u{block.itemsize}"), np.empty(block.size, np.uint8)
-    for shift in range(0, 8 * block.itemsize, 8):
-        frame = compressor.compress(np.right_shift(words, shift, out=plane, casting="unsafe").data)
+    planes = np.empty((block.itemsize, block.size), np.uint8)
+    kernel.split(residuals.as_words(block), planes)
+    for plane in planes:
+        frame = compressor.compress(plane.data)
         parts += [_UINT32.pack(len(frame)), frame]
     return parts
 
 
 def _unpack(body: memoryview, dtype: str, shape: tuple[int, int]) -> Logits:
+    from farm.codec import kernel
+
     count, width = shape[0] * shape[1], DTYPES[dtype].itemsize
     decompressor = zstandard.ZstdDecompressor()
     planes = []
@@ -141,4 +146,6 @@ def _unpack(body: memoryview, dtype: str, shape: tuple[int, int]) -> Logits:
         raise _damaged("a byte plane does not decompress") from error
     if len(body):
         raise _damaged("there are bytes after the last plane")
-    return np.stack(planes, axis=1).view(f"<u{width}").reshape(shape)
+    words = np.empty(count, f"<i{width}")
+    kernel.join(tuple(planes), words)
+    return words

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from farm.metrics.positions import Positions
 from farm.store.measurements import load_measurements
-from farm.store.records import Run, find_runs, prompts_of
+from farm.store.records import Run, load_run, prompts_of
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import baseline_records, evidence, runs, series
 
@@ -94,16 +94,16 @@ def _spread(errors: dict[int, list[Positions]], run_ids: dict[int, list[int]]) -
 
 
 def same_bits(connection: Connection, run: Run, baselines: list[Baseline], mark: int) -> Run | None:
-    """A run of these baselines whose logits are this run's."""
-    for baseline in baselines:
-        same = (
-            runs.c.logits_hash == run.logits_hash,
-            runs.c.baseline_id == baseline.id,
-            runs.c.judged_order <= mark,
-        )
-        if found := find_runs(connection, *same, limit=1):
-            return found[0]
-    return None
+    """The first run of these baselines whose logits are this run's."""
+    first = (
+        select(runs.c.id)
+        .where(runs.c.logits_hash == run.logits_hash, runs.c.judged_order <= mark)
+        .where(runs.c.baseline_id.in_([baseline.id for baseline in baselines]))
+        .order_by(runs.c.baseline_id, runs.c.judged_order)
+        .limit(1)
+    )
+    found = connection.scalar(first) if baselines else None
+    return None if found is None else load_run(connection, found)
 
 
 def train(connection: Connection, run: Run, order: int, *, verified: bool) -> None:
@@ -116,7 +116,7 @@ def train(connection: Connection, run: Run, order: int, *, verified: bool) -> No
         .filter_by(baseline_id=baseline_id)
         .group_by(evidence.c.prompt_id)
     )
-    counts = Counter(dict(connection.execute(counted).tuples().all()))
+    counts = Counter({row[0]: row[1] for row in connection.execute(counted)})
     shared = {"baseline_id": baseline_id, "run_id": run.id, "judged_order": order}
     rows = [
         shared | {"prompt_id": prompt.prompt_id, "measurement_id": prompt.measurement_id}

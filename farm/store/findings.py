@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from farm.errors import BadInput
 from farm.store.columns import now
@@ -59,6 +59,12 @@ def add_event(connection: Connection, finding_id: int, kind: str, **details: Any
     connection.execute(
         finding_events.insert().values(finding_id=finding_id, kind=kind, happened_at=now(), **details)
     )
+
+
+def last_event(connection: Connection) -> int | None:
+    """It changes whenever a finding is opened, accepted, fixed or reopened."""
+    found: int | None = connection.scalar(select(func.max(finding_events.c.id)))
+    return found
 
 
 def accept(connection: Connection, finding_id: int, who: str, reason: str) -> int:

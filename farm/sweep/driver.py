@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from farm.analysis.judge import judge, suspects
+from farm.analysis.judge import Draft, draft, judge, suspects
 from farm.errors import BadInput, FarmError
 from farm.fleet.assignment import Assignment, Item
 from farm.fleet.cluster import Cluster
@@ -102,10 +102,10 @@ def _drive(
 ) -> None:
     """Each step starts from the database, so any can be taken up again."""
 
-    def conclude(connection: Connection) -> None:
+    def conclude(connection: Connection, drafted: Draft) -> None:
         if load_sweep(connection, sweep_id).state != "finished":
             control.hold(connection, sweep_id)
-            judge(connection, sweep_id)
+            judge(connection, sweep_id, drafted)
             update_sweep(connection, sweep_id, driver=None)
 
     try:
@@ -114,12 +114,13 @@ def _drive(
             sweep.compute_references()
             if intake:
                 intake(heartbeat.check)
-                sweep.compute_twins()
             else:
                 sweep.score_pending()
-                sweep.compute_twins()
-                sweep.rerun_suspects()
-            database.write(conclude)
+            sweep.compute_twins()
+            drafted = database.read(partial(draft, sweep_id=sweep_id))
+            if not intake and sweep.rerun_suspects(drafted):
+                drafted = database.read(partial(draft, sweep_id=sweep_id))
+            database.write(partial(conclude, drafted=drafted))
     except BaseException as error:
         with suppress(FarmError):
             database.write(partial(control.let_go, sweep_id=sweep_id), patient=False)
@@ -198,10 +199,11 @@ class _Sweep:
                 raise InfrastructureFault(note)
         self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
 
-    def rerun_suspects(self) -> None:
+    def rerun_suspects(self, drafted: Draft) -> bool:
+        """False if there were none."""
         if self._row.trial:
-            return
-        found = self._database.read(partial(suspects, sweep_id=self._id))
+            return False
+        found = self._database.read(partial(suspects, drafted=drafted))
         new = layout.reruns(self._plan, found, self._dispatcher.cluster.alive())
 
         def add(connection: Connection) -> None:
@@ -214,6 +216,7 @@ class _Sweep:
         if new:
             self._database.write(add)
             self.score_pending()
+        return bool(new)
 
     def _dispatch(self, target: Target, group: Sequence[Any]) -> Dispatch:
         node = self._node(target, group)

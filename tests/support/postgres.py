@@ -19,7 +19,8 @@ def programs():
 
 
 class Postgres:
-    def __init__(self):
+    def __init__(self, fsync=False):
+        self._fsync = fsync
         self.folder = Path(tempfile.mkdtemp(prefix="pg", dir="/tmp"))
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
@@ -34,7 +35,7 @@ class Postgres:
         self.start()
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync=off"
+        options = f"-p {self.port} -h 127.0.0.1 -k {self.folder} -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "-w", "-D", "data", "-l", "log", "-o", options)
 
     def stop(self):

@@ -1,0 +1,27 @@
+"""A measured figure, and how it is printed."""
+
+from dataclasses import dataclass
+
+HEADER = "| What | Measured | Target | From |\n|---|---|---|---|"
+
+
+@dataclass(frozen=True)
+class Figure:
+    what: str
+    value: float
+    #: The measurements that the value comes from.
+    source: str = ""
+    at_most: float | None = None
+    at_least: float | None = None
+
+    def __str__(self) -> str:
+        target = ""
+        if self.at_most is not None:
+            target = f"≤ {self.at_most:g}" + ("" if self.value <= self.at_most else ", **missed**")
+        if self.at_least is not None:
+            target = f"≥ {self.at_least:g}" + ("" if self.value >= self.at_least else ", **missed**")
+        return f"| {self.what} | {self.value:.3g} | {target} | {self.source} |"
+
+
+def ratio(what: str, ours: float, theirs: float, unit: str, at_most: float | None = None) -> Figure:
+    return Figure(what, ours / theirs, f"{ours:.3g} and {theirs:.3g} {unit}", at_most)

@@ -1,0 +1,46 @@
+"""A llama.cpp sweep beside `llama-perplexity --kl-divergence`, on the same GGUF and ids."""
+
+import os
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks.figures import Figure, ratio
+from benchmarks.lab import LENGTH, MODEL, TEXT, Lab, seconds
+from benchmarks.submit import job, night
+from farm.compare.kl_base import read_kl_base
+from farm_workers.engines.llama_cpp.weights import quantised
+from tests.support.cli import ROOT, hf
+from tests.support.gguf_models import model_in
+
+CHUNKS = 8
+PROGRAM = os.environ.get("FARM_TEST_LLAMA_PERPLEXITY") or ROOT / ".venv-llama-tools/bin/llama-perplexity"
+
+
+def run(lab: Lab) -> Iterator[Figure]:
+    threads = os.cpu_count() or 1
+    exact = Path(model_in(lab.model, longest=LENGTH).gguf)
+    gguf = quantised(exact, "q8_0", lab.folder, threads)
+    (lab.folder / "text").write_text(TEXT)
+    program = (PROGRAM, "-c", LENGTH, "-t", threads, "--kl-divergence-base", "base")
+    lab.run(*program, "-m", exact, "-f", "text", "--chunks", CHUNKS)
+    prompts = [list(chunk.ids) for chunk in read_kl_base(lab.folder / "base").chunks]
+
+    first, farm = lab.farm("first.db"), lab.farm("night.db")
+    first.submit(job(prompts, hf("reference", "float64", options={"attn_implementation": "eager"})))
+    target = {"name": "q8_0", "engine": "llama.cpp", "threads": threads}
+    file = farm.write(job(prompts, target, {"source": MODEL, "gguf": str(gguf)}))
+
+    def changed() -> float:
+        for old in lab.folder.glob("night.db*"):
+            old.unlink()
+        shutil.copy(first.db, farm.db)
+        return night(farm, file, "new")
+
+    theirs, new, same = lab.medians(
+        lambda: seconds(lambda: lab.run(*program, "-m", gguf, "--kl-divergence")),
+        changed,
+        lambda: night(farm, file, "identical"),
+    )
+    yield ratio("llama.cpp sweep of unchanged logits, over `llama-perplexity`", same, theirs, "s")
+    yield ratio("llama.cpp sweep of changed logits, over `llama-perplexity`", new, theirs, "s")

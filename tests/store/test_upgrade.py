@@ -1,0 +1,40 @@
+"""What each release stored opens, whole, in this one."""
+
+import json
+import zipfile
+
+import pytest
+
+from farm.store.migrate import HEAD
+from tests.store.release_fixture import FIXTURES, logit_hashes, views
+
+
+@pytest.fixture(params=sorted(FIXTURES.glob("archive_*.zip")), ids=lambda file: file.stem)
+def expected(request, farm):
+    with zipfile.ZipFile(request.param) as archive:
+        archive.extractall(farm.folder)
+    farm.run("db", "upgrade")
+    return json.loads((farm.folder / "expected.json").read_text())
+
+
+def test_this_schema_has_a_fixture():
+    assert (FIXTURES / f"archive_{HEAD}.zip").exists(), "run `python -m tests.store.release_fixture`"
+
+
+def test_every_row_and_logit_is_still_there(farm, expected):
+    found = views(farm.db)
+    for name, rows in expected["views"].items():
+        # Views may gain columns.
+        kept = [{column: row[column] for column in rows[0]} for row in found[name]] if rows else found[name]
+        assert sorted(map(json.dumps, kept)) == sorted(map(json.dumps, rows)), name
+    assert len(expected["logits"]) == 10
+    assert logit_hashes(farm.db) == expected["logits"]
+    farm.run("db", "verify")
+
+
+def test_its_history_and_its_bundle_are_still_of_use(farm, expected):
+    sweep = farm.json("bundle", "import", "result")
+    assert [run["verdict"] for run in sweep["runs"]] == ["identical"]
+    farm.run("analyze")
+    (run,) = farm.json("status", 3)["runs"]
+    assert run["reason"].startswith("accepted as finding 1 (known upstream)")
