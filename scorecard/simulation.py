@@ -14,6 +14,7 @@ from farm.plan import Cell, Model, Plan, Prompt, Reference, Source, Target
 from farm.store import pins
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts, store_model
+from farm.store.lanes import Lanes
 from farm.store.migrate import open_database
 from farm.store.records import Run, sweep_runs
 from farm.store.runs import Resolved, Witness, attach_logits, finish_run
@@ -94,7 +95,7 @@ class _Device:
         for prompt, prompt_id, values, reference in zip(
             _PROMPTS, self._stored.prompt_ids, logits, references, strict=True
         ):
-            writer = MatrixWriter(self._blocks, prompt_id, prompt.ids, reference)
+            writer = MatrixWriter(self._blocks, Lanes(1), prompt_id, prompt.ids, reference)
             writer.add(values)
             stored.append(writer.finish())
         return stored

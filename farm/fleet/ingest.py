@@ -16,6 +16,7 @@ from farm.store.block_cache import cache_for
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts
 from farm.store.database import Database
+from farm.store.lanes import Lanes
 from farm.store.pins import REFERENCE, pin_logits, pinned
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run
 from farm.store.writer import MatrixWriter, Stored, WrongShape
@@ -28,6 +29,7 @@ class Ingest:
         self._database = database
         self._assignment = assignment
         self._blocks = Blocks(database, cache_for(database))
+        self._lanes = Lanes()
         self._witness: Witness | None = None
         self._references: dict[int, int] = {}
         self._writers: dict[tuple[int, int], MatrixWriter] = {}
@@ -81,7 +83,7 @@ class Ingest:
             prompt_id = self._assignment.stored[item.model].prompt_ids[slot]
             ids = self._assignment.models[item.model].prompts[slot].ids
             self._writers[item.key, slot] = MatrixWriter(
-                self._blocks, prompt_id, ids, self._references.get(prompt_id)
+                self._blocks, self._lanes, prompt_id, ids, self._references.get(prompt_id)
             )
         try:
             self._writers[item.key, slot].add(values)

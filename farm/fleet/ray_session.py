@@ -35,6 +35,12 @@ _NO_REPORTING = {
 }
 #: Despite its name, this is what keeps Ray on loopback. It is read when Ray is imported.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+_PRIVATE = {
+    # Ray lowers its workers' priority, which on a busy machine starves the engines.
+    "RAY_worker_niceness": "0",
+    # Or a process that renames itself overwrites its environment, by which the reaper knows it.
+    "SPT_NOENV": "1",
+}
 
 #: Ray's least. Logits never pass through its object store.
 _OBJECT_STORE_BYTES = 80 << 20
@@ -57,8 +63,7 @@ def quiet_settings(home: Path) -> dict[str, str]:
     token.write_text(secrets.token_hex(32))
     # User-installed packages are found through the home folder, unless their place is named.
     real = {REAL_HOME: os.environ.get(REAL_HOME, str(Path.home())), "PYTHONUSERBASE": site.getuserbase()}
-    # Ray lowers its workers' priority, which on a busy machine starves the engines.
-    return _NO_REPORTING | _LOOPBACK | real | {"HOME": str(home), "RAY_worker_niceness": "0"}
+    return _NO_REPORTING | _LOOPBACK | _PRIVATE | real | {"HOME": str(home)}
 
 
 def restore_home() -> None:
@@ -109,6 +114,8 @@ def _init(options: Mapping[str, Any]) -> None:
     import ray
     from ray._private import utils, worker
 
+    from farm.fleet.lean_node import lean_nodes
+
     # Even with `log_to_driver` off, Ray would tell of a dead worker on standard output, among the results.
     worker._worker_logs_enabled = False
     on_sigterm, command_line = signal.getsignal(signal.SIGTERM), utils.get_entrypoint_name
@@ -117,7 +124,8 @@ def _init(options: Mapping[str, Any]) -> None:
     try:
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+                with lean_nodes():
+                    ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
                 return
             except Exception as error:
                 # Ray gives its node a fixed time to start, which a very busy machine can overrun.

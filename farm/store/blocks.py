@@ -1,5 +1,6 @@
 """Blocks of logits: immutable, named by the hash of their decoded bytes."""
 
+import threading
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -38,19 +39,23 @@ class Base:
 
 
 class Blocks:
-    """Reads and writes blocks, keeping the latest bases decoded."""
+    """Reads and writes blocks, keeping the latest bases decoded. Threads may share it."""
 
     def __init__(self, database: Database, cache: BlockCache | None = None) -> None:
         self.database = database
         self._cache = cache
         self._bases: OrderedDict[int, Logits] = OrderedDict()
+        self._bases_lock = threading.Lock()
+        # Threads take turns at the database, so that a fleet's workers need one connection each.
+        self._turn = threading.Lock()
 
     def claim(self, digest: str, *, standalone: bool = False) -> int | None:
         """The id of a block that is stored already, which is marked as in use."""
         # A difference that is about to be replaced is marked too, or it could be pruned meanwhile.
         mark = blocks.update().filter_by(hash=digest).values(used_at=now())
         update = mark.returning(blocks.c.id, blocks.c.base_id)
-        found = self.database.write(lambda connection: connection.execute(update).first())
+        with self._turn:
+            found = self.database.write(lambda connection: connection.execute(update).first())
         return None if found is None or (standalone and found.base_id is not None) else int(found.id)
 
     def write(self, digest: str, values: Logits, base: Base | None) -> int:
@@ -69,49 +74,57 @@ class Blocks:
                 connection.execute(block_data.update().filter_by(block_id=block_id), {"data": encoded.data})
             return block_id
 
-        return self.database.write(work)
+        with self._turn:
+            return self.database.write(work)
 
     def read(self, block_id: int) -> Logits:
         """A block's logits, checked against its hash."""
         row = self._fetch(block_id)
-        return self._decode(row, row.data)
-
-    def _fetch(self, block_id: int) -> Row[Any]:
-        row = self.database.read(lambda connection: _fetch(connection, block_id))
-        if row is None:
-            raise DamagedBlock(block_id, "its data is missing")
-        return row
-
-    def _read_base(self, block_id: int) -> Logits:
-        if self._cache is None:
-            return self.read(block_id)
-        query = select(blocks).filter_by(id=block_id)
-        row = self.database.read(lambda connection: connection.execute(query).first())
-        if row is not None and (data := self._cache.get(row.hash)):
-            with suppress(DamagedBlock):
-                return self._decode(row, data)
-        row = self._fetch(block_id)
         values = self._decode(row, row.data)
-        self._cache.put(row.hash, row.data)
-        return values
-
-    def _decode(self, row: Row[Any], data: bytes) -> Logits:
-        base = None if row.base_id is None else self.base(row.base_id).values[: row.row_count]
-        try:
-            values = codec.decode(data, row.dtype, (row.row_count, row.vocabulary), base)
-        except codec.CodecError as error:
-            raise DamagedBlock(row.id, str(error)) from error
         if codec.digest(values) != row.hash:
             raise DamagedBlock(row.id, "its logits do not match their checksum")
         return values
 
     def base(self, block_id: int) -> Base:
-        if block_id not in self._bases:
-            self._bases[block_id] = self._read_base(block_id)
+        with self._bases_lock:
+            values = self._bases.get(block_id)
+        if values is None:
+            values = self._read_base(block_id)
+        with self._bases_lock:
+            self._bases[block_id] = values
+            self._bases.move_to_end(block_id)
             while len(self._bases) > 1 and sum(v.nbytes for v in self._bases.values()) > _CACHE_BYTES:
                 self._bases.popitem(last=False)
-        self._bases.move_to_end(block_id)
-        return Base(block_id, self._bases[block_id])
+        return Base(block_id, values)
+
+    def _read_base(self, block_id: int) -> Logits:
+        """A base is stored whole, so the encoding's own checksum covers it, at a third of the hash's cost."""
+        if self._cache is not None:
+            query = select(blocks).filter_by(id=block_id)
+            with self._turn:
+                row = self.database.read(lambda connection: connection.execute(query).first())
+            if row is not None and (data := self._cache.get(row.hash)):
+                with suppress(DamagedBlock):
+                    return self._decode(row, data)
+        row = self._fetch(block_id)
+        values = self._decode(row, row.data)
+        if self._cache is not None:
+            self._cache.put(row.hash, row.data)
+        return values
+
+    def _fetch(self, block_id: int) -> Row[Any]:
+        with self._turn:
+            row = self.database.read(lambda connection: _fetch(connection, block_id))
+        if row is None:
+            raise DamagedBlock(block_id, "its data is missing")
+        return row
+
+    def _decode(self, row: Row[Any], data: bytes) -> Logits:
+        base = None if row.base_id is None else self.base(row.base_id).values[: row.row_count]
+        try:
+            return codec.decode(data, row.dtype, (row.row_count, row.vocabulary), base)
+        except codec.CodecError as error:
+            raise DamagedBlock(row.id, str(error)) from error
 
 
 def _fetch(connection: Connection, block_id: int) -> Row[Any] | None:

@@ -1,7 +1,10 @@
 """Stores and measures one prompt's logits as their blocks arrive."""
 
+from collections import deque
 from collections.abc import Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +13,7 @@ from farm.errors import FarmError
 from farm.logits import Logits, dtype_name
 from farm.metrics.positions import Positions
 from farm.store.blocks import Base, Blocks
+from farm.store.lanes import Lanes
 from farm.store.matrices import Part, matrix_parts, store_matrix
 from farm.store.measurements import find_measurement, store_measurement
 
@@ -68,26 +72,37 @@ class _Measurer:
 class MatrixWriter:
     """A block that is stored already costs only its hash: it is neither encoded nor measured."""
 
-    def __init__(self, store: Blocks, prompt_id: int, ids: Sequence[int], reference_id: int | None) -> None:
+    def __init__(
+        self, store: Blocks, lanes: Lanes, prompt_id: int, ids: Sequence[int], reference_id: int | None
+    ) -> None:
         self._store = store
+        self._lanes = lanes
         self._prompt_id = prompt_id
         self._measurer = None if reference_id is None else _Measurer(store, prompt_id, ids, reference_id)
         self._parts: list[Part] = []
+        self._started: deque[Future[Part]] = deque()
         self._dtype = ""
         self._shape = (0, 0)
 
     def add(self, values: Logits) -> None:
+        """`values` must stay unchanged. A failure to store them may be raised by a later call."""
         start = self._shape[0]
+        self._started.append(self._lanes.start(partial(self._write, start, values), values.size))
+        self._dtype = dtype_name(values)
+        self._shape = (start + len(values), values.shape[1])
+        while self._started and self._started[0].done():
+            self._parts.append(self._started.popleft().result())
+
+    def _write(self, start: int, values: Logits) -> Part:
         digest = codec.digest(values)
         block_id = self._store.claim(digest, standalone=self._measurer is None)
         if block_id is None:
             base = self._measurer.add(start, values) if self._measurer else None
             block_id = self._store.write(digest, values, base)
-        self._parts.append(Part(start, block_id, digest))
-        self._dtype = dtype_name(values)
-        self._shape = (start + len(values), values.shape[1])
+        return Part(start, block_id, digest)
 
     def finish(self) -> Stored:
+        self._parts += [started.result() for started in self._started]
         matrix_id = self._store.database.write(
             lambda connection: store_matrix(connection, self._parts, self._dtype, self._shape)
         )

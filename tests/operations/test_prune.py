@@ -11,6 +11,7 @@ from farm.store import prune as pruning
 from farm.store.baselines import EVIDENCE_RUNS
 from farm.store.blocks import Blocks
 from farm.store.columns import now
+from farm.store.lanes import Lanes
 from farm.store.matrices import Part, read_matrix, store_matrix
 from farm.store.prune import preview, prune
 from farm.store.schema import blocks, matrices
@@ -60,7 +61,7 @@ def test_pruning_keeps_metrics_references_evidence_and_findings(any_farm):
 
 def store(database, seed, rows=4):
     values = np.random.default_rng(seed).normal(size=(rows, 4096)).astype(np.float32)
-    writer = MatrixWriter(Blocks(database), 0, [], None)
+    writer = MatrixWriter(Blocks(database), Lanes(1), 0, [], None)
     writer.add(values)
     return writer, values
 

@@ -19,6 +19,7 @@ from farm.progress import Progress
 from farm.store import schema
 from farm.store.blocks import Blocks
 from farm.store.catalogue import prompt_tokens, store_model
+from farm.store.lanes import Lanes
 from farm.store.matrices import read_matrix
 from farm.store.migrate import HEAD, VERSION_TABLE, open_database
 from farm.store.query import query
@@ -56,7 +57,7 @@ def stored_prompt(database, tokens=()):
 
 
 def write(database, values, reference=None):
-    writer = MatrixWriter(Blocks(database), stored_prompt(database), IDS, reference)
+    writer = MatrixWriter(Blocks(database), Lanes(1), stored_prompt(database), IDS, reference)
     for block in cut([Rows(0, values)], [len(values)]):
         writer.add(block.values)
     return writer.finish().matrix_id

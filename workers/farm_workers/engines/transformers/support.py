@@ -16,6 +16,9 @@ from farm_workers.interface import Unsupported
 #: Every version handles these outside the architecture's own files.
 _UNIVERSAL = re.compile(r"model_type|architectures|torch_dtype|tie_word_embeddings|\w+_token_id")
 
+#: Canaries spell these out for other engines. transformers has no such keys, and always does what they say.
+_BUILT_IN = {"scoring_func": "sigmoid", "topk_method": "noaux_tc"}
+
 #: Version 5 gathers these into `rope_parameters`, in code that all architectures share.
 _ROPE_KEYS = ("rope_theta", "rope_scaling", "partial_rotary_factor")
 
@@ -53,6 +56,7 @@ def _unknown(config: Mapping[str, Any], declared: str, modelling: str) -> Iterat
     known = {*re.findall(r"\w+", declared), *re.findall(r"""config(?:\.|, ["'])(\w+)""", modelling)}
     if "rope_parameters" in known:
         known.update(key for key in _ROPE_KEYS if key != "partial_rotary_factor" or key in modelling)
+    known.update(key for key, value in _BUILT_IN.items() if config.get(key) == value)
     yield from (key for key in config if key not in known and not _UNIVERSAL.fullmatch(key))
 
     scaling = config.get("rope_scaling")
