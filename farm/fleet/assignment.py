@@ -6,6 +6,9 @@ from farm.plan import Model, Target
 from farm.store.catalogue import StoredModel
 from farm_workers.interface import AUDIT_PATHS, truncated_length
 
+#: With fewer, importing the engine once more costs what it saves.
+_MODELS_A_PROCESS = 8
+
 
 @dataclass(frozen=True)
 class Item:
@@ -35,6 +38,20 @@ class Assignment:
 
     def without(self, keys: set[int]) -> "Assignment":
         return replace(self, items=tuple(item for item in self.items if item.key not in keys))
+
+    def shared_out(self, cpus: int) -> list["Assignment"]:
+        """Tiny models get one thread, so only more processes can use more CPUs. Each has whole models."""
+        tiny = self.threads == 1 and self.target.threads is None and not self.target.gpus
+        count = max(1, min(cpus, len(self.models) // _MODELS_A_PROCESS)) if tiny else 1
+        shares = [set(list(self.models)[first::count]) for first in range(count)]
+        return [
+            replace(
+                self,
+                models={name: model for name, model in self.models.items() if name in share},
+                items=tuple(item for item in self.items if item.model in share),
+            )
+            for share in shares
+        ]
 
     def positions(self, item: Item) -> int:
         """The size of an item, for showing progress."""

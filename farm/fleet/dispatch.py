@@ -1,9 +1,10 @@
 """Sees assignments through on their nodes: provisioning, scoring, and retries after infrastructure faults."""
 
 import time
-from collections import defaultdict, deque
+from collections import ChainMap, Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from farm.fleet import tasks
@@ -71,9 +72,10 @@ class Dispatcher:
         """For each dispatch, every item's key with its problem, or None. No run is left pending."""
         import ray
 
-        flights = [self._announce(dispatch) for dispatch in dispatches]
+        sharing = Counter(dispatch.node.id for dispatch in dispatches)
+        flights = [self._announce(one, one.node.cpus // sharing[one.node.id]) for one in dispatches]
         try:
-            for flight in flights:
+            for flight in chain(*flights):
                 self._join_line(flight)
             while self._waiting:
                 self._check()
@@ -86,11 +88,18 @@ class Dispatcher:
                 ray.cancel(handle, force=True)
             self._waiting.clear()
             self._lines.clear()
-        return [flight.ended for flight in flights]
+        return [dict(ChainMap(*(flight.ended for flight in parts))) for parts in flights]
 
-    def _announce(self, dispatch: Dispatch) -> _Flight:
-        sizes = {item.key: dispatch.assignment.positions(item) for item in dispatch.assignment.items}
-        return _Flight(dispatch, dispatch.node, self.progress.add(dispatch.label, sum(sizes.values())), sizes)
+    def _announce(self, dispatch: Dispatch, cpus: int) -> list[_Flight]:
+        flights, shares = [], dispatch.assignment.shared_out(cpus)
+        for number, share in enumerate(shares, 1):
+            label = dispatch.label + (f" ({number} of {len(shares)})" if len(shares) > 1 else "")
+            sizes = {item.key: share.positions(item) for item in share.items}
+            bar = self.progress.add(label, sum(sizes.values()))
+            flights.append(
+                _Flight(replace(dispatch, label=label, assignment=share), dispatch.node, bar, sizes)
+            )
+        return flights
 
     def _join_line(self, flight: _Flight) -> None:
         self._show(flight, "preparing")

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select
 
 from farm.metrics.positions import Positions
 from farm.store.measurements import load_measurements
@@ -41,30 +42,33 @@ class Evidence:
 
 def baselines_of(connection: Connection, run: Run, mark: int, *, peers: bool = False) -> list[Baseline]:
     """A run's series' baselines as they stood at `mark`, or those of the same settings on other hardware."""
+    values = {"series": run.series_id, "family": run.family, "reference": run.reference_id, "mark": mark}
+    return [Baseline(*row) for row in connection.execute(_baselines_query(peers), values)]
+
+
+@cache
+def _baselines_query(peers: bool) -> Executable:
+    """Built once, since that takes far longer than running it."""
     record = baseline_records.c
-    which: list[ColumnElement[bool]] = [series.c.id == run.series_id]
+    which: list[ColumnElement[bool]] = [series.c.id == bindparam("series")]
     if peers:
-        which = [series.c.family == run.family, series.c.id != run.series_id]
+        which = [series.c.family == bindparam("family"), series.c.id != bindparam("series")]
     first = (
         select(runs.c.id)
-        .where(runs.c.baseline_id == record.id, runs.c.judged_order <= mark)
+        .where(runs.c.baseline_id == record.id, runs.c.judged_order <= bindparam("mark"))
         .order_by(runs.c.judged_order)
         .limit(1)
         .correlate(baseline_records)
         .scalar_subquery()
     )
     trained = runs.alias()
-    query = (
+    joined = baseline_records.join(series, series.c.id == record.series_id)
+    return (
         select(record.id, record.series_id, record.software_id, record.engine_version, record.precision)
         .add_columns(record.verified, series.c.hardware, trained.c.judged_order, trained.c.id)
-        .select_from(
-            baseline_records.join(series, series.c.id == record.series_id).join(
-                trained, trained.c.id == first
-            )
-        )
-        .where(record.reference_id == run.reference_id, *which)
+        .select_from(joined.join(trained, trained.c.id == first))
+        .where(record.reference_id == bindparam("reference"), *which)
     )
-    return [Baseline(*row) for row in connection.execute(query)]
 
 
 def evidence_of(connection: Connection, baseline_id: int, mark: int) -> Evidence:

@@ -18,7 +18,7 @@ from farm.store.rows import intern
 from farm.store.schema import block_data, blocks
 
 #: Enough to keep a small job's reference decoded from one path to the next.
-_CACHE_BYTES = 256 << 20
+_CACHE_BYTES = 128 << 20
 
 
 class DamagedBlock(FarmError):
@@ -45,6 +45,7 @@ class Blocks:
         self.database = database
         self._cache = cache
         self._bases: OrderedDict[int, Logits] = OrderedDict()
+        self._bases_bytes = 0
         self._bases_lock = threading.Lock()
         # Threads take turns at the database, so that a fleet's workers need one connection each.
         self._turn = threading.Lock()
@@ -91,10 +92,11 @@ class Blocks:
         if values is None:
             values = self._read_base(block_id)
         with self._bases_lock:
+            self._bases_bytes += 0 if block_id in self._bases else values.nbytes
             self._bases[block_id] = values
             self._bases.move_to_end(block_id)
-            while len(self._bases) > 1 and sum(v.nbytes for v in self._bases.values()) > _CACHE_BYTES:
-                self._bases.popitem(last=False)
+            while len(self._bases) > 1 and self._bases_bytes > _CACHE_BYTES:
+                self._bases_bytes -= self._bases.popitem(last=False)[1].nbytes
         return Base(block_id, values)
 
     def _read_base(self, block_id: int) -> Logits:

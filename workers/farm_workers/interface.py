@@ -143,7 +143,7 @@ class Scorer(ABC):
 
 
 class Engine(ABC):
-    """An inference library. One instance serves all of a target's models on a node."""
+    """An inference library. One instance serves a target's models, one after another."""
 
     def __init__(self, target: Target) -> None:
         self.target = target

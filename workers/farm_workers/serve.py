@@ -17,10 +17,13 @@ from farm_workers.audits.records import Audit
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name
-from farm_workers.interface import AUDIT_PATHS, Engine, Refused, Scorer, Unsupported, truncated_length
+from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported, truncated_length
 from farm_workers.provenance import source_facts
 from farm_workers.request import Load, Order
 from farm_workers.spool import SpoolWriter
+
+#: A smaller model costs less to keep than Python's collector costs to run.
+_WORTH_COLLECTING = 4 << 20
 
 
 def serve(loads: Iterable[Load], spool: SpoolWriter) -> None:
@@ -39,8 +42,14 @@ def serve(loads: Iterable[Load], spool: SpoolWriter) -> None:
             continue
         spool.send("loading", keys=_keys(load.orders), software=software, hardware=hardware)
         _serve_model(engine, load, spool)
-        gc.collect()
+        if _weight_bytes(load.model) > _WORTH_COLLECTING:
+            gc.collect()
     spool.send("done")
+
+
+def _weight_bytes(model: Model) -> int:
+    files = [Path(model.gguf)] if model.gguf else Path(model.folder).glob("*.safetensors")
+    return sum(file.stat().st_size for file in files if file.exists())
 
 
 def _serve_model(engine: Engine, load: Load, spool: SpoolWriter) -> None:
