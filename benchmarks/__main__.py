@@ -6,6 +6,8 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
+from huggingface_hub.utils import disable_progress_bars
+
 from benchmarks.figures import HEADER
 from benchmarks.lab import Lab
 
@@ -22,6 +24,7 @@ def main() -> None:
     args = parser.parse_args()
     for name in ("FARM_DB", "FARM_WEBHOOK", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
+    disable_progress_bars()
     print(HEADER, flush=True)
     for part in args.only:
         with tempfile.TemporaryDirectory(prefix="farm-bench-") as folder:

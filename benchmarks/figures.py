@@ -20,8 +20,12 @@ class Figure:
             target = f"≤ {self.at_most:g}" + ("" if self.value <= self.at_most else ", **missed**")
         if self.at_least is not None:
             target = f"≥ {self.at_least:g}" + ("" if self.value >= self.at_least else ", **missed**")
-        return f"| {self.what} | {self.value:.3g} | {target} | {self.source} |"
+        return f"| {self.what} | {_rounded(self.value)} | {target} | {self.source} |"
 
 
 def ratio(what: str, ours: float, theirs: float, unit: str, at_most: float | None = None) -> Figure:
-    return Figure(what, ours / theirs, f"{ours:.3g} and {theirs:.3g} {unit}", at_most)
+    return Figure(what, ours / theirs, f"{_rounded(ours)} and {_rounded(theirs)} {unit}", at_most)
+
+
+def _rounded(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"

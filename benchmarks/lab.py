@@ -2,8 +2,7 @@
 
 import subprocess
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -14,7 +13,6 @@ from tokenizers import Tokenizer
 
 from farm_workers import canaries
 from tests.support.cli import Farm
-from tests.support.postgres import Postgres
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Python's own manual, which every installation has: prose with code in it.
@@ -59,9 +57,3 @@ def seconds(work: Callable[[], object]) -> float:
     start = time.perf_counter()
     work()
     return time.perf_counter() - start
-
-
-@contextmanager
-def durable_postgres() -> Iterator[Postgres]:
-    with Postgres(fsync=True) as server:
-        yield server

@@ -9,7 +9,6 @@ from benchmarks.figures import Figure, ratio
 from benchmarks.lab import LENGTH, MODEL, TEXT, Lab, seconds
 from benchmarks.submit import job, night
 from farm.compare.kl_base import read_kl_base
-from farm_workers.engines.llama_cpp.weights import quantised
 from tests.support.cli import ROOT, hf
 from tests.support.gguf_models import model_in
 
@@ -20,11 +19,12 @@ PROGRAM = os.environ.get("FARM_TEST_LLAMA_PERPLEXITY") or ROOT / ".venv-llama-to
 def run(lab: Lab) -> Iterator[Figure]:
     threads = os.cpu_count() or 1
     exact = Path(model_in(lab.model, longest=LENGTH).gguf)
-    gguf = quantised(exact, "q8_0", lab.folder, threads)
+    gguf = lab.folder / "q8_0.gguf"
+    lab.run(Path(PROGRAM).resolve().with_name("llama-quantize"), exact, gguf, "q8_0")
     (lab.folder / "text").write_text(TEXT)
     program = (PROGRAM, "-c", LENGTH, "-t", threads, "--kl-divergence-base", "base")
     lab.run(*program, "-m", exact, "-f", "text", "--chunks", CHUNKS)
-    prompts = [list(chunk.ids) for chunk in read_kl_base(lab.folder / "base").chunks]
+    prompts = [list(chunk.ids) for chunk in read_kl_base(lab.folder / "base").prompts]
 
     first, farm = lab.farm("first.db"), lab.farm("night.db")
     first.submit(job(prompts, hf("reference", "float64", options={"attn_implementation": "eager"})))

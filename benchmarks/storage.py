@@ -9,12 +9,13 @@ import numpy as np
 from sqlalchemy import Column, Connection, LargeBinary, MetaData, Table
 
 from benchmarks.figures import Figure, ratio
-from benchmarks.lab import Lab, durable_postgres, seconds
+from benchmarks.lab import Lab, seconds
 from farm import codec
 from farm.logits import Logits
 from farm.store.blocks import Base, Blocks
 from farm.store.migrate import open_database
 from farm_workers.blocks import rows_per_block
+from tests.support.postgres import Postgres
 
 PROMPTS = 2
 _BITS = {"float32": 6.5, "bfloat16": 4.5}
@@ -27,7 +28,7 @@ def run(lab: Lab) -> Iterator[Figure]:
     yield _size("float64", references, [None] * len(references))
     for dtype, blocks in runs.items():
         yield _size(dtype, blocks, references)
-    with durable_postgres() as server:
+    with Postgres(fsync=True) as server:
         files = (str(lab.folder / f"{number}.db") for number in range(2 * lab.repeats))
         for name, new in (("SQLite", partial(next, files)), ("PostgreSQL", server.new_database)):
             ours, theirs = lab.medians(

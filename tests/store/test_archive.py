@@ -24,7 +24,7 @@ from farm.store.matrices import read_matrix
 from farm.store.migrate import HEAD, VERSION_TABLE, open_database
 from farm.store.query import query
 from farm.store.verify import verify
-from farm.store.writer import MatrixWriter
+from farm.store.writer import MatrixWriter, WrongShape
 from farm_workers.blocks import cut
 from farm_workers.interface import Refused, Rows
 from tests.support.cli import ROOT, quick_job
@@ -56,8 +56,8 @@ def stored_prompt(database, tokens=()):
     return database.write(lambda connection: store_model(connection, model)).prompt_ids[0]
 
 
-def write(database, values, reference=None):
-    writer = MatrixWriter(Blocks(database), Lanes(1), stored_prompt(database), IDS, reference)
+def write(database, values, reference=None, threads=1):
+    writer = MatrixWriter(Blocks(database), Lanes(threads), stored_prompt(database), IDS, reference)
     for block in cut([Rows(0, values)], [len(values)]):
         writer.add(block.values)
     return writer.finish().matrix_id
@@ -69,6 +69,13 @@ def read(database, matrix_id):
 
 def count(database, table, *conditions):
     return database.read(lambda c: c.scalar(select(func.count()).select_from(table).where(*conditions)))
+
+
+def flip_a_byte(database, block_id):
+    stored = schema.block_data
+    data = bytearray(database.read(lambda c: c.scalar(select(stored.c.data).filter_by(block_id=block_id))))
+    data[len(data) // 2] ^= 1
+    database.write(lambda c: c.execute(stored.update().filter_by(block_id=block_id).values(data=bytes(data))))
 
 
 @pytest.fixture
@@ -97,6 +104,28 @@ def test_the_same_logits_are_stored_once(database, logits):
     assert count(database, schema.positions) == 5 + 2
 
 
+def test_blocks_that_are_stored_side_by_side_keep_their_order(database, logits):
+    reference = write(database, logits, threads=3)
+    values = (logits + np.arange(len(IDS))[:, None]).astype(np.float32)
+    assert read(database, write(database, values, reference, threads=3)).tobytes() == values.tobytes()
+    shifts = select(schema.positions.c.max_abs_diff).order_by(schema.positions.c.position)
+    assert np.allclose(database.read(lambda c: c.scalars(shifts).all()), range(len(IDS)), atol=1e-5)
+
+
+def test_a_failure_on_a_storing_thread_is_raised_and_leaves_no_matrix(database, logits):
+    reference = write(database, logits)
+    with pytest.raises(WrongShape, match="have 399999 logits"):
+        write(database, logits[:, 1:], reference, threads=3)
+    assert count(database, schema.matrices) == 1
+
+
+def test_a_damaged_base_is_never_built_upon(database, logits):
+    reference = write(database, logits)
+    flip_a_byte(database, 2)
+    with pytest.raises(FarmError, match="block 2 is damaged"):
+        write(database, logits.astype(np.float32), reference)
+
+
 def test_a_difference_that_becomes_a_reference_is_never_two_steps_deep(database, logits):
     values = logits.astype(np.float32)
     write(database, values, write(database, logits))
@@ -107,13 +136,7 @@ def test_a_difference_that_becomes_a_reference_is_never_two_steps_deep(database,
 
 def test_one_flipped_byte_is_found_and_named(database, logits):
     matrix = write(database, logits.astype(np.float32), write(database, logits))
-    data = bytearray(
-        database.read(lambda c: c.scalar(select(schema.block_data.c.data).filter_by(block_id=5)))
-    )
-    data[len(data) // 2] ^= 1
-    database.write(
-        lambda c: c.execute(schema.block_data.update().filter_by(block_id=5).values(data=bytes(data)))
-    )
+    flip_a_byte(database, 5)
     (problem,) = verify(database, Progress()).problems
     assert problem.startswith("block 5 is damaged")
     with pytest.raises(FarmError, match="block 5 is damaged"):

@@ -1,5 +1,9 @@
 """One finding for each cause, from its opening to its fix and relapse."""
 
+from contextlib import closing
+
+from farm.analysis.judge import draft, judge
+from farm.store.migrate import open_database
 from tests.support.cli import quick_job, quick_target, verdicts
 
 ROPE = {"version": "2.0", "config": {"rope_theta": 9000.0}}
@@ -71,3 +75,13 @@ def test_a_good_version_beside_a_bad_one_does_not_close_its_finding(farm):
     sweeps = farm.nights(pinned, both, pinned, both, pinned)
     assert verdicts(sweeps[3]) == {"bad": "regression", "good": "identical"}
     assert farm.sql("SELECT kind FROM finding_events") == [{"kind": "opened"}]
+
+
+def test_a_finding_that_is_accepted_while_a_sweep_is_assessed_stays_accepted(farm):
+    farm.nights(night(ROPE), night(ROPE))
+    with closing(open_database(farm.db)) as database:
+        drafted = database.read(lambda connection: draft(connection, 2))
+        farm.run("accept", 1, "--reason", "intended")
+        database.write(lambda connection: judge(connection, 2, drafted))
+    assert outcomes([farm.json("status", 2)]) == [("noise", 1)]
+    assert states(farm) == {1: "accepted"}

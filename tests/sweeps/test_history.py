@@ -1,7 +1,9 @@
 """How verdicts follow from a series' history."""
 
+import json
 from xml.etree import ElementTree
 
+from farm_workers import canaries
 from tests.support.cli import quick_job, quick_target, verdicts
 
 
@@ -88,8 +90,6 @@ def test_against_makes_another_target_the_baseline(farm):
 
 
 def test_a_changed_setting_or_model_is_named(farm):
-    from farm_workers import canaries
-
     job = quick_job(models=["./model"], prompts=[{"ids": [1, 5, 9, 200, 7]}])
     canaries.build("llama", farm.folder / "model")
     _, second = farm.nights(job, job | {"targets": [quick_target(options={"kernel": "b"})]})
@@ -154,3 +154,23 @@ def test_a_wrong_reference_is_doubted_and_can_be_replaced(farm):
     assert [tuple(row.values()) for row in history] == [("regression", 1), ("noise", 2)]
     assert farm.json("findings") == []
     assert only([farm.submit(job)]) == ["identical"] * 2
+
+
+def test_a_repeat_of_a_new_run_says_what_it_could_detect(farm):
+    coarse = night(precision="quantised", noise=0.02)
+    sweeps = farm.nights(coarse, coarse)
+    assert only(sweeps) == ["new", "identical"]
+    assert 1.25 < only(sweeps, "detectable_ratio")[1] < 2
+
+
+def test_many_tiny_models_share_the_cpus_and_lose_no_run(farm):
+    names = [f"./m{number}" for number in range(16)]
+    for number, name in enumerate(names):
+        canaries.write_model(canaries.config("llama") | {"rope_theta": 100.0 + number}, farm.folder / name)
+    target = quick_target(fault={"model": "./m5", "scale": 1.01})
+    job = farm.write(quick_job(target, models=names, prompts=[{"ids": list(range(3, 30))}]))
+    done = farm.run("submit", job, "--json", "--trial", status=1)
+    assert "t (2 of 2): done" in done.stderr
+    assert verdicts(json.loads(done.stdout), "model") == dict.fromkeys(names, "noise") | {
+        "./m5": "regression"
+    }
