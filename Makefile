@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 demo: .venv/installed
 	$(BIN)/farm submit jobs/quickstart.yaml
 
+# One process more than two cores, since tests spend much of their time waiting.
 test: tools
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
