@@ -26,18 +26,19 @@ class _LeanNode(node.Node):
 
     def start_ray_processes(self) -> None:
         """Ray looks for its new raylet only once a second."""
-        super().start_ray_processes()
+        super().start_ray_processes()  # type: ignore[no-untyped-call]
         deadline = time.monotonic() + _HURRY_SECONDS
         # Whatever goes wrong here, Ray's own wait follows.
         with suppress(Exception):
-            while time.monotonic() < deadline and not self.get_gcs_client().get_all_node_info(timeout=1):
+            head = self.get_gcs_client()  # type: ignore[no-untyped-call]
+            while time.monotonic() < deadline and not head.get_all_node_info(timeout=1):
                 time.sleep(0.03)
 
     def kill_all_processes(self, *_: Any, **__: Any) -> None:
         """Ray keeps nothing of the farm's, so a graceful end would only be a slower one."""
         # Not their own children: among those are the reapers that clear engines away.
         children = []
-        for _kind, process in self.live_processes():
+        for _kind, process in self.live_processes():  # type: ignore[no-untyped-call]
             with suppress(psutil.Error):
                 children += psutil.Process(process.pid).children()
         super().kill_all_processes(check_alive=False, allow_graceful=False)
