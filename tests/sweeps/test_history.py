@@ -170,7 +170,7 @@ def test_many_tiny_models_share_the_cpus_and_lose_no_run(farm):
     target = quick_target(fault={"model": "./m5", "scale": 1.01})
     job = farm.write(quick_job(target, models=names, prompts=[{"ids": list(range(3, 30))}]))
     done = farm.run("submit", job, "--json", "--trial", status=1)
-    assert "t (2 of 2): done" in done.stderr
+    assert "t on head (2 of 2): done" in done.stderr
     assert verdicts(json.loads(done.stdout), "model") == dict.fromkeys(names, "noise") | {
         "./m5": "regression"
     }
