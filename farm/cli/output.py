@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, is_dataclass
 from datetime import UTC, date, datetime
 from decimal import Decimal
@@ -13,6 +13,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from farm.cli.widths import share_width
 from farm.text import printable
 
 _VERDICT_STYLES = {
@@ -77,14 +78,29 @@ def verdict_cell(verdict: str | None, text: str | None = None) -> Text:
     return Text(text or verdict or "pending", _VERDICT_STYLES.get(verdict or "", "dim"))
 
 
-def print_table(headers: Iterable[str] | None, rows: Iterable[Iterable[Any]]) -> None:
-    """With no headers, it is a list of names and values."""
-    table = Table(box=None, pad_edge=False, show_header=headers is not None, header_style="bold")
-    for header in headers if headers is not None else ("", ""):
-        table.add_column(cell(header), overflow="fold")
-    for row in rows:
-        table.add_row(*map(cell, row))
+def print_table(headers: Iterable[str] | None, rows: Iterable[Iterable[Any]], optional: int = 0) -> None:
+    """With no headers, it is a list of names and values.
+
+    A terminal that is too narrow loses the last `optional` columns, or else gets a list for each row.
+    """
+    names = [cell(header) for header in (headers if headers is not None else ("", ""))]
+    cells = [[cell(value) for value in row] for row in rows]
     out = console()
+    widths: Sequence[int | None] | None = None
+    if sys.stdout.isatty():
+        columns = [[text.plain for text in column] for column in zip(names, *cells, strict=True)]
+        widths = share_width(columns, out.width) or share_width(columns[: len(names) - optional], out.width)
+        if widths is None and headers is not None and cells:
+            print_table(
+                None, [pair for row in cells for pair in (("", ""), *zip(names, row, strict=True))][1:]
+            )
+            return
+    widths = widths or [None] * len(names)
+    table = Table(box=None, pad_edge=False, show_header=headers is not None, header_style="bold")
+    for name, width in zip(names, widths, strict=False):
+        table.add_column(name, width=width, overflow="fold")
+    for row in cells:
+        table.add_row(*row[: len(widths)])
     with out.capture() as captured:
         out.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))

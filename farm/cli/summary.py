@@ -61,6 +61,7 @@ def _print_grid(runs: Sequence[RunResult]) -> None:
             ]
             for index, group in enumerate(rows.values())
         ),
+        optional=2,
     )
 
 
