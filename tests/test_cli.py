@@ -84,6 +84,14 @@ def test_an_unknown_id_is_bad_input(idle, words):
     assert "there is no" in idle.run(*words, status=2).stderr
 
 
+def test_a_locale_that_lacks_a_character_loses_no_output(idle):
+    idle.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    query = "SELECT char(8594) AS arrow"
+    assert idle.run("sql", query).stdout.split() == ["arrow", "\\u2192"]
+    assert idle.run("sql", query, "--format", "csv").stdout == "arrow\n→\n"
+    assert idle.sql(query) == [{"arrow": "→"}]
+
+
 @pytest.mark.parametrize("words", [["--help"], ["status"], ["sql", "SELECT 1"]])
 def test_light_commands_import_neither_torch_nor_ray(tmp_path, words):
     command = [sys.executable, "-X", "importtime", "-m", "farm", *words]

@@ -1,6 +1,7 @@
 """Parses the command line, runs a command, and turns its failures into messages and exit statuses."""
 
 import argparse
+import io
 import os
 import signal
 import sys
@@ -61,6 +62,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     args = build_parser(words).parse_args(words, argparse.Namespace(db=None))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # An old locale lacks some characters of reasons and tokens. That must not cost the verdict.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = import_module(f"farm.cli.{args.command}").run(args)
         sys.stdout.flush()

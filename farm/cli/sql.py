@@ -1,6 +1,7 @@
 """`farm sql`."""
 
 import argparse
+import codecs
 import csv
 import sys
 from typing import Any
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
                 )
             print_json([dict(zip(columns, row, strict=True)) for row in rows])
         elif args.format == "csv":
-            writer = csv.writer(sys.stdout, lineterminator="\n")
+            writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
             writer.writerow(columns)
             writer.writerows(map(_csv_field, row) for row in rows)
         else:
