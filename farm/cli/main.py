@@ -1,6 +1,8 @@
 """Parses the command line, runs a command, and turns its failures into messages and exit statuses."""
 
 import argparse
+import atexit
+import gc
 import io
 import os
 import signal
@@ -13,6 +15,7 @@ from farm.errors import Exit, FarmError
 from farm.secrets import scrub
 from farm.text import printable
 from farm.version import VERSION
+from farm_workers.collector import importing
 
 #: Each is a module of this package with `arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
@@ -60,7 +63,11 @@ def add_database_option(parser: argparse.ArgumentParser) -> None:
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    args = build_parser(words).parse_args(words, argparse.Namespace(db=None))
+    with importing():
+        parser = build_parser(words)
+    args = parser.parse_args(words, argparse.Namespace(db=None))
+    # Or the interpreter spends its last moments searching every object for cycles.
+    atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # An old locale lacks some characters of reasons and tokens. That must not cost the verdict.

@@ -23,6 +23,7 @@ from farm.errors import BadInput, FarmError
 from farm.fleet.faults import ATTEMPTS
 from farm.fleet.reaper import Reaper
 from farm.secrets import scrub
+from farm_workers.collector import importing
 
 #: Tells tasks the home that Ray's own processes are kept out of.
 REAL_HOME = "FARM_REAL_HOME"
@@ -95,7 +96,8 @@ def ray_session(address: str | None) -> Iterator[None]:
                 "_temp_dir": str(home),
             }
         with _environment(settings):
-            import ray
+            with importing():
+                import ray
 
             stack.callback(ray.shutdown)
             try:

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from farm.fleet.ray_session import restore_home
+from farm_workers.collector import importing
 
 if TYPE_CHECKING:
     from farm.fleet.assignment import Advanced, Assignment, Ended, Retrying
@@ -29,7 +30,8 @@ def lock(packages: Sequence[str]) -> tuple[str, ...]:
 
 def provision(assignment: "Assignment") -> "Provisions":
     restore_home()
-    from farm.fleet.provision import provision
+    with importing():
+        from farm.fleet.provision import provision
 
     return provision(assignment)
 
@@ -38,7 +40,8 @@ def score(
     database: "Database", assignment: "Assignment", provisions: "Provisions"
 ) -> Iterator["Advanced | Ended | Retrying"]:
     restore_home()
-    from farm.fleet.scoring import score
+    with importing():
+        from farm.fleet.scoring import score
 
     try:
         yield from score(database, assignment, provisions)

@@ -17,6 +17,7 @@ from farm_workers.audits.records import Audit
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name
+from farm_workers.collector import importing
 from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported, truncated_length
 from farm_workers.provenance import source_facts
 from farm_workers.request import Load, Order
@@ -32,7 +33,8 @@ def serve(loads: Iterable[Load], spool: SpoolWriter) -> None:
     for load in loads:
         try:
             if engine is None or engine.target != load.target:
-                engine = engines.start(load.target)
+                with importing():
+                    engine = engines.start(load.target)
                 versions = {"python": platform.python_version(), "numpy": np.__version__}
                 software = versions | engine.software() | source_facts(load.target.engine)
                 hardware = engine.hardware()
