@@ -1,15 +1,19 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
+# One process more than two cores, since tests spend much of their time waiting.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test lint bench scorecard drill
+.PHONY: demo test test-long lint bench scorecard drill
 
 demo: .venv/installed
 	$(BIN)/farm submit jobs/quickstart.yaml
 
-# One process more than two cores, since tests spend much of their time waiting.
 test: tools
-	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not long" $(ARGS)
+
+test-long: tools
+	$(PYTEST) -m long $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

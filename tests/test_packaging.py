@@ -13,6 +13,8 @@ import yaml
 from tests.support.cli import ROOT, quick_job
 from tests.support.fixtures import SMOLLM
 
+pytestmark = pytest.mark.long
+
 
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)

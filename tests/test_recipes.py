@@ -14,6 +14,7 @@ from tests.support.cli import ROOT, Farm, quick_job, verdicts
 from tests.support.gguf_models import model_in, tiny
 
 pytest_plugins = ["pytester"]
+pytestmark = pytest.mark.long
 
 PAGE = (ROOT / "docs/recipes.md").read_text()
 

@@ -9,6 +9,8 @@ from scorecard.audit_jobs import sampler_job, tokenizer_job
 from scorecard.sampler_faults import FAULTS
 from tests.support.cli import Farm, verdicts
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, ray_env):

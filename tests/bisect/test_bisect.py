@@ -143,6 +143,7 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
         assert message in farm.run(*words, status=2).stderr
 
 
+@pytest.mark.long
 def test_the_qwen2_window_came_with_transformers_4_49(farm):
     qwen2 = {"models": ["canary:qwen2"], "paths": ["prefill"], "targets": [hf("t")]}
     answer = farm.json(*between(farm, qwen2, "4.47.1", "4.51.3", package="transformers"))

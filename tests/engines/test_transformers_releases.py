@@ -5,7 +5,11 @@ import os
 import subprocess
 from pathlib import Path
 
+import pytest
+
 from farm.fleet import environments
+
+pytestmark = pytest.mark.long
 
 ROOT = Path(__file__).parents[2]
 

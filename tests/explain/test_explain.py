@@ -28,6 +28,7 @@ def swept(tmp_path_factory, ray_env):
     return farm, {(run["target"], run["model"], run["path"]): run["run_id"] for run in runs}
 
 
+@pytest.mark.long
 def test_opt_goes_wrong_in_its_first_attention_and_the_reproducer_shows_it(swept, tmp_path):
     farm, runs = swept
     folder = tmp_path / "for upstream"
@@ -54,6 +55,7 @@ def test_opt_goes_wrong_in_its_first_attention_and_the_reproducer_shows_it(swept
     assert (done.returncode, done.stdout.split()[-1:]) == (1, ["MISMATCH"]), done.stderr
 
 
+@pytest.mark.long
 def test_gemma_goes_wrong_in_its_first_activation(swept):
     farm, runs = swept
     printed = farm.run("explain", runs["before", "canary:gemma", "prefill"]).stdout
@@ -61,6 +63,7 @@ def test_gemma_goes_wrong_in_its_first_activation(swept):
     assert "(the reference)" in printed and "model.layers.1 " in printed
 
 
+@pytest.mark.long
 def test_a_fault_of_the_chunked_path_is_explained_on_that_path(swept):
     farm, runs = swept
     found = farm.json("explain", runs["gpt2", "canary:gpt2", "chunked"])

@@ -12,6 +12,8 @@ from tests.fleet.hanging import hanging_target, held_sweep
 from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
 from tests.support.ray_cluster import RayCluster
 
+pytestmark = pytest.mark.long
+
 #: A target's fault shows only on the paths that its node names: prefill on b alone, decode on a's class.
 ENVIRONMENTS = {
     "a": {"NODE_FAULT": json.dumps({"paths": ["decode"]})},

@@ -29,6 +29,7 @@ def night(seed, **fault):
     )
 
 
+@pytest.mark.long
 def test_pruning_keeps_metrics_references_evidence_and_findings(any_farm):
     farm = any_farm
     accepted = quick_job(quick_target(fault={"scale": 1.1}, threads=1), name="accepted")

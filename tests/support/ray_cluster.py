@@ -13,6 +13,8 @@ from farm.fleet.ray_session import quiet_settings
 
 #: A killed node is missed in a second or two, not in twenty. A slow one still has ten seconds for each check.
 _WATCHFUL = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_ms": "300"}
+#: Beside each worker that a sweep asks for, Ray would start a spare one.
+_NO_SPARES = {"RAY_num_workers_soft_limit": "0", "RAY_idle_worker_killing_time_threshold_ms": "60000"}
 #: The fewer processes start beside the head's raylet, the sooner it is up.
 _BARE_HEAD = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
 
@@ -22,7 +24,7 @@ class RayCluster:
 
     def __init__(self):
         self.home = Path(tempfile.mkdtemp(prefix="ray", dir="/tmp"))
-        settings = quiet_settings(self.home)
+        settings = quiet_settings(self.home) | _WATCHFUL | _NO_SPARES
         token = (self.home / ".ray" / "auth_token").read_text()
         self.env = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": token}
         with (self.home / "holder.log").open("w") as log:
@@ -34,7 +36,7 @@ class RayCluster:
                 text=True,
                 # Out of reach of Ctrl-C, it shuts the cluster down in order when its input closes.
                 start_new_session=True,
-                env=os.environ | settings | self.env | _WATCHFUL | {"RAY_TMPDIR": str(self.home)},
+                env=os.environ | settings | self.env | {"RAY_TMPDIR": str(self.home)},
             )
 
     @property

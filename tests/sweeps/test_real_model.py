@@ -8,6 +8,8 @@ import pytest
 from tests.support.cli import Farm, hf, verdicts
 from tests.support.fixtures import SMOLLM
 
+pytestmark = pytest.mark.long
+
 PROMPTS = [
     {
         "chat": [

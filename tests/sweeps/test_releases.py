@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.cli import Farm, hf, verdicts
 
+pytestmark = pytest.mark.long
+
 #: The canary and path that show each fault, with its good, bad and fixed versions.
 CASES = [
     ("canary:opt", "prefill", "4.51.3", "4.52.3", "4.52.4"),
