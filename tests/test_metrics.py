@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from farm.logits import DTYPES, as_floats
-from farm.metrics.measure import NEAR_TIE, measure
+from farm.metrics.measure import NEAR_TIE, WIDEST_TIE, measure
 from farm.metrics.positions import POSITION, TOP_K
 
 ERRORS = ("kl", "rms_error", "max_abs_diff", "peak_error", "scale_error", "next_logprob")
@@ -35,6 +35,7 @@ def plainly(row, reference, next_id):
     top, best = (list(np.argsort(-side, kind="stable")[:TOP_K]) for side in (row, reference))
     dropped = sorted(reference[token] for token in best if token not in top)
     entered = sorted(reference[token] for token in top if token not in best)
+    reach = min(NEAR_TIE * rms, WIDEST_TIE)
     return {
         "kl": (np.exp(log_p) * (log_p - log_q)).sum(),
         "rms_error": rms,
@@ -48,9 +49,9 @@ def plainly(row, reference, next_id):
         "reference_top_token": best[0],
         "peak_token": np.abs(centred).argmax(),
         "nonfinite": 0,
-        "top1_near_tie": top[0] != best[0] and reference[best[0]] - reference[top[0]] <= NEAR_TIE * rms,
+        "top1_near_tie": top[0] != best[0] and reference[best[0]] - reference[top[0]] <= reach,
         "topk_shared": len(set(top) & set(best)),
-        "topk_near_ties": sum(a - b <= NEAR_TIE * rms for a, b in zip(dropped, entered, strict=True)),
+        "topk_near_ties": sum(a - b <= reach for a, b in zip(dropped, entered, strict=True)),
         "constant": (row == row[0]).all() and spread.any(),
     }
 
@@ -150,6 +151,17 @@ def test_near_ties_are_told_from_real_flips():
     positions = check(values, reference)
     assert list(positions["top1_near_tie"]) == [True, False]
     assert list(positions["topk_shared"]) == [9, 9]
+    assert list(positions["topk_near_ties"]) == [1, 0]
+
+
+def test_a_gross_error_does_not_pass_its_own_flips_off_as_near_ties():
+    reference, noise = logits(2)
+    reference[:, :11] = np.arange(40, 29, -1)
+    reference[0, 1], reference[0, 10] = 39.99, 30.99
+    values = reference + noise
+    values[:, :11] = reference[:, [1, 0, *range(2, 9), 10, 9]]
+    positions = check(values, reference)
+    assert list(positions["top1_near_tie"]) == [True, False]
     assert list(positions["topk_near_ties"]) == [1, 0]
 
 

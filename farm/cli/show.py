@@ -101,13 +101,17 @@ def _sensitivity(run: dict[str, Any]) -> str | None:
     return f"{run['detectable_ratio']:.2g} times the usual error{scale}"
 
 
+def _agreement(share: float, near_ties: int) -> str:
+    return f"{share:.1%}" + (f" (near-ties: {near_ties:,} of the misses)" if share < 1 else "")
+
+
 def _metrics(metrics: dict[str, Any]) -> list[tuple[str, Any]]:
     return [
         ("mean KL", metrics["mean_kl"]),
         ("RMS error", metrics["rms_error"]),
         ("max diff", metrics["max_abs_diff"]),
-        ("top-1 agreement", f"{metrics['top1_agreement']:.1%}, and {metrics['top1_near_ties']} near-ties"),
-        ("top-10 agreement", f"{metrics['topk_agreement']:.1%}, and {metrics['topk_near_ties']} near-ties"),
+        ("top-1 agreement", _agreement(metrics["top1_agreement"], metrics["top1_near_ties"])),
+        ("top-10 agreement", _agreement(metrics["topk_agreement"], metrics["topk_near_ties"])),
         ("next-token log-probability", metrics["mean_next_logprob"]),
         ("NaN or infinite logits", metrics["nonfinite_count"]),
     ]

@@ -14,6 +14,8 @@ Ids = NDArray[np.int64]
 #: Two tokens swap when their errors differ by more than the reference's gap between them. That difference
 #: has a standard deviation of √2 times the row's RMS error, so usual errors cover three of those.
 NEAR_TIE = 3 * 2**0.5
+#: But a gross error explains any swap. This gap is two of bfloat16's steps, for logits from 16 to 32.
+WIDEST_TIE = 0.25
 
 # No logit is this large by honest means, and the squares of smaller ones can be summed in float64.
 _LARGEST = 1e150
@@ -84,7 +86,7 @@ def _compare_tops(out: Positions, reference: Logits, top: Ids, reference_top: Id
         out["topk_shared"] = top.shape[1]
         return
     chosen, best = _pick(reference, top), _pick(reference, reference_top)
-    reach = NEAR_TIE * out["rms_error"]
+    reach = np.minimum(NEAR_TIE * out["rms_error"], WIDEST_TIE)
     out["top1_near_tie"] = (top[:, 0] != reference_top[:, 0]) & (best[:, 0] - chosen[:, 0] <= reach)
     same = top[:, :, None] == reference_top[:, None, :]
     kept, deserved = same.any(axis=1), same.any(axis=2)

@@ -21,9 +21,9 @@ POSITION = np.dtype(
         ("reference_top_token", "<i4"),
         ("peak_token", "<i4"),  # where `peak_error` is
         ("nonfinite", "<i4"),  # NaNs, and infinities that the run and the reference do not share
-        ("top1_near_tie", "?"),  # the top tokens differ, but the row's usual error explains it
+        ("top1_near_tie", "?"),  # the top tokens differ, but the reference has them nearly level
         ("topk_shared", "u1"),  # how many of the reference's top k are in the run's
-        ("topk_near_ties", "u1"),  # how many of the others the row's usual error explains
+        ("topk_near_ties", "u1"),  # how many of the others were nearly level with those that came in
         ("constant", "?"),  # every logit is the same, and the reference's are not
     ]
 )
