@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from farm.progress import Progress
+from farm.progress import WORKING, Progress
 from farm.text import printable
 
 
@@ -21,7 +21,7 @@ class _Bars(Progress):
 
     def update(self, handle: int, done: int, stage: str) -> None:
         task = bars.TaskID(handle)
-        if stage == "scoring":
+        if stage in WORKING:
             self._display.start_task(task)
         self._display.update(task, completed=done, stage=stage)
 
@@ -40,9 +40,9 @@ class _Lines(Progress):
 
     def update(self, handle: int, done: int, stage: str) -> None:
         label, total = self._work[handle]
-        if stage == "scoring" and handle not in self._started:
+        if stage in WORKING and handle not in self._started:
             self._started[handle] = time.monotonic()
-            self.say(f"{label}: scoring {total:,} positions")
+            self.say(f"{label}: {stage} {total:,} positions")
         elif stage == "done" and handle in self._started:
             self.say(f"{label}: done in {time.monotonic() - self._started[handle]:.1f} s")
 

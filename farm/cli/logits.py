@@ -17,4 +17,4 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     options.check_writable(args.out)
     count = write_logits(open_database(args.db), args.run, args.out)
-    print(f"wrote {count} arrays to {args.out}", file=sys.stderr)
+    print(f"Wrote {count} arrays to {args.out}.", file=sys.stderr)

@@ -47,7 +47,7 @@ def verify(database: Database, progress: Progress) -> Verification:
         except DamagedBlock as damage:
             spoiled[str(damage)].append(block_id)
         done += rows
-        progress.update(bar, done, "scoring")
+        progress.update(bar, done, "reading")
     progress.update(bar, done, "done")
 
     def rest(connection: Connection) -> list[str]:
