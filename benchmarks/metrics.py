@@ -10,7 +10,7 @@ from scipy.special import log_softmax
 from benchmarks.figures import Figure
 from benchmarks.lab import Lab
 from farm.logits import Logits, as_floats
-from farm.metrics.measure import measure
+from farm.measure.metrics import measure
 
 # One block, as the farm stores it, of SmolLM2's vocabulary.
 ROWS, VOCABULARY = 21, 49_152

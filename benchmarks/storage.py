@@ -10,8 +10,8 @@ from sqlalchemy import Column, Connection, LargeBinary, MetaData, Table
 
 from benchmarks.figures import Figure, ratio
 from benchmarks.lab import Lab, seconds
-from farm import codec
 from farm.logits import Logits
+from farm.store import codec
 from farm.store.blocks import Base, Blocks
 from farm.store.migrate import open_database
 from farm_workers.blocks import rows_per_block

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from farm.errors import Exit
-from farm.verdicts import exit_status
+from farm.verdict.words import exit_status
 
 
 @dataclass(frozen=True)

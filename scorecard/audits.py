@@ -11,10 +11,10 @@ from typing import Any
 
 import yaml
 
-from farm.audits.outcome import Outcome
-from farm.audits.sampler import judge_sampler
 from farm.errors import FarmError
-from farm.rules.tolerances import FALSE_ALARM_RATE
+from farm.verdict.audits.outcome import Outcome
+from farm.verdict.audits.sampler import judge_sampler
+from farm.verdict.rules.tolerances import FALSE_ALARM_RATE
 from farm_workers import canaries, engines
 from farm_workers.audits.fit import SLACK
 from farm_workers.audits.sampler import audit_sampler

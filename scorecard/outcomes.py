@@ -14,7 +14,7 @@ from farm.analysis.judge import judge
 from farm.store.database import Database
 from farm.store.records import Run, sweep_runs
 from farm.store.sweeps import load_sweep
-from farm.verdicts import SOUND
+from farm.verdict.words import SOUND
 from scorecard.labels import Label, label
 from scorecard.rivals import Rivals
 from scorecard.submitting import finished

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 import zstandard
 
-from farm.codec import CodecError, decode, digest, encode
 from farm.logits import DTYPES, as_floats, dtype_name
+from farm.store.codec import CodecError, decode, digest, encode
 
 # Written by the first release. Add to it; never write it again.
 GOLDEN = Path(__file__).parent / "fixtures" / "codec_v1.npz"

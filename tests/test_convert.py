@@ -9,8 +9,8 @@ import pytest
 from safetensors.numpy import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from farm.convert import check_vocabulary, gguf_for
-from farm.convert.pre_tokenizers import _NAMES
+from farm.models.convert import check_vocabulary, gguf_for
+from farm.models.convert.pre_tokenizers import _NAMES
 from farm_workers import canaries
 from farm_workers.interface import Prompt, Refused, Unsupported
 from tests.support.gguf_models import (

@@ -14,10 +14,10 @@ from pathlib import Path
 import pytest
 import uv
 
+from farm.environments import cache as environments
+from farm.environments.cache import build, resolve, satisfied_here
+from farm.environments.uv import uv_settings
 from farm.errors import BadInput, FarmError
-from farm.fleet import environments
-from farm.fleet.environment_uv import uv_settings
-from farm.fleet.environments import build, resolve, satisfied_here
 
 NUMPY = f"numpy=={metadata.version('numpy')}"
 TORCH = metadata.version("torch")

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from farm.logits import DTYPES, as_floats
-from farm.metrics.measure import NEAR_TIE, WIDEST_TIE, measure
-from farm.metrics.positions import POSITION, TOP_K
+from farm.measure.metrics import NEAR_TIE, WIDEST_TIE, measure
+from farm.measure.positions import POSITION, TOP_K
 
 ERRORS = ("kl", "rms_error", "max_abs_diff", "peak_error", "scale_error", "next_logprob")
 

@@ -3,14 +3,14 @@
 import numpy as np
 import pytest
 
-from farm.metrics.measure import measure
-from farm.rules import sanity
-from farm.rules.compare import Yardstick, compare
-from farm.rules.pairing import Usual
-from farm.rules.patterns import resembles, usual_of
-from farm.rules.symptoms import times
-from farm.rules.tolerances import critical_z, tolerance_for
-from farm.rules.twins import Twin, twin_for
+from farm.measure.metrics import measure
+from farm.verdict.rules import sanity
+from farm.verdict.rules.compare import Yardstick, compare
+from farm.verdict.rules.pairing import Usual
+from farm.verdict.rules.patterns import resembles, usual_of
+from farm.verdict.rules.symptoms import times
+from farm.verdict.rules.tolerances import critical_z, tolerance_for
+from farm.verdict.rules.twins import Twin, twin_for
 
 LENGTHS = (12, 1, 48, 75, 27, 5)
 ERROR = {"float32": 1e-6, "float16": 2.5e-3, "bfloat16": 2e-2, "quantised": 5e-2}

@@ -5,9 +5,9 @@ from dataclasses import replace
 from farm.analysis.assessment import Assessment
 from farm.analysis.audits import same_audit
 from farm.analysis.history import History
-from farm.rules.patterns import differs_by_rounding, resembles
 from farm.store.findings import load_finding, members_in
 from farm.store.records import Run, load_run
+from farm.verdict.rules.patterns import differs_by_rounding, resembles
 from farm_workers.interface import AUDIT_PATHS
 
 

@@ -8,12 +8,12 @@ from farm.analysis.assessment import Assessment
 from farm.analysis.audits import assess_audit
 from farm.analysis.history import History, last_good, version_key
 from farm.analysis.reasons import passing_reason, regression_reason
-from farm.rules import sanity
-from farm.rules.compare import Comparison, compare
-from farm.rules.symptoms import Symptom
 from farm.store.baselines import Baseline, same_bits
 from farm.store.records import Run
-from farm.verdicts import SOUND
+from farm.verdict.rules import sanity
+from farm.verdict.rules.compare import Comparison, compare
+from farm.verdict.rules.symptoms import Symptom
+from farm.verdict.words import SOUND
 from farm_workers.interface import AUDIT_PATHS
 
 

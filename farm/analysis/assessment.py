@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from farm.rules.compare import Comparison
-from farm.rules.symptoms import Symptom
+from farm.verdict.rules.compare import Comparison
+from farm.verdict.rules.symptoms import Symptom
 
 
 @dataclass(frozen=True)
@@ -11,7 +11,7 @@ class Assessment:
     verdict: str
     reason: str
     symptom: Symptom | None = None
-    #: The yardstick's kind; see `farm.rules.compare.Yardstick`.
+    #: The yardstick's kind; see `farm.verdict.rules.compare.Yardstick`.
     compared_with: str | None = None
     error_ratio: float | None = None
     detectable_ratio: float | None = None

@@ -6,16 +6,16 @@ from sqlalchemy import Connection
 
 from farm.analysis.assessment import Assessment
 from farm.analysis.history import History, last_good
-from farm.audits.encoding import decode
-from farm.audits.outcome import Outcome
-from farm.audits.sampler import judge_sampler
-from farm.audits.sampler_change import changed_defaults, same_sampler
-from farm.audits.tokenizer import edits, judge_tokenizer
-from farm.rules.symptoms import Symptom
-from farm.rules.tolerances import FALSE_ALARM_RATE
 from farm.store.audits import audit_data
 from farm.store.baselines import Baseline, same_bits
 from farm.store.records import Run
+from farm.verdict.audits.encoding import decode
+from farm.verdict.audits.outcome import Outcome
+from farm.verdict.audits.sampler import judge_sampler
+from farm.verdict.audits.sampler_change import changed_defaults, same_sampler
+from farm.verdict.audits.tokenizer import edits, judge_tokenizer
+from farm.verdict.rules.symptoms import Symptom
+from farm.verdict.rules.tolerances import FALSE_ALARM_RATE
 from farm_workers.audits.records import Audit, SamplerAudit, TokenizerAudit
 
 

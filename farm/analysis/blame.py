@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from farm.analysis.assessment import Assessment
 from farm.analysis.history import History
-from farm.rules.patterns import agree
 from farm.store.records import Run
-from farm.verdicts import SOUND
+from farm.verdict.rules.patterns import agree
+from farm.verdict.words import SOUND
 
 
 @dataclass(frozen=True)

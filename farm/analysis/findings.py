@@ -16,7 +16,7 @@ from farm.store.findings import Member
 from farm.store.records import Run, load_run
 from farm.store.rows import insert_missing, insert_one
 from farm.store.schema import finding_records, finding_series, series
-from farm.verdicts import SOUND
+from farm.verdict.words import SOUND
 from farm_workers.interface import AUDIT_PATHS
 
 #: On different architectures, symptoms of one kind and within this factor in size are taken as one fault.

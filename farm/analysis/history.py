@@ -7,15 +7,15 @@ from functools import lru_cache
 from packaging.version import InvalidVersion, Version
 from sqlalchemy import Connection
 
-from farm.rules.pairing import Errors, Usual
-from farm.rules.tolerances import critical_z
-from farm.rules.twins import twin_for
 from farm.store.baselines import Baseline, baselines_of, evidence_of
 from farm.store.catalogue import load_facts
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pinned
 from farm.store.records import Run, errors_of, sweep_runs
 from farm.store.sweeps import load_plan, load_sweep
+from farm.verdict.rules.pairing import Errors, Usual
+from farm.verdict.rules.tolerances import critical_z
+from farm.verdict.rules.twins import twin_for
 
 
 class History:

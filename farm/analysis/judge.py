@@ -20,7 +20,7 @@ from farm.store.records import Run, load_run
 from farm.store.rows import insert_one
 from farm.store.schema import judgements, runs
 from farm.store.sweeps import add_notes, last_judged_order, update_sweep
-from farm.verdicts import SOUND
+from farm.verdict.words import SOUND
 from farm.version import VERSION
 
 

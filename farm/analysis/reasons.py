@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 from farm.analysis.assessment import Assessment
 from farm.analysis.history import History
-from farm.rules.symptoms import Symptom
 from farm.store.baselines import Baseline
 from farm.store.catalogue import prompt_tokens
 from farm.store.records import Run, load_run, prompts_of
+from farm.verdict.rules.symptoms import Symptom
 
 _MOST_CHANGES = 3
 

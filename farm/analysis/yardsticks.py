@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Mapping, Set
 
 from farm.analysis.history import History, last_good
-from farm.rules.compare import Yardstick
-from farm.rules.pairing import Usual
-from farm.rules.patterns import usual_of
-from farm.rules.tolerances import tolerance_between_paths, tolerance_for
 from farm.store.baselines import Baseline
 from farm.store.records import Run
+from farm.verdict.rules.compare import Yardstick
+from farm.verdict.rules.pairing import Usual
+from farm.verdict.rules.patterns import usual_of
+from farm.verdict.rules.tolerances import tolerance_between_paths, tolerance_for
 
 #: Yardsticks that can vouch for a run. The others can only accuse it.
 VOUCHING = ("against", "baseline", "last good", "first level", "twin", "peer")

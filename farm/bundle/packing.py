@@ -11,9 +11,9 @@ from typing import Any
 
 import farm_workers
 from farm.bundle.register import keyed_cells, record_bundle
+from farm.environments.requirements import parse
 from farm.errors import FarmError
 from farm.fleet.assignment import Assignment, Item
-from farm.fleet.environment_requirements import parse
 from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
 from farm.fleet.provision import Obstacle, provision

@@ -14,7 +14,7 @@ from farm.results import SweepResult
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
-from farm.verdicts import worst
+from farm.verdict.words import worst
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

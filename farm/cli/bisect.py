@@ -4,17 +4,17 @@ import argparse
 from functools import partial
 from pathlib import Path
 
-from farm.bisect.answer import Answer
-from farm.bisect.driver import bisect
-from farm.bisect.questions import about_finding, about_target
-from farm.bisect.suspects import named_suspect
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
+from farm.diagnose.bisect.answer import Answer
+from farm.diagnose.bisect.driver import bisect
+from farm.diagnose.bisect.questions import about_finding, about_target
+from farm.diagnose.bisect.suspects import named_suspect
 from farm.errors import BadInput, Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
-from farm.planning import plan_job
+from farm.job.planner import plan_job
 from farm.store.migrate import open_database
 
 _JOB_OPTIONS = ("target", "package", "good", "bad")

@@ -19,10 +19,10 @@ from farm.cli.summary import print_sweep
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
-from farm.planning import plan_job
+from farm.job.planner import plan_job
+from farm.nightly.news import notify
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
-from farm.webhook import notify
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -6,10 +6,10 @@ from pathlib import Path
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
+from farm.diagnose.explain.driver import SUMMARY, explain
+from farm.diagnose.explain.explanation import Explanation, Modules, Side, TopToken
+from farm.diagnose.explain.summary import ratio_text
 from farm.errors import BadInput, Exit
-from farm.explain.driver import SUMMARY, explain
-from farm.explain.explanation import Explanation, Modules, Side, TopToken
-from farm.explain.summary import ratio_text
 from farm.store.migrate import open_database
 
 #: Positions shown on either side of the first wrong one. The JSON has them all.

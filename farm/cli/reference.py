@@ -9,8 +9,8 @@ from farm.cli.analyze import analyze
 from farm.cli.bars import showing_progress
 from farm.cli.main import add_database_option
 from farm.cli.output import print_json, print_table, say
+from farm.environments.requirements import requirement_line
 from farm.fleet.cluster import open_cluster
-from farm.fleet.environment_requirements import requirement_line
 from farm.logits import DTYPES
 from farm.store.migrate import open_database
 from farm.store.pins import list_pins

@@ -12,13 +12,13 @@ from farm.cli.output import print_json
 from farm.cli.summary import print_sweep
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
+from farm.nightly.news import notify
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
 from farm.store.sweeps import load_plan
 from farm.sweep.control import check_resumable
 from farm.sweep.driver import finish_sweep
 from farm.sweep.resuming import with_secrets
-from farm.webhook import notify
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -9,13 +9,14 @@ from pathlib import Path
 
 from farm.cli import options
 from farm.errors import FarmError
-from farm.scheduler.child import Command
-from farm.scheduler.loop import Scheduler
-from farm.scheduler.slots import database_time
+from farm.nightly.child import Command
+from farm.nightly.outbox import deliver
+from farm.nightly.scheduler import Scheduler
+from farm.nightly.slots import database_time
+from farm.nightly.webhook import webhook_url
 from farm.secrets import scrub
 from farm.store.migrate import open_database
 from farm.text import printable
-from farm.webhook import deliver, webhook_url
 
 _STEP_SECONDS = 2
 

@@ -4,9 +4,9 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from farm.analysis.details import path_gaps, run_details
 from farm.cli import options, show_audit
 from farm.cli.output import print_json, print_table, say, verdict_cell
+from farm.report.details import path_gaps, run_details
 from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
 from farm.store.records import load_run

@@ -7,14 +7,14 @@ from typing import Any
 from sqlalchemy import Connection
 
 from farm.analysis.audits import load_audit
-from farm.audits.behaviour import describe
-from farm.audits.counts import counts_of
-from farm.audits.estimates import agreement, implied_agreement
-from farm.audits.sampler import best_reading
-from farm.audits.tokenizer import describe as describe_difference
-from farm.audits.tokenizer import differences
 from farm.cli.output import print_table, say
 from farm.store.records import Run
+from farm.verdict.audits.behaviour import describe
+from farm.verdict.audits.counts import counts_of
+from farm.verdict.audits.estimates import agreement, implied_agreement
+from farm.verdict.audits.sampler import best_reading
+from farm.verdict.audits.tokenizer import describe as describe_difference
+from farm.verdict.audits.tokenizer import differences
 from farm_workers.audits.fit import surprise
 from farm_workers.audits.records import SamplerAudit, TokenizerAudit, Trial
 from farm_workers.audits.steps import expected

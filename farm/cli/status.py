@@ -7,7 +7,7 @@ from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.cli.summary import print_sweep, tally
 from farm.store.migrate import open_database
 from farm.store.outcomes import recent_sweeps, sweep_result
-from farm.verdicts import VERDICTS
+from farm.verdict.words import VERDICTS
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

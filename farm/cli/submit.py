@@ -12,15 +12,15 @@ from farm.cli.summary import print_sweep
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
+from farm.job.estimate import estimate
+from farm.job.planner import plan_job
+from farm.nightly.news import notify
 from farm.plan import Plan
-from farm.planning import plan_job
-from farm.planning.estimate import estimate
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
 from farm.sweep.capacity import check_disk
 from farm.sweep.driver import run_sweep
-from farm.verdicts import worst
-from farm.webhook import notify
+from farm.verdict.words import worst
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,7 +7,7 @@ from rich.text import Text
 
 from farm.cli.output import print_table, say, verdict_cell
 from farm.results import RunResult, SweepResult
-from farm.verdicts import VERDICTS
+from farm.verdict.words import VERDICTS
 
 _LOG_LINES = 8
 _MOST_NAMES = 3

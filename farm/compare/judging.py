@@ -7,11 +7,11 @@ import numpy as np
 from farm.compare.measuring import Measured
 from farm.compare.noise import FLOAT32, LADDER, Limit
 from farm.compare.result import CompareResult
-from farm.rules import sanity
-from farm.rules.compare import Yardstick, compare
-from farm.rules.pairing import Usual, pair
-from farm.rules.symptoms import Symptom, times
-from farm.rules.tolerances import Tolerance
+from farm.verdict.rules import sanity
+from farm.verdict.rules.compare import Yardstick, compare
+from farm.verdict.rules.pairing import Usual, pair
+from farm.verdict.rules.symptoms import Symptom, times
+from farm.verdict.rules.tolerances import Tolerance
 
 #: Fewer than a sweep needs, because a limit lies beyond the honest range and not at its middle.
 _Z = 3.0

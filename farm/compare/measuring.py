@@ -6,13 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from farm.compare.alignment import Pair, first_row
-from farm.compare.bounds import Bounds, Row, bound
 from farm.compare.result import Differences
 from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores
 from farm.errors import BadInput
 from farm.logits import as_floats
-from farm.metrics.positions import POSITION, Positions
-from farm.metrics.summary import summarise
+from farm.measure.bounds import Bounds, Row, bound
+from farm.measure.positions import POSITION, Positions
+from farm.measure.summary import summarise
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def measure_pairs(pairs: list[Pair]) -> Measured:
 
 def measure_whole(values: Matrix, reference: Matrix, length: int) -> Positions:
     # numba takes a second to load, which top-k data is spared.
-    from farm.metrics.measure import measure
+    from farm.measure.metrics import measure
 
     return measure(values.read()[:length], reference.read()[:length], np.full(length, -1))
 

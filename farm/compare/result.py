@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from farm.errors import Exit
-from farm.verdicts import PASSES
+from farm.verdict.words import PASSES
 
 
 @dataclass(frozen=True)

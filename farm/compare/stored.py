@@ -15,9 +15,6 @@ from farm.compare.result import CompareResult
 from farm.compare.sides import Matrix, Side
 from farm.errors import BadInput, FarmError
 from farm.logits import Logits
-from farm.rules.compare import Yardstick, compare
-from farm.rules.pairing import Usual
-from farm.rules.tolerances import critical_z, tolerance_for
 from farm.store import schema
 from farm.store.baselines import baselines_of, evidence_of
 from farm.store.blocks import Blocks
@@ -27,7 +24,10 @@ from farm.store.matrices import read_matrix
 from farm.store.pins import REFERENCE, pinned
 from farm.store.records import Run, errors_of, load_run, prompts_of
 from farm.store.sweeps import last_judged_order
-from farm.verdicts import SOUND
+from farm.verdict.rules.compare import Yardstick, compare
+from farm.verdict.rules.pairing import Usual
+from farm.verdict.rules.tolerances import critical_z, tolerance_for
+from farm.verdict.words import SOUND
 
 #: Two results that each have a series' usual error are √2 times that apart. The rest is headroom.
 _SERIES_MARGIN = 2.0

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from sqlalchemy import Connection
 
-from farm.audits.counts import count_rows
-from farm.audits.encoding import encode, received
 from farm.fleet.assignment import Advanced, Assignment, Ended, Item
 from farm.logits import DTYPES, Logits, as_floats
 from farm.secrets import hide
@@ -20,6 +18,8 @@ from farm.store.lanes import Lanes
 from farm.store.pins import REFERENCE, pin_logits, pinned
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run
 from farm.store.writer import MatrixWriter, Stored, WrongShape
+from farm.verdict.audits.counts import count_rows
+from farm.verdict.audits.encoding import encode, received
 from farm_workers.interface import AUDIT_PATHS, PRECISIONS
 from farm_workers.spool import Message
 

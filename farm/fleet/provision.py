@@ -5,10 +5,10 @@ import sys
 from dataclasses import dataclass, field
 
 from farm import models
+from farm.environments import cache as environments
+from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError
-from farm.fleet import environments
 from farm.fleet.assignment import Assignment
-from farm.fleet.environment_uv import Unsolvable
 from farm.places import cache_dir
 from farm.plan import Model, Target
 from farm_workers import interface
@@ -73,7 +73,7 @@ def _files(model: Model, target: Target) -> interface.Model:
     folder = models.fetch(model.source, weights=own is None)
     gguf = None
     if needs_gguf:
-        from farm import convert
+        from farm.models import convert
 
         if own:
             gguf = models.fetch_gguf(own)

@@ -15,9 +15,9 @@ if TYPE_CHECKING:
 def lock(packages: Sequence[str]) -> tuple[str, ...]:
     """Exact versions for a target's packages; none if this node's own environment has just those."""
     restore_home()
+    from farm.environments import cache as environments
+    from farm.environments.uv import Unsolvable
     from farm.errors import BadInput, FarmError
-    from farm.fleet import environments
-    from farm.fleet.environment_uv import Unsolvable
     from farm.fleet.faults import InfrastructureFault
 
     try:

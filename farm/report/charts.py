@@ -17,9 +17,9 @@ from numpy.typing import ArrayLike
 from farm.report.canvas import CLASS, PLOT_WIDTH, Canvas
 from farm.report.regression import Where
 from farm.report.trends import Trend
-from farm.rules.pairing import Floats
 from farm.text import printable
-from farm.verdicts import SOUND
+from farm.verdict.rules.pairing import Floats
+from farm.verdict.words import SOUND
 
 #: In the chart's own units: the least distance between marks, and a generous width for a character.
 _MARK_GAP, _CHARACTER = 8, 7

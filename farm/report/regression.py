@@ -8,14 +8,14 @@ from sqlalchemy import select
 
 from farm.analysis import yardsticks
 from farm.analysis.history import History, last_good
-from farm.metrics.positions import Positions
-from farm.rules.compare import Yardstick
-from farm.rules.pairing import Floats
+from farm.measure.positions import Positions
 from farm.store.catalogue import prompt_tokens
 from farm.store.records import Run, RunPrompt, load_run, prompts_of
 from farm.store.schema import judgements, runs
 from farm.store.sweeps import load_sweep
-from farm.verdicts import SOUND
+from farm.verdict.rules.compare import Yardstick
+from farm.verdict.rules.pairing import Floats
+from farm.verdict.words import SOUND
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from farm.store.outcomes import state_of
 from farm.store.records import Run, sweep_runs
 from farm.store.schema import judgements, runs, sweeps
 from farm.store.sweeps import load_sweep
-from farm.verdicts import VERDICTS
+from farm.verdict.words import VERDICTS
 
 #: Counted back from the newest sweep that is covered, so an old archive still has a report.
 HISTORY = timedelta(days=365)

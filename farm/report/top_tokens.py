@@ -11,10 +11,10 @@ from farm.errors import FarmError
 from farm.logits import as_floats
 from farm.plan import Source
 from farm.report.regression import Where
-from farm.rules.pairing import Floats
 from farm.store.blocks import Blocks
 from farm.store.matrices import matrix_parts
 from farm.store.schema import measurements
+from farm.verdict.rules.pairing import Floats
 
 SHOWN = 5
 
@@ -89,8 +89,8 @@ def _texts(where: Where, source: Source, ids: Sequence[int]) -> dict[int, str | 
     if not wanted or (folder := _tokenizer_folder(source)) is None:
         return known
     from farm.job.entries import PromptEntry
-    from farm.planning.config import Shape
-    from farm.planning.tokenising import Encoder
+    from farm.job.model_config import Shape
+    from farm.job.token_ids import Encoder
 
     shape = Shape("", max(wanted) + 1, longest=None, stable_length=None, routed=False)
     try:

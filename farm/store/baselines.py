@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, Executable, bindparam, func, select
 
-from farm.metrics.positions import Positions
+from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
 from farm.store.records import Run, load_run, prompts_of
 from farm.store.rows import insert_missing, intern

@@ -8,9 +8,9 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, select
 
-from farm import codec
 from farm.errors import FarmError
 from farm.logits import Logits, dtype_name
+from farm.store import codec
 from farm.store.block_cache import BlockCache
 from farm.store.columns import now
 from farm.store.database import Database

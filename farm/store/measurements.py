@@ -7,7 +7,7 @@ import numpy as np
 import zstandard
 from sqlalchemy import Connection, select
 
-from farm.metrics.positions import POSITION, Positions
+from farm.measure.positions import POSITION, Positions
 from farm.store.rows import intern
 from farm.store.schema import measurements, positions
 

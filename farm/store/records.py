@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, select
 
 from farm.errors import BadInput
-from farm.metrics.positions import Positions
+from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
 from farm.store.schema import judgements, run_prompts, runs, series, sweeps, weights
 

@@ -9,8 +9,8 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from farm.hashing import content_hash
-from farm.metrics.positions import Positions
-from farm.metrics.summary import summarise
+from farm.measure.positions import Positions
+from farm.measure.summary import summarise
 from farm.plan import Prompt, Target
 from farm.store.catalogue import store_facts
 from farm.store.columns import now

@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 
-from farm import codec
 from farm.errors import FarmError
 from farm.logits import Logits, dtype_name
-from farm.metrics.positions import Positions
+from farm.measure.positions import Positions
+from farm.store import codec
 from farm.store.blocks import Base, Blocks
 from farm.store.lanes import Lanes
 from farm.store.matrices import Part, matrix_parts, store_matrix
@@ -44,7 +44,7 @@ class _Measurer:
 
     def add(self, start: int, values: Logits) -> Base:
         # Imported late: it loads the compiler, which a night of unchanged logits never needs.
-        from farm.metrics.measure import measure
+        from farm.measure.metrics import measure
 
         base = self._store.base(self._bases.get(start, self._bases[0]))
         if base.values.shape[1] != values.shape[1]:

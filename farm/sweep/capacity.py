@@ -7,8 +7,8 @@ from pathlib import Path
 from sqlalchemy import Connection, select
 
 from farm.errors import BadInput
+from farm.job.estimate import estimate
 from farm.plan import Model, Plan
-from farm.planning.estimate import estimate
 from farm.store.database import Database
 from farm.store.schema import pins, weights
 

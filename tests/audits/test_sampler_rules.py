@@ -6,9 +6,9 @@ from dataclasses import asdict, replace
 import numpy as np
 import pytest
 
-from farm.audits.encoding import decode, encode, received
-from farm.audits.sampler import judge_sampler
-from farm.audits.sampler_change import same_sampler
+from farm.verdict.audits.encoding import decode, encode, received
+from farm.verdict.audits.sampler import judge_sampler
+from farm.verdict.audits.sampler_change import same_sampler
 from farm_workers.audits.positions import pool
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.steps import Steps, expected

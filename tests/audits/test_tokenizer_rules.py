@@ -1,6 +1,6 @@
 import pytest
 
-from farm.audits.tokenizer import edits, judge_tokenizer
+from farm.verdict.audits.tokenizer import edits, judge_tokenizer
 from farm_workers.audits.records import Tokenised, TokenizerAudit
 
 TEXTS = {1: "<s>", 5: "a", 6: " ", 7: "  ", 8: " Jan", 9: " Dec", 10: "2", 11: "5"}

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
-from farm.bisect.search import search
-from farm.bisect.suspects import changed_packages, with_pins
+from farm.diagnose.bisect.search import search
+from farm.diagnose.bisect.suspects import changed_packages, with_pins
+from farm.diagnose.setups import Setup
 from farm.plan import Target
-from farm.sweep.retracing import Setup
 
 
 def walk(count, is_bad):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from farm.fleet import environments
+from farm.environments import cache as environments
 
 pytestmark = pytest.mark.long
 

@@ -6,7 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 
-from farm.fleet import environments
+from farm.environments import cache as environments
 from tests.support.cli import Farm, hf, quick_job, quick_target
 
 SECRET = "a-secret-token"

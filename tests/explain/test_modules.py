@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from farm.explain.modules import compare_captures, locate
-from farm.explain.reproducer import data_files
-from farm.explain.rounding import Ruler
-from farm.explain.script import script_for
+from farm.diagnose.explain.modules import compare_captures, locate
+from farm.diagnose.explain.reproducer import data_files
+from farm.diagnose.explain.rounding import Ruler
+from farm.diagnose.explain.script import script_for
 from farm.models.canary_cache import canary
 from farm_workers import canaries, capture
 from farm_workers.capture.engine import CapturingEngine

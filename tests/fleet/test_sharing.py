@@ -11,9 +11,9 @@ import psutil
 import pytest
 from sqlalchemy import event, func, select
 
-from farm import codec
 from farm.errors import FarmError
 from farm.plan import Plan
+from farm.store import codec
 from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts

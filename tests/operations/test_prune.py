@@ -83,7 +83,7 @@ def whole(database, matrix_id, values):
 
 
 def test_a_base_stays_while_a_difference_needs_it(any_database):
-    from farm import codec
+    from farm.store import codec
 
     database, stored = any_database, Blocks(any_database)
     writer, values = store(database, 1)

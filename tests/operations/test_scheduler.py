@@ -10,11 +10,11 @@ import pytest
 import yaml
 from sqlalchemy import select
 
+from farm.nightly.child import Ending
+from farm.nightly.scheduler import Scheduler
+from farm.nightly.slots import SILENCE, take_turn
+from farm.nightly.timetable import latest_slot
 from farm.plan import Plan, Schedule
-from farm.scheduler.child import Ending
-from farm.scheduler.loop import Scheduler
-from farm.scheduler.slots import SILENCE, take_turn
-from farm.scheduler.timetable import latest_slot
 from farm.store.columns import now
 from farm.store.schema import deliveries, schedule_slots
 from farm.store.sweeps import create_sweep, update_sweep

@@ -5,10 +5,10 @@ from datetime import timedelta
 import pytest
 
 from farm.errors import BadInput
+from farm.nightly.news import announce, notify
+from farm.nightly.outbox import MOST_ATTEMPTS, deliver
+from farm.nightly.webhook import post, slack_payload, webhook_url
 from farm.store.columns import now
-from farm.webhook import announce, deliver, notify, webhook_url
-from farm.webhook.outbox import MOST_ATTEMPTS
-from farm.webhook.posting import post, slack_payload
 from tests.support.cli import quick_job, quick_target
 from tests.support.webhook import SECRET, Webhook
 

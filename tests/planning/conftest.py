@@ -3,7 +3,7 @@ import json
 import pytest
 
 from farm.job import job_from_dict
-from farm.planning import plan_job
+from farm.job.planner import plan_job
 from farm_workers import canaries
 
 

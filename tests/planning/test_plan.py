@@ -4,8 +4,8 @@ import pytest
 
 from farm.errors import BadInput
 from farm.job import limits
-from farm.planning.config import read_shape
-from farm.planning.estimate import estimate, reference_memory
+from farm.job.estimate import estimate, reference_memory
+from farm.job.model_config import read_shape
 from farm_workers import canaries
 from farm_workers.interface import PATHS
 

@@ -11,10 +11,10 @@ from sqlalchemy import func, select, text
 
 from farm.errors import BadInput, FarmError
 from farm.job import job_from_dict
+from farm.job.planner import plan_job
 from farm.logits import DTYPES
 from farm.places import shipped
 from farm.plan import Prompt
-from farm.planning import plan_job
 from farm.progress import Progress
 from farm.store import schema
 from farm.store.blocks import Blocks

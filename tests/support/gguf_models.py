@@ -6,7 +6,7 @@ from contextlib import closing
 
 import numpy as np
 
-from farm.convert import gguf_for
+from farm.models.convert import gguf_for
 from farm_workers import canaries, engines
 from farm_workers.interface import Model, Prompt, Target
 

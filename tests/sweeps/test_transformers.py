@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from farm.job import load_job
+from farm.job.planner import plan_job
 from farm.models import fetch
-from farm.planning import plan_job
 from farm_workers import canaries
 from tests.support.cli import Farm, hf, verdicts
 

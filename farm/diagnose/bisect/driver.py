@@ -1,0 +1,117 @@
+"""Drives a bisect from its question to its answer."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from packaging.version import Version
+
+from farm.analysis.reasons import changes
+from farm.diagnose.bisect.answer import Answer, Step
+from farm.diagnose.bisect.faults import fails_alone, same_fault
+from farm.diagnose.bisect.narrowing import Ends, EndsAgree, EndUnusable, smallest_failure
+from farm.diagnose.bisect.questions import Question, cases
+from farm.diagnose.bisect.releases import releases_between
+from farm.diagnose.bisect.search import search
+from farm.diagnose.bisect.suspects import Suspect, versions_in
+from farm.diagnose.bisect.trials import Trials, Uninstallable
+from farm.diagnose.setups import setup_of
+from farm.errors import FarmError
+from farm.fleet.cluster import Cluster
+from farm.progress import Progress
+from farm.store.database import Database
+from farm.store.records import Run
+
+
+def bisect(database: Database, cluster: Cluster, question: Question, progress: Progress) -> Answer:
+    """Searches the releases of the first suspect whose two ends differ."""
+    trials = Trials(database, cluster, progress)
+    cleared = []
+    for suspect in question.suspects:
+        progress.say(f"{suspect.package}: checking the ends, {suspect.good} and {suspect.bad}")
+        try:
+            ends = smallest_failure(database, trials, cases(question, cluster.alive()), suspect)
+        except (EndsAgree, EndUnusable) as error:
+            if question.finding_id is None:
+                raise
+            cleared.append(str(error))
+            progress.say(cleared[-1])
+            continue
+        walk = _Walk(database, trials, progress, ends, suspect)
+        releases = cluster.call(releases_between, ends.case.node, suspect.package, suspect.good, suspect.bad)
+        return _answer(database, question, walk, releases, cleared)
+    listed = "".join(f"\n- {problem}" for problem in cleared)
+    raise FarmError(f"finding {question.finding_id}: no one changed package accounts for it{listed}")
+
+
+class _Walk:
+    """Tests releases, and remembers how each did."""
+
+    def __init__(
+        self, database: Database, trials: Trials, progress: Progress, ends: Ends, suspect: Suspect
+    ) -> None:
+        self._database, self._trials, self._progress = database, trials, progress
+        self.ends, self.suspect = ends, suspect
+        self.steps: list[Step] = []
+        self.runs: dict[str, Run] = {}
+        self._note(suspect.good, "good", None, ends.good)
+        self._note(suspect.bad, "bad", ends.fault(database, ends.bad), ends.bad)
+
+    def is_bad(self, version: str) -> bool | None:
+        try:
+            [run] = self._trials.runs(self.ends.case, self.suspect, version).values()
+        except Uninstallable as error:
+            self._note(version, "untested", str(error), None)
+            return None
+        if run.state != "scored":
+            self._note(version, "untested", run.cause, run)
+            return None
+        fault = self.ends.fault(self._database, run)
+        self._note(version, "bad" if fault else "good", fault, run)
+        return fault is not None
+
+    def _note(self, version: str, outcome: str, reason: str | None, run: Run | None) -> None:
+        reused = run is not None and run.id not in self._trials.made
+        brief = " ".join(reason.split()) if reason else None
+        self.steps.append(Step(version, outcome, brief, run.id if run else None, reused))
+        if run:
+            self.runs[version] = run
+        self._progress.say(f"{self.suspect.package} {version}: {outcome}")
+
+
+def _answer(
+    database: Database, question: Question, walk: _Walk, releases: list[str], cleared: list[str]
+) -> Answer:
+    boundary = search(releases, walk.is_bad)
+    suspect, case, cell = walk.suspect, walk.ends.case, walk.ends.cell
+    good, bad = walk.runs[boundary.last_good], walk.runs[boundary.first_bad]
+    before, after = (versions_in(database.read(partial(setup_of, run=run))) for run in (good, bad))
+    return Answer(
+        package=suspect.package,
+        last_good=boundary.last_good,
+        first_bad=boundary.first_bad,
+        kind="fix" if Version(suspect.good) > Version(suspect.bad) else "break",
+        untested=boundary.untested,
+        also_changed=tuple(changes(before | {suspect.package: ""}, after | {suspect.package: ""})),
+        model=cell.model,
+        target=cell.target,
+        path=cell.path,
+        prompts=tuple(case.plan.model(cell.model).prompts[slot].label for slot in cell.slots),
+        hardware=bad.hardware,
+        node=case.node.name,
+        finding_id=question.finding_id,
+        last_good_run_id=good.id,
+        first_bad_run_id=bad.id,
+        releases=len(releases) - 2,
+        steps=tuple(walk.steps),
+        notes=(*cleared, *_remarks(database, question, walk, boundary.first_bad)),
+    )
+
+
+def _remarks(database: Database, question: Question, walk: _Walk, first_bad: str) -> Iterator[str]:
+    ends, suspect = walk.ends, walk.suspect
+    if python := question.plan.targets[0].python:
+        yield f"each release ran in an environment that the farm built, not in {python}"
+    if fails_alone(ends.good):
+        yield f"{suspect.good} has a lesser fault of its own (run {ends.good.id}): {ends.good.reason}"
+    if not database.read(partial(same_fault, run=walk.runs[first_bad], other=ends.bad)):
+        yield (f"{first_bad} fails differently from {suspect.bad}, so a second change lies between those two")

@@ -1,0 +1,124 @@
+"""What a bisect is to find out: from a job and two versions, or from a finding."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection
+
+from farm.diagnose.bisect.suspects import Suspect, changed_packages
+from farm.diagnose.setups import good_setup, node_for, plan_of, setup_of
+from farm.errors import BadInput, FarmError
+from farm.fleet.nodes import Node
+from farm.fleet.placement import place, threads_for
+from farm.plan import Cell, Model, NodeChoice, Plan, Target
+from farm.store.findings import load_finding, members
+from farm.store.records import Run, find_runs, load_run
+from farm.store.schema import finding_series, judgements, runs
+from farm_workers.interface import PATHS
+
+#: Models are tried in groups, each up to this many times the size of its smallest.
+_GROUP_RATIO = 10
+_NODE_LABEL = "ray.io/node-id"
+
+
+@dataclass(frozen=True)
+class Question:
+    #: With the one target, and the cells in which it may fail.
+    plan: Plan
+    suspects: tuple[Suspect, ...]
+    #: The run that showed the problem, and its finding, if the question comes from one.
+    shown_by: Run | None = None
+    finding_id: int | None = None
+    #: The plan that the target came from, which decided its number of threads.
+    whole: Plan | None = None
+
+
+@dataclass(frozen=True)
+class Case:
+    """Some of a target's cells, on one node."""
+
+    plan: Plan
+    node: Node
+
+    @property
+    def target(self) -> Target:
+        return self.plan.targets[0]
+
+    def only(self, *cells: Cell) -> "Case":
+        return Case(_only(self.plan, cells), self.node)
+
+
+def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
+    names = [target.name for target in plan.targets]
+    if name not in names:
+        raise BadInput(
+            f"--target: {plan.file or plan.name} has no target {name!r}; it has {', '.join(names)}"
+        )
+    cells = [cell for cell in plan.cells if cell.target == name and not cell.skip]
+    if not cells:
+        raise BadInput(f"--target: none of the job's paths applies to {name}; see `farm submit --dry-run`")
+    return Question(_only(plan, cells), (suspect,), whole=plan)
+
+
+def about_finding(connection: Connection, finding_id: int) -> Question:
+    finding = load_finding(connection, finding_id)
+    shown = []
+    for member in members(connection, finding_series.c.finding_id == finding_id):
+        # The first night is the nearest to the last good one.
+        since = (runs.c.series_id == member.series_id, runs.c.judged_order >= member.first_order)
+        filed = find_runs(connection, *since, judgements.c.finding_id == finding_id)
+        shown.append(setup_of(connection, filed[0] if filed else load_run(connection, member.run_id)))
+    shown.sort(key=lambda s: (s.model.parameters, PATHS.index(s.run.path) if s.run else 0))
+    for bad in shown:
+        good = good_setup(connection, bad)
+        if bad.run and (suspects := changed_packages(good, bad)):
+            whole, key = plan_of(connection, bad.run), (bad.run.model, bad.run.target, bad.run.path)
+            plan = _only(whole, [c for c in whole.cells if (c.model, c.target, c.path) == key])
+            if finding.scope == "node":
+                plan = replace(plan, targets=(replace(plan.targets[0], nodes=NodeChoice(each="node")),))
+            return Question(plan, tuple(suspects), bad.run, finding_id, whole)
+    raise FarmError(
+        f"finding {finding_id}: no package's release differs between its runs and their last good ones, "
+        "so there is nothing to bisect. Try `farm explain RUN`, or name the releases: "
+        "`farm bisect JOB --target NAME --package P --good V --bad V`"
+    )
+
+
+def cases(question: Question, nodes: Sequence[Node]) -> Iterator[Case]:
+    """Where to look for the problem, the cheapest first."""
+    plan, target = question.plan, question.plan.targets[0]
+    if question.shown_by:
+        chosen: Sequence[Node] = [node_for(question.shown_by, target, nodes)]
+    elif not (chosen := (placement := place(target, nodes, {})).nodes):
+        raise FarmError(f"{target.name}: {next(iter(placement.missing.values()))}")
+    for group in _by_size(plan.models):
+        for node in chosen:
+            here = NodeChoice({_NODE_LABEL: node.id}, each=target.nodes.each)
+            placed = replace(target, nodes=here, against=None, optional=False, python=None)
+            # A small model on its own would get fewer threads, and threads can be the fault.
+            threads = threads_in(question.whole or plan, target, node)
+            if any(threads_for(target, [model], node) != threads for model in group):
+                placed = replace(placed, threads=threads)
+            trial = replace(plan, name=f"{plan.name} (bisect)", targets=(placed,), schedule=None)
+            names = {model.name for model in group}
+            yield Case(trial, node).only(*(cell for cell in plan.cells if cell.model in names))
+
+
+def threads_in(plan: Plan, target: Target, node: Node) -> int:
+    names = {cell.model for cell in plan.cells if cell.target == target.name}
+    return threads_for(target, [model for model in plan.models if model.name in names], node)
+
+
+def _only(plan: Plan, cells: Sequence[Cell]) -> Plan:
+    names = {cell.model for cell in cells}
+    models = tuple(model for model in plan.models if model.name in names)
+    return replace(plan, models=models, targets=(plan.target(cells[0].target),), cells=tuple(cells))
+
+
+def _by_size(models: Sequence[Model]) -> list[list[Model]]:
+    groups: list[list[Model]] = []
+    for model in sorted(models, key=lambda model: model.parameters):
+        if not groups or model.parameters > _GROUP_RATIO * groups[-1][0].parameters:
+            groups.append([])
+        groups[-1].append(model)
+    return groups

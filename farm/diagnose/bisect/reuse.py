@@ -1,0 +1,82 @@
+"""Finds a stored run that a trial would only repeat."""
+
+from dataclasses import replace
+from functools import cache, partial
+
+from sqlalchemy import Connection, select
+
+from farm.diagnose.bisect.questions import Case, threads_in
+from farm.diagnose.setups import lock_in
+from farm.plan import Cell, Plan, Prompt, Target
+from farm.secrets import hide, is_secret
+from farm.store.catalogue import load_facts
+from farm.store.pins import pin_in_force, request_of
+from farm.store.records import Run, load_run
+from farm.store.schema import runs, sweeps, weights
+from farm.store.sweeps import load_plan
+from farm_workers.interface import AUDIT_PATHS
+
+#: On these paths, a run with further prompts says nothing of a run without them.
+_WHOLE_PATHS = ("batched", "repeat", *AUDIT_PATHS)
+
+
+def stored_run(
+    connection: Connection, case: Case, cell: Cell, lock: tuple[str, ...], torch: str | None, *, exact: bool
+) -> Run | None:
+    """The latest with the cell's prompts, weights, settings, environment, hardware and reference.
+
+    `torch` is the version that the node lends today. Unless `exact`, the run may have further prompts.
+    """
+    model, target = case.plan.model(cell.model), case.target
+    weights_id = connection.scalar(select(weights.c.id).filter_by(hash=model.source.weights_hash))
+    pin = pin_in_force(connection, weights_id, request_of(model.reference)) if weights_id else None
+    if pin is None:
+        return None
+    place = {"node": case.node.name} if target.nodes.each == "node" else {}
+    query = (
+        select(runs.c.id, runs.c.sweep_id, runs.c.model, runs.c.target, sweeps.c.locks)
+        .filter_by(reference_id=pin.id, engine=target.engine, path=cell.path, rerun_of=None, **place)
+        .join(sweeps, sweeps.c.id == runs.c.sweep_id)
+        .where(runs.c.node_class == case.node.hardware(target), runs.c.judgement_id.is_not(None))
+        .order_by(runs.c.id.desc())
+    )
+    plans, hidden = cache(partial(load_plan, connection)), hide(lock)
+    wanted = _prompts(case.plan, cell)
+    for row in connection.execute(query).all():
+        # Most runs are ruled out here, without reading their plans.
+        if hidden not in row.locks.values():
+            continue
+        plan = plans(row.sweep_id)
+        theirs, key = plan.target(row.target), (row.model, row.target, cell.path)
+        scored = _prompts(plan, next(c for c in plan.cells if (c.model, c.target, c.path) == key))
+        whole = exact or cell.path in _WHOLE_PATHS
+        if (
+            list(lock_in(row.locks, theirs)) == hidden
+            and _decisive(plan, theirs, case, lock) == _decisive(case.plan, target, case, lock)
+            and plan.model(row.model).gguf == model.gguf
+            and (cell.path != "sampler" or plan.samplers == case.plan.samplers)
+            and (scored == wanted if whole else all(prompt in scored for prompt in wanted))
+            and _same_torch(connection, run := load_run(connection, row.id), lock, torch)
+        ):
+            return run
+    return None
+
+
+def _prompts(plan: Plan, cell: Cell) -> list[Prompt]:
+    prompts = plan.model(cell.model).prompts
+    return [replace(prompts[slot], index=0) for slot in cell.slots]
+
+
+def _decisive(plan: Plan, target: Target, case: Case, lock: tuple[str, ...]) -> object:
+    """All that can change a target's logits, beside its lock."""
+    tables = (target.options, target.generate_options, target.env)
+    settings = [{name: value for name, value in table.items() if not is_secret(name)} for table in tables]
+    software = (target.python, [] if lock else sorted(target.packages))
+    threads = threads_in(plan, target, case.node)
+    return hide([target.dtype, target.quant, target.device, target.gpus, threads, settings, software])
+
+
+def _same_torch(connection: Connection, run: Run, lock: tuple[str, ...], torch: str | None) -> bool:
+    used = load_facts(connection, run.software_id).get("torch")
+    own = any(line.startswith(("torch==", "torch @")) for line in lock)
+    return used is None or own or used.partition("+")[0] == torch

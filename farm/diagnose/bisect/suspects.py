@@ -1,0 +1,93 @@
+"""Packages that may be to blame, and the requirements that try one of their releases."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+from farm.diagnose.setups import ENGINE_PACKAGES, Setup
+from farm.environments.requirements import is_pinned, parse
+from farm.errors import BadInput
+
+#: What an engine reports of packages that a lock may not name.
+_REPORTED = ("torch", "numpy", "tokenizers", "transformers")
+
+
+@dataclass(frozen=True)
+class Suspect:
+    package: str
+    good: str
+    bad: str
+    #: Other packages' versions, which stay as they are wherever a release can live with them.
+    held: Mapping[str, str] = field(default_factory=dict)
+
+
+def named_suspect(package: str, good: str, bad: str) -> Suspect:
+    try:
+        name = canonicalize_name(package, validate=True)
+    except InvalidName:
+        raise BadInput(f"--package: {package!r} is not a package's name, such as transformers") from None
+    for option, version in (("--good", good), ("--bad", bad)):
+        if not _is_version(version):
+            raise BadInput(f"{option}: {version!r} is not a version, such as 4.51.3")
+    if Version(good) == Version(bad):
+        raise BadInput(f"--good and --bad are both {good}; name two different releases")
+    return Suspect(name, str(Version(good)), str(Version(bad)))
+
+
+def changed_packages(good: Setup, bad: Setup) -> list[Suspect]:
+    """The likeliest first: the engine, what the target names, what the engine reports, then the rest."""
+    before, after = versions_in(good), versions_in(bad)
+    named = [canonicalize_name(found.name) for found in map(parse, bad.target.packages) if found]
+    order = [ENGINE_PACKAGES.get(bad.target.engine, ""), *named, *_REPORTED, *sorted(after)]
+    changed = [
+        name
+        for name in dict.fromkeys(order)
+        if name in before and name in after and Version(before[name]) != Version(after[name])
+    ]
+    # Naming a torch that the node only lent would download another for every release.
+    held = {name: after[name] for name in [*named, *changed] if name in _pins(bad.lock)}
+    if (engine := order[0]) in after:
+        held[engine] = after[engine]
+    return [Suspect(name, before[name], after[name], held) for name in changed]
+
+
+def versions_in(setup: Setup) -> dict[str, str]:
+    """By package, for those that were releases and not URLs."""
+    reported = {name: setup.software.get(name, "") for name in _REPORTED}
+    if engine := ENGINE_PACKAGES.get(setup.target.engine):
+        reported[engine] = setup.version
+    released = {name: Version(version).public for name, version in reported.items() if _is_version(version)}
+    return released | _pins(setup.target.packages) | _pins(setup.lock)
+
+
+def with_pins(packages: Iterable[str], pins: Mapping[str, str]) -> tuple[str, ...]:
+    """`packages`, with each of `pins` in the place of whatever they say of that package. Extras stay."""
+    kept, extras = [], {}
+    for line in packages:
+        requirement = parse(line)
+        if requirement is None or canonicalize_name(requirement.name) not in pins:
+            kept.append(line)
+        elif requirement.extras:
+            extras[str(canonicalize_name(requirement.name))] = f"[{','.join(sorted(requirement.extras))}]"
+    return (*kept, *(f"{name}{extras.get(name, '')}=={version}" for name, version in sorted(pins.items())))
+
+
+def _pins(lines: Iterable[str]) -> dict[str, str]:
+    requirements = (parse(line) for line in lines if is_pinned(line))
+    return {
+        canonicalize_name(requirement.name): clause.version
+        for requirement in requirements
+        if requirement
+        for clause in requirement.specifier
+        if clause.operator == "==" and _is_version(clause.version)
+    }
+
+
+def _is_version(text: str) -> bool:
+    try:
+        Version(text)
+    except InvalidVersion:
+        return False
+    return True

@@ -1,0 +1,94 @@
+"""Gets the runs of a case at one release: from the archive, or else from a trial sweep."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+from farm.diagnose.bisect.questions import Case
+from farm.diagnose.bisect.releases import installed_version
+from farm.diagnose.bisect.reuse import stored_run
+from farm.diagnose.bisect.suspects import Suspect, with_pins
+from farm.diagnose.setups import ENGINE_PACKAGES
+from farm.environments.requirements import parse
+from farm.errors import FarmError
+from farm.fleet import tasks
+from farm.fleet.cluster import Cluster
+from farm.fleet.faults import InfrastructureFault
+from farm.plan import Cell
+from farm.progress import Progress
+from farm.store.database import Database
+from farm.store.records import Run, sweep_runs
+from farm.sweep.driver import run_sweep
+
+
+class Uninstallable(FarmError):
+    """The release cannot be resolved beside the target's other packages."""
+
+
+class Trials:
+    def __init__(self, database: Database, cluster: Cluster, progress: Progress) -> None:
+        self._database = database
+        self._cluster = cluster
+        self._progress = progress
+        self._ask = cache(self._call)
+        #: The ids of the runs that had to be made.
+        self.made: set[int] = set()
+
+    def runs(self, case: Case, suspect: Suspect, version: str, *, exact: bool = False) -> dict[Cell, Run]:
+        """`exact` rules out a stored run that has further prompts."""
+        packages, lock = self._environment(case, suspect, version)
+        case = replace(case, plan=replace(case.plan, targets=(replace(case.target, packages=packages),)))
+        torch = self._ask(installed_version, case.node.id, "torch")
+        found = {}
+        for cell in case.plan.cells:
+            run = self._database.read(
+                partial(stored_run, case=case, cell=cell, lock=lock, torch=torch, exact=exact)
+            )
+            if run and _is_settled(run, at_end=version in (suspect.good, suspect.bad)):
+                found[cell] = run
+        if missing := {(cell.model, cell.path): cell for cell in case.plan.cells if cell not in found}:
+            plan, tags = case.only(*missing.values()).plan, {"bisect": f"{suspect.package}=={version}"}
+            sweep_id = run_sweep(self._database, self._cluster, plan, self._progress, trial=True, tags=tags)
+            for run in self._database.read(partial(sweep_runs, sweep_id=sweep_id)):
+                found[missing[run.model, run.path]] = run
+                self.made.add(run.id)
+        return found
+
+    def _environment(
+        self, case: Case, suspect: Suspect, version: str
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The target's packages at this release, and their lock."""
+        packages, pin = case.target.packages, {suspect.package: version}
+        engine = ENGINE_PACKAGES.get(case.target.engine)
+        if engine and not packages:
+            # The target had its engine from an interpreter that cannot be given another release.
+            here = self._ask(installed_version, case.node.id, engine)
+            packages = (f"{engine}=={here}" if here else engine,)
+        named = {engine, *(found.name for found in map(parse, packages) if found)}
+        for held in (suspect.held, {name: v for name, v in suspect.held.items() if name in named}):
+            if held.keys() - pin.keys():
+                with suppress(Uninstallable):
+                    return self._locked(case, with_pins(packages, {**held, **pin}))
+        return self._locked(case, with_pins(packages, pin))
+
+    def _locked(self, case: Case, packages: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        try:
+            return packages, self._ask(tasks.lock, case.node.id, packages)
+        except InfrastructureFault:
+            raise
+        except FarmError as error:
+            raise Uninstallable(str(error)) from error
+
+    def _call(self, function: Callable[..., Any], node_id: str, argument: object) -> Any:
+        node = next(node for node in self._cluster.nodes if node.id == node_id)
+        return self._cluster.call(function, node, argument)
+
+
+def _is_settled(run: Run, *, at_end: bool) -> bool:
+    """Whether another try would end alike. A download, a timeout or a lack of memory may go better."""
+    if run.state != "error":
+        return True
+    # An end that fails stops the bisect, so whoever starts it again has mended something.
+    return not at_end and run.cause is not None and run.cause.startswith("the engine failed")

@@ -1,0 +1,125 @@
+"""What the archive alone says of a run: its worst prompt, the top tokens there, and what changed."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from sqlalchemy import Connection
+from tokenizers import Tokenizer
+
+from farm import models
+from farm.analysis.history import History
+from farm.analysis.reasons import changes
+from farm.diagnose.explain.explanation import PositionError, TopToken
+from farm.diagnose.explain.rounding import Ruler, floats, rms
+from farm.diagnose.setups import ENGINE_PACKAGES, Setup
+from farm.errors import FarmError
+from farm.plan import Model, Prompt
+from farm.secrets import hide
+from farm.store.blocks import Blocks
+from farm.store.database import Database
+from farm.store.matrices import read_matrix
+from farm.store.pins import REFERENCE, pinned
+from farm.store.records import Run, prompts_of
+from farm.store.series import declared_settings
+from farm.verdict.rules.pairing import Floats
+
+_TOP_TOKENS = 5
+#: No usual error is taken to be below float32's last bit.
+_FLOOR = 2.0**-23
+
+
+@dataclass(frozen=True)
+class WorstPrompt:
+    prompt: Prompt
+    #: The run's other prompts.
+    others: tuple[Prompt, ...]
+    #: One for each position that the run scored.
+    errors: tuple[PositionError, ...]
+    #: The first position that is clearly wrong, if any is, and the one with the most error for its usual.
+    first: int | None
+    worst: int
+    matrix_id: int
+    reference_matrix_id: int
+
+
+def worst_prompt(connection: Connection, run: Run, model: Model, good: Run | None) -> WorstPrompt | None:
+    """The one with the most error for its usual error. None for a run that has no logits."""
+    history = History(connection, run.sweep_id)
+    errors, scored = history.errors(run.id), prompts_of(connection, run.id)
+    if not scored or run.reference_id is None:
+        return None
+    usual = {p: twin.error for p, twin in history.twin(run.reference_id, str(run.precision)).items()}
+    if good and good.reference_id == run.reference_id:
+        usual |= {p: rows["rms_error"] for p, rows in history.errors(good.id).items()}
+
+    def beside_usual(prompt_id: int) -> tuple[Floats, Floats]:
+        rows = errors[prompt_id]
+        floor = _FLOOR * np.fmax(rows["reference_spread"], np.finfo(np.float32).tiny)
+        expected = np.fmax(usual[prompt_id][: len(rows)], floor) if prompt_id in usual else floor
+        return np.where(rows["nonfinite"] > 0, np.inf, rows["rms_error"]), expected
+
+    chosen = max(scored, key=lambda one: float(np.divide(*map(rms, beside_usual(one.prompt_id)))))
+    prompt, (error, expected) = model.prompts[chosen.slot], beside_usual(chosen.prompt_id)
+    ratios, known = error / expected, chosen.prompt_id in usual
+    wrong = np.flatnonzero(
+        ratios > Ruler(str(run.precision)).limit(ratios.max()) if known else np.isinf(ratios)
+    )
+    tokens = prompt.tokens or (None,) * len(prompt.ids)
+    return WorstPrompt(
+        prompt,
+        tuple(model.prompts[one.slot] for one in scored if one.prompt_id != chosen.prompt_id),
+        tuple(
+            PositionError(p, prompt.ids[p], tokens[p], float(error[p]), float(expected[p]) if known else None)
+            for p in range(len(error))
+        ),
+        int(wrong[0]) if len(wrong) else None,
+        int(ratios.argmax()),
+        chosen.matrix_id,
+        pinned(connection, run.reference_id, REFERENCE)[chosen.prompt_id].matrix_id,
+    )
+
+
+def stored_row(database: Database, matrix_id: int, position: int) -> Floats:
+    """Raises `FarmError` if the logits have been pruned."""
+    for block in read_matrix(Blocks(database), matrix_id):
+        if position < len(block):
+            return floats(block[position])
+        position -= len(block)
+    raise FarmError("the stored logits are shorter than their prompt; run `farm db verify`")
+
+
+def top_tokens(row: Floats, tokenizer: Tokenizer | None) -> tuple[TopToken, ...]:
+    with np.errstate(invalid="ignore"):
+        probabilities = np.exp(row - np.logaddexp.reduce(row))
+    return tuple(
+        TopToken(token, tokenizer.decode([token], False) if tokenizer else None, float(probabilities[token]))
+        for token in np.argsort(-row, kind="stable")[:_TOP_TOKENS].tolist()
+    )
+
+
+def tokenizer_of(model: Model) -> Tokenizer | None:
+    """None if the model has none, or its files are out of reach: ids then have to do."""
+    if any(prompt.tokens for prompt in model.prompts):
+        with suppress(Exception):  # tokenizers raises nothing narrower
+            return Tokenizer.from_file(str(models.fetch(model.source, weights=False) / "tokenizer.json"))
+    return None
+
+
+def what_changed(good: Setup, bad: Setup) -> tuple[str, ...]:
+    def facts(setup: Setup) -> dict[str, object]:
+        software = dict(setup.software)
+        software["engine"] = f"{setup.target.engine} {software.pop('engine_version', 'unknown')}"
+        if good.run is None:
+            # A reference's settings differ by design.
+            return dict(software)
+        locked = dict(line.split("==", 1) for line in hide(setup.lock) if "==" in line)
+        locked.pop(ENGINE_PACKAGES.get(setup.target.engine, ""), None)
+        return (
+            declared_settings(setup.target)
+            | (locked if good.lock and bad.lock else {})
+            | software
+            | setup.settings
+        )
+
+    return tuple(changes(facts(good), facts(bad)))

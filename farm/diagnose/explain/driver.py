@@ -1,0 +1,175 @@
+"""Drives `farm explain` from a run's id to its explanation and reproducer."""
+
+import shutil
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from farm import models
+from farm.diagnose.explain import archive
+from farm.diagnose.explain.archive import WorstPrompt
+from farm.diagnose.explain.examine import Examination, examine, get_ready
+from farm.diagnose.explain.explanation import Explanation, Side
+from farm.diagnose.explain.inquiry import inquiry_into
+from farm.diagnose.explain.reproducer import MODEL_FOLDER, Reproducer, data_files, public_settings
+from farm.diagnose.explain.summary import summary
+from farm.diagnose.setups import Setup, good_setup, node_for, setup_of
+from farm.errors import BadInput, FarmError
+from farm.fleet.cluster import describe_failure, open_cluster
+from farm.fleet.placement import gpus_for, memory_for
+from farm.progress import Progress
+from farm.store.database import Database
+from farm.store.records import Run, load_run
+from farm.verdict.words import SOUND
+
+SUMMARY = "README.md"
+
+#: The passes and scripts of one examination, each of which has the target's `timeout`.
+_STAGES = 8
+
+
+@dataclass(frozen=True)
+class _Subject:
+    run: Run
+    good: Setup
+    bad: Setup
+    worst: WorstPrompt
+
+
+def explain(
+    database: Database, run_id: int, address: str | None, progress: Progress, folder: Path | None
+) -> Explanation:
+    """Also writes a reproducer into `folder`, if there is one."""
+    run = database.read(partial(load_run, run_id=run_id))
+    if run.state != "scored":
+        raise BadInput(
+            f"run {run.id} has no logits to explain ({run.state}): {run.cause or 'it has not ended'}"
+        )
+    if folder and run.verdict in SOUND and not run.symptoms:
+        raise BadInput(f"--reproducer: run {run.id} is `{run.verdict}`, so there is no fault to reproduce")
+    bad = database.read(partial(setup_of, run=run))
+    good = database.read(partial(good_setup, bad=bad))
+    found = _heading(run, good, bad)
+    worst = database.read(partial(archive.worst_prompt, run=run, model=bad.model, good=good.run))
+    if worst is None:
+        missing = f"a {run.path} run has no logits, so there are no modules, positions or reproducer"
+        if folder:
+            raise BadInput(f"{missing}; `farm show {run.id}` has what it found")
+        return replace(found, notes=(missing,))
+    subject = _Subject(run, good, bad, worst)
+    found, reproducer = _from_archive(database, subject, found), None
+    if good.target.engine == bad.target.engine == "transformers":
+        progress.say(f"running prompt {worst.prompt.label} again with {good} and {bad}")
+        examination = _examine(subject, address, reproduce=folder is not None)
+        found, reproducer = _with_modules(found, examination), examination.reproducer
+    else:
+        missing = (
+            "module outputs, error by layer and a script to reproduce it need transformers on both sides"
+        )
+        found = replace(found, notes=(*found.notes, f"missing: {missing}"))
+    if folder:
+        _write(folder, found, reproducer or _data_only(database, subject), subject)
+    return found
+
+
+def _heading(run: Run, good: Setup, bad: Setup) -> Explanation:
+    role = "the reference"
+    if good.run:
+        beside = good.run.sweep_id == run.sweep_id and good.run.target == bad.target.against
+        role = "the `against` target" if beside else "the last good run"
+    return Explanation(
+        run.id,
+        run.model,
+        run.path,
+        run.hardware,
+        run.verdict,
+        run.reason,
+        Side(role, good.target.engine, good.version, good.run.id if good.run else None),
+        Side("the run", run.engine, bad.version, run.id),
+        archive.what_changed(good, bad),
+    )
+
+
+def _from_archive(database: Database, subject: _Subject, found: Explanation) -> Explanation:
+    worst = subject.worst
+    found = replace(
+        found,
+        prompt=worst.prompt.label,
+        first_position=worst.first,
+        worst_position=worst.worst,
+        positions=worst.errors,
+    )
+    try:
+        rows = [
+            archive.stored_row(database, m, worst.worst) for m in (worst.matrix_id, worst.reference_matrix_id)
+        ]
+    except FarmError as error:
+        return replace(found, notes=(f"missing: the top tokens, since {error}",))
+    tokenizer = archive.tokenizer_of(subject.bad.model)
+    mine, theirs = (archive.top_tokens(row, tokenizer) for row in rows)
+    return replace(found, top_tokens=mine, reference_top_tokens=theirs)
+
+
+def _examine(subject: _Subject, address: str | None, *, reproduce: bool) -> Examination:
+    good, bad = subject.good, subject.bad
+    with open_cluster(address) as cluster:
+        import ray
+
+        node = node_for(subject.run, bad.target, cluster.alive())
+        threads = min(int(bad.settings.get("threads", 1)), node.cpus)
+        inquiry = inquiry_into(good, bad, subject.worst, threads, reproduce=reproduce)
+        ready = cluster.call(get_ready, node, inquiry)
+        gpus = min(max(gpus_for(side.target, node) for side in (good, bad)), len(node.gpus))
+        needs = {"num_cpus": threads, "num_gpus": gpus, "memory": memory_for(bad.target, [bad.model], node)}
+        # It ends with the session. Cancelling a task just as it finishes can abort this process.
+        task = cluster.submit(examine, node.id, inquiry, ready, **needs)
+        try:
+            examination: Examination = ray.get(
+                task, timeout=bad.target.queue_timeout + _STAGES * bad.target.timeout
+            )
+        except ray.exceptions.GetTimeoutError:
+            raise FarmError(f"{node.name} was busy for longer than the target's `queue_timeout`") from None
+        except ray.exceptions.RayError as error:
+            raise FarmError(describe_failure(error)) from error
+    return examination
+
+
+def _with_modules(found: Explanation, examination: Examination) -> Explanation:
+    modules, reproducer, notes = (
+        examination.modules,
+        examination.reproducer,
+        [*found.notes, *examination.notes],
+    )
+    if modules.first is None and found.verdict == "regression":
+        notes.append(
+            "the fault did not stand out when the prompt ran again. It may be flaky, or belong to one node, "
+            "or be too small to see at this precision: explain a float32 run if there is one"
+        )
+    if reproducer and reproducer.bad and not reproducer.bad.shows_gap:
+        notes.append(f"the reproducer does not show the gap on the bad side: {reproducer.bad.output}")
+    if reproducer and reproducer.good and reproducer.good.shows_gap is not False:
+        notes.append(f"the reproducer does not pass on the good side either: {reproducer.good.output}")
+    first = modules.first.module if modules.first else None
+    return replace(found, first_module=first, modules=modules, notes=tuple(notes))
+
+
+def _data_only(database: Database, subject: _Subject) -> Reproducer:
+    """For an engine that has no script: the run's own ids, since no shorter ones have been tried."""
+    worst = subject.worst
+    positions = sorted({worst.worst, worst.worst if worst.first is None else worst.first})
+    expected = np.stack([archive.stored_row(database, worst.reference_matrix_id, p) for p in positions])
+    ids = worst.prompt.ids[: len(worst.errors)]
+    return Reproducer(
+        ids, data_files(public_settings(subject.bad) | {"ids": ids, "positions": positions}, expected)
+    )
+
+
+def _write(folder: Path, found: Explanation, reproducer: Reproducer, subject: _Subject) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, contents in reproducer.files.items():
+        (folder / name).write_bytes(contents)
+    (folder / SUMMARY).write_text(summary(found, reproducer, subject.good, subject.bad), "utf-8")
+    if (source := subject.bad.model.source).kind == "canary":
+        shutil.copytree(models.fetch(source), folder / MODEL_FOLDER, ignore=shutil.ignore_patterns(".*"))

@@ -1,0 +1,153 @@
+"""Makes a reproducer of the shortest form that fails, and tries it in both environments."""
+
+import io
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from farm.diagnose.explain.inquiry import LAST_ROWS, Inquiry
+from farm.diagnose.explain.passes import Pass, Ready
+from farm.diagnose.explain.rounding import Ruler, centred, rms, row_errors
+from farm.diagnose.explain.script import script_for
+from farm.diagnose.setups import Setup
+from farm.fleet.engine_process import engine_environment
+from farm.secrets import hide, is_secret, scrub
+from farm.store.series import declared_settings
+from farm.verdict.rules.pairing import Floats
+from farm_workers import capture
+from farm_workers.hardware import INSTRUCTION_CAPS
+from farm_workers.interface import CHUNK
+
+SCRIPT = "reproduce.py"
+MODEL_FOLDER = "model"
+
+#: The script's limit lies between rounding and the fault, but never further above rounding than this.
+_WIDEST_MARGIN = 100.0
+
+
+@dataclass(frozen=True)
+class Tried:
+    """What the script did in one environment."""
+
+    #: True if it showed the gap, False if it did not, None if it did not get that far.
+    shows_gap: bool | None
+    output: str
+
+
+@dataclass(frozen=True)
+class Reproducer:
+    ids: tuple[int, ...]
+    files: dict[str, bytes]
+    #: None where there is no script.
+    good: Tried | None = None
+    bad: Tried | None = None
+
+
+def make_reproducer(
+    inquiry: Inquiry,
+    ready: tuple[Ready, Ready],
+    passes: tuple[Pass, Pass, Pass | None],
+    ruler: Ruler,
+    folder: Path,
+) -> Reproducer:
+    """`passes` are the bad one, the good one, and the good one at a finer precision."""
+    bad, good, exact = passes
+    done = [p for p in range(len(inquiry.forms)) if all(p in one.logits for one in passes if one)]
+
+    def judged(place: int) -> tuple[list[int], float, float]:
+        """A form's worst rows, with their ratio to rounding and that rounding in logits."""
+        mine, honest, truth = (centred(one.logits[place]) for one in (bad, good, exact or good))
+        rows = np.sort(np.argsort(-row_errors(mine, truth))[:LAST_ROWS])
+        gap = ruler.gap(mine[rows], honest[rows], truth[rows] if exact else None)
+        size = float(rms(rms(np.where(np.isfinite(truth[rows]), truth[rows], 0))))
+        # The script takes the mean over rows, which is less than their RMS if only some are wrong.
+        return (
+            rows.tolist(),
+            float(row_errors(mine, truth)[rows].mean()) / size / gap.rounding,
+            gap.rounding * size,
+        )
+
+    clear = ruler.limit(judged(0)[1])
+    place = next((place for place in done[1:] if judged(place)[1] > clear), 0)
+    form, (rows, ratio, rounding) = inquiry.forms[place], judged(place)
+    case = _settings(inquiry) | {
+        "ids": form.ids,
+        "positions": [form.positions[row] for row in rows],
+        "limit": rounding * float(np.clip(np.sqrt(ratio), ruler.least, _WIDEST_MARGIN)),
+    }
+    if inquiry.path in ("batched", "repeat"):
+        calls = json.loads((bad.folder / capture.calls_file(place)).read_text())
+        case["calls"] = calls[-1:] if inquiry.path == "batched" else calls
+    files = {
+        SCRIPT: script_for(inquiry.path).encode(),
+        **data_files(case, (exact or good).logits[place][rows]),
+    }
+    folder.mkdir()
+    for name, contents in files.items():
+        (folder / name).write_bytes(contents)
+    # Both get the run's own model: a reference's may be other weights.
+    model = ready[1].files.folder
+    tried = (
+        _try(setup, one.python, inquiry.threads, folder, model)
+        for setup, one in zip((inquiry.good, inquiry.bad), ready, strict=True)
+    )
+    return Reproducer(form.ids, files, *tried)
+
+
+def data_files(case: dict[str, Any], expected: Floats) -> dict[str, bytes]:
+    array = io.BytesIO()
+    np.save(array, expected, allow_pickle=False)
+    lines = ",\n".join(f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in case.items())
+    return {"case.json": f"{{\n{lines}\n}}\n".encode(), "expected.npy": array.getvalue()}
+
+
+def public_settings(setup: Setup) -> dict[str, Any]:
+    """The model and the target's settings, less secrets and the search paths of this site."""
+    target, source, declared = setup.target, setup.model.source, declared_settings(setup.target)
+    settings = {
+        "hub_id": source.location if source.kind == "hub" else None,
+        "revision": source.revision if source.kind == "hub" else None,
+        # A model in a folder is the user's own to share, and its path is of no use to a reader.
+        "folder": None if source.kind == "hub" else MODEL_FOLDER,
+        "dtype": target.dtype,
+        "device": target.device,
+        "options": {name: value for name, value in target.options.items() if not is_secret(name)},
+        "env": {n: v for n, v in target.env.items() if f"env.{n}" in declared or n in INSTRUCTION_CAPS},
+    }
+    if setup.run and setup.run.path == "generate":
+        settings["generate_options"] = target.generate_options
+    return dict(hide(settings | ({"quant": target.quant} if target.quant else {})))
+
+
+def _settings(inquiry: Inquiry) -> dict[str, Any]:
+    settings: dict[str, Any] = public_settings(inquiry.bad) | {"threads": inquiry.threads}
+    if inquiry.bad.settings.get("devices"):
+        settings["options"] = {"device_map": "auto"} | settings["options"]
+    if inquiry.path in ("decode", "chunked"):
+        settings["step"] = CHUNK if inquiry.path == "chunked" else 1
+    return settings
+
+
+def _try(setup: Setup, python: str, threads: int, folder: Path, model: str) -> Tried:
+    env = engine_environment(setup.target, threads, folder)
+    try:
+        done = subprocess.run(
+            [python, SCRIPT, model],
+            cwd=folder,
+            env=env,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            errors="replace",
+            timeout=setup.target.timeout,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Tried(None, type(error).__name__)
+    lines = done.stdout.splitlines()[-3:]
+    outcome = {"OK": False, "MISMATCH": True}.get(lines[-1]) if lines else None
+    shown = lines if outcome is not None else done.stderr.splitlines()[-1:]
+    return Tried(outcome, scrub("\n".join(shown), env, setup.target.options))

@@ -1,0 +1,110 @@
+"""The reproducer's Markdown summary, written to be pasted into an upstream issue."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from farm.diagnose.explain.explanation import Explanation, Modules
+from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer
+from farm.diagnose.setups import Setup
+from farm.text import printable
+from farm.verdict.rules.symptoms import times
+
+_PATHS = {
+    "prefill": "in one call",
+    "truncated": "in one call",
+    "decode": "one token at a time through the cache",
+    "chunked": "several tokens at a time onto a cache",
+    "batched": "in a padded batch",
+    "generate": "through the generation loop",
+    "repeat": "on an instance that has seen a longer prompt",
+}
+
+
+def ratio_text(ratio: float) -> str:
+    return "not finite" if ratio == float("inf") else times(ratio)
+
+
+def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
+    parts = [
+        f"# {_code(bad)} gives wrong logits for {_code(bad.model.architecture)} models",
+        _what_happens(found, reproducer, good, bad),
+        *(_where(found.modules) if found.modules else ()),
+        "## To reproduce",
+        *_steps(reproducer, good, bad),
+        "## Environment",
+        _table(("", "good", "bad"), _facts(good, bad)),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _what_happens(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
+    worst = found.positions[found.worst_position or 0]
+    usual = f", where rounding gives {worst.usual_error:.3g}" if worst.usual_error else ""
+    since = (
+        f" The error starts at position {found.first_position}." if found.first_position is not None else ""
+    )
+    return (
+        f"Scoring a prompt {_PATHS[found.path]}, the logits' RMS error against a high-precision "
+        f"reference reaches {worst.error:.3g}{usual}.{since} The comparison is with {_code(good)}.\n\n"
+        f"Token ids: {_code(list(reproducer.ids))}"
+    )
+
+
+def _where(modules: Modules) -> Iterator[str]:
+    if modules.first:
+        name, kind = _code(modules.first.module), _code(modules.first.kind)
+        yield f"The first module whose output is beyond rounding is {name} ({kind})."
+    rows = [
+        (_code(layer.module), f"{layer.error:.2g}", f"{layer.rounding:.2g}", ratio_text(layer.ratio))
+        for layer in modules.layers
+    ]
+    if rows:
+        yield _table(("layer", "relative error", "rounding", "ratio"), rows)
+
+
+def _steps(reproducer: Reproducer, good: Setup, bad: Setup) -> Iterator[str]:
+    source = bad.model.source
+    if source.kind == "hub":
+        yield f"The model is {_code(source.location)} at revision {_code(source.revision)}."
+    elif source.kind == "canary":
+        yield f"The model, in `{MODEL_FOLDER}/`, is a tiny one with seeded random weights."
+    else:
+        yield f"The model is not included. Put its files in `{MODEL_FOLDER}/`."
+    yield "`case.json` has the ids and the settings, and `expected.npy` the right logits at its `positions`."
+    for setup, tried in ((bad, reproducer.bad), (good, reproducer.good)):
+        if tried:
+            yield f"With {_code(setup)}:"
+            yield _block(f"$ python {SCRIPT}\n{tried.output}")
+    if SCRIPT in reproducer.files:
+        script = _block(reproducer.files[SCRIPT].decode().strip(), "python")
+        yield f"<details><summary>{SCRIPT}</summary>\n\n{script}\n\n</details>"
+
+
+def _facts(good: Setup, bad: Setup) -> Iterator[tuple[str, ...]]:
+    before, after = (
+        setup.software | setup.settings | ({"hardware": str(setup.run.hardware)} if setup.run else {})
+        for setup in (good, bad)
+    )
+    for key in sorted(before.keys() | after.keys()):
+        yield _code(key), *(_code(facts[key]) if key in facts else "" for facts in (before, after))
+
+
+def _table(headers: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:
+    lines = [headers, ("---",) * len(headers), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def _code(value: object) -> str:
+    """Names come from models and engines, and must not become markup."""
+    text = printable(str(value))
+    fence = _fence(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"{fence}{text or ' '}{fence}"
+
+
+def _block(text: str, language: str = "console") -> str:
+    fence = _fence(text, 3)
+    return f"{fence}{language}\n{printable(text, lines=True)}\n{fence}"
+
+
+def _fence(text: str, least: int) -> str:
+    return "`" * max(least, 1 + max(map(len, re.findall("`+", text)), default=0))

@@ -1,0 +1,133 @@
+"""How a stored run was made, and the good run behind it, so that either can be made again."""
+
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from sqlalchemy import Connection, func, select
+
+from farm.analysis.history import History, last_good
+from farm.errors import BadInput, FarmError
+from farm.fleet.nodes import Node
+from farm.fleet.placement import peers
+from farm.plan import Model, NodeChoice, Plan, Target
+from farm.secrets import HIDDEN, hide, reveal
+from farm.store.baselines import baselines_of
+from farm.store.catalogue import load_facts
+from farm.store.pins import REFERENCE, load_pin, pinned
+from farm.store.records import Run, load_run
+from farm.store.schema import runs
+from farm.store.sweeps import last_judged_order, load_plan, load_sweep
+from farm.sweep.resuming import with_secrets
+from farm.verdict.words import SOUND
+
+#: The package that holds each built-in engine.
+ENGINE_PACKAGES = {"transformers": "transformers", "vllm": "vllm", "llama.cpp": "llama-cpp-python"}
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What was asked of an engine, and what it turned out to be."""
+
+    model: Model
+    target: Target
+    #: Empty where the farm built no environment, or the lock held a password.
+    lock: tuple[str, ...]
+    software: dict[str, str]
+    settings: dict[str, str]
+    #: None for a reference.
+    run: Run | None = None
+
+    @property
+    def version(self) -> str:
+        return self.software.get("engine_version", "unknown")
+
+    def __str__(self) -> str:
+        return f"{self.target.engine} {self.version}"
+
+
+def plan_of(connection: Connection, run: Run) -> Plan:
+    """Its sweep's plan. A secret that cannot be had back is left out, so that the node's own applies."""
+    plan = load_plan(connection, run.sweep_id)
+    with suppress(BadInput):
+        return with_secrets(plan)
+    models = (
+        replace(m, reference=replace(m.reference, target=_revealed(m.reference.target))) for m in plan.models
+    )
+    return replace(plan, models=tuple(models), targets=tuple(map(_revealed, plan.targets)))
+
+
+def setup_of(connection: Connection, run: Run) -> Setup:
+    plan = plan_of(connection, run)
+    target = plan.target(run.target)
+    lock = lock_in(load_sweep(connection, run.sweep_id).locks, target)
+    return Setup(
+        plan.model(run.model),
+        target,
+        () if any(HIDDEN in line for line in lock) else lock,
+        load_facts(connection, run.software_id),
+        load_facts(connection, run.settings_id),
+        run,
+    )
+
+
+def lock_in(locks: dict[str, list[str]], target: Target) -> tuple[str, ...]:
+    """A target's lock, among a sweep's."""
+    return tuple(locks.get(json.dumps(hide(sorted(target.packages))), ()))
+
+
+def good_setup(connection: Connection, bad: Setup) -> Setup:
+    """The `against` target, or else the series' last good run, or else the reference."""
+    assert bad.run is not None and bad.run.reference_id is not None, "only a scored run has a good side"
+    if good := _good_run(connection, bad.run, bad.target):
+        return setup_of(connection, good)
+    pin = load_pin(connection, bad.run.reference_id)
+    assert pin is not None, "a run's reference is a foreign key"
+    scored = next(iter(pinned(connection, pin.id, REFERENCE).values()), None)
+    asked = bad.model.reference
+    same_weights = asked.source.weights_hash == pin.recipe.source.weights_hash
+    return Setup(
+        replace(bad.model, source=asked.source if same_weights else pin.recipe.source, gguf=None),
+        _revealed(pin.recipe.target, asked.target),
+        (),
+        load_facts(connection, scored.software_id if scored else None),
+        {},
+    )
+
+
+def node_for(run: Run, target: Target, nodes: Sequence[Node]) -> Node:
+    """The run's own node, or another of its class."""
+    alike = peers(replace(target, nodes=NodeChoice()), str(run.node_class), nodes)
+    if not alike:
+        raise FarmError(
+            f"run {run.id} was on {run.node_class}, and this cluster has no such node that fits its target. "
+            "Join the run's cluster with `--address`"
+        )
+    return min(alike, key=lambda node: node.name != run.node)
+
+
+def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
+    history = History(connection, run.sweep_id)
+    for other in history.beside(run, target.against) if target.against else ():
+        if other.path == run.path and other.verdict in SOUND and not other.symptoms:
+            return other
+    # A series that failed from its first night may have passed since.
+    for mark in (history.mark, last_judged_order(connection)):
+        if baseline := last_good(run, baselines_of(connection, run, mark)):
+            latest = select(func.max(runs.c.id)).filter_by(baseline_id=baseline.id)
+            return load_run(
+                connection, connection.execute(latest.where(runs.c.judged_order <= mark)).scalar_one()
+            )
+    return None
+
+
+def _revealed(stored: Target, written: Target | None = None) -> Target:
+    written = written or stored
+    env, options = reveal(stored.env, written.env), reveal(stored.options, written.options)
+    return replace(
+        stored,
+        env={name: value for name, value in env.items() if value != HIDDEN},
+        options={name: value for name, value in options.items() if value != HIDDEN},
+        packages=tuple(reveal(stored.packages, written.packages)),
+    )

@@ -1,0 +1,166 @@
+"""Measures a block of a run's logits against the reference's."""
+
+from collections import defaultdict
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm.logits import Logits, as_floats
+from farm.measure.kernel import WIDEST_ERRORS, Floats, scan
+from farm.measure.positions import POSITION, TOP_K, Positions
+
+Ids = NDArray[np.int64]
+
+#: Two tokens swap when their errors differ by more than the reference's gap between them. That difference
+#: has a standard deviation of √2 times the row's RMS error, so usual errors cover three of those.
+NEAR_TIE = 3 * 2**0.5
+#: But a gross error explains any swap. This gap is two of bfloat16's steps, for logits from 16 to 32.
+WIDEST_TIE = 0.25
+
+# No logit is this large by honest means, and the squares of smaller ones can be summed in float64.
+_LARGEST = 1e150
+_FLOAT_FIELDS = [name for name in POSITION.names or () if POSITION[name].kind == "f"]
+
+
+def measure(values: Logits, reference: Logits, next_ids: Ids) -> Positions:
+    """One record for each row. `next_ids` has the true next token of each, or -1 where there is none."""
+    next_ids = np.asarray(next_ids, np.int64)
+    if values.ndim != 2 or values.shape != reference.shape or next_ids.shape != values.shape[:1]:
+        raise ValueError(
+            f"logits {values.shape}, reference {reference.shape} and next ids {next_ids.shape} do not match"
+        )
+    if not values.shape[1] or next_ids.max(initial=-1) >= values.shape[1]:
+        raise ValueError(f"a next id is outside the vocabulary of {values.shape[1]}")
+    with np.errstate(all="ignore"):
+        positions, usable = _measure_finite(values, reference, next_ids)
+        if not usable.all():
+            rows = ~usable
+            positions[rows] = _measure_rest(
+                as_floats(values[rows]), as_floats(reference[rows]), next_ids[rows]
+            )
+    return positions
+
+
+def _measure_finite(values: Logits, reference: Logits, next_ids: Ids) -> tuple[Positions, NDArray[np.bool_]]:
+    """The records, and which of them hold: those of rows whose sums are finite."""
+    moments, (top, reference_top) = scan(values, reference, min(TOP_K, values.shape[1]))
+    usable = np.isfinite(moments["error_variance"] + moments["reference_variance"])
+    out = np.zeros(len(values), POSITION)
+    mean, highest, lowest = moments["mean_error"], moments["highest_error"], moments["lowest_error"]
+    variance = moments["reference_variance"]
+    out["rms_error"] = np.sqrt(np.maximum(moments["error_variance"], 0))
+    out["max_abs_diff"] = np.maximum(np.abs(highest), np.abs(lowest))
+    out["peak_error"] = np.maximum(highest - mean, mean - lowest)
+    out["peak_token"] = moments["peak_token"]
+    out["reference_spread"] = np.sqrt(np.maximum(variance, 0))
+    out["scale_error"] = np.where(variance > 0, moments["covariance"] / variance, 0)
+
+    # KL = log E[exp x] - E[x] under the reference's probabilities, where x is the error plus any constant.
+    # The kernel keeps the first order of exp x apart, so nothing of the size of 1 is ever subtracted.
+    log_mean = np.log1p(moments["linear"] + moments["curved"])
+    out["kl"] = np.maximum(log_mean - moments["linear"], 0)
+    run_next, run_first, run_last = _pick(values, np.column_stack([next_ids, top[:, 0], top[:, -1]])).T
+    reference_next, highest_logit = _pick(reference, np.column_stack([next_ids, reference_top[:, 0]])).T
+    log_partition = np.where(next_ids < 0, np.nan, np.log(moments["partition"]))
+    out["reference_next_logprob"] = np.minimum(reference_next - highest_logit - log_partition, 0)
+    below_top = run_next - highest_logit - moments["top_error"]
+    out["next_logprob"] = np.minimum(below_top - log_partition - log_mean, 0)
+    for row in np.flatnonzero(usable & (highest - lowest > WIDEST_ERRORS)):
+        log_q, log_p = _log_softmax(values[row]), _log_softmax(reference[row])
+        out["kl"][row] = _kl_of_distant(log_q, log_p)
+        out["next_logprob"][row] = log_q[next_ids[row]] if next_ids[row] >= 0 else np.nan
+
+    _compare_tops(out, reference, top, reference_top)
+    for row in np.flatnonzero((run_first == run_last) & (variance > 0)):
+        out["constant"][row] = (as_floats(values[row]) == run_first[row]).all()
+    return out, usable
+
+
+def _pick(values: Logits, tokens: Ids) -> Floats:
+    return as_floats(values[np.arange(len(values))[:, None], tokens]).astype(np.float64)
+
+
+def _compare_tops(out: Positions, reference: Logits, top: Ids, reference_top: Ids) -> None:
+    out["top_token"], out["reference_top_token"] = top[:, 0], reference_top[:, 0]
+    if (top == reference_top).all():
+        out["topk_shared"] = top.shape[1]
+        return
+    chosen, best = _pick(reference, top), _pick(reference, reference_top)
+    reach = np.minimum(NEAR_TIE * out["rms_error"], WIDEST_TIE)
+    out["top1_near_tie"] = (top[:, 0] != reference_top[:, 0]) & (best[:, 0] - chosen[:, 0] <= reach)
+    same = top[:, :, None] == reference_top[:, None, :]
+    kept, deserved = same.any(axis=1), same.any(axis=2)
+    out["topk_shared"] = kept.sum(axis=1)
+    # Tokens that dropped out pair with those that came in, in the reference's order. NaN sorts last.
+    dropped = np.sort(np.where(kept, np.nan, best), axis=1)
+    entered = np.sort(np.where(deserved, np.nan, chosen), axis=1)
+    out["topk_near_ties"] = (dropped - entered <= reach[:, None]).sum(axis=1)
+
+
+def _log_softmax(row: Logits) -> Floats:
+    shifted: Floats = as_floats(row).astype(np.float64)
+    shifted -= shifted.max()
+    shifted -= np.log(np.exp(shifted).sum())
+    return shifted
+
+
+def _kl_of_distant(log_q: Floats, log_p: Floats) -> float:
+    """The sum of q - p - p log(q / p). No term is negative, so errors of any size cannot cancel."""
+    p, y = np.exp(log_p), log_q - log_p
+    terms = np.where(y < 1, p * (np.expm1(y) - y), np.exp(log_q) - p * (1 + y))
+    return max(float(terms.sum()), 0.0)
+
+
+def _measure_rest(values: Logits, reference: Logits, next_ids: Ids) -> Positions:
+    """Rows with masked tokens, NaNs or infinities."""
+    out = np.zeros(len(values), POSITION)
+    masked = (values == -np.inf) & (reference == -np.inf)
+    bad = ~(masked | (np.isfinite(values) & np.isfinite(reference)))
+    # A model usually masks the same tokens everywhere, so most blocks are one group.
+    groups: dict[bytes, list[int]] = defaultdict(list)
+    for row in range(len(values)):
+        if bad[row].any():
+            out[row] = _measure_broken(values[row], reference[row], next_ids[row], bad[row])
+        else:
+            groups[masked[row].tobytes()].append(row)
+    for rows in groups.values():
+        out[rows] = _measure_unmasked(values[rows], reference[rows], next_ids[rows], masked[rows[0]])
+    return out
+
+
+def _measure_unmasked(
+    values: Logits, reference: Logits, next_ids: Ids, masked: NDArray[np.bool_]
+) -> Positions:
+    tokens = np.flatnonzero(~masked)
+    impossible = (next_ids >= 0) & masked[next_ids]
+    if len(tokens):
+        places = np.where(impossible | (next_ids < 0), -1, np.searchsorted(tokens, next_ids))
+        out, _ = _measure_finite(_columns(values, tokens), _columns(reference, tokens), places)
+        for name in ("top_token", "reference_top_token", "peak_token"):
+            out[name] = tokens[out[name]]
+    else:
+        out = np.zeros(len(values), POSITION)
+        out["next_logprob"] = out["reference_next_logprob"] = np.nan
+    out["next_logprob"][impossible] = out["reference_next_logprob"][impossible] = -np.inf
+    # Where fewer than k tokens are left, both sides fill their top k with the same masked ones.
+    out["topk_shared"] += min(TOP_K, len(masked)) - min(TOP_K, len(tokens))
+    return out
+
+
+def _columns(values: Logits, tokens: NDArray[np.intp]) -> Logits:
+    kept = values.take(tokens, axis=1)
+    return kept.clip(-_LARGEST, _LARGEST) if kept.dtype == np.float64 else kept
+
+
+def _measure_broken(row: Logits, reference: Logits, next_id: int, bad: NDArray[np.bool_]) -> Positions:
+    """No error can be told, but what the reference alone says still holds."""
+    out = np.zeros((), POSITION)
+    for name in _FLOAT_FIELDS:
+        out[name] = np.nan
+    out["nonfinite"], out["peak_token"] = bad.sum(), bad.argmax()
+    out["top_token"], out["reference_top_token"] = row.argmax(), reference.argmax()
+    if np.isfinite(reference.max()):
+        out["reference_spread"] = reference[reference > -np.inf].std(dtype=np.float64)
+        if next_id >= 0:
+            out["reference_next_logprob"] = _log_softmax(reference)[next_id]
+    return out

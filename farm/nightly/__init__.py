@@ -1,0 +1,1 @@
+"""Runs jobs on their schedules, and tells a webhook what they found."""

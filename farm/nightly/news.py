@@ -1,0 +1,85 @@
+"""What the webhook is told about a sweep."""
+
+import logging
+import time
+from collections import Counter
+from collections.abc import Callable, Mapping
+
+from sqlalchemy import Connection, select
+
+from farm.errors import FarmError
+from farm.nightly.outbox import deliver, enqueue
+from farm.nightly.webhook import webhook_url
+from farm.results import SweepResult
+from farm.store.columns import now
+from farm.store.database import Database
+from farm.store.outcomes import sweep_result
+from farm.store.schema import finding_events, finding_records
+
+#: A command waits for retries that are this near. Later ones are left to the next command or a scheduler.
+_PATIENCE_SECONDS = 5
+_MOST_CAUSES = 3
+_LONGEST_CAUSE = 400
+
+_log = logging.getLogger(__name__)
+
+
+def notify(database: Database, sweep_id: int) -> None:
+    """Announce what a sweep changed, and send whatever else is waiting. A failure is only a warning."""
+    try:
+        if url := webhook_url():
+            announce(database, lambda connection: sweep_news(connection, sweep_id))
+            give_up = time.monotonic() + 2 * _PATIENCE_SECONDS
+            while (due := deliver(database, url)) and time.monotonic() < give_up:
+                if (wait := (due - now()).total_seconds()) > _PATIENCE_SECONDS:
+                    break
+                time.sleep(max(wait, 0))
+    except FarmError as error:
+        _log.warning("the webhook was not told of sweep %s: %s", sweep_id, error)
+
+
+def announce(database: Database, news: Callable[[Connection], Mapping[str, str]]) -> None:
+    """Queue texts by their keys. With no webhook nothing is queued, so a new one hears no old news."""
+    if webhook_url():
+        database.write(lambda connection: enqueue(connection, news(connection)))
+
+
+def sweep_news(connection: Connection, sweep_id: int) -> dict[str, str]:
+    sweep = sweep_result(connection, sweep_id)
+    if sweep.trial:
+        return {}
+    events = (
+        select(finding_events, finding_records.c.title, finding_records.c.culprit)
+        .join(finding_records, finding_records.c.id == finding_events.c.finding_id)
+        .where(finding_events.c.sweep_id == sweep_id)
+        .where(finding_events.c.kind.in_(("opened", "reopened", "fixed")))
+        .order_by(finding_events.c.id)
+    )
+    news = {}
+    for event in connection.execute(events):
+        shown = next((run.run_id for run in sweep.runs if run.finding_id == event.finding_id), None)
+        news[f"event:{event.id}"] = (
+            f"Finding {event.finding_id} {event.kind} in sweep {sweep_id} of {sweep.job} ({event.culprit})\n"
+            f"{event.title}\n" + (f"farm show {shown}" if shown else f"farm status {sweep_id}")
+        )
+    if failure := _failure(sweep):
+        news[failure_key(sweep_id)] = (
+            f"Sweep {sweep_id} of {sweep.job} failed: {failure}\nfarm status {sweep_id}"
+        )
+    return news
+
+
+def failure_key(sweep_id: int) -> str:
+    return f"failed:{sweep_id}"
+
+
+def _failure(sweep: SweepResult) -> str | None:
+    if sweep.state != "finished":
+        return "it was interrupted" if sweep.state == "interrupted" else None
+    if all(run.verdict == "skipped" for run in sweep.runs):
+        return "every run was skipped"
+    causes = Counter(f"{run.target}: {run.reason}" for run in sweep.runs if run.verdict == "error")
+    lines = [cause[:_LONGEST_CAUSE] for cause, _ in causes.most_common(_MOST_CAUSES)]
+    return (
+        "\n".join([f"{causes.total()} of {len(sweep.runs)} runs ended in error", *lines]) if causes else None
+    )

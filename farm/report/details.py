@@ -1,0 +1,149 @@
+"""One run in depth, as plain data."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Connection, select
+
+from farm.logits import as_floats
+from farm.measure.summary import summarise
+from farm.store.blocks import Blocks
+from farm.store.catalogue import load_facts, prompt_tokens
+from farm.store.matrices import read_matrix
+from farm.store.outcomes import run_result
+from farm.store.records import Run, errors_of, find_runs, prompts_of
+from farm.store.schema import baseline_records, matrices, run_choices, runs
+from farm.store.sweeps import load_sweep
+
+_WORST_POSITIONS = 5
+
+
+def run_details(connection: Connection, run: Run) -> dict[str, Any]:
+    """The keys of a run in `farm submit --json`, and more."""
+    errors = errors_of(connection, run.id)
+    choices = (
+        select(run_choices)
+        .filter_by(run_id=run.id)
+        .order_by(run_choices.c.prompt_index, run_choices.c.choice_index)
+    )
+    return asdict(run_result(run)) | {
+        "sweep_id": run.sweep_id,
+        "job": run.job,
+        "series_id": run.series_id,
+        "reference_id": run.reference_id,
+        "dtype": run.dtype,
+        "precision": run.precision,
+        "error_ratio": run.error_ratio,
+        "metrics": asdict(
+            summarise(np.concatenate([errors[p.prompt_id] for p in prompts_of(connection, run.id)]))
+        )
+        if errors
+        else None,
+        "baselines": _baselines(connection, run),
+        "worst_positions": _worst_positions(connection, run),
+        "choices": [
+            {
+                "prompt": row.prompt_index,
+                "text": row.choice,
+                "probability": row.probability,
+                "share": row.share,
+            }
+            for row in connection.execute(choices)
+        ],
+        "reruns": [
+            {"run_id": again.id, "node": again.node, "verdict": again.verdict}
+            for again in find_runs(connection, runs.c.sweep_id == run.sweep_id, runs.c.rerun_of == run.id)
+        ],
+        "software": load_facts(connection, run.software_id),
+        "settings": load_facts(connection, run.settings_id),
+        "tags": load_facts(connection, load_sweep(connection, run.sweep_id).tags_id),
+    }
+
+
+def path_gaps(store: Blocks, run: Run) -> list[dict[str, Any]]:
+    """How far the target's other paths are from this one, logit for logit."""
+
+    def others(connection: Connection) -> list[tuple[Run, set[tuple[int, int]] | None]]:
+        alike = {"sweep_id": run.sweep_id, "model": run.model, "target": run.target, "node": run.node}
+        found = find_runs(connection, *(runs.c[name] == value for name, value in alike.items()))
+        scored = [
+            other
+            for other in found
+            if other.path != run.path and other.rerun_of is None and other.rms_error is not None
+        ]
+        return [(other, _matrix_pairs(connection, run, other)) for other in scored]
+
+    return [
+        {
+            "path": other.path,
+            "run_id": other.id,
+            "verdict": other.verdict,
+            "rms_error": other.rms_error,
+            "gap": None if pairs is None else max((_gap(store, *pair) for pair in pairs), default=0.0),
+        }
+        for other, pairs in (store.database.read(others) if run.rms_error is not None else ())
+    ]
+
+
+def _matrix_pairs(connection: Connection, run: Run, other: Run) -> set[tuple[int, int]] | None:
+    """The matrices in which two runs differ. None if any has been pruned."""
+    mine = {prompt.slot: prompt.matrix_id for prompt in prompts_of(connection, run.id)}
+    pairs = {
+        (mine[p.slot], p.matrix_id)
+        for p in prompts_of(connection, other.id)
+        if mine.get(p.slot, p.matrix_id) != p.matrix_id
+    }
+    pruned = select(matrices.c.id).where(
+        matrices.c.id.in_({id_ for pair in pairs for id_ in pair}), ~matrices.c.available
+    )
+    return pairs if connection.scalar(pruned) is None else None
+
+
+def _gap(store: Blocks, first: int, second: int) -> float:
+    gap = 0.0
+    # The truncated path has fewer rows.
+    for a, b in zip(read_matrix(store, first), read_matrix(store, second), strict=False):
+        rows = min(len(a), len(b))
+        with np.errstate(invalid="ignore"):
+            difference = np.abs(np.subtract(as_floats(a[:rows]), as_floats(b[:rows]), dtype=np.float64))
+        gap = float(np.fmax(gap, np.fmax.reduce(difference, axis=None)))
+    return gap
+
+
+def _baselines(connection: Connection, run: Run) -> list[dict[str, Any]]:
+    record = baseline_records.c
+    query = select(
+        record.engine_version,
+        record.precision,
+        record.usual_error,
+        record.spread,
+        record.run_count,
+        record.verified,
+    )
+    query = query.filter_by(series_id=run.series_id, reference_id=run.reference_id).where(
+        record.run_count > 0
+    )
+    return [row._asdict() for row in connection.execute(query.order_by(record.id))]
+
+
+def _worst_positions(connection: Connection, run: Run) -> list[dict[str, Any]]:
+    errors = errors_of(connection, run.id)
+    candidates = []
+    for prompt in prompts_of(connection, run.id):
+        badness = np.nan_to_num(errors[prompt.prompt_id]["rms_error"], nan=np.inf)
+        candidates += [
+            (badness[at], prompt, int(at)) for at in np.argsort(-badness, kind="stable")[:_WORST_POSITIONS]
+        ]
+    worst = []
+    for _, prompt, position in sorted(candidates, key=lambda candidate: -candidate[0])[:_WORST_POSITIONS]:
+        token_id, text = prompt_tokens(connection, prompt.prompt_id)[position]
+        row = errors[prompt.prompt_id][position]
+        metrics = {
+            name: row[name].item()
+            for name in ("kl", "rms_error", "max_abs_diff", "top_token", "reference_top_token")
+        }
+        worst.append(
+            {"prompt": prompt.label, "position": position, "token_id": token_id, "token": text} | metrics
+        )
+    return worst

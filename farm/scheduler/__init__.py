@@ -1,1 +1,0 @@
-"""Runs jobs on their schedules."""

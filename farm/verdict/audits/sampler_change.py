@@ -1,0 +1,69 @@
+"""Whether a sampler behaves as it did in an earlier audit."""
+
+import math
+
+import numpy as np
+
+from farm.verdict.audits.behaviour import describe
+from farm.verdict.audits.explain import explain, surprise_under
+from farm.verdict.audits.independence import seed_faults
+from farm.verdict.audits.sampler import SOURCES, dependent_draws, fitting_readings, limit_for
+from farm_workers.audits.fit import divergence
+from farm_workers.audits.records import SamplerAudit, Trial
+
+
+def same_sampler(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: float) -> bool:
+    """Its draws follow the behaviour that explained the earlier ones, or are like them where none did."""
+    limit = limit_for(audit, false_alarm_rate)
+    if _kinds(audit, limit) != _kinds(before, limit):
+        return False
+    if dependent_draws(audit, limit):
+        return True
+    behaviour = explain(before)
+    return all(
+        surprise_under(audit, case, behaviour) <= limit
+        or any(_alike(audit, case, before, earlier, limit) for earlier in before.cases)
+        for case in audit.cases
+    )
+
+
+def changed_defaults(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: float) -> str | None:
+    """Two passing audits can still differ in which of the declared defaults apply."""
+    limit = limit_for(audit, false_alarm_rate)
+    for case in audit.cases:
+        for earlier in (other for other in before.cases if other.sampler == case.sampler):
+            now, then = fitting_readings(audit, case, limit), fitting_readings(before, earlier, limit)
+            if now and then and not set(now) & set(then):
+                return (
+                    f"the defaults changed: with {describe(case.sampler)}, the rest now comes from "
+                    f"{_origin(now[0])}, and came from {_origin(then[0])}"
+                )
+    return None
+
+
+def _origin(sources: tuple[str, ...]) -> str:
+    return " and ".join(SOURCES[source] for source in sources) or "no default"
+
+
+def _kinds(audit: SamplerAudit, limit: float) -> set[str]:
+    """The faults that are not of the distribution, less the figures that follow their names."""
+    faults = [dependent_draws(audit, limit), *seed_faults(audit.seeds, limit)]
+    return {fault.partition(":")[0] for fault in faults if fault}
+
+
+def _alike(audit: SamplerAudit, case: Trial, before: SamplerAudit, earlier: Trial, limit: float) -> bool:
+    """A two-sample test on each token, and on all tokens down to each one."""
+    row, old_row = audit.rows[case.row], before.rows[earlier.row]
+    if case.sampler != earlier.sampler or row.ids != old_row.ids:
+        return False
+    logits = {token: old_row.logits[earlier.level(old_row, token)] for token in earlier.tally[0]}
+    logits |= {token: row.logits[case.level(row, token)] for token in case.tally[0]}
+    tokens = sorted(logits, key=lambda token: -logits[token])
+    sizes, shares = (len(case.draws), len(earlier.draws)), []
+    for trial in (case, earlier):
+        drawn = dict(zip(*trial.tally, strict=True))
+        each = np.array([drawn.get(token, 0) for token in tokens]) / len(trial.draws)
+        shares.append(np.concatenate([each, each.cumsum()]))
+    together = np.average(shares, axis=0, weights=sizes)
+    apart = sizes[0] * divergence(shares[0], together) + sizes[1] * divergence(shares[1], together)
+    return float(apart.max()) - math.log(2 * len(together)) <= limit

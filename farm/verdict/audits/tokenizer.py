@@ -1,0 +1,89 @@
+"""Judges a tokenizer audit."""
+
+import calendar
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import takewhile
+
+from farm.verdict.audits.outcome import Outcome
+from farm_workers.audits.records import Tokenised, TokenizerAudit
+
+Ids = tuple[int, ...]
+
+_DATE_WORDS = {*calendar.month_name[1:], *calendar.month_abbr[1:], *calendar.day_name, *calendar.day_abbr}
+_MOST_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class Difference:
+    prompt: int
+    #: Of the first differing token, among the expected ids.
+    position: int
+    #: Each run of expected ids, with what the engine has in its place.
+    edits: tuple[tuple[Ids, Ids], ...]
+    #: doubled BOS, extra BOS or missing BOS.
+    bos: str | None
+
+
+def judge_tokenizer(audit: TokenizerAudit) -> Outcome:
+    found, count = differences(audit), len(audit.prompts)
+    if not found:
+        return Outcome(
+            True, f"the ids of {count} prompt{'s' * (count != 1)} match the model's tokenizer.json"
+        )
+    # The first of each kind, so that a BOS fault on every prompt does not hide another.
+    firsts = {difference.bos: difference for difference in reversed(found)}
+    texts = [describe(audit, each) for each in sorted(firsts.values(), key=lambda each: each.prompt)]
+    return Outcome(False, f"{'; '.join(texts)}; {len(found)} of {count} prompts differ")
+
+
+def differences(audit: TokenizerAudit) -> list[Difference]:
+    return [found for prompt in audit.prompts if (found := _difference(audit, prompt))]
+
+
+def edits(audit: TokenizerAudit) -> set[tuple[Ids, Ids]]:
+    return {edit for difference in differences(audit) for edit in difference.edits}
+
+
+def describe(audit: TokenizerAudit, difference: Difference) -> str:
+    wanted, given = (_spelt(audit, ids) for ids in difference.edits[0])
+    return (
+        f"{difference.bos or 'other ids'} in prompt {difference.prompt}: at position {difference.position} "
+        f"the engine gives {given} where the model's tokenizer gives {wanted}"
+    )
+
+
+def _difference(audit: TokenizerAudit, prompt: Tokenised) -> Difference | None:
+    def comparable(ids: Ids) -> list[tuple[int, int]]:
+        return [(at, token) for at, token in enumerate(ids) if not (prompt.dated and _is_date(audit, token))]
+
+    placed = comparable(prompt.expected)
+    wanted, given = tuple(t for _, t in placed), tuple(t for _, t in comparable(prompt.ids))
+    if wanted == given:
+        return None
+    had, has = (len(list(takewhile(lambda token: token == audit.bos, ids))) for ids in (wanted, given))
+    found, starts, bos = [], [], None
+    if had != has:
+        bos = "missing BOS" if has < had else "doubled BOS" if has > 1 else "extra BOS"
+        found.append((wanted[:had], given[:has]))
+        starts.append(0)
+    rest, their_rest = wanted[had:], given[has:]
+    # The shared start goes first: a matcher could align a repeated token there with a later one.
+    shared = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(rest, their_rest, strict=False))))
+    rest, their_rest = rest[shared:], their_rest[shared:]
+    for kind, start, end, their_start, their_end in SequenceMatcher(None, rest, their_rest).get_opcodes():
+        if kind != "equal":
+            found.append((rest[start:end], their_rest[their_start:their_end]))
+            starts.append(had + shared + start)
+    position = placed[starts[0]][0] if starts[0] < len(placed) else len(prompt.expected)
+    return Difference(prompt.prompt, position, tuple(found), bos)
+
+
+def _is_date(audit: TokenizerAudit, token: int) -> bool:
+    text = audit.texts.get(token, "").strip()
+    return text.isdigit() or text in _DATE_WORDS
+
+
+def _spelt(audit: TokenizerAudit, ids: Ids) -> str:
+    shown = [f"{token} {audit.texts[token]!r}" if token in audit.texts else str(token) for token in ids]
+    return f"[{', '.join(shown[:_MOST_SHOWN])}{', ...' * (len(ids) > _MOST_SHOWN)}]" if ids else "nothing"

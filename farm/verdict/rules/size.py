@@ -1,0 +1,72 @@
+"""Is the error larger than usual, over the whole run or over a part of it?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from farm.verdict.rules.pairing import Floats, Mask, Pairs
+
+#: Neighbouring positions share their context, so this many count as one observation.
+CORRELATED = 4
+#: How far all of one prompt's log ratios move together when honest rounding is rolled again. In the
+#: scorecard's tuning half it is about 0.02 within one engine, and 0.13 between float32 engines.
+_PROMPT_SCATTER = 0.08
+#: Bounds on the scatter from one position to the next. Few positions cannot be trusted to show how
+#: small it is, and a fault must not be able to hide behind the scatter that it causes.
+_SCATTER_BOUNDS = (0.15, 0.8)
+#: A part of a run can be honestly worse than the whole, such as one prompt that takes another kernel.
+_PART_MARGIN = 1.25
+_SMALLEST_PART = 4
+
+
+@dataclass(frozen=True)
+class Noise:
+    """What chance does to the median of log ratios."""
+
+    z: float
+    scatter: float
+    #: Between whole runs of the baseline, as on a device that never repeats itself.
+    between_runs: float
+
+    def margin(self, pairs: Pairs, part: Mask) -> float:
+        """The factor by which chance alone could move the part's median ratio."""
+        observations = max(1.0, part.sum() / CORRELATED)
+        prompts = len(np.unique(pairs.prompt[part]))
+        # A median has pi/2 times the variance of a mean.
+        variance = np.pi / 2 * self.scatter**2 / observations + _PROMPT_SCATTER**2 / prompts
+        return float(np.exp(self.z * np.sqrt(variance + self.between_runs**2)))
+
+
+def noise_of(pairs: Pairs, z: float, between_runs: float) -> Noise:
+    # Differences of neighbours do not see a step or a trend. 0.954 turns their median into a deviation.
+    steps = np.abs(np.diff(pairs.log_ratio))[np.diff(pairs.prompt) == 0]
+    scatter = np.median(steps) / 0.954 if len(steps) >= 2 * CORRELATED else _SCATTER_BOUNDS[1] / 2
+    return Noise(z, float(np.clip(scatter, *_SCATTER_BOUNDS)), between_runs)
+
+
+def too_large(pairs: Pairs, log_ratio: Floats, size: float, noise: Noise, *, parts: bool) -> bool:
+    """Whether the median ratio is over its limit, in the whole run or in any part."""
+    allowed = log_ratio - np.log(pairs.allowance)
+    over = allowed > np.log(size)
+    if not over.any():
+        return False
+    whole = np.ones(len(pairs), dtype=bool)
+    candidates = [(whole, size)] + [(part, size * _PART_MARGIN) for part in (_parts(pairs) if parts else ())]
+    return any(
+        np.median(allowed[part]) > np.log(limit * noise.margin(pairs, part))
+        for part, limit in candidates
+        if 2 * np.count_nonzero(over[part]) >= np.count_nonzero(part)
+    )
+
+
+def _parts(pairs: Pairs) -> Iterator[Mask]:
+    """Each prompt, and each octave of positions with all that follows it."""
+    parts = [pairs.prompt == prompt for prompt in np.unique(pairs.prompt)]
+    parts.append(pairs.position < _SMALLEST_PART)
+    start = _SMALLEST_PART
+    while start <= pairs.position.max():
+        later = pairs.position >= start
+        parts += [later, later & (pairs.position < 2 * start)]
+        start *= 2
+    return (part for part in parts if part.sum() >= _SMALLEST_PART)
