@@ -15,7 +15,6 @@ from farm.fleet.cluster import Cluster
 from farm.fleet.ingest import Ingest
 from farm.plan import Plan
 from farm.progress import Progress
-from farm.secrets import scrub
 from farm.store.catalogue import store_model
 from farm.store.database import Database, exclusive
 from farm.store.runs import has_retriable_runs, pending_runs
@@ -23,6 +22,7 @@ from farm.store.schema import bundle_results, runs, sweeps
 from farm.store.sweeps import NewRun, add_runs, create_sweep
 from farm.sweep.driver import finish_sweep
 from farm.sweep.resuming import with_secrets
+from farm_workers.secrets import scrub
 from farm_workers.spool import Message
 
 

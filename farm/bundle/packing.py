@@ -21,10 +21,10 @@ from farm.fleet.scoring import loads_for
 from farm.models.folder import small_files
 from farm.models.resolving import gguf_parts
 from farm.plan import Model, Plan, Target
-from farm.secrets import hide
 from farm.store.database import Database
 from farm_workers import interface
 from farm_workers.bundle.manifest import MANIFEST, Errand, Manifest, Weights, dump_manifest
+from farm_workers.secrets import hide
 
 _MAIN = """\
 import sys

@@ -12,10 +12,10 @@ from collections.abc import Sequence
 from importlib import import_module
 
 from farm.errors import Exit, FarmError
-from farm.secrets import scrub
 from farm.text import printable
 from farm.version import VERSION
 from farm_workers.collector import importing
+from farm_workers.secrets import scrub
 
 #: Each is a module of this package with `arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {

@@ -14,9 +14,9 @@ from farm.nightly.outbox import deliver
 from farm.nightly.scheduler import Scheduler
 from farm.nightly.slots import database_time
 from farm.nightly.webhook import webhook_url
-from farm.secrets import scrub
 from farm.store.migrate import open_database
 from farm.text import printable
+from farm_workers.secrets import scrub
 
 _STEP_SECONDS = 2
 

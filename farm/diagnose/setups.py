@@ -12,7 +12,6 @@ from farm.errors import BadInput, FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
 from farm.plan import Model, NodeChoice, Plan, Target
-from farm.secrets import HIDDEN, hide, reveal
 from farm.store.baselines import baselines_of
 from farm.store.catalogue import load_facts
 from farm.store.pins import REFERENCE, load_pin, pinned
@@ -21,6 +20,7 @@ from farm.store.schema import runs
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.sweep.resuming import with_secrets
 from farm.verdict.words import SOUND
+from farm_workers.secrets import HIDDEN, hide, reveal
 
 #: The package that holds each built-in engine.
 ENGINE_PACKAGES = {"transformers": "transformers", "vllm": "vllm", "llama.cpp": "llama-cpp-python"}

@@ -20,8 +20,8 @@ from farm.errors import FarmError
 from farm.fleet.faults import InfrastructureFault, tells_of_full_disk
 from farm.fleet.reaper import Reaper
 from farm.plan import Target
-from farm.secrets import scrub
 from farm_workers.request import Load, dump_loads
+from farm_workers.secrets import scrub
 from farm_workers.spool import DISK_FULL_STATUS, Message, message_path, read_message
 
 #: How far an engine may run ahead of the database before it has to wait.

@@ -8,7 +8,6 @@ from sqlalchemy import Connection
 
 from farm.fleet.assignment import Advanced, Assignment, Ended, Item
 from farm.logits import DTYPES, Logits, as_floats
-from farm.secrets import hide
 from farm.store.audits import attach_audit
 from farm.store.block_cache import cache_for
 from farm.store.blocks import Blocks
@@ -21,6 +20,7 @@ from farm.store.writer import MatrixWriter, Stored, WrongShape
 from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode, received
 from farm_workers.interface import AUDIT_PATHS, PRECISIONS
+from farm_workers.secrets import hide
 from farm_workers.spool import Message
 
 

@@ -22,8 +22,8 @@ from typing import Any
 from farm.errors import BadInput, FarmError
 from farm.fleet.faults import ATTEMPTS
 from farm.fleet.reaper import Reaper
-from farm.secrets import scrub
 from farm_workers.collector import importing
+from farm_workers.secrets import scrub
 
 #: Tells tasks the home that Ray's own processes are kept out of.
 REAL_HOME = "FARM_REAL_HOME"

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from farm.secrets import scrub
+from farm_workers.secrets import scrub
 
 _STOP_SECONDS = 60
 _TAIL_BYTES = 1500

@@ -11,8 +11,8 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from farm.errors import BadInput
-from farm.secrets import scrub
 from farm.text import printable
+from farm_workers.secrets import scrub
 
 _TIMEOUT_SECONDS = 10
 #: Slack advises at most 4,000 characters.

@@ -12,7 +12,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from farm.errors import BadInput, FarmError
 from farm.places import default_database
-from farm.secrets import scrub
+from farm_workers.secrets import scrub
 
 T = TypeVar("T")
 

@@ -9,12 +9,12 @@ from sqlalchemy import Connection, Row, select
 
 from farm.hashing import content_hash
 from farm.plan import Reference
-from farm.secrets import hide
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one
 from farm.store.schema import pinned_logits, pins
 from farm.store.writer import Stored
+from farm_workers.secrets import hide
 
 #: The role of a reference's own logits. A twin's role is its dtype.
 REFERENCE = "reference"

@@ -7,10 +7,10 @@ from sqlalchemy import Connection, select
 
 from farm.hashing import content_hash
 from farm.plan import Target
-from farm.secrets import hide, is_secret
 from farm.store.rows import intern
 from farm.store.schema import series
 from farm_workers.hardware import INSTRUCTION_CAPS
+from farm_workers.secrets import hide, is_secret
 
 #: The hash of the file that an engine read in place of the model's own weights, such as a GGUF.
 WEIGHTS_FILE = "weights_file"

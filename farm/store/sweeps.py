@@ -10,12 +10,12 @@ from sqlalchemy import Connection, func, select
 from farm.errors import BadInput
 from farm.hashing import content_hash
 from farm.plan import Cell, Plan
-from farm.secrets import hide
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.columns import now
 from farm.store.drivers import this_driver
 from farm.store.rows import insert_one, intern
 from farm.store.schema import plans, runs, sweeps
+from farm_workers.secrets import hide
 
 PLAN = TypeAdapter(Plan)
 

@@ -8,7 +8,7 @@ from farm.fleet.cluster import Cluster
 from farm.fleet.faults import InfrastructureFault
 from farm.fleet.nodes import Node
 from farm.plan import Target
-from farm.secrets import hide
+from farm_workers.secrets import hide
 
 
 class Locks:

@@ -14,13 +14,13 @@ from farm.fleet.placement import place, threads_for
 from farm.hashing import content_hash
 from farm.job.estimate import reference_memory
 from farm.plan import Model, Reference
-from farm.secrets import reveal
 from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Database, exclusive
 from farm.store.pins import REFERENCE, Pin
 from farm.sweep.locks import Locks
 from farm.verdict.rules.twins import twin_for
+from farm_workers.secrets import reveal
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from farm.errors import BadInput
 from farm.job import load_job
 from farm.plan import Plan, Target
-from farm.secrets import HIDDEN, is_secret, reveal
+from farm_workers.secrets import HIDDEN, is_secret, reveal
 
 _TARGET = TypeAdapter(Target)
 _HIDDEN_IN_URL = re.compile(rf"[:/]{re.escape(HIDDEN)}@|password={re.escape(HIDDEN)}")

@@ -8,13 +8,13 @@ from sqlalchemy import Connection, select
 from farm.diagnose.bisect.questions import Case, threads_in
 from farm.diagnose.setups import lock_in
 from farm.plan import Cell, Plan, Prompt, Target
-from farm.secrets import hide, is_secret
 from farm.store.catalogue import load_facts
 from farm.store.pins import pin_in_force, request_of
 from farm.store.records import Run, load_run
 from farm.store.schema import runs, sweeps, weights
 from farm.store.sweeps import load_plan
 from farm_workers.interface import AUDIT_PATHS
+from farm_workers.secrets import hide, is_secret
 
 #: On these paths, a run with further prompts says nothing of a run without them.
 _WHOLE_PATHS = ("batched", "repeat", *AUDIT_PATHS)

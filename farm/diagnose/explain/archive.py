@@ -15,7 +15,6 @@ from farm.diagnose.explain.rounding import Ruler, floats, rms
 from farm.diagnose.setups import ENGINE_PACKAGES, Setup
 from farm.errors import FarmError
 from farm.plan import Model, Prompt
-from farm.secrets import hide
 from farm.store.blocks import Blocks
 from farm.store.database import Database
 from farm.store.matrices import read_matrix
@@ -23,6 +22,7 @@ from farm.store.pins import REFERENCE, pinned
 from farm.store.records import Run, prompts_of
 from farm.store.series import declared_settings
 from farm.verdict.rules.pairing import Floats
+from farm_workers.secrets import hide
 
 _TOP_TOKENS = 5
 #: No usual error is taken to be below float32's last bit.

@@ -15,7 +15,7 @@ from farm.diagnose.explain.rounding import Ruler
 from farm.diagnose.setups import Setup
 from farm.errors import FarmError
 from farm.fleet.ray_session import restore_home
-from farm.secrets import hide
+from farm_workers.secrets import hide
 
 _FINER = {"float64": None, "float32": "float64"}
 

@@ -15,12 +15,12 @@ from farm.diagnose.explain.rounding import Ruler, centred, rms, row_errors
 from farm.diagnose.explain.script import script_for
 from farm.diagnose.setups import Setup
 from farm.fleet.engine_process import engine_environment
-from farm.secrets import hide, is_secret, scrub
 from farm.store.series import declared_settings
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture
 from farm_workers.hardware import INSTRUCTION_CAPS
 from farm_workers.interface import CHUNK
+from farm_workers.secrets import hide, is_secret, scrub
 
 SCRIPT = "reproduce.py"
 MODEL_FOLDER = "model"

@@ -1,5 +1,7 @@
 """Keeps passwords and tokens out of logs, reports and tables."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Mapping
 from typing import Any
