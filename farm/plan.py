@@ -3,9 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-#: The default reference is named by the release, so that an upgrade on a node cannot move it.
-REFERENCE_PACKAGE = "transformers==5.27.1"
-
 
 @dataclass(frozen=True)
 class NodeChoice:

@@ -11,6 +11,7 @@ from typing import Any
 
 import farm_workers
 from farm.bundle.register import keyed_cells, record_bundle
+from farm.engines import WeightFormat, traits
 from farm.environments.requirements import parse
 from farm.errors import FarmError
 from farm.fleet.assignment import Assignment, Item
@@ -135,7 +136,7 @@ def _pin(package: str) -> tuple[str, str] | None:
 def _model_files(model: Model, assignment: Assignment, files: dict[str, Path]) -> interface.Model | Obstacle:
     """Canaries travel, and so do GGUF files, since converting one needs the farm. Other weights do not."""
     target = replace(assignment.target, packages=(), python=None)
-    if model.source.kind != "canary" and target.engine != "llama.cpp":
+    if model.source.kind != "canary" and traits(target.engine).weights is not WeightFormat.GGUF:
         longest = max(len(prompt.ids) for prompt in model.prompts)
         return interface.Model(model.name, "", model.source.weights_hash, model.vocab_size, longest, "")
     found = provision(replace(assignment, target=target, models={model.name: model})).files[model.name]

@@ -22,9 +22,6 @@ from farm.sweep.resuming import with_secrets
 from farm.verdict.words import SOUND
 from farm_workers.secrets import HIDDEN, hide, reveal
 
-#: The package that holds each built-in engine.
-ENGINE_PACKAGES = {"transformers": "transformers", "vllm": "vllm", "llama.cpp": "llama-cpp-python"}
-
 
 @dataclass(frozen=True)
 class Setup:

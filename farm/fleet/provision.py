@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass, field
 
 from farm import models
+from farm.engines import WeightFormat, traits
 from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError
@@ -68,7 +69,7 @@ def _failed(error: Exception) -> Obstacle:
 
 def _files(model: Model, target: Target) -> interface.Model:
     longest = max(len(prompt.ids) for prompt in model.prompts)
-    needs_gguf = target.engine == "llama.cpp"
+    needs_gguf = traits(target.engine).weights is WeightFormat.GGUF
     own = model.gguf if needs_gguf else None
     folder = models.fetch(model.source, weights=own is None)
     gguf = None

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from farm.engines import WeightFormat, traits
 from farm.plan import Cell, Model, Plan, Target
 from farm_workers.interface import LOGIT_PATHS, truncated_length
 
@@ -75,14 +76,13 @@ def _logits(model: Model, cell: Cell) -> int:
 
 
 def _bits(target: Target) -> float:
-    # llama.cpp returns float32 logits, but keeps a 16-bit cache unless it is told otherwise.
-    if target.engine == "llama.cpp" or target.quant:
+    if not traits(target.engine).computes_in_dtype or target.quant:
         return _COARSE_BITS
     return _RUN_BITS[target.dtype or "float32"]
 
 
 def _precision(target: Target, model: Model) -> str | None:
     """The dtype of the twin that a target is likely to need; None for quantised weights."""
-    if target.engine != "llama.cpp":
+    if traits(target.engine).weights is not WeightFormat.GGUF:
         return target.dtype or "bfloat16"
     return "float16" if not model.gguf and target.quant in (None, "f32", "f16", "bf16") else None

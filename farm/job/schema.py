@@ -7,6 +7,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
+from farm.engines import DEFAULT_ENGINE
 from farm.job import limits, values
 from farm.job.hints import did_you_mean, shown, unknown
 from farm.job.origin import KeyProblem
@@ -58,7 +59,7 @@ class NodesKeys(Keys):
 class EngineKeys(Keys):
     """What a target and a reference have in common."""
 
-    engine: Annotated[str, BeforeValidator(values.engine)] = "transformers"
+    engine: Annotated[str, BeforeValidator(values.engine)] = DEFAULT_ENGINE
     dtype: Annotated[str | None, BeforeValidator(values.dtype)] = None
     quant: Word | None = None
     device: Annotated[Literal["cpu", "cuda"] | None, BeforeValidator(values.device)] = None

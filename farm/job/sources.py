@@ -6,6 +6,7 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import PurePath
 
+from farm.engines import WeightFormat, traits
 from farm.errors import BadInput
 from farm.job.entries import GgufEntry, ModelEntry, ReferenceEntry, SourceEntry
 from farm.job.hints import shown, unknown
@@ -62,7 +63,7 @@ def models_of(target: TargetKeys, models: tuple[ModelEntry, ...], origin: Origin
             problem = unknown("model", written, [model.name for model in models])
             raise origin[index].error(f"{problem} A target picks among the job's `models`.")
         chosen += matches
-    if target.engine in ("transformers", "vllm"):
+    if traits(target.engine).weights is WeightFormat.SAFETENSORS:
         # These never read a GGUF, so further entries for the same weights would only repeat the runs.
         first: dict[SourceEntry, ModelEntry] = {}
         chosen = [m for m in sorted(chosen, key=lambda m: bool(m.gguf)) if first.setdefault(m.source, m) is m]

@@ -6,10 +6,11 @@ from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 
+from farm.engines import BUILT_IN, WeightFormat, traits
 from farm.job.hints import shown, unknown
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
-from farm.plan import REFERENCE_PACKAGE, NodeChoice, Target
+from farm.plan import NodeChoice, Target
 
 _QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "f16", "bfloat16": "bf16"}
 _LOCAL_PACKAGE = re.compile(r"([\w.-]+(?:\[.*\])? *@ *)?([.~][^:]*|[^:@]*/[^:]*|[^:@]*\.(?:whl|gz|zip))")
@@ -33,13 +34,14 @@ def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]
 
 def reference_target(keys: EngineKeys, origin: Origin) -> Target:
     target = _target("reference", keys, origin)
-    if target.engine != "transformers":
+    engine = traits(target.engine)
+    if engine.reference_package is None:
         return target
     own_software = keys.python or "packages" in keys.model_fields_set
     return replace(
         target,
-        options={"attn_implementation": "eager"} | target.options,
-        packages=target.packages if own_software else (REFERENCE_PACKAGE,),
+        options={**engine.reference_options, **target.options},
+        packages=target.packages if own_software else (engine.reference_package,),
     )
 
 
@@ -75,12 +77,14 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
 def _quant(keys: EngineKeys, origin: Origin) -> str | None:
     if keys.quant is None:
         return None
-    if keys.engine in ("transformers", "vllm"):
-        raise origin.error(f"`quant` is for llama.cpp. For {keys.engine}, list a quantised model instead.")
+    weights = traits(keys.engine).weights
+    if weights is WeightFormat.SAFETENSORS:
+        able = " and ".join(name for name, engine in BUILT_IN.items() if engine.weights is WeightFormat.GGUF)
+        raise origin.error(f"`quant` is for {able}. For {keys.engine}, list a quantised model instead.")
     quant = keys.quant.lower().replace("-", "_")
     quant = _QUANT_SPELLINGS.get(quant, quant)
     # Another build of llama.cpp may have types of its own, so only its engine can tell.
-    if keys.engine == "llama.cpp" and not keys.packages and not keys.python and quant not in _quants():
+    if weights is WeightFormat.GGUF and not keys.packages and not keys.python and quant not in _quants():
         raise origin.error(unknown("quant", quant, _quants()))
     return quant
 

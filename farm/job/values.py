@@ -5,10 +5,10 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
+from farm.engines import engine_names, traits
 from farm.job import limits
 from farm.job.document import Bare
 from farm.job.hints import shown, unknown
-from farm_workers import engines
 from farm_workers.interface import PATHS
 
 _DTYPES = {
@@ -16,10 +16,6 @@ _DTYPES = {
     "float32": ("fp32", "f32", "float", "single"),
     "float16": ("fp16", "f16", "half"),
     "bfloat16": ("bf16",),
-}
-_ENGINES = {
-    "transformers": ("hf", "huggingface", "hftransformers"),
-    "llama.cpp": ("llamacpppython",),
 }
 _DEVICES = {"cpu": (), "cuda": ("gpu",)}
 _BYTES = {
@@ -82,7 +78,7 @@ def dtype(value: Any) -> str:
 def engine(value: Any) -> str:
     if re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", word(value)):
         return word(value)
-    return spelled("engine", value, {name: _ENGINES.get(name, ()) for name in engines.known()})
+    return spelled("engine", value, {name: traits(name).spellings for name in engine_names()})
 
 
 def device(value: Any) -> str:

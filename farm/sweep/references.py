@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import Connection
 
+from farm.engines import traits
 from farm.errors import FarmError
 from farm.fleet.assignment import Assignment, Item
 from farm.fleet.dispatch import Dispatch, Dispatcher
@@ -65,7 +66,7 @@ class References:
         target, node = reference.target, self._node(reference)
         dtype = target.dtype
         if dtype is None and not target.quant:
-            finest = target.engine == "transformers" and target.device == "cpu"
+            finest = traits(target.engine).float64_on_cpu and target.device == "cpu"
             dtype = "float64" if finest and reference_memory(model, "float64") <= node.memory else "float32"
         packages = (self.locks.of(target, node) if reference.chosen else ()) or target.packages
         return replace(reference, target=replace(target, dtype=dtype, packages=packages))

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, select
 
+from farm.engines import traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
 from farm.fleet.dispatch import Dispatcher
-from farm.plan import REFERENCE_PACKAGE, Model, Prompt, Reference, Target
+from farm.plan import Model, Prompt, Reference, Target
 from farm.progress import Progress
 from farm.store import pins, schema
 from farm.store.catalogue import StoredModel
@@ -57,8 +58,10 @@ def plan_replacement(
     target = _like(connection, like, old) if like is not None else old.recipe.target
     if packages:
         target = replace(target, packages=packages, python=None)
-    elif like is None and old.request == pins.DEFAULT and target.engine == "transformers":
-        target = replace(target, packages=(REFERENCE_PACKAGE,), python=None)
+    elif (
+        like is None and old.request == pins.DEFAULT and (release := traits(target.engine).reference_package)
+    ):
+        target = replace(target, packages=(release,), python=None)
     recipe = Reference(old.recipe.source, replace(target, dtype=dtype or target.dtype), chosen=True)
     used = select(runs.precision).distinct().filter_by(reference_id=old.id).where(runs.precision.is_not(None))
     stored = StoredModel(old.weights_id, tuple(row.id for row in rows))
@@ -99,12 +102,12 @@ def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
     if run.state != "scored" or run.weights_id != old.weights_id:
         raise BadInput(f"run {run_id} is not a finished run of the model that reference {old.id} is for")
     target = load_plan(connection, run.sweep_id).target(run.target)
-    packages = target.packages
-    if run.engine == "transformers" and not target.python and not any("@" in line for line in packages):
+    packages, engine = target.packages, traits(run.engine)
+    if engine.reference_package and not target.python and not any("@" in line for line in packages):
         # The version that it ran, whatever its job would resolve to today.
-        others = tuple(line for line in packages if not line.startswith("transformers"))
-        packages = (f"transformers=={run.engine_version}", *others)
-    options = target.options | ({"attn_implementation": "eager"} if run.engine == "transformers" else {})
+        others = tuple(line for line in packages if not line.startswith(str(engine.package)))
+        packages = (f"{engine.package}=={run.engine_version}", *others)
+    options = {**target.options, **engine.reference_options}
     return replace(
         target, name="reference", dtype=None, quant=None, options=options, packages=packages, against=None
     )

@@ -5,9 +5,10 @@ import os
 
 import pytest
 
+from farm.engines import REFERENCE_PACKAGE
 from farm.job import job_from_dict, load_job
 from farm.job.entries import GgufEntry, SourceEntry
-from farm.plan import REFERENCE_PACKAGE, NodeChoice, Schedule, Target
+from farm.plan import NodeChoice, Schedule, Target
 from farm_workers import canaries
 from farm_workers.interface import PATHS
 

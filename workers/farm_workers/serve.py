@@ -19,7 +19,6 @@ from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name
 from farm_workers.collector import importing
 from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported, truncated_length
-from farm_workers.provenance import source_facts
 from farm_workers.request import Load, Order
 from farm_workers.spool import SpoolWriter
 
@@ -36,7 +35,7 @@ def serve(loads: Iterable[Load], spool: SpoolWriter) -> None:
                 with importing():
                     engine = engines.start(load.target)
                 versions = {"python": platform.python_version(), "numpy": np.__version__}
-                software = versions | engine.software() | source_facts(load.target.engine)
+                software = versions | engine.software() | engines.source_facts(load.target.engine)
                 hardware = engine.hardware()
         except Exception as error:
             engine = None

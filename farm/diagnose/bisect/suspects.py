@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from farm.diagnose.setups import ENGINE_PACKAGES, Setup
+from farm.diagnose.setups import Setup
+from farm.engines import traits
 from farm.environments.requirements import is_pinned, parse
 from farm.errors import BadInput
 
@@ -40,7 +41,7 @@ def changed_packages(good: Setup, bad: Setup) -> list[Suspect]:
     """The likeliest first: the engine, what the target names, what the engine reports, then the rest."""
     before, after = versions_in(good), versions_in(bad)
     named = [canonicalize_name(found.name) for found in map(parse, bad.target.packages) if found]
-    order = [ENGINE_PACKAGES.get(bad.target.engine, ""), *named, *_REPORTED, *sorted(after)]
+    order = [traits(bad.target.engine).package or "", *named, *_REPORTED, *sorted(after)]
     changed = [
         name
         for name in dict.fromkeys(order)
@@ -56,7 +57,7 @@ def changed_packages(good: Setup, bad: Setup) -> list[Suspect]:
 def versions_in(setup: Setup) -> dict[str, str]:
     """By package, for those that were releases and not URLs."""
     reported = {name: setup.software.get(name, "") for name in _REPORTED}
-    if engine := ENGINE_PACKAGES.get(setup.target.engine):
+    if engine := traits(setup.target.engine).package:
         reported[engine] = setup.version
     released = {name: Version(version).public for name, version in reported.items() if _is_version(version)}
     return released | _pins(setup.target.packages) | _pins(setup.lock)

@@ -10,7 +10,7 @@ from farm.diagnose.bisect.questions import Case
 from farm.diagnose.bisect.releases import installed_version
 from farm.diagnose.bisect.reuse import stored_run
 from farm.diagnose.bisect.suspects import Suspect, with_pins
-from farm.diagnose.setups import ENGINE_PACKAGES
+from farm.engines import traits
 from farm.environments.requirements import parse
 from farm.errors import FarmError
 from farm.fleet import tasks
@@ -61,7 +61,7 @@ class Trials:
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The target's packages at this release, and their lock."""
         packages, pin = case.target.packages, {suspect.package: version}
-        engine = ENGINE_PACKAGES.get(case.target.engine)
+        engine = traits(case.target.engine).package
         if engine and not packages:
             # The target had its engine from an interpreter that cannot be given another release.
             here = self._ask(installed_version, case.node.id, engine)

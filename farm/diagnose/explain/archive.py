@@ -12,7 +12,8 @@ from farm.analysis.history import History
 from farm.analysis.reasons import changes
 from farm.diagnose.explain.explanation import PositionError, TopToken
 from farm.diagnose.explain.rounding import Ruler, floats, rms
-from farm.diagnose.setups import ENGINE_PACKAGES, Setup
+from farm.diagnose.setups import Setup
+from farm.engines import traits
 from farm.errors import FarmError
 from farm.plan import Model, Prompt
 from farm.store.blocks import Blocks
@@ -114,7 +115,7 @@ def what_changed(good: Setup, bad: Setup) -> tuple[str, ...]:
             # A reference's settings differ by design.
             return dict(software)
         locked = dict(line.split("==", 1) for line in hide(setup.lock) if "==" in line)
-        locked.pop(ENGINE_PACKAGES.get(setup.target.engine, ""), None)
+        locked.pop(traits(setup.target.engine).package or "", None)
         return (
             declared_settings(setup.target)
             | (locked if good.lock and bad.lock else {})

@@ -16,6 +16,7 @@ from farm.diagnose.explain.inquiry import inquiry_into
 from farm.diagnose.explain.reproducer import MODEL_FOLDER, Reproducer, data_files, public_settings
 from farm.diagnose.explain.summary import summary
 from farm.diagnose.setups import Setup, good_setup, node_for, setup_of
+from farm.engines import BUILT_IN, traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import describe_failure, open_cluster
 from farm.fleet.placement import gpus_for, memory_for
@@ -60,14 +61,13 @@ def explain(
         return replace(found, notes=(missing,))
     subject = _Subject(run, good, bad, worst)
     found, reproducer = _from_archive(database, subject, found), None
-    if good.target.engine == bad.target.engine == "transformers":
+    if good.target.engine == bad.target.engine and traits(bad.target.engine).capturing_engine:
         progress.say(f"running prompt {worst.prompt.label} again with {good} and {bad}")
         examination = _examine(subject, address, reproduce=folder is not None)
         found, reproducer = _with_modules(found, examination), examination.reproducer
     else:
-        missing = (
-            "module outputs, error by layer and a script to reproduce it need transformers on both sides"
-        )
+        able = " or ".join(name for name, engine in BUILT_IN.items() if engine.capturing_engine)
+        missing = f"module outputs, error by layer and a script to reproduce it need {able} on both sides"
         found = replace(found, notes=(*found.notes, f"missing: {missing}"))
     if folder:
         _write(folder, found, reproducer or _data_only(database, subject), subject)

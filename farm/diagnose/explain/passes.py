@@ -10,6 +10,7 @@ import numpy as np
 from farm.diagnose.explain.inquiry import Form
 from farm.diagnose.explain.rounding import floats
 from farm.diagnose.setups import Setup
+from farm.engines import traits
 from farm.errors import FarmError
 from farm.fleet.assignment import Assignment, Item
 from farm.fleet.engine_process import EngineDied, EngineProcess
@@ -21,7 +22,7 @@ from farm.verdict.rules.pairing import Floats
 from farm_workers import capture, interface
 from farm_workers.spool import Message
 
-_ASK_VERSION = "from importlib.metadata import version; print(version('transformers'))"
+_ASK_VERSION = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))"
 
 
 @dataclass(frozen=True)
@@ -46,14 +47,14 @@ class Pass:
 
 def prepare(setup: Setup) -> Ready:
     """The run's own environment. One that has been upgraded in place is built again at the run's release."""
-    target = setup.target
+    target, package = setup.target, str(traits(setup.target.engine).package)
     released = not {"engine_source", "engine_commit"} & setup.software.keys()
     if (
         released
         and not target.packages
-        and (not target.python or _version_in(target.python) != setup.version)
+        and (not target.python or _version_in(target.python, package) != setup.version)
     ):
-        target = replace(target, python=None, packages=(f"transformers=={setup.version}",))
+        target = replace(target, python=None, packages=(f"{package}=={setup.version}",))
     provisions = provision(Assignment(target, setup.lock, 1, {setup.model.name: setup.model}, {}, ()))
     files = provisions.files[setup.model.name]
     if isinstance(files, Obstacle):
@@ -82,7 +83,8 @@ def run_passes(
         for place in range(len(forms))
     )
     env = setup.target.env | {capture.FOLDER_VARIABLE: str(folder)}
-    target = replace(setup.target, engine=capture.ENGINE, dtype=None, env=env)
+    engine = str(traits(setup.target.engine).capturing_engine)
+    target = replace(setup.target, engine=engine, dtype=None, env=env)
     assignment = Assignment(target, (), threads, {model.name: model}, {}, items)
     passes = [Pass(folder / capture.subfolder(dtype)) for dtype in dtypes]
     with EngineProcess(
@@ -122,10 +124,10 @@ def _wanted_rows(block: Message, form: Form) -> Floats:
     return floats(values[[p - start for p in form.positions if start <= p < start + len(values)]])
 
 
-def _version_in(python: str) -> str | None:
+def _version_in(python: str, package: str) -> str | None:
     try:
         return subprocess.run(
-            [python, "-c", _ASK_VERSION], capture_output=True, text=True, timeout=120
+            [python, "-c", _ASK_VERSION, package], capture_output=True, text=True, timeout=120
         ).stdout.strip()
     except (OSError, subprocess.SubprocessError):
         return None

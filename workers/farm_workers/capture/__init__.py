@@ -4,7 +4,6 @@ In the folder that `FOLDER_VARIABLE` names, `POSITIONS` lists the positions to k
 loaded gets a subfolder, with `EVENTS` and an array for each event, and with each order's `calls_file`.
 """
 
-ENGINE = "farm_workers.capture.engine:CapturingEngine"
 FOLDER_VARIABLE = "FARM_CAPTURE_DIR"
 POSITIONS = "positions.json"
 EVENTS = "events.json"

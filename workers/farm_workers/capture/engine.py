@@ -11,10 +11,10 @@ from pathlib import Path
 from farm_workers import capture
 from farm_workers.capture.recorder import Recorder
 from farm_workers.capture.tracking import Tracker
+from farm_workers.engines import source_facts
 from farm_workers.engines.transformers import TransformersEngine
 from farm_workers.engines.transformers.scorer import TransformersScorer
 from farm_workers.interface import Model, Prompt, Rows, Scorer
-from farm_workers.provenance import source_facts
 
 _Path = Callable[[Sequence[Prompt]], Iterator[Rows]]
 

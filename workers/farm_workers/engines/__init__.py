@@ -1,40 +1,64 @@
-"""The table from an engine's name to its class."""
+"""Finds an engine's class by its name, and tells apart builds that share a version number.
+
+A built-in engine is the folder here that has its name, with `_` for `.`, and offers its class as `ENGINE`.
+"""
 
 from __future__ import annotations
 
-from importlib import import_module
-from importlib.metadata import entry_points
+import hashlib
+import json
+import pkgutil
+import sys
+from importlib import import_module, metadata
+from pathlib import Path
 
 from farm_workers.interface import Engine, Refused, Target
 
 ENTRY_POINT_GROUP = "logit_farm.engines"
 
-_BUILT_IN = {
-    "transformers": "farm_workers.engines.transformers:TransformersEngine",
-    "llama.cpp": "farm_workers.engines.llama_cpp:LlamaCppEngine",
-    "vllm": "farm_workers.engines.vllm:VllmEngine",
-}
-
-_DISTRIBUTIONS = {"llama_cpp": "llama-cpp-python"}
-
-
-def known() -> dict[str, str]:
-    """Every engine's name, with its class as `module:Class`."""
-    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)} | _BUILT_IN
-
 
 def start(target: Target) -> Engine:
-    """Import and start a target's engine, given by name or as `module:Class`."""
-    module, _, name = known().get(target.engine, target.engine).partition(":")
+    """Import and start a target's engine: a built-in one, an entry point, or `module:Class`."""
+    module, _, name = _locate(target.engine).partition(":")
     if not name:
         raise Refused(f"the engine {target.engine!r} is not installed in this target's environment")
     try:
         engine: Engine = getattr(import_module(module), name)(target)
     except ModuleNotFoundError as error:
-        missing = (error.name or module).partition(".")[0]
-        package = _DISTRIBUTIONS.get(missing, missing)
-        raise Refused(
-            f"{error} in this target's environment. Run `pip install {package}` there, "
-            f"or give the target `packages: [{package}]`"
-        ) from error
+        raise not_installed(error, (error.name or module).partition(".")[0]) from error
     return engine
+
+
+def _locate(engine: str) -> str:
+    folder = engine.replace(".", "_")
+    if folder in (found.name for found in pkgutil.iter_modules(__path__)):
+        return f"{__name__}.{folder}:ENGINE"
+    offered = metadata.entry_points(group=ENTRY_POINT_GROUP, name=engine)
+    return next((point.value for point in offered), engine)
+
+
+def not_installed(error: ModuleNotFoundError, package: str) -> Refused:
+    return Refused(
+        f"{error} in this target's environment. Run `pip install {package}` there, "
+        f"or give the target `packages: [{package}]`"
+    )
+
+
+def source_facts(package: str) -> dict[str, str]:
+    """Nothing for a release from an index; otherwise a commit, or a hash of the source files."""
+    file = getattr(sys.modules.get(package), "__file__", None)
+    if file is None:
+        return {}
+    folder = Path(file).parent
+    installed = next(iter(metadata.distributions(name=package, path=[str(folder.parent)])), None)
+    if installed is not None and installed.read_text("INSTALLER") is not None:
+        origin = installed.read_text("direct_url.json")
+        if origin is None:
+            return {}
+        commit = json.loads(origin).get("vcs_info", {}).get("commit_id")
+        if commit:
+            return {"engine_commit": commit}
+    digest = hashlib.sha256()
+    for path in sorted(folder.rglob("*.py")):
+        digest.update(path.read_bytes())
+    return {"engine_source": digest.hexdigest()[:16]}

@@ -2,4 +2,4 @@
 
 from farm_workers.engines.llama_cpp.engine import LlamaCppEngine
 
-__all__ = ["LlamaCppEngine"]
+ENGINE = LlamaCppEngine

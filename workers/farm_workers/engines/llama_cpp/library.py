@@ -15,10 +15,13 @@ from typing import Any
 
 import numpy as np
 
+from farm_workers.engines import not_installed
 from farm_workers.interface import Refused
 
 try:
     import llama_cpp as _binding
+except ModuleNotFoundError as error:
+    raise not_installed(error, "llama-cpp-python") from error
 except (OSError, RuntimeError, AttributeError) as error:
     # An AttributeError is a symbol that the binding wants and this build lacks.
     if "LLAMA_CPP_LIB_PATH" not in os.environ:

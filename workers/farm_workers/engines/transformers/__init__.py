@@ -47,3 +47,6 @@ class TransformersEngine(Engine):
 
     def load(self, model: Model) -> Scorer:
         return TransformersScorer(load_network(model, self.target), model, self.target)
+
+
+ENGINE = TransformersEngine

@@ -5,4 +5,4 @@ No module here imports vllm at its top: `VllmEngine` first has to set the variab
 
 from farm_workers.engines.vllm.engine import VllmEngine
 
-__all__ = ["VllmEngine"]
+ENGINE = VllmEngine

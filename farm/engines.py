@@ -1,0 +1,72 @@
+"""What the farm must know about each engine without importing it.
+
+Other code asks for an engine's traits and never tests its name. A built-in engine is one row of `BUILT_IN`
+and one folder in `farm_workers/engines`.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from importlib.metadata import entry_points
+
+from farm_workers.engines import ENTRY_POINT_GROUP
+
+DEFAULT_ENGINE = "transformers"
+#: The default reference is an exact release, so that upgrading a node cannot change it.
+REFERENCE_PACKAGE = "transformers==5.27.1"
+
+
+class WeightFormat(Enum):
+    SAFETENSORS = auto()
+    #: The farm converts the model unless the job names a GGUF file, and `quant` applies.
+    GGUF = auto()
+    #: A plug-in is given the model's folder and the target's `quant`, and decides for itself.
+    UNDECLARED = auto()
+
+
+@dataclass(frozen=True)
+class Traits:
+    """The defaults are those of a plug-in."""
+
+    #: The package that installs the engine. Its version is a run's `engine_version`.
+    package: str | None = None
+    #: Other names that a job may use, in lower case and without punctuation.
+    spellings: tuple[str, ...] = ()
+    weights: WeightFormat = WeightFormat.UNDECLARED
+    #: False if it keeps a 16-bit cache and returns float32 logits, whatever the target's `dtype` is.
+    computes_in_dtype: bool = True
+    float64_on_cpu: bool = False
+    #: The release that computes a reference when the job names no software, and the options it gets.
+    reference_package: str | None = None
+    reference_options: Mapping[str, str] = field(default_factory=dict)
+    #: A subclass of the engine, as `module:Class`, that records each module's output for `farm explain`.
+    capturing_engine: str | None = None
+
+
+BUILT_IN = {
+    "transformers": Traits(
+        package="transformers",
+        spellings=("hf", "huggingface", "hftransformers"),
+        weights=WeightFormat.SAFETENSORS,
+        float64_on_cpu=True,
+        reference_package=REFERENCE_PACKAGE,
+        reference_options={"attn_implementation": "eager"},
+        capturing_engine="farm_workers.capture.engine:CapturingEngine",
+    ),
+    "llama.cpp": Traits(
+        package="llama-cpp-python",
+        spellings=("llamacpppython",),
+        weights=WeightFormat.GGUF,
+        computes_in_dtype=False,
+    ),
+    "vllm": Traits(package="vllm", weights=WeightFormat.SAFETENSORS),
+}
+
+
+def traits(engine: str) -> Traits:
+    return BUILT_IN.get(engine, Traits())
+
+
+def engine_names() -> list[str]:
+    """The built-in engines, and those that installed packages offer by entry point."""
+    return list(dict.fromkeys([*BUILT_IN, *(point.name for point in entry_points(group=ENTRY_POINT_GROUP))]))

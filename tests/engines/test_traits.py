@@ -1,0 +1,46 @@
+"""How engines are found, and what the farm knows of them without importing them."""
+
+import ast
+import os
+import pkgutil
+
+import pytest
+
+from farm.engines import BUILT_IN
+from farm_workers import engines
+from farm_workers.interface import Refused, Target
+from tests.support.cli import ROOT, quick_job, quick_target, verdicts
+
+
+def test_each_built_in_engine_is_one_row_and_one_folder():
+    folders = {found.name for found in pkgutil.iter_modules(engines.__path__)}
+    assert folders == {name.replace(".", "_") for name in BUILT_IN}
+
+
+def test_no_other_code_tests_an_engines_name():
+    tests = [
+        f"{file.name}:{node.lineno}"
+        for file in (ROOT / "farm").rglob("*.py")
+        for node in ast.walk(ast.parse(file.read_text()))
+        if isinstance(node, ast.Compare | ast.MatchValue)
+        and any(isinstance(part, ast.Constant) and part.value in BUILT_IN for part in ast.walk(node))
+    ]
+    assert tests == []
+
+
+def test_an_engine_that_the_targets_environment_lacks_is_refused():
+    with pytest.raises(Refused, match="'plugged' is not installed"):
+        engines.start(Target("plugged"))
+
+
+def test_an_engine_arrives_by_entry_point(farm):
+    record = farm.folder / "site" / "plug_in-1.0.dist-info"
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text("Metadata-Version: 2.1\nName: plug-in\nVersion: 1.0\n")
+    (record / "entry_points.txt").write_text("[logit_farm.engines]\nplugged = numpy_llama:NumpyEngine\n")
+    target = quick_target(engine="plugged")
+    target["env"]["PYTHONPATH"] += f"{os.pathsep}{record.parent}"
+    assert "unknown engine" in farm.run("submit", farm.write(quick_job(target)), status=2).stderr
+    farm.env["PYTHONPATH"] = str(record.parent)
+    sweep = farm.submit(quick_job(target))
+    assert verdicts(sweep, "engine", "engine_version") == {("plugged", "1.0"): "noise"}
