@@ -12,7 +12,7 @@ def run(lab: Lab) -> Iterator[Figure]:
     sweeps = []
 
     def sweep() -> None:
-        sweeps.append(farm.json("submit", ROOT / "jobs" / "canaries.yaml", "--trial", status=None))
+        sweeps.append(farm.json("submit", ROOT / "jobs" / "canaries.yaml", "--trial", status=1))
 
     first, again = seconds(sweep), seconds(sweep)
     runs = sweeps[0]["runs"]

@@ -12,7 +12,7 @@ from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
 
 from farm_workers import canaries
-from tests.support.cli import Farm
+from tests.support.cli import PRIVATE_RAY, Farm
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Python's own manual, which every installation has: prose with code in it.
@@ -36,7 +36,7 @@ class Lab:
 
     def farm(self, db: str) -> Farm:
         """The command with a private Ray, on a URL or a SQLite file in the folder."""
-        return Farm(self.folder, db if "://" in db else self.folder / db, {})
+        return Farm(self.folder, db if "://" in db else self.folder / db, PRIVATE_RAY)
 
     def tiny_model(self, name: str, **changes: object) -> str:
         """The Llama canary with another config."""

@@ -6,13 +6,14 @@ import sys
 import pytest
 
 from farm.job import load_job
-from tests.support.cli import ROOT, Farm, hf, quick_job
+from tests.support.cli import PRIVATE_RAY, ROOT, hf, quick_job
 
 
 @pytest.fixture
-def idle(tmp_path):
-    """Its Ray address leads nowhere, so a command that reached for a cluster would exit 3."""
-    return Farm(tmp_path, tmp_path / "farm.db", {"RAY_ADDRESS": "127.0.0.1:1"})
+def idle(farm, monkeypatch):
+    """A command that reaches for a cluster fails the test."""
+    monkeypatch.setattr("farm.cli.submit.open_cluster", lambda *_: pytest.fail("it opened a cluster"))
+    return farm
 
 
 @pytest.mark.parametrize(
@@ -61,6 +62,7 @@ def test_a_dry_run_prints_the_runs_and_their_needs(idle):
 
 
 def test_a_cluster_out_of_reach_is_no_answer(idle):
+    idle.env["RAY_ADDRESS"] = "127.0.0.1:1"
     assert "cannot reach the Ray cluster" in idle.run("submit", idle.write(quick_job()), status=3).stderr
 
 
@@ -85,11 +87,11 @@ def test_an_unknown_id_is_bad_input(idle, words):
 
 
 def test_a_locale_that_lacks_a_character_loses_no_output(idle):
-    idle.env |= {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    idle.env |= PRIVATE_RAY | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     query = "SELECT char(8594) AS arrow"
     assert idle.run("sql", query).stdout.split() == ["arrow", "\\u2192"]
     assert idle.run("sql", query, "--format", "csv").stdout == "arrow\n→\n"
-    assert idle.sql(query) == [{"arrow": "→"}]
+    assert idle.json("sql", query) == [{"arrow": "→"}]
 
 
 @pytest.mark.parametrize("words", [["--help"], ["status"], ["sql", "SELECT 1"]])

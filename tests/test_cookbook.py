@@ -55,7 +55,7 @@ class Archive:
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def archive(request, tmp_path_factory, ray_env):
+def archive(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cookbook")
     db = (
         folder / "farm.db"
@@ -64,7 +64,7 @@ def archive(request, tmp_path_factory, ray_env):
     )
     model = worded_model(folder / "model")
     wrong_rope = {"config": {"rope_theta": 1.5}}
-    sweeps = Farm(folder, db, ray_env).nights(
+    sweeps = Farm(folder, db).nights(
         night(model, "1.0"),
         night(model, "1.1", rough=12e-7),
         night(model, "1.2", wrong_rope),

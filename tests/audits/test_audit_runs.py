@@ -30,7 +30,7 @@ def target(name, fault, **keys):
 
 
 def test_audits_are_stored_and_judged_without_a_reference(any_farm):
-    first, second = any_farm.nights(job(any_farm), job(any_farm), status=0)
+    first, second = any_farm.nights(job(any_farm), job(any_farm))
     assert verdicts(first, "path") == {"sampler": "noise", "tokenizer": "noise"}
     assert verdicts(second, "path") == {"sampler": "identical", "tokenizer": "identical"}
     counts = any_farm.sql(
@@ -47,14 +47,14 @@ def test_audits_are_stored_and_judged_without_a_reference(any_farm):
 
 def test_a_difference_is_found_accepted_watched_and_fixed(farm):
     known = {"version": "2.0", "temperature_last": True, "prefix": [BOS]}
-    _, bad = farm.nights(job(farm), job(farm, known))
+    _, bad = farm.nights(job(farm), job(farm, known), status=1)
     sampler, tokenizer = bad["runs"]
     assert "1.0 → 2.0; temperature applied after top-p" in sampler["reason"]
     assert "doubled BOS in prompt 0" in tokenizer["reason"]
     findings = [sampler["finding_id"], tokenizer["finding_id"]]
     assert findings == [1, 2]
-    assert "temperature 0.7, top-p 0.9" in farm.run("show", sampler["run_id"], status=None).stdout
-    shown = farm.json("show", tokenizer["run_id"], status=None)
+    assert "temperature 0.7, top-p 0.9" in farm.run("show", sampler["run_id"]).stdout
+    shown = farm.json("show", tokenizer["run_id"])
     assert [each["prompt"] for each in shown["audit"]["differences"]] == [0, 2]
     assert [again["verdict"] for again in shown["reruns"]] == ["regression"]
     for finding in findings:
@@ -63,7 +63,7 @@ def test_a_difference_is_found_accepted_watched_and_fixed(farm):
     # Other logits give other draws, from a sampler that is the same.
     same = known | {"version": "2.1", "scale": 1.01}
     changed = known | {"version": "2.2", "defaults": {"top_k": 10}, "prefix": [], "dropped": 1}
-    nights = farm.nights(job(farm, same), job(farm, changed), job(farm, {"version": "3.0"}))
+    nights = farm.nights(job(farm, same), job(farm, changed), job(farm, {"version": "3.0"}), status=1)
     assert [[(run["verdict"], run["finding_id"]) for run in night["runs"]] for night in nights] == [
         [("noise", 1), ("noise", 2)],
         [("regression", 3), ("regression", 4)],
@@ -72,7 +72,7 @@ def test_a_difference_is_found_accepted_watched_and_fixed(farm):
     assert "a hidden default top-k of 10" in nights[1]["runs"][0]["reason"]
     assert "missing BOS" in nights[1]["runs"][1]["reason"]
 
-    farm.run("analyze", nights[1]["sweep_id"], status=None)
+    farm.run("analyze", nights[1]["sweep_id"], status=1)
     judged = farm.sql(f"SELECT verdict FROM verdicts WHERE run_id = {nights[1]['runs'][0]['run_id']}")
     assert judged == [{"verdict": "regression"}] * 2
     assert farm.sql("SELECT DISTINCT state FROM findings") == [{"state": "fixed"}]
@@ -80,7 +80,7 @@ def test_a_difference_is_found_accepted_watched_and_fixed(farm):
 
 def test_a_change_in_which_defaults_apply_is_a_regression(farm):
     reads = {"version": "2.0", "reads_generation_config": True}
-    _, night = farm.nights(job(farm, paths=["sampler"]), job(farm, reads, paths=["sampler"]))
+    _, night = farm.nights(job(farm, paths=["sampler"]), job(farm, reads, paths=["sampler"]), status=1)
     (run,) = night["runs"]
     assert run["verdict"] == "regression"
     assert "now comes from the model's generation_config.json, and came from no default" in run["reason"]

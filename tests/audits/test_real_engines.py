@@ -13,12 +13,12 @@ pytestmark = pytest.mark.long
 
 
 @pytest.fixture(scope="module")
-def runs(tmp_path_factory, ray_env):
+def runs(tmp_path_factory):
     """By target; a planted fault's by its name."""
     folder = tmp_path_factory.mktemp("samplers")
     job = sampler_job(folder)
     job["samplers"].append({"temperature": 0})
-    sweep = Farm(folder, folder / "farm.db", ray_env).submit(job, "--trial", status=1)
+    sweep = Farm(folder, folder / "farm.db").submit(job, "--trial", status=1)
     return {Path(r["model"]).name if r["target"] == "planted" else r["target"]: r for r in sweep["runs"]}
 
 

@@ -6,7 +6,6 @@ import pytest
 
 from tests.support.cli import Farm, hf, quick_job, quick_target
 from tests.support.package_index import PackageIndex
-from tests.support.ray_cluster import RayCluster
 
 WRONG = {"scale": 1.01, "paths": ["decode", "chunked"]}
 
@@ -30,9 +29,7 @@ def index_env(tmp_path_factory):
     index.kernels("1")
     index.kernels("2", {"scale": 1.02})
     index.kernels("3", {"scale": 1.02})
-    with RayCluster() as cluster:
-        cluster.add_node("head", env=index.env)
-        yield cluster.env
+    return index.env
 
 
 @pytest.fixture
@@ -112,6 +109,7 @@ def test_an_accepted_finding_names_its_own_package_and_releases(indexed):
     _, bad = indexed.nights(
         job("quick-engine==1.0", "quick-kernels==1", env=secret),
         job("quick-engine==1.1", "quick-kernels==3", env=secret),
+        status=1,
     )
     finding = bad["runs"][0]["finding_id"]
     indexed.run("accept", finding, "--reason", "waiting for a release")
@@ -129,8 +127,7 @@ def test_a_finding_with_no_changed_package_has_nothing_to_bisect(farm):
     assert "nothing to bisect" in farm.run("bisect", run["finding_id"], status=3).stderr
 
 
-def test_bad_arguments_are_refused_before_any_work(tmp_path):
-    farm = Farm(tmp_path, tmp_path / "farm.db", {})
+def test_bad_arguments_are_refused_before_any_work(farm):
     for words, message in [
         (("bisect", "99"), "there is no finding 99"),
         (("bisect", "99", "--good", "1"), "a finding brings its own"),
@@ -144,7 +141,8 @@ def test_bad_arguments_are_refused_before_any_work(tmp_path):
 
 
 @pytest.mark.long
-def test_the_qwen2_window_came_with_transformers_4_49(farm):
+def test_the_qwen2_window_came_with_transformers_4_49(farm, ray_env):
+    farm.env |= ray_env
     qwen2 = {"models": ["canary:qwen2"], "paths": ["prefill"], "targets": [hf("t")]}
     answer = farm.json(*between(farm, qwen2, "4.47.1", "4.51.3", package="transformers"))
     assert (answer["last_good"], answer["first_bad"], answer["untested"]) == ("4.48.3", "4.49.0", [])

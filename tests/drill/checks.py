@@ -57,5 +57,5 @@ def check_flipped_byte(farm, database, chance):
         return block_id
 
     block_id = database.write(flip)
-    done = farm.run("db", "verify", status=None)
-    assert done.returncode != 0 and f"block {block_id} is damaged" in done.stdout + done.stderr
+    done = farm.run("db", "verify", status=3)
+    assert f"block {block_id} is damaged" in done.stdout + done.stderr

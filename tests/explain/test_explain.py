@@ -13,10 +13,10 @@ SECRET = "a-secret-token"
 
 
 @pytest.fixture(scope="module")
-def swept(tmp_path_factory, ray_env):
+def swept(tmp_path_factory):
     """The command, and each bad target's run on the path that matters."""
     folder = tmp_path_factory.mktemp("explain")
-    farm = Farm(folder, folder / "farm.db", ray_env)
+    farm = Farm(folder, folder / "farm.db")
     env = {"HF_TOKEN": SECRET, "GREETING": "'''\"; raise SystemExit(9)"}
     targets = [
         hf("before", version="4.48.3", models=["canary:opt", "canary:gemma"]),
@@ -29,8 +29,9 @@ def swept(tmp_path_factory, ray_env):
 
 
 @pytest.mark.long
-def test_opt_goes_wrong_in_its_first_attention_and_the_reproducer_shows_it(swept, tmp_path):
+def test_opt_goes_wrong_in_its_first_attention_and_the_reproducer_shows_it(swept, tmp_path, ray_env):
     farm, runs = swept
+    farm = Farm(farm.folder, farm.db, ray_env)
     folder = tmp_path / "for upstream"
     found = farm.json("explain", runs["opt", "canary:opt", "prefill"], "--reproducer", folder)
     assert found["first_module"] == "model.decoder.layers.0.self_attn"
@@ -73,7 +74,7 @@ def test_a_fault_of_the_chunked_path_is_explained_on_that_path(swept):
 def test_another_engine_gets_what_the_archive_has(any_farm, tmp_path):
     version = "2.0 `|<script>"
     jobs = (quick_job(quick_target(fault=fault)) for fault in (None, {"version": version, "nan": True}))
-    good, bad = (night["runs"][0]["run_id"] for night in any_farm.nights(*jobs))
+    good, bad = (night["runs"][0]["run_id"] for night in any_farm.nights(*jobs, status=1))
     found = any_farm.json("explain", bad, "--reproducer", tmp_path / "out")
     assert (found["good"]["run_id"], found["prompt"], found["first_position"]) == (good, "2", 0)
     assert (found["first_module"], len(found["positions"]), len(found["reference_top_tokens"])) == (

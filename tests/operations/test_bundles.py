@@ -19,7 +19,6 @@ import pytest
 
 from farm.bundle.checking import origin_of
 from farm.bundle.reading import open_result
-from farm.cli.main import main
 from farm.models.folder import inspect
 from farm_workers import canaries
 from farm_workers.bundle.manifest import Unfit, Weights
@@ -61,7 +60,7 @@ def score(python, bundle, *words, status=0):
 def trip(tmp_path_factory, bare):
     """A job that has been packed and scored, with a folder model that is elsewhere by then."""
     folder = tmp_path_factory.mktemp("trip")
-    farm = Farm(folder, folder / "farm.db", {})
+    farm = Farm(folder, folder / "farm.db")
     canaries.write_model(canaries.config("llama") | {"rope_theta": 777.0}, folder / "mine")
     job = quick_job(
         quick_target("good", env={"HF_TOKEN": TOKEN}, packages=[f"numpy=={np.__version__}"]),
@@ -91,9 +90,8 @@ def contents(farm):
         return list(connection.iterdump())
 
 
-def test_a_result_becomes_ordinary_runs_once(trip, ray_env):
+def test_a_result_becomes_ordinary_runs_once(trip):
     farm = trip.farm
-    farm.env |= ray_env
     # The reference cannot be computed while the folder is away. Those runs wait for the next import.
     first = farm.json("bundle", "import", trip.result, status=1)
     assert all("no reference" in run["reason"] for run in first["runs"] if run["model"] == "./mine")
@@ -165,15 +163,13 @@ def test_a_hub_model_is_found_in_the_cache_and_checked_by_hash(tmp_path, monkeyp
 
 
 @pytest.fixture
-def refused(trip, tmp_path, capsys, monkeypatch):
+def refused(trip, tmp_path):
     """Imports bytes, expecting exit status 2 and an unchanged database. Returns the complaint."""
-    monkeypatch.setattr("signal.signal", lambda *_: None)
     before = contents(trip.farm)
 
     def attempt(data, db=trip.farm.db):
         (tmp_path / "attempt").write_bytes(data)
-        assert main(["bundle", "import", str(tmp_path / "attempt"), "--db", str(db)]) == 2
-        return capsys.readouterr().err
+        return trip.farm.run("bundle", "import", tmp_path / "attempt", "--db", db, status=2).stderr
 
     yield attempt
     assert contents(trip.farm) == before

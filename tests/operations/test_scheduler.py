@@ -245,8 +245,9 @@ def test_with_nothing_to_schedule_it_says_why(farm):
     assert "missing.yaml" in failure
 
 
-def test_for_real(farm, database, hook):
+def test_for_real(farm, database, hook, ray_env):
     """One catch-up runs through `farm submit`, is stopped, and is resumed by the next scheduler."""
+    farm.env |= ray_env
     pause = farm.folder / "paused"
     targets = quick_target(fault={"do": "hang", "once": str(pause)}), quick_target("bad", {"scale": 1.1})
     job = farm.write(quick_job(*targets, schedule="0 0 1 1 *"))

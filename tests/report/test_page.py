@@ -50,10 +50,10 @@ def browser():
 
 
 @pytest.fixture(scope="module")
-def archive(tmp_path_factory, ray_env):
+def archive(tmp_path_factory):
     """Two good nights, a night with two regressions and an error, and a trial with another fault."""
     folder = tmp_path_factory.mktemp("report")
-    farm = Farm(folder, folder / "farm.db", ray_env)
+    farm = Farm(folder, folder / "farm.db")
     model = worded_model(folder / "model", *HOSTILE)
     faults = {"config": {"rope_theta": 1.5}}, {"nan": True}, {"do": "raise", "on": "load"}
     sweeps = farm.nights(
@@ -92,7 +92,7 @@ def copy(archive, tmp_path):
         closing(sqlite3.connect(tmp_path / "f.db")) as target,
     ):
         source.backup(target)
-    return Farm(tmp_path, tmp_path / "f.db", archive.env)
+    return Farm(tmp_path, tmp_path / "f.db")
 
 
 def depth(archive, target):
@@ -261,7 +261,7 @@ def test_an_empty_archive_has_a_page(look, tmp_path):
 
 
 def test_postgresql_gives_a_whole_page(look, archive, postgres, tmp_path):
-    farm = Farm(tmp_path, postgres.new_database(), archive.env)
+    farm = Farm(tmp_path, postgres.new_database())
     fault = {"version": "1.1", "config": {"rope_theta": 1.5}}
     farm.nights(quick_job(), quick_job(quick_target(fault=fault)), status=1)
     for sweep in (None, 2):

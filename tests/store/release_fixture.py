@@ -15,7 +15,7 @@ from pathlib import Path
 
 import farm
 from farm.store.migrate import HEAD
-from tests.support.cli import ROOT, Farm, hf
+from tests.support.cli import PRIVATE_RAY, ROOT, Farm, hf
 
 FIXTURES = ROOT / "tests" / "fixtures"
 
@@ -51,7 +51,7 @@ def logit_hashes(file):
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        old = Farm(folder, folder / "farm.db", {})
+        old = Farm(folder, folder / "farm.db", PRIVATE_RAY)
         good = job(hf("float32", version="4.51.3"), hf("bfloat16", "bfloat16"))
         old.nights(good, good, job(hf("float32", version="4.52.3"), paths=["prefill"]), status=1)
         old.run("accept", 1, "--reason", "known upstream", "--by", "the fixture")

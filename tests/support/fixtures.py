@@ -35,9 +35,9 @@ def postgres():
 
 
 @pytest.fixture
-def farm(tmp_path, ray_env):
-    """The command, with an empty SQLite database."""
-    return Farm(tmp_path, tmp_path / "farm.db", ray_env)
+def farm(tmp_path):
+    """The command in this process, with an empty SQLite database."""
+    return Farm(tmp_path, tmp_path / "farm.db")
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])

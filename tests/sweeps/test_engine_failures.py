@@ -9,7 +9,7 @@ SECRET = "hf_not_for_the_archive"
 
 
 @pytest.fixture(scope="module")
-def swept(tmp_path_factory, ray_env):
+def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("failures")
 
     def failing(action, **keys):
@@ -30,7 +30,7 @@ def swept(tmp_path_factory, ray_env):
         paths=["prefill", "decode", "chunked"],
     )
     job["models"][1] = {"source": "canary:gpt2", "reference": job["reference"]}
-    farm = Farm(folder, folder / "farm.db", ray_env)
+    farm = Farm(folder, folder / "farm.db")
     return farm, farm.submit(job, "--junit", "junit.xml", status=3)
 
 

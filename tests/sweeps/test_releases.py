@@ -27,9 +27,9 @@ def job_for(pairs):
 
 
 @pytest.fixture(scope="module")
-def swept(tmp_path_factory, ray_env):
+def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("releases")
-    farm = Farm(folder, folder / "farm.db", ray_env)
+    farm = Farm(folder, folder / "farm.db")
     everything = job_for([(model, version) for model, _, *versions in CASES for version in versions])
     first = farm.submit(everything, status=1)
     bad = farm.write(job_for([(model, version) for model, _, _, version, _ in CASES]))

@@ -9,7 +9,7 @@ from farm.job import load_job
 from farm.job.planner import plan_job
 from farm.models import fetch
 from farm_workers import canaries
-from tests.support.cli import Farm, hf, verdicts
+from tests.support.cli import PRIVATE_RAY, Farm, hf, verdicts
 
 JOB = {
     "models": ["canary:llama"],
@@ -20,9 +20,8 @@ JOB = {
 @pytest.fixture(scope="module")
 def swept(tmp_path_factory):
     folder = tmp_path_factory.mktemp("swept")
-    farm = Farm(folder, folder / "farm.db", {})
-    first = farm.submit(JOB, "--tag", "commit=3f2a1c")
-    return farm, first
+    first = Farm(folder, folder / "farm.db", PRIVATE_RAY).submit(JOB, "--tag", "commit=3f2a1c")
+    return Farm(folder, folder / "farm.db"), first
 
 
 def run_id(sweep, target, path="prefill"):
@@ -41,11 +40,11 @@ def test_honest_runs_pass_against_their_twins(swept):
     assert "only compared transformers 5.27.1 with itself" in rows["f32"]["reason"]
 
 
-def test_a_second_sweep_is_identical_and_stores_nothing(swept, ray_env):
+def test_a_second_sweep_is_identical_and_stores_nothing(swept):
     farm, _ = swept
     count = "SELECT (SELECT count(*) FROM blocks) AS blocks, (SELECT count(*) FROM positions) AS positions"
     before = farm.sql(count)
-    second = Farm(farm.folder, farm.db, ray_env).submit(JOB)
+    second = farm.submit(JOB)
     assert set(verdicts(second, "target", "path").values()) == {"identical"}
     assert farm.sql(count) == before
 
