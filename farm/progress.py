@@ -1,4 +1,4 @@
-"""How long-running work tells of itself. This base class tells nobody."""
+"""How long-running work reports its progress. This base class ignores it; `farm.cli.bars` displays it."""
 
 #: The stages in which positions are being counted off.
 WORKING = ("scoring", "reading")
@@ -11,6 +11,9 @@ class Progress:
 
     def update(self, handle: int, done: int, stage: str) -> None:
         """`stage` is one of: preparing, queued, scoring, reading, done."""
+
+    def runs_done(self, sweep_id: int, done: int, total: int) -> None:
+        """How many of a sweep's runs have ended. It may be called often, with the same numbers."""
 
     def say(self, text: str) -> None:
         """A passing remark, which is not part of the result."""

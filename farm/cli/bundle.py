@@ -11,11 +11,9 @@ from farm.bundle.packing import pack
 from farm.bundle.reading import open_result
 from farm.cli import options
 from farm.cli.bars import showing_progress
-from farm.cli.junit import write_junit
 from farm.cli.main import add_database_option
 from farm.cli.output import print_json, say, size
-from farm.cli.submit import add_judging
-from farm.cli.summary import print_sweep
+from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
@@ -41,7 +39,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "result", type=Path, metavar="RESULT", help="written by `python FILE --out RESULT`"
     )
     options.add_address(importing)
-    add_judging(importing)
+    options.add_new_sweep(importing)
+    options.add_ci(importing)
 
     for command in (packing, importing):
         options.add_json(command)

@@ -30,6 +30,26 @@ def add_address(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_new_sweep(parser: argparse.ArgumentParser) -> None:
+    trial = "store and judge the runs, but keep them out of the history: no baseline or finding changes"
+    parser.add_argument("--trial", action="store_true", help=trial)
+    tag = "label the sweep, as in commit=3f2a1c; may be repeated"
+    parser.add_argument("--tag", action="append", default=[], type=_tag, metavar="KEY=VALUE", help=tag)
+
+
+def _tag(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise argparse.ArgumentTypeError(f"write {text!r} as KEY=VALUE, such as commit=3f2a1c")
+    return key, value
+
+
+def add_ci(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
+    strict = "exit 3 if any verdict is `new`, which means that nothing showed what error to expect"
+    parser.add_argument("--strict", action="store_true", help=strict)
+
+
 def add_signature(parser: argparse.ArgumentParser) -> None:
     """Who decided something, and why."""
     parser.add_argument(

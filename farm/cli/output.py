@@ -9,11 +9,11 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 from typing import Any
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from farm.cli.widths import share_width
 from farm.text import printable
 
 _VERDICT_STYLES = {
@@ -27,6 +27,10 @@ _VERDICT_STYLES = {
 }
 #: Into a file or a pipe, lines are not broken: a reader can wrap them, and grep needs them whole.
 _UNWRAPPED = 10_000
+#: The spaces between two columns.
+_GAP = 2
+#: A longer word, such as a hash or a path, may be broken.
+_LONGEST_KEPT_WORD = 24
 
 
 def console() -> Console:
@@ -89,7 +93,7 @@ def print_table(headers: Iterable[str] | None, rows: Iterable[Iterable[Any]], op
     widths: Sequence[int | None] | None = None
     if sys.stdout.isatty():
         columns = [[text.plain for text in column] for column in zip(names, *cells, strict=True)]
-        widths = share_width(columns, out.width) or share_width(columns[: len(names) - optional], out.width)
+        widths = _share_width(columns, out.width) or _share_width(columns[: len(names) - optional], out.width)
         if widths is None and headers is not None and cells:
             print_table(
                 None, [pair for row in cells for pair in (("", ""), *zip(names, row, strict=True))][1:]
@@ -104,6 +108,29 @@ def print_table(headers: Iterable[str] | None, rows: Iterable[Iterable[Any]], op
     with out.capture() as captured:
         out.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def _share_width(columns: Sequence[Sequence[str]], width: int) -> list[int] | None:
+    """Widths at which each column breaks only between words, or None if the terminal is too narrow."""
+    whole = [max(1, *map(cell_len, column)) for column in columns]
+    widths = [min(_longest_word(column), _LONGEST_KEPT_WORD) for column in columns]
+    spare = width - _GAP * (len(columns) - 1) - sum(widths)
+    if spare < 0:
+        return None
+    by_need = sorted(range(len(columns)), key=lambda index: whole[index] - widths[index])
+    for served, index in enumerate(by_need):
+        extra = min(whole[index] - widths[index], spare // (len(columns) - served))
+        widths[index] += extra
+        spare -= extra
+    return widths
+
+
+def _longest_word(column: Sequence[str]) -> int:
+    return max((cell_len(word) for text in column for word in text.split()), default=1)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def size(count: float) -> str:

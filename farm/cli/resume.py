@@ -2,14 +2,12 @@
 
 import argparse
 from functools import partial
-from pathlib import Path
 
 from farm.bundle.register import refuse_imported
 from farm.cli import options
 from farm.cli.bars import showing_progress
-from farm.cli.junit import write_junit
 from farm.cli.output import print_json
-from farm.cli.summary import print_sweep
+from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.nightly.news import notify
@@ -25,8 +23,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("sweep", type=options.identifier, metavar="SWEEP", help="as `farm status` lists it")
     options.add_json(parser)
     options.add_address(parser)
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
-    parser.add_argument("--strict", action="store_true", help="exit 3 if any verdict is `new`")
+    options.add_ci(parser)
 
 
 def run(args: argparse.Namespace) -> Exit:

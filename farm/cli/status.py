@@ -1,18 +1,23 @@
 """`farm status`."""
 
 import argparse
+from collections.abc import Mapping
+
+from rich.text import Text
 
 from farm.cli import options
-from farm.cli.output import print_json, print_table, say, verdict_cell
+from farm.cli.output import counted, print_json, print_table, say, verdict_cell
 from farm.cli.summary import print_sweep, tally
+from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.outcomes import recent_sweeps, sweep_result
+from farm.store.records import sweep_runs
 from farm.verdict.words import VERDICTS
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "sweep", nargs="?", type=options.identifier, metavar="SWEEP", help="show this sweep's runs"
+        "sweep", nargs="?", type=options.identifier, metavar="SWEEP", help="show every run of this sweep"
     )
     parser.add_argument(
         "--limit", type=options.identifier, default=20, metavar="N", help="sweeps to list (default: 20)"
@@ -22,12 +27,22 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     database = open_database(args.db)
-    if args.sweep is not None:
-        result = database.read(lambda connection: sweep_result(connection, args.sweep))
-        (print_json if args.json else print_sweep)(result)
+    if args.sweep is None:
+        _list(database, args.limit, as_json=args.json)
         return
-    sweeps = database.read(lambda connection: recent_sweeps(connection, args.limit))
+    sweep = database.read(lambda connection: sweep_result(connection, args.sweep))
     if args.json:
+        print_json(sweep)
+        return
+    print_sweep(sweep, every_run=True)
+    if sweep.state != "finished":
+        say(f"The sweep is {sweep.state}, with {_done(database, args.sweep)}.", "bold")
+        say("Runs get their verdicts together, once all of them are done.")
+
+
+def _list(database: Database, limit: int, *, as_json: bool) -> None:
+    sweeps = database.read(lambda connection: recent_sweeps(connection, limit))
+    if as_json:
         print_json(sweeps)
     elif not sweeps:
         say(f"{database} has no sweeps yet. Start one with `farm submit JOB`.")
@@ -40,10 +55,20 @@ def run(args: argparse.Namespace) -> None:
                     sweep["job"] + (" (trial)" if sweep["trial"] else ""),
                     sweep["started_at"],
                     sweep["state"],
-                    verdict_cell(
-                        next((v for v in VERDICTS if v in sweep["verdicts"]), None), tally(sweep["verdicts"])
-                    ),
+                    _verdicts(sweep["verdicts"])
+                    if sweep["state"] == "finished"
+                    else _done(database, sweep["sweep_id"]),
                 ]
                 for sweep in sweeps
             ),
         )
+
+
+def _verdicts(counts: Mapping[str, int]) -> Text:
+    """In the colour of the most urgent."""
+    return verdict_cell(next((verdict for verdict in VERDICTS if verdict in counts), None), tally(counts))
+
+
+def _done(database: Database, sweep_id: int) -> str:
+    runs = database.read(lambda connection: sweep_runs(connection, sweep_id))
+    return f"{sum(run.state != 'pending' for run in runs)} of {counted(len(runs), 'run')} done"

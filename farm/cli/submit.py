@@ -6,9 +6,8 @@ from pathlib import Path
 
 from farm.cli import options
 from farm.cli.bars import showing_progress
-from farm.cli.junit import write_junit
 from farm.cli.output import print_json, print_table, say, size
-from farm.cli.summary import print_sweep
+from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
@@ -28,18 +27,8 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     options.add_json(parser)
     options.add_address(parser)
     parser.add_argument("--dry-run", action="store_true", help="print the runs and what they need, and stop")
-    add_judging(parser)
-
-
-def add_judging(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
-    parser.add_argument(
-        "--trial", action="store_true", help="store and judge, but touch no baseline or finding"
-    )
-    parser.add_argument("--strict", action="store_true", help="exit 3 if any verdict is `new`")
-    parser.add_argument(
-        "--tag", action="append", default=[], type=_tag, metavar="KEY=VALUE", help="label the sweep"
-    )
+    options.add_new_sweep(parser)
+    options.add_ci(parser)
 
 
 def run(args: argparse.Namespace) -> Exit:
@@ -65,13 +54,6 @@ def run(args: argparse.Namespace) -> Exit:
             if args.junit:
                 write_junit(args.junit, results, strict=args.strict)
     return worst(result.status(strict=args.strict) for result in results)
-
-
-def _tag(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise argparse.ArgumentTypeError(f"write {text!r} as KEY=VALUE, such as commit=3f2a1c")
-    return key, value
 
 
 def _preview(plan: Plan, *, as_json: bool) -> None:

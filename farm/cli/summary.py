@@ -1,28 +1,53 @@
-"""A sweep at a glance: a grid of verdicts, then whatever needs a person's attention."""
+"""A sweep's result: a grid of verdicts with the reasons for failures, or JUnit XML."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from rich.text import Text
 
-from farm.cli.output import print_table, say, verdict_cell
+from farm.cli.output import counted, print_table, say, verdict_cell
 from farm.results import RunResult, SweepResult
+from farm.text import printable
 from farm.verdict.words import VERDICTS
 
 _LOG_LINES = 8
 _MOST_NAMES = 3
+#: A longer grid would push its failures off a terminal of 24 lines, so only they are shown.
+_MOST_ROWS = 12
+_FAILURES = ("regression", "error")
+_JUNIT_OUTCOMES = {"regression": "failure", "error": "error", None: "error", "skipped": "skipped"}
 
 
-def print_sweep(sweep: SweepResult) -> None:
+def print_sweep(sweep: SweepResult, *, every_run: bool = False) -> None:
+    """Unless `every_run` is set, a large sweep shows its failures and counts the rest."""
     say(f"Sweep {sweep.sweep_id}: {sweep.job}{' (trial)' if sweep.trial else ''}", "bold")
-    _print_grid(sweep.runs)
-    for verdict in ("regression", "error", "skipped"):
-        _print_reasons(verdict, [run for run in sweep.runs if run.verdict == verdict])
+    whole = every_run or len(set(map(_row, sweep.runs))) <= _MOST_ROWS
+    shown = sweep.runs if whole else _around_failures(sweep.runs)
+    if shown:
+        _print_grid(shown)
+    # A sweep that skipped every run exits 3, so it has to say why.
+    explained = sweep.runs if all(run.verdict == "skipped" for run in sweep.runs) else shown
+    for verdict in (*_FAILURES, "skipped"):
+        _print_reasons(verdict, [run for run in explained if run.verdict == verdict])
     for note in sweep.notes:
         say(f"\nNote: {note}")
-    state = "" if sweep.state == "finished" else f" The sweep is {sweep.state}."
     counts = Counter(run.verdict or "unjudged" for run in sweep.runs)
-    say(f"\n{len(sweep.runs)} run{'s' * (len(sweep.runs) != 1)}: {tally(counts)}.{state}", "bold")
+    say(f"\n{counted(len(sweep.runs), 'run')}: {tally(counts)}.", "bold")
+    if hidden := len(sweep.runs) - len(shown):
+        say(f"Not shown: {counted(hidden, 'run')} that did not fail. See all: farm status {sweep.sweep_id}")
+
+
+def _row(run: RunResult) -> tuple[str, str, str | None]:
+    return run.model, run.target, run.node or run.hardware
+
+
+def _around_failures(runs: Sequence[RunResult]) -> list[RunResult]:
+    """The part of the grid that is left when only the rows and paths with a failure are kept."""
+    failed = [run for run in runs if run.verdict in _FAILURES]
+    rows, paths = set(map(_row, failed)), {run.path for run in failed}
+    return [run for run in runs if _row(run) in rows and run.path in paths]
 
 
 def tally(counts: Mapping[str, int]) -> str:
@@ -35,7 +60,7 @@ def _print_grid(runs: Sequence[RunResult]) -> None:
     paths = list(dict.fromkeys(run.path for run in runs))
     rows: dict[tuple[str, str, str | None], list[RunResult]] = defaultdict(list)
     for run in runs:
-        rows[run.model, run.target, run.node or run.hardware].append(run)
+        rows[_row(run)].append(run)
     columns: dict[str, list[str | None]] = {
         "model": [group[0].model for group in rows.values()],
         "target": [group[0].target for group in rows.values()],
@@ -97,3 +122,30 @@ def _names(values: Sequence[str]) -> str:
     names = list(dict.fromkeys(values))
     more = len(names) - _MOST_NAMES
     return ", ".join(names) if more <= 1 else f"{', '.join(names[:_MOST_NAMES])} and {more} more"
+
+
+def write_junit(path: Path, sweeps: Sequence[SweepResult], *, strict: bool) -> None:
+    """A suite for each sweep, and a case for each run."""
+    root = Element("testsuites")
+    for sweep in sweeps:
+        suite = SubElement(root, "testsuite", name=printable(sweep.job), id=str(sweep.sweep_id))
+        for run in sweep.runs:
+            outcome = "error" if strict and run.verdict == "new" else _JUNIT_OUTCOMES.get(run.verdict)
+            _add_case(suite, run, outcome)
+        suite.set("tests", str(len(sweep.runs)))
+        for tag, attribute in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
+            suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
+    indent(root)
+    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+
+
+def _add_case(suite: Element, run: RunResult, outcome: str | None) -> None:
+    name = printable(f"{run.target} {run.path} on {run.hardware or 'no node'}")
+    case = SubElement(suite, "testcase", classname=printable(run.model), name=name)
+    if outcome:
+        SubElement(case, outcome, message=printable(run.reason or "")).text = printable(
+            run.log or "", lines=True
+        )
+    SubElement(case, "system-out").text = printable(
+        f"run {run.run_id} on {run.node}: {run.verdict}; {run.reason}"
+    )
