@@ -17,7 +17,8 @@ from farm.plan import Plan
 from farm.progress import Progress
 from farm.store.catalogue import store_model
 from farm.store.database import Database, exclusive
-from farm.store.runs import has_retriable_runs, pending_runs
+from farm.store.records import RunState, pending_runs
+from farm.store.runs import has_retriable_runs
 from farm.store.schema import bundle_results, runs, sweeps
 from farm.store.sweeps import NewRun, add_runs, create_sweep
 from farm.sweep.driver import finish_sweep
@@ -85,7 +86,7 @@ def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mappi
     sweep_id = create_sweep(connection, plan, trial=trial, tags=facts | dict(tags))
     # With no class, since the machine is not one that the cluster could be asked for again.
     new = [
-        NewRun(cell, origin.node, None, "skipped" if cell.skip else "pending", cell.skip)
+        NewRun(cell, origin.node, None, RunState.SKIPPED if cell.skip else RunState.PENDING, cell.skip)
         for cell in plan.cells
         if cell.target in checked.targets
     ]

@@ -6,9 +6,8 @@ from functools import partial
 
 from farm.cli import options
 from farm.cli.output import say
-from farm.store.drivers import is_driven
 from farm.store.migrate import open_database
-from farm.store.sweeps import load_sweep
+from farm.store.sweeps import is_driven, load_sweep
 from farm.sweep.control import cancel
 
 _PATIENCE_SECONDS = 60

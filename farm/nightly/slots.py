@@ -10,8 +10,8 @@ from farm.nightly.timetable import latest_slot, next_slot
 from farm.plan import Schedule
 from farm.store.columns import Moment
 from farm.store.database import exclusive
-from farm.store.outcomes import state_of
 from farm.store.schema import facts, schedule_slots, sweeps
+from farm.store.sweeps import find_sweeps, state_of
 
 #: The tag by which a sweep names its slot.
 SLOT_TAG = "slot"
@@ -93,5 +93,5 @@ def _insert(connection: Connection, slot: Slot, state: str, now: datetime) -> No
 
 
 def _is_running(connection: Connection, job: str) -> bool:
-    rows = connection.execute(select(sweeps).filter_by(job=job, state="running", trial=False)).all()
+    rows = find_sweeps(connection, sweeps.c.job == job, sweeps.c.state == "running", ~sweeps.c.trial)
     return any(state_of(connection, row) == "running" for row in rows)

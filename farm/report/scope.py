@@ -8,10 +8,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
 
-from farm.store.outcomes import state_of
 from farm.store.records import Run, sweep_runs
 from farm.store.schema import judgements, runs, sweeps
-from farm.store.sweeps import load_sweep
+from farm.store.sweeps import load_sweep, state_of
 from farm.verdict.words import VERDICTS
 
 #: Counted back from the newest sweep that is covered, so an old archive still has a report.

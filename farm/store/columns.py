@@ -1,9 +1,11 @@
 """Column types that behave the same on SQLite and PostgreSQL."""
 
 import math
+from dataclasses import asdict
 from datetime import UTC, datetime
+from typing import Any
 
-from sqlalchemy import BigInteger, DateTime, Dialect, Double, Integer, Text, TypeDecorator
+from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, Integer, Text, TypeDecorator
 
 #: SQLite numbers its rows by itself only for a key that is declared INTEGER.
 Id = BigInteger().with_variant(Integer(), "sqlite")
@@ -40,6 +42,23 @@ class Words(TypeDecorator[str]):
 
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and value.replace("\0", "\N{SYMBOL FOR NULL}").encode(errors="replace").decode()
+
+
+class Record(TypeDecorator[Any]):
+    """A flat dataclass, as JSON."""
+
+    impl = JSON(none_as_null=True)
+    cache_ok = True
+
+    def __init__(self, record: type[Any]) -> None:
+        super().__init__()
+        self.record = record
+
+    def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
+        return value and asdict(value)
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> Any:
+        return value and self.record(**value)
 
 
 def now() -> datetime:

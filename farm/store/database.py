@@ -1,4 +1,7 @@
-"""Connections and transactions."""
+"""Connections and transactions.
+
+Code outside the store imports `Connection` from here, and only passes it on to the store's functions.
+"""
 
 import os
 import time
@@ -7,7 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, make_url, text
+from sqlalchemy import Connection as Connection
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from farm.errors import BadInput, FarmError

@@ -1,49 +1,52 @@
-"""Which process drives a sweep. Only one does at a time, and one that has been replaced can end nothing."""
+"""The process that drives a sweep, and whether it is still alive."""
 
 import os
 import socket
-from collections.abc import Mapping
-from datetime import timedelta
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from sqlalchemy import Connection, func, select
-
-from farm.store.columns import Moment
-
-#: A driver beats every two seconds, but on SQLite it may have to wait for other writers.
-SILENCE = timedelta(seconds=30)
+import psutil
 
 
-def this_driver() -> dict[str, Any]:
-    pid = os.getpid()
-    return {"host": socket.gethostname(), "pid": pid, "pid_space": _pid_space(), "started": _started(pid)}
+@dataclass(frozen=True)
+class Driver:
+    host: str
+    pid: int
+    #: Where `pid` has its meaning, if the system says. A host name will not do: containers can share one.
+    pid_space: str | None
+    #: Clock ticks from boot to the process's start, which tell it from a later process with the same id.
+    started: int | None
+
+    def has_died(self) -> bool:
+        """False unless it is certain, which it can be only for a process that this one can see."""
+        if self.pid_space is None or self.pid_space != _pid_space():
+            return False
+        hidden = False
+        try:
+            os.kill(self.pid, 0)
+        except ProcessLookupError:
+            return True
+        except PermissionError:
+            # It is another user's. The system may hide those from psutil, which then takes them for dead.
+            hidden = True
+        try:
+            return _started(self.pid) != self.started
+        except psutil.Error:
+            return not hidden
 
 
-def is_driven(connection: Connection, sweep: Any) -> bool:
-    """A driver on this machine is seen to die at once; any other is missed when it goes quiet."""
-    if sweep.driver is None or _has_died(sweep.driver):
-        return False
-    # The database's clock, since the driver's and this machine's may differ.
-    clock = connection.execute(select(func.current_timestamp(type_=Moment))).scalar_one()
-    return bool(clock - sweep.heartbeat_at <= SILENCE)
+def this_driver() -> Driver:
+    return _driver(os.getpid())
 
 
-def _has_died(driver: Mapping[str, Any]) -> bool:
-    if driver["pid_space"] is None or driver["pid_space"] != _pid_space():
-        return False
-    try:
-        os.kill(driver["pid"], 0)
-    except ProcessLookupError:
-        return True
-    except PermissionError:
-        # Another user's process, which /proc may hide.
-        return _started(driver["pid"]) not in (None, driver["started"])
-    return bool(_started(driver["pid"]) != driver["started"])
+@cache
+def _driver(pid: int) -> Driver:
+    return Driver(socket.gethostname(), pid, _pid_space(), _started(pid))
 
 
 def _pid_space() -> str | None:
-    """Where a process id has its meaning. A host name will not do: containers can share one."""
+    """Linux's ids for this boot and this process namespace. psutil offers neither."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {os.readlink('/proc/self/ns/pid')}"
@@ -52,9 +55,9 @@ def _pid_space() -> str | None:
 
 
 def _started(pid: int) -> int | None:
-    """In ticks since boot, which tells a process from a later one with its id. None if it has ended."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
-    except OSError:
+    """None for a zombie. Counted from boot, so that setting the clock does not change it."""
+    booted = psutil.boot_time()
+    process = psutil.Process(pid)
+    if process.status() == psutil.STATUS_ZOMBIE:
         return None
-    return None if fields[0] == b"Z" else int(fields[19])
+    return round((process.create_time() - booted) * os.sysconf("SC_CLK_TCK"))

@@ -6,17 +6,9 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from farm.results import RunResult, SweepResult
-from farm.store.drivers import is_driven
 from farm.store.records import Run, sweep_runs
-from farm.store.schema import judgements, runs, sweeps
-from farm.store.sweeps import load_sweep
-
-
-def state_of(connection: Connection, sweep: Any) -> str:
-    """A sweep whose driver has died or gone quiet is interrupted, whatever its row says."""
-    return (
-        "interrupted" if sweep.state == "running" and not is_driven(connection, sweep) else str(sweep.state)
-    )
+from farm.store.schema import judgements, runs
+from farm.store.sweeps import find_sweeps, load_sweep, state_of
 
 
 def sweep_result(connection: Connection, sweep_id: int) -> SweepResult:
@@ -34,7 +26,7 @@ def run_result(run: Run) -> RunResult:
 def recent_sweeps(connection: Connection, limit: int) -> list[dict[str, Any]]:
     """The newest first, each with its count of runs by verdict."""
     listed = []
-    for sweep in connection.execute(select(sweeps).order_by(sweeps.c.id.desc()).limit(limit)).all():
+    for sweep in find_sweeps(connection, limit=limit):
         counts = (
             select(judgements.c.verdict, func.count())
             .select_from(runs.outerjoin(judgements, judgements.c.id == runs.c.judgement_id))

@@ -11,7 +11,7 @@ from farm.hashing import content_hash
 from farm.plan import Reference
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
-from farm.store.rows import insert_missing, insert_one
+from farm.store.rows import insert_missing, insert_one, select_fields
 from farm.store.schema import pinned_logits, pins
 from farm.store.writer import Stored
 from farm_workers.secrets import hide
@@ -37,6 +37,18 @@ class Pin:
     model: str
     #: With its dtype and exact packages filled in, so that later prompts are scored the same way.
     recipe: Reference
+
+
+@dataclass(frozen=True)
+class PinnedLogits:
+    """What a reference or one of its twins gave for one prompt."""
+
+    prompt_id: int
+    matrix_id: int
+    #: A twin's errors against the reference. None for the reference itself.
+    measurement_id: int | None
+    software_id: int
+    hardware: str
 
 
 def request_of(reference: Reference) -> str:
@@ -77,10 +89,10 @@ def amend_unused_pin(connection: Connection, pin: Pin, recipe: Reference) -> boo
     return bool(connection.execute(update).rowcount)
 
 
-def pinned(connection: Connection, pin_id: int, role: str) -> dict[int, Row[Any]]:
+def pinned(connection: Connection, pin_id: int, role: str) -> dict[int, PinnedLogits]:
     """What a reference, or one of its twins, has scored, by prompt."""
-    query = select(pinned_logits).filter_by(reference_id=pin_id, role=role)
-    return {row.prompt_id: row for row in connection.execute(query)}
+    query = select_fields(PinnedLogits, pinned_logits).filter_by(reference_id=pin_id, role=role)
+    return {row.prompt_id: PinnedLogits(*row) for row in connection.execute(query)}
 
 
 def pin_logits(

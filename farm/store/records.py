@@ -1,15 +1,24 @@
 """Runs as the rest of the farm reads them."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
+from sqlalchemy import ColumnElement, Connection
 
 from farm.errors import BadInput
 from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
+from farm.store.rows import select_fields
 from farm.store.schema import judgements, run_prompts, runs, series, sweeps, weights
+
+
+class RunState(StrEnum):
+    PENDING = "pending"
+    SCORED = "scored"
+    SKIPPED = "skipped"
+    ERROR = "error"
 
 
 @dataclass(frozen=True)
@@ -27,7 +36,7 @@ class Run:
     node: str | None
     node_class: str | None
     hardware: str | None
-    state: str
+    state: RunState
     cause: str | None
     log: str | None
     started_at: datetime
@@ -35,7 +44,10 @@ class Run:
     reference_id: int | None
     software_id: int | None
     settings_id: int | None
+    #: Set while the run counts towards a baseline.
     baseline_id: int | None
+    #: The place of its sweep in the order of judging. None until the run has been judged.
+    judged_order: int | None
     engine_version: str | None
     precision: str | None
     logits_hash: str | None
@@ -45,6 +57,7 @@ class Run:
     top1_agreement: float | None
     # Of its sweep, weights and series.
     job: str
+    trial: bool
     architecture: str
     routed: bool
     family: str | None
@@ -63,8 +76,7 @@ class Run:
         return str((self.settings or {}).get("device", "cpu"))
 
 
-_TABLES = (runs, sweeps, weights, series, judgements)
-_RUNS = select(*(next(t.c[f.name] for t in _TABLES if f.name in t.c) for f in fields(Run))).select_from(
+_RUNS = select_fields(Run, runs, sweeps, weights, series, judgements).select_from(
     runs.join(sweeps, sweeps.c.id == runs.c.sweep_id)
     .join(weights, weights.c.id == runs.c.weights_id)
     .outerjoin(series, series.c.id == runs.c.series_id)
@@ -85,6 +97,10 @@ def sweep_runs(connection: Connection, sweep_id: int, *, reruns: bool = False) -
     return [
         run for run in find_runs(connection, runs.c.sweep_id == sweep_id) if reruns or run.rerun_of is None
     ]
+
+
+def pending_runs(connection: Connection, sweep_id: int) -> list[Run]:
+    return find_runs(connection, runs.c.sweep_id == sweep_id, runs.c.state == RunState.PENDING)
 
 
 def load_run(connection: Connection, run_id: int) -> Run:
@@ -110,7 +126,7 @@ class RunPrompt:
 
 
 def prompts_of(connection: Connection, run_id: int) -> list[RunPrompt]:
-    query = select(*(run_prompts.c[f.name] for f in fields(RunPrompt))).filter_by(run_id=run_id)
+    query = select_fields(RunPrompt, run_prompts).filter_by(run_id=run_id)
     return [RunPrompt(*row) for row in connection.execute(query.order_by(run_prompts.c.slot))]
 
 

@@ -1,10 +1,25 @@
-"""Inserts that are harmless when another writer, or a retry, got there first."""
+"""Selects that fill a record, and inserts that are harmless if another writer got there first."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import fields
+from enum import StrEnum
+from typing import Any, get_args
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, Enum, Select, Table, select, type_coerce
 from sqlalchemy.dialects import postgresql, sqlite
+
+
+def select_fields(record: type[Any], *tables: Table) -> Select[Any]:
+    """A column for each field of a dataclass, from the first table that has one of that name."""
+    columns = []
+    for field in fields(record):
+        column: Any = next(table.c[field.name] for table in tables if field.name in table.c)
+        for kind in (field.type, *get_args(field.type)):
+            if isinstance(kind, type) and issubclass(kind, StrEnum):
+                by_value = Enum(kind, native_enum=False, values_callable=lambda e: [m.value for m in e])
+                column = type_coerce(column, by_value)
+        columns.append(column)
+    return select(*columns)
 
 
 def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:

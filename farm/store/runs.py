@@ -15,6 +15,7 @@ from farm.plan import Prompt, Target
 from farm.store.catalogue import store_facts
 from farm.store.columns import now
 from farm.store.measurements import load_measurements
+from farm.store.records import RunState
 from farm.store.schema import run_choices, run_prompts, runs
 from farm.store.series import series_of, series_without_file
 from farm.store.writer import Stored
@@ -41,7 +42,7 @@ def finish_run(
     connection: Connection, run_id: int, target: Target, witness: Witness, resolved: Resolved
 ) -> bool:
     """Mark a run as scored. False if it had ended already, and then nothing more may be added to it."""
-    run = _end(connection, run_id, state="scored", precision=resolved.precision)
+    run = _end(connection, run_id, state=RunState.SCORED, precision=resolved.precision)
     if run is None:
         return False
     series_id = series_of(
@@ -118,22 +119,16 @@ def reopen_runs(connection: Connection, sweep_id: int) -> None:
     """Make pending again the runs that the infrastructure cost. Their judgements stay on record."""
     cleared = dict.fromkeys(("retriable", "cause", "log", "finished_at", "judgement_id", "judged_order"))
     lost = runs.update().filter_by(sweep_id=sweep_id, retriable=True)
-    connection.execute(lost.values(state="pending", **cleared))
+    connection.execute(lost.values(state=RunState.PENDING, **cleared))
 
 
 def move_runs(connection: Connection, run_ids: Iterable[int], node: str) -> None:
     for run_id in run_ids:
-        connection.execute(runs.update().filter_by(id=run_id, state="pending").values(node=node))
-
-
-def pending_runs(connection: Connection, sweep_id: int) -> Sequence[Any]:
-    return connection.execute(
-        select(runs).filter_by(sweep_id=sweep_id, state="pending").order_by(runs.c.id)
-    ).all()
+        connection.execute(runs.update().filter_by(id=run_id, state=RunState.PENDING).values(node=node))
 
 
 def _end(connection: Connection, run_id: int, **values: Any) -> Any:
-    update = runs.update().filter_by(id=run_id, state="pending").values(finished_at=now(), **values)
+    update = runs.update().filter_by(id=run_id, state=RunState.PENDING).values(finished_at=now(), **values)
     return connection.execute(update.returning(runs.c.weights_id, runs.c.path)).first()
 
 

@@ -17,7 +17,8 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from farm.store.columns import Id, Moment, Number, Words
+from farm.store.columns import Id, Moment, Number, Record, Words
+from farm.store.drivers import Driver
 
 metadata = MetaData(
     naming_convention={
@@ -207,7 +208,7 @@ sweeps = Table(
     # By the database's clock. A running sweep that has gone quiet has lost its driver.
     _required("heartbeat_at", Moment),
     # The host and process that has it in hand, until that lets go.
-    Column("driver", JSON(none_as_null=True)),
+    Column("driver", Record(Driver)),
     Column("finished_at", Moment),
     # Sweeps are numbered again as they are first judged. One sees history up to its mark.
     Column("judged_order", BigInteger, unique=True),

@@ -2,22 +2,57 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
 from typing import Any
 
 from pydantic import TypeAdapter
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from farm.errors import BadInput
 from farm.hashing import content_hash
 from farm.plan import Cell, Plan
 from farm.store.catalogue import StoredModel, store_facts
-from farm.store.columns import now
-from farm.store.drivers import this_driver
-from farm.store.rows import insert_one, intern
+from farm.store.columns import Moment, now
+from farm.store.drivers import Driver, this_driver
+from farm.store.records import RunState
+from farm.store.rows import insert_one, intern, select_fields
 from farm.store.schema import plans, runs, sweeps
 from farm_workers.secrets import hide
 
 PLAN = TypeAdapter(Plan)
+
+#: A driver beats every two seconds, but on SQLite it may have to wait for other writers.
+SILENCE = timedelta(seconds=30)
+
+
+class SweepState(StrEnum):
+    RUNNING = "running"
+    FINISHED = "finished"
+    INTERRUPTED = "interrupted"
+    CANCELLED = "cancelled"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    id: int
+    job: str
+    plan_id: int
+    tags_id: int
+    trial: bool
+    #: As it was last written. `state_of` also notices that a driver has died.
+    state: SweepState
+    started_at: datetime
+    heartbeat_at: datetime
+    driver: Driver | None
+    finished_at: datetime | None
+    #: Sweeps are numbered again as they are first judged. None until then.
+    judged_order: int | None
+    #: The highest `judged_order` when it began, which is how much history it sees.
+    history_mark: int
+    #: Each list of packages, with the versions that it resolved to for this sweep.
+    locks: dict[str, list[str]]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -27,7 +62,7 @@ class NewRun:
     cell: Cell
     node: str | None
     node_class: str | None
-    state: str = "pending"
+    state: RunState = RunState.PENDING
     cause: str | None = None
     rerun_of: int | None = None
 
@@ -50,7 +85,7 @@ def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mappi
         plan_id=plan_id,
         tags_id=store_facts(connection, hide(tags)),
         trial=trial,
-        state="running",
+        state=SweepState.RUNNING,
         started_at=now(),
         heartbeat_at=func.now(),
         driver=this_driver(),
@@ -99,11 +134,39 @@ def last_judged_order(connection: Connection) -> int:
     return connection.scalar(select(func.max(sweeps.c.judged_order))) or 0
 
 
-def load_sweep(connection: Connection, sweep_id: int) -> Any:
-    row = connection.execute(select(sweeps).filter_by(id=sweep_id)).first()
-    if row is None:
+def find_sweeps(
+    connection: Connection, *conditions: ColumnElement[bool], limit: int | None = None
+) -> list[Sweep]:
+    """The newest first."""
+    query = select_fields(Sweep, sweeps).where(*conditions).order_by(sweeps.c.id.desc()).limit(limit)
+    return [Sweep(*row) for row in connection.execute(query)]
+
+
+def load_sweep(connection: Connection, sweep_id: int) -> Sweep:
+    found = find_sweeps(connection, sweeps.c.id == sweep_id)
+    if not found:
         raise BadInput(f"there is no sweep {sweep_id}; `farm status` lists them")
-    return row
+    return found[0]
+
+
+def is_mine(connection: Connection, sweep_id: int) -> bool:
+    """Whether the sweep exists and this process is its driver."""
+    return any(sweep.driver == this_driver() for sweep in find_sweeps(connection, sweeps.c.id == sweep_id))
+
+
+def is_driven(connection: Connection, sweep: Sweep) -> bool:
+    """A driver on this machine is seen to die at once; any other is missed when it goes quiet."""
+    if sweep.driver is None or sweep.driver.has_died():
+        return False
+    # The database's clock, since the driver's and this machine's may differ.
+    clock: datetime = connection.execute(select(func.current_timestamp(type_=Moment))).scalar_one()
+    return clock - sweep.heartbeat_at <= SILENCE
+
+
+def state_of(connection: Connection, sweep: Sweep) -> SweepState:
+    """A sweep whose driver has died or gone quiet is interrupted, whatever its row says."""
+    lost = sweep.state == SweepState.RUNNING and not is_driven(connection, sweep)
+    return SweepState.INTERRUPTED if lost else sweep.state
 
 
 def load_plan(connection: Connection, sweep_id: int) -> Plan:

@@ -1,14 +1,12 @@
 """Taking a sweep up, letting go of it, and cancelling it. Each is one transaction, and they take turns."""
 
-from typing import Any
-
 from sqlalchemy import Connection, func
 
 from farm.errors import BadInput, Exit, FarmError
 from farm.store.database import exclusive
-from farm.store.drivers import is_driven, this_driver
+from farm.store.drivers import this_driver
 from farm.store.runs import has_retriable_runs, reopen_runs
-from farm.store.sweeps import load_sweep, update_sweep
+from farm.store.sweeps import Sweep, SweepState, is_driven, load_sweep, update_sweep
 
 
 class Stopped(FarmError):
@@ -19,12 +17,12 @@ class Stopped(FarmError):
 
 def check_resumable(connection: Connection, sweep_id: int) -> None:
     sweep = load_sweep(connection, sweep_id)
-    if sweep.state == "running" and is_driven(connection, sweep):
+    if sweep.state == SweepState.RUNNING and sweep.driver and is_driven(connection, sweep):
         raise BadInput(
-            f"sweep {sweep_id} is still running, in process {sweep.driver['pid']} on {sweep.driver['host']}. "
+            f"sweep {sweep_id} is still running, in process {sweep.driver.pid} on {sweep.driver.host}. "
             f"Wait for it, or stop it with `farm cancel {sweep_id}`"
         )
-    if sweep.state == "finished" and not has_retriable_runs(connection, sweep_id):
+    if sweep.state == SweepState.FINISHED and not has_retriable_runs(connection, sweep_id):
         raise BadInput(
             f"sweep {sweep_id} has finished, and lost no run to a fault of the infrastructure. "
             f"`farm status {sweep_id}` shows it, and `farm submit` runs its job again"
@@ -38,18 +36,18 @@ def take_up(connection: Connection, sweep_id: int) -> None:
         return
     check_resumable(connection, sweep_id)
     reopen_runs(connection, sweep_id)
-    update_sweep(connection, sweep_id, state="running", driver=this_driver(), heartbeat_at=func.now())
+    update_sweep(connection, sweep_id, state=SweepState.RUNNING, driver=this_driver(), heartbeat_at=func.now())
 
 
-def why_stopped(sweep: Any) -> Stopped | None:
-    if sweep.state == "cancelled":
+def why_stopped(sweep: Sweep) -> Stopped | None:
+    if sweep.state == SweepState.CANCELLED:
         return Stopped(f"sweep {sweep.id} was cancelled")
     if sweep.driver != this_driver():
         return Stopped(f"sweep {sweep.id} was taken over by another `farm resume`")
     return None
 
 
-def hold(connection: Connection, sweep_id: int) -> Any:
+def hold(connection: Connection, sweep_id: int) -> Sweep:
     """The sweep's row. Until this transaction ends, nobody can cancel it or take it over."""
     exclusive(connection)
     sweep = load_sweep(connection, sweep_id)
@@ -62,13 +60,13 @@ def let_go(connection: Connection, sweep_id: int) -> None:
     exclusive(connection)
     sweep = load_sweep(connection, sweep_id)
     if sweep.driver == this_driver():
-        state = "interrupted" if sweep.state == "running" else sweep.state
+        state = SweepState.INTERRUPTED if sweep.state == SweepState.RUNNING else sweep.state
         update_sweep(connection, sweep_id, state=state, driver=None)
 
 
 def cancel(connection: Connection, sweep_id: int) -> None:
     """Its driver, if it has one, stops at its next heartbeat."""
     exclusive(connection)
-    if load_sweep(connection, sweep_id).state == "finished":
+    if load_sweep(connection, sweep_id).state == SweepState.FINISHED:
         raise BadInput(f"sweep {sweep_id} has finished, so there is nothing to cancel")
-    update_sweep(connection, sweep_id, state="cancelled")
+    update_sweep(connection, sweep_id, state=SweepState.CANCELLED)

@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from sqlalchemy import Connection, select
 
@@ -21,11 +20,11 @@ from farm.plan import Plan, Target
 from farm.progress import Progress
 from farm.store.catalogue import store_model
 from farm.store.database import Database, exclusive
-from farm.store.drivers import this_driver
 from farm.store.pins import REFERENCE
-from farm.store.runs import abandon_runs, move_runs, pending_runs
-from farm.store.schema import runs, sweeps
-from farm.store.sweeps import add_notes, add_runs, create_sweep, load_sweep, update_sweep
+from farm.store.records import Run, pending_runs
+from farm.store.runs import abandon_runs, move_runs
+from farm.store.schema import runs
+from farm.store.sweeps import add_notes, add_runs, create_sweep, is_mine, load_sweep, update_sweep
 from farm.sweep import control, layout
 from farm.sweep.heartbeat import Heartbeat
 from farm.sweep.locks import Locks
@@ -50,7 +49,7 @@ def run_sweep(
         # Taking turns, sweeps that share models cannot deadlock over them, and each moves the rotation on.
         exclusive(connection)
         # A restart of the database can hide that the last try was committed.
-        if made and connection.scalar(select(sweeps.c.driver).filter_by(id=made[-1])) == this_driver():
+        if made and is_mine(connection, made[-1]):
             return made[-1]
         new = layout.first_runs(plan, cluster.nodes, layout.nodes_last_used(connection, plan.name))
         sweep_id = create_sweep(connection, plan, trial=trial, tags=tags)
@@ -170,9 +169,9 @@ class _Sweep:
                 self._pinned.pop(name, None)
 
     def score_pending(self) -> None:
-        groups: dict[tuple[str, str], list[Any]] = defaultdict(list)
+        groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
         for run in self._pending():
-            groups[run.target, run.node].append(run)
+            groups[run.target, str(run.node)].append(run)
         dispatches = []
         for (name, _), group in groups.items():
             try:
@@ -218,7 +217,7 @@ class _Sweep:
             self.score_pending()
         return bool(new)
 
-    def _dispatch(self, target: Target, group: Sequence[Any]) -> Dispatch:
+    def _dispatch(self, target: Target, group: Sequence[Run]) -> Dispatch:
         node = self._node(target, group)
         models = {run.model: self._models[run.model] for run in group}
         assignment = Assignment(
@@ -231,7 +230,7 @@ class _Sweep:
             models,
             {name: self._stored[name] for name in models},
             tuple(
-                Item(r.id, r.model, r.path, self._slots[r.model, r.target, r.path], r.reference_id)
+                Item(r.id, r.model, r.path, self._slots[r.model, r.target, r.path], r.reference_id or 0)
                 for r in group
             ),
             self._plan.samplers,
@@ -241,9 +240,9 @@ class _Sweep:
         label = f"{target.name}{where}{', again' if rerun else ''}"
         return Dispatch(label, node, assignment, movable=target.nodes.each == "class" and not rerun)
 
-    def _node(self, target: Target, group: Sequence[Any]) -> Node:
+    def _node(self, target: Target, group: Sequence[Run]) -> Node:
         """The node that the runs were placed on, or a peer if it has gone since."""
-        name, node_class = group[0].node, group[0].node_class
+        name, node_class = group[0].node, str(group[0].node_class)
         alike = peers(target, node_class, self._dispatcher.cluster.alive())
         for node in alike:
             if node.name == name:
@@ -262,13 +261,13 @@ class _Sweep:
             update = runs.update().filter_by(sweep_id=self._id, model=name).where(free)
             connection.execute(update.values(reference_id=one.pin_id))
 
-    def _pending(self) -> Sequence[Any]:
+    def _pending(self) -> Sequence[Run]:
         return self._database.read(partial(pending_runs, sweep_id=self._id))
 
     def _is_fault(self, problem: str) -> bool:
         return problem in self._dispatcher.faults | self._locks.faults()
 
-    def _fail(self, group: Iterable[Any], cause: str, *, retriable: bool) -> None:
+    def _fail(self, group: Iterable[Run], cause: str, *, retriable: bool) -> None:
         run_ids = [run.id for run in group]
         self._database.write(
             partial(abandon_runs, run_ids=run_ids, state="error", cause=cause, retriable=retriable)

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, func, select
 from farm.fleet.nodes import Node
 from farm.fleet.placement import Placement, fits, peers, place
 from farm.plan import Cell, Plan, Target
-from farm.store.records import Run
+from farm.store.records import Run, RunState
 from farm.store.schema import runs, sweeps
 from farm.store.sweeps import NewRun
 
@@ -67,8 +67,8 @@ def _place(
 
 def _runs(cell: Cell, target: Target, placement: Placement) -> Iterator[NewRun]:
     for node in placement.nodes:
-        yield NewRun(cell, node.name, node.hardware(target), "skipped" if cell.skip else "pending", cell.skip)
+        yield NewRun(cell, node.name, node.hardware(target), RunState.SKIPPED if cell.skip else RunState.PENDING, cell.skip)
     for name, problem in placement.missing.items():
         yield NewRun(
-            cell, None, name, "skipped" if target.optional or cell.skip else "error", cell.skip or problem
+            cell, None, name, RunState.SKIPPED if target.optional or cell.skip else RunState.ERROR, cell.skip or problem
         )

@@ -1,5 +1,6 @@
 """One database under many drivers and nodes."""
 
+from dataclasses import replace
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -67,8 +68,8 @@ def test_a_driver_elsewhere_is_known_by_its_heartbeat_and_loses_its_sweep_for_go
 
     database.write(lambda c: create_sweep(c, Plan("job", None, (), (), ()), trial=False, tags={}))
     assert state_after(driver=this_driver()) == "running"
-    assert state_after(driver=this_driver() | {"started": 1}) == "interrupted"
-    assert state_after(driver=this_driver() | {"started": 1, "pid_space": "elsewhere"}) == "running"
+    assert state_after(driver=replace(this_driver(), started=1)) == "interrupted"
+    assert state_after(driver=replace(this_driver(), started=1, pid_space="elsewhere")) == "running"
     with pytest.raises(control.Stopped, match="taken over"):
         database.write(lambda c: control.hold(c, 1))
     assert state_after(heartbeat_at=now() - timedelta(minutes=1)) == "interrupted"
