@@ -7,15 +7,13 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass, fields
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from farm.compare.comparing import compare_logits
 from farm.compare.result import CompareResult
 from farm.errors import BadInput, Exit, FarmError
 from farm.logits import Logits, as_floats
-from farm.results import RunResult, SweepResult
+from farm.results import PastRun, RunResult, SweepResult
 
 if TYPE_CHECKING:
     from farm.store.database import Database
@@ -36,35 +34,6 @@ __all__ = [
 
 Place = str | os.PathLike[str]
 _COMPLAINT = "farm: "
-
-
-@dataclass(frozen=True)
-class PastRun:
-    """A row of the `drift` view."""
-
-    run_id: int
-    sweep_id: int
-    series_id: int | None
-    finding_id: int | None
-    job: str
-    trial: bool
-    started_at: datetime
-    model: str
-    target: str
-    engine: str
-    engine_version: str | None
-    dtype: str | None
-    quant: str | None
-    hardware: str | None
-    node: str | None
-    path: str
-    verdict: str | None
-    reason: str | None
-    mean_kl: float | None
-    rms_error: float | None
-    max_abs_diff: float | None
-    top1_agreement: float | None
-    logits_available: bool
 
 
 def submit(
@@ -105,17 +74,11 @@ def history(
     db: Place | None = None,
 ) -> list[PastRun]:
     """The runs that match, oldest first. `limit` keeps the latest."""
-    from sqlalchemy import Boolean, column, select, table
+    from farm.store.history import past_runs
 
-    from farm.store.columns import Moment
-
-    types: dict[Any, Any] = {bool: Boolean, datetime: Moment}
-    drift = table("drift", *(column(field.name, types.get(field.type)) for field in fields(PastRun)))
     wanted = {"model": model, "target": target, "path": path, "job": job, "series_id": series}
-    chosen = select(drift).filter_by(**{name: value for name, value in wanted.items() if value is not None})
-    latest = chosen.order_by(drift.c.run_id.desc()).limit(limit)
     with _open(db) as database:
-        return [PastRun(*row) for row in reversed(database.read(lambda c: c.execute(latest).all()))]
+        return database.read(lambda connection: past_runs(connection, limit, **wanted))
 
 
 def query(sql: str, *, db: Place | None = None) -> list[dict[str, Any]]:

@@ -1,6 +1,7 @@
-"""A sweep's outcome, as `farm submit --json` prints it."""
+"""The public records: a sweep's outcome, as `farm submit --json` prints it, and a run from the past."""
 
 from dataclasses import dataclass
+from datetime import datetime
 
 from farm.errors import Exit
 from farm.verdict.words import exit_status
@@ -41,3 +42,32 @@ class SweepResult:
 
     def status(self, *, strict: bool = False) -> Exit:
         return exit_status((run.verdict for run in self.runs), strict=strict)
+
+
+@dataclass(frozen=True)
+class PastRun:
+    """A row of the `drift` view."""
+
+    run_id: int
+    sweep_id: int
+    series_id: int | None
+    finding_id: int | None
+    job: str
+    trial: bool
+    started_at: datetime
+    model: str
+    target: str
+    engine: str
+    engine_version: str | None
+    dtype: str | None
+    quant: str | None
+    hardware: str | None
+    node: str | None
+    path: str
+    verdict: str | None
+    reason: str | None
+    mean_kl: float | None
+    rms_error: float | None
+    max_abs_diff: float | None
+    top1_agreement: float | None
+    logits_available: bool

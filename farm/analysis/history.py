@@ -70,9 +70,11 @@ class History:
     def _twin(self, pin_id: int, precision: str) -> dict[int, Usual]:
         twin = twin_for(precision, self.pin(pin_id).recipe.target.dtype)
         rows = pinned(self.connection, pin_id, twin.dtype) if twin else {}
-        loaded = load_measurements(self.connection, (row.measurement_id for row in rows.values()))
+        loaded = load_measurements(self.connection, (row.measurement_id or 0 for row in rows.values()))
         factor = twin.factor if twin else 1.0
-        return {prompt_id: Usual.of([loaded[row.measurement_id]], factor) for prompt_id, row in rows.items()}
+        return {
+            prompt_id: Usual.of([loaded[row.measurement_id or 0]], factor) for prompt_id, row in rows.items()
+        }
 
     def _pin(self, pin_id: int) -> Pin:
         pin = load_pin(self.connection, pin_id)

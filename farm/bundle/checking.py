@@ -1,6 +1,7 @@
 """Holds a result against the plan that was packed, before any of it is stored."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -8,9 +9,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AwareDatetime, BaseModel, Field, StrictBool, StrictInt, StrictStr, ValidationError
 
 from farm.bundle.reading import ResultFile
-from farm.bundle.register import keyed_cells
 from farm.logits import DTYPES
-from farm.plan import Plan
+from farm.plan import Cell, Plan
 from farm_workers.blocks import rows_per_block
 from farm_workers.interface import AUDIT_PATHS, truncated_length
 from farm_workers.spool import Message
@@ -151,3 +151,8 @@ class _Target:
 def _require(condition: Any, otherwise: str) -> None:
     if not condition:
         raise _Misfit(otherwise)
+
+
+def keyed_cells(plan: Plan, target: str) -> Iterator[tuple[int, Cell]]:
+    """A target's cells that are to be scored, by the keys that a bundle's messages carry."""
+    return ((key, cell) for key, cell in enumerate(plan.cells, 1) if cell.target == target and not cell.skip)

@@ -4,23 +4,20 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from sqlalchemy import Connection, select
-
-from farm.bundle.checking import Origin, origin_of, targets_in
+from farm.bundle.checking import Origin, keyed_cells, origin_of, targets_in
 from farm.bundle.reading import ResultFile
-from farm.bundle.register import keyed_cells, plan_of_bundle
 from farm.errors import BadInput
 from farm.fleet.assignment import Assignment, Item
 from farm.fleet.cluster import Cluster
 from farm.fleet.ingest import Ingest
 from farm.plan import Plan
 from farm.progress import Progress
+from farm.store.bundles import imported_sweep, plan_of_bundle, record_import
 from farm.store.catalogue import store_model
-from farm.store.database import Database, exclusive
+from farm.store.database import Connection, Database, exclusive
 from farm.store.records import RunState, pending_runs
 from farm.store.runs import has_retriable_runs
-from farm.store.schema import bundle_results, runs, sweeps
-from farm.store.sweeps import NewRun, add_runs, create_sweep
+from farm.store.sweeps import NewRun, SweepState, add_runs, create_sweep
 from farm.sweep.driver import finish_sweep
 from farm.sweep.resuming import with_secrets
 from farm_workers.secrets import scrub
@@ -48,9 +45,10 @@ def check(database: Database, result: ResultFile) -> Checked:
 
 def imported_as(connection: Connection, checked: Checked, *, trial: bool) -> int | None:
     """The sweep that this result has already become, if that lacks nothing."""
-    sweep_id = _sweep_id(connection, checked, trial=trial)
-    finished = connection.scalar(select(sweeps.c.id).filter_by(id=sweep_id, state="finished"))
-    return None if finished is None or has_retriable_runs(connection, finished) else sweep_id
+    sweep = imported_sweep(connection, checked.result.checksum, trial=trial)
+    if sweep is None or sweep.state != SweepState.FINISHED or has_retriable_runs(connection, sweep.id):
+        return None
+    return sweep.id
 
 
 def import_result(
@@ -70,17 +68,10 @@ def import_result(
     return sweep_id
 
 
-def _sweep_id(connection: Connection, checked: Checked, *, trial: bool) -> int | None:
-    query = select(sweeps.c.id).join(bundle_results, bundle_results.c.sweep_id == sweeps.c.id)
-    same = (bundle_results.c.hash == checked.result.checksum, sweeps.c.trial == trial)
-    found: int | None = connection.scalar(query.where(*same))
-    return found
-
-
 def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mapping[str, str]) -> int:
     exclusive(connection)
-    if (known := _sweep_id(connection, checked, trial=trial)) is not None:
-        return known
+    if known := imported_sweep(connection, checked.result.checksum, trial=trial):
+        return known.id
     plan, origin = checked.plan, checked.origin
     facts = {"bundle": origin.bundle[:12], "scored_at": origin.scored_at.isoformat(timespec="seconds")}
     sweep_id = create_sweep(connection, plan, trial=trial, tags=facts | dict(tags))
@@ -91,15 +82,11 @@ def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mappi
         if cell.target in checked.targets
     ]
     add_runs(connection, sweep_id, plan, {m.name: store_model(connection, m) for m in plan.models}, new)
-    connection.execute(bundle_results.insert(), {"sweep_id": sweep_id, "hash": checked.result.checksum})
+    record_import(connection, sweep_id, checked.result.checksum)
     return sweep_id
 
 
 def _ingest(database: Database, checked: Checked, sweep_id: int, go_on: Callable[[], None]) -> None:
-    # The machine may be gone by now, so a failed reference must not cost its logits: importing again retries.
-    unreferenced = runs.update().filter_by(sweep_id=sweep_id, state="error")
-    unreferenced = unreferenced.where(runs.c.cause.startswith("there is no reference"))
-    database.write(lambda connection: connection.execute(unreferenced.values(retriable=True)))
     ingest: Ingest | None = None
     run_ids: dict[int, int] = {}
     for message in checked.result.messages():
@@ -119,7 +106,7 @@ def _assignment(
     """A target's pending runs, and their ids by the bundle's keys."""
     pending = {(run.model, run.target, run.path): run for run in pending_runs(connection, sweep_id)}
     items = {
-        key: Item(run.id, cell.model, cell.path, cell.slots, run.reference_id)
+        key: Item(run.id, cell.model, cell.path, cell.slots, run.reference_id or 0)
         for key, cell in keyed_cells(plan, target)
         if (run := pending.get((cell.model, target, cell.path)))
     }

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import farm_workers
-from farm.bundle.register import keyed_cells, record_bundle
+from farm.bundle.checking import keyed_cells
 from farm.engines import WeightFormat, traits
 from farm.environments.requirements import parse
 from farm.errors import FarmError
@@ -22,6 +22,7 @@ from farm.fleet.scoring import loads_for
 from farm.models.folder import small_files
 from farm.models.resolving import gguf_parts
 from farm.plan import Model, Plan, Target
+from farm.store.bundles import record_bundle
 from farm.store.database import Database
 from farm_workers import interface
 from farm_workers.bundle.manifest import MANIFEST, Errand, Manifest, Weights, dump_manifest

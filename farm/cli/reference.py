@@ -1,6 +1,7 @@
 """`farm reference`."""
 
 import argparse
+from dataclasses import asdict
 from functools import partial
 
 from farm.analysis.again import judged_sweeps
@@ -43,7 +44,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _list(args: argparse.Namespace) -> None:
-    listed = open_database(args.db).read(list_pins)
+    listed = [asdict(pin) for pin in open_database(args.db).read(list_pins)]
     if args.json:
         print_json(listed)
     elif listed:

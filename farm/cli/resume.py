@@ -3,7 +3,6 @@
 import argparse
 from functools import partial
 
-from farm.bundle.register import refuse_imported
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.output import print_json
@@ -11,6 +10,7 @@ from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.nightly.news import notify
+from farm.store.bundles import refuse_imported
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
 from farm.store.sweeps import load_plan

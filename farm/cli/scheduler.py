@@ -12,8 +12,8 @@ from farm.errors import FarmError
 from farm.nightly.child import Command
 from farm.nightly.outbox import deliver
 from farm.nightly.scheduler import Scheduler
-from farm.nightly.slots import database_time
 from farm.nightly.webhook import webhook_url
+from farm.store.database import database_time
 from farm.store.migrate import open_database
 from farm.text import printable
 from farm_workers.secrets import scrub

@@ -4,10 +4,9 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from sqlalchemy import Connection
-
 from farm.analysis.audits import load_audit
 from farm.cli.output import print_table, say
+from farm.store.database import Connection
 from farm.store.records import Run
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.audits.counts import counts_of

@@ -51,13 +51,13 @@ def _list(database: Database, limit: int, *, as_json: bool) -> None:
             ["sweep", "job", "started (UTC)", "state", "verdicts"],
             (
                 [
-                    sweep["sweep_id"],
-                    sweep["job"] + (" (trial)" if sweep["trial"] else ""),
-                    sweep["started_at"],
-                    sweep["state"],
-                    _verdicts(sweep["verdicts"])
-                    if sweep["state"] == "finished"
-                    else _done(database, sweep["sweep_id"]),
+                    sweep.sweep_id,
+                    sweep.job + (" (trial)" if sweep.trial else ""),
+                    sweep.started_at,
+                    sweep.state,
+                    _verdicts(sweep.verdicts)
+                    if sweep.state == "finished"
+                    else _done(database, sweep.sweep_id),
                 ]
                 for sweep in sweeps
             ),

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, func, select
-
 from farm.analysis.history import History, last_good
 from farm.errors import BadInput, FarmError
 from farm.fleet.nodes import Node
@@ -14,9 +12,10 @@ from farm.fleet.placement import peers
 from farm.plan import Model, NodeChoice, Plan, Target
 from farm.store.baselines import baselines_of
 from farm.store.catalogue import load_facts
+from farm.store.database import Connection
+from farm.store.history import latest_in_baseline
 from farm.store.pins import REFERENCE, load_pin, pinned
-from farm.store.records import Run, load_run
-from farm.store.schema import runs
+from farm.store.records import Run
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.sweep.resuming import with_secrets
 from farm.verdict.words import SOUND
@@ -112,10 +111,7 @@ def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
     # A series that failed from its first night may have passed since.
     for mark in (history.mark, last_judged_order(connection)):
         if baseline := last_good(run, baselines_of(connection, run, mark)):
-            latest = select(func.max(runs.c.id)).filter_by(baseline_id=baseline.id)
-            return load_run(
-                connection, connection.execute(latest.where(runs.c.judged_order <= mark)).scalar_one()
-            )
+            return latest_in_baseline(connection, baseline.id, mark)
     return None
 
 

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
-from sqlalchemy import Connection
 
 from farm.fleet.assignment import Advanced, Assignment, Ended, Item
 from farm.logits import DTYPES, Logits, as_floats
@@ -12,7 +11,7 @@ from farm.store.audits import attach_audit
 from farm.store.block_cache import cache_for
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts
-from farm.store.database import Database
+from farm.store.database import Connection, Database
 from farm.store.lanes import Lanes
 from farm.store.pins import REFERENCE, pin_logits, pinned
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run

@@ -5,16 +5,15 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 
-from sqlalchemy import Connection, select
-
 from farm.errors import FarmError
 from farm.nightly.outbox import deliver, enqueue
 from farm.nightly.webhook import webhook_url
 from farm.results import SweepResult
 from farm.store.columns import now
-from farm.store.database import Database
+from farm.store.database import Connection, Database
+from farm.store.findings import events_in
 from farm.store.outcomes import sweep_result
-from farm.store.schema import finding_events, finding_records
+from farm.store.sweeps import SweepState
 
 #: A command waits for retries that are this near. Later ones are left to the next command or a scheduler.
 _PATIENCE_SECONDS = 5
@@ -48,15 +47,8 @@ def sweep_news(connection: Connection, sweep_id: int) -> dict[str, str]:
     sweep = sweep_result(connection, sweep_id)
     if sweep.trial:
         return {}
-    events = (
-        select(finding_events, finding_records.c.title, finding_records.c.culprit)
-        .join(finding_records, finding_records.c.id == finding_events.c.finding_id)
-        .where(finding_events.c.sweep_id == sweep_id)
-        .where(finding_events.c.kind.in_(("opened", "reopened", "fixed")))
-        .order_by(finding_events.c.id)
-    )
     news = {}
-    for event in connection.execute(events):
+    for event in events_in(connection, sweep_id):
         shown = next((run.run_id for run in sweep.runs if run.finding_id == event.finding_id), None)
         news[f"event:{event.id}"] = (
             f"Finding {event.finding_id} {event.kind} in sweep {sweep_id} of {sweep.job} ({event.culprit})\n"
@@ -74,8 +66,8 @@ def failure_key(sweep_id: int) -> str:
 
 
 def _failure(sweep: SweepResult) -> str | None:
-    if sweep.state != "finished":
-        return "it was interrupted" if sweep.state == "interrupted" else None
+    if sweep.state != SweepState.FINISHED:
+        return "it was interrupted" if sweep.state == SweepState.INTERRUPTED else None
     if all(run.verdict == "skipped" for run in sweep.runs):
         return "every run was skipped"
     causes = Counter(f"{run.target}: {run.reason}" for run in sweep.runs if run.verdict == "error")

@@ -4,15 +4,11 @@ import logging
 from collections.abc import Callable, Mapping
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
-
-from sqlalchemy import Connection, select
 
 from farm.nightly.webhook import Refusal, post, slack_payload
 from farm.store.columns import now
-from farm.store.database import Database
-from farm.store.rows import insert_missing
-from farm.store.schema import deliveries
+from farm.store.database import Connection, Database
+from farm.store.schedule import add_deliveries, oldest_delivery, update_delivery
 
 #: With the waits below, about three days of trying.
 MOST_ATTEMPTS = 80
@@ -25,27 +21,17 @@ _LEASE = timedelta(minutes=1)
 
 _log = logging.getLogger(__name__)
 
-_OLDEST = (
-    select(deliveries)
-    .where(deliveries.c.delivered_at.is_(None), deliveries.c.attempts < MOST_ATTEMPTS)
-    .order_by(deliveries.c.id)
-    .limit(1)
-)
-
 
 def enqueue(connection: Connection, texts: Mapping[str, str]) -> None:
     """Each key names an event, which is queued only the first time."""
-    waiting = {"attempts": 0, "next_attempt_at": now()}
-    rows = [{"key": key, "payload": slack_payload(text)} | waiting for key, text in texts.items()]
-    insert_missing(connection, deliveries, rows)
+    add_deliveries(connection, {key: slack_payload(text) for key, text in texts.items()})
 
 
 def deliver(database: Database, url: str, clock: Callable[[], datetime] = now) -> datetime | None:
     """Send what is due, in order, so that a fix never overtakes its finding. Returns when to call again."""
-    while message := database.read(lambda connection: connection.execute(_OLDEST).first()):
+    while message := database.read(lambda connection: oldest_delivery(connection, MOST_ATTEMPTS)):
         if message.next_attempt_at > clock():
-            due: datetime = message.next_attempt_at
-            return due
+            return message.next_attempt_at
         attempt = message.attempts + 1
         change = partial(_change, database, message.id)
         if not change(message.attempts, attempts=attempt, next_attempt_at=clock() + _LEASE):
@@ -67,7 +53,5 @@ def _hopeless(refusal: Refusal, attempt: int) -> bool:
     return attempt >= (_MOST_REJECTIONS if refusal.status in _REJECTIONS else MOST_ATTEMPTS)
 
 
-def _change(database: Database, message_id: int, seen_attempts: int, **values: Any) -> bool:
-    """False if another sender has taken the message since it was seen."""
-    update = deliveries.update().filter_by(id=message_id, attempts=seen_attempts).values(**values)
-    return bool(database.write(lambda connection: connection.execute(update).rowcount))
+def _change(database: Database, message_id: int, seen_attempts: int, **values: object) -> bool:
+    return database.write(lambda connection: update_delivery(connection, message_id, seen_attempts, **values))

@@ -8,17 +8,17 @@ from datetime import datetime
 from functools import partial
 from pathlib import Path
 
-from sqlalchemy import Connection
-
 from farm.errors import BadInput, FarmError
 from farm.hashing import content_hash
 from farm.nightly.child import Child, Ending
 from farm.nightly.job_files import JobFile
 from farm.nightly.news import announce, failure_key, sweep_news
-from farm.nightly.slots import SLOT_TAG, Slot, sweep_of, take_turn, update_slot
+from farm.nightly.slots import take_turn
 from farm.plan import Schedule
-from farm.store.database import Database
+from farm.store.database import Connection, Database
 from farm.store.outcomes import sweep_result
+from farm.store.schedule import SLOT_TAG, Slot, SlotState, sweep_of, update_slot
+from farm.store.sweeps import SweepState
 
 _log = logging.getLogger(__name__)
 
@@ -67,7 +67,7 @@ class Scheduler:
         for slot, child in self._children.items():
             child.stop()
             with suppress(FarmError):
-                self._database.write(partial(update_slot, slot=slot, state="released"))
+                self._database.write(partial(update_slot, slot=slot, state=SlotState.RELEASED))
         self._children.clear()
 
     def _review(self, changed: Sequence[JobFile], now: datetime) -> None:
@@ -104,7 +104,8 @@ class Scheduler:
         sweep = self._database.read(partial(sweep_of, slot=slot))
         sweep_id = sweep.id if sweep else None
         killed = f"its process was killed by signal {-ending.status}" if ending.status < 0 else None
-        cause = None if sweep and sweep.state in ("finished", "cancelled") else killed or ending.said
+        ended = sweep and sweep.state in (SweepState.FINISHED, SweepState.CANCELLED)
+        cause = None if ended else killed or ending.said
 
         def news(connection: Connection) -> dict[str, str]:
             if sweep is None:
@@ -117,12 +118,12 @@ class Scheduler:
             return {failure_key(sweep.id): text}
 
         announce(self._database, news)
-        if cause is None:
+        if sweep and cause is None:
             result = self._database.read(partial(sweep_result, sweep_id=sweep.id))
             counts = Counter(run.verdict or "unjudged" for run in result.runs)
             tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
             _log.info("%s: sweep %s %s: %s", slot.job, sweep_id, result.state, tally)
         else:
             _log.warning("%s: %s failed: %s", slot.job, slot.label, cause)
-        state = "finished" if cause is None else "failed"
+        state = SlotState.FINISHED if cause is None else SlotState.FAILED
         self._database.write(partial(update_slot, slot=slot, state=state, sweep_id=sweep_id, note=cause))

@@ -4,16 +4,16 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
 
 from farm.logits import as_floats
 from farm.measure.summary import summarise
 from farm.store.blocks import Blocks
 from farm.store.catalogue import load_facts, prompt_tokens
-from farm.store.matrices import read_matrix
+from farm.store.database import Connection
+from farm.store.history import baseline_summaries
+from farm.store.matrices import are_available, read_matrix
 from farm.store.outcomes import run_result
-from farm.store.records import Run, errors_of, find_runs, prompts_of
-from farm.store.schema import baseline_records, matrices, run_choices, runs
+from farm.store.records import Run, choices_of, errors_of, prompts_of, sweep_runs
 from farm.store.sweeps import load_sweep
 
 _WORST_POSITIONS = 5
@@ -22,11 +22,6 @@ _WORST_POSITIONS = 5
 def run_details(connection: Connection, run: Run) -> dict[str, Any]:
     """The keys of a run in `farm submit --json`, and more."""
     errors = errors_of(connection, run.id)
-    choices = (
-        select(run_choices)
-        .filter_by(run_id=run.id)
-        .order_by(run_choices.c.prompt_index, run_choices.c.choice_index)
-    )
     return asdict(run_result(run)) | {
         "sweep_id": run.sweep_id,
         "job": run.job,
@@ -40,7 +35,7 @@ def run_details(connection: Connection, run: Run) -> dict[str, Any]:
         )
         if errors
         else None,
-        "baselines": _baselines(connection, run),
+        "baselines": [asdict(baseline) for baseline in baseline_summaries(connection, run)],
         "worst_positions": _worst_positions(connection, run),
         "choices": [
             {
@@ -49,11 +44,12 @@ def run_details(connection: Connection, run: Run) -> dict[str, Any]:
                 "probability": row.probability,
                 "share": row.share,
             }
-            for row in connection.execute(choices)
+            for row in choices_of(connection, run.id)
         ],
         "reruns": [
             {"run_id": again.id, "node": again.node, "verdict": again.verdict}
-            for again in find_runs(connection, runs.c.sweep_id == run.sweep_id, runs.c.rerun_of == run.id)
+            for again in sweep_runs(connection, run.sweep_id, reruns=True)
+            if again.rerun_of == run.id
         ],
         "software": load_facts(connection, run.software_id),
         "settings": load_facts(connection, run.settings_id),
@@ -65,12 +61,12 @@ def path_gaps(store: Blocks, run: Run) -> list[dict[str, Any]]:
     """How far the target's other paths are from this one, logit for logit."""
 
     def others(connection: Connection) -> list[tuple[Run, set[tuple[int, int]] | None]]:
-        alike = {"sweep_id": run.sweep_id, "model": run.model, "target": run.target, "node": run.node}
-        found = find_runs(connection, *(runs.c[name] == value for name, value in alike.items()))
         scored = [
             other
-            for other in found
-            if other.path != run.path and other.rerun_of is None and other.rms_error is not None
+            for other in sweep_runs(connection, run.sweep_id)
+            if (other.model, other.target, other.node) == (run.model, run.target, run.node)
+            and other.path != run.path
+            and other.rms_error is not None
         ]
         return [(other, _matrix_pairs(connection, run, other)) for other in scored]
 
@@ -94,10 +90,7 @@ def _matrix_pairs(connection: Connection, run: Run, other: Run) -> set[tuple[int
         for p in prompts_of(connection, other.id)
         if mine.get(p.slot, p.matrix_id) != p.matrix_id
     }
-    pruned = select(matrices.c.id).where(
-        matrices.c.id.in_({id_ for pair in pairs for id_ in pair}), ~matrices.c.available
-    )
-    return pairs if connection.scalar(pruned) is None else None
+    return pairs if are_available(connection, {id_ for pair in pairs for id_ in pair}) else None
 
 
 def _gap(store: Blocks, first: int, second: int) -> float:
@@ -109,22 +102,6 @@ def _gap(store: Blocks, first: int, second: int) -> float:
             difference = np.abs(np.subtract(as_floats(a[:rows]), as_floats(b[:rows]), dtype=np.float64))
         gap = float(np.fmax(gap, np.fmax.reduce(difference, axis=None)))
     return gap
-
-
-def _baselines(connection: Connection, run: Run) -> list[dict[str, Any]]:
-    record = baseline_records.c
-    query = select(
-        record.engine_version,
-        record.precision,
-        record.usual_error,
-        record.spread,
-        record.run_count,
-        record.verified,
-    )
-    query = query.filter_by(series_id=run.series_id, reference_id=run.reference_id).where(
-        record.run_count > 0
-    )
-    return [row._asdict() for row in connection.execute(query.order_by(record.id))]
 
 
 def _worst_positions(connection: Connection, run: Run) -> list[dict[str, Any]]:

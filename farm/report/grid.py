@@ -3,13 +3,11 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
-
-from sqlalchemy import Row
 
 from farm.analysis.history import version_key
 from farm.report import limits
 from farm.report.scope import tally
+from farm.store.history import Standing
 
 
 @dataclass(frozen=True)
@@ -32,20 +30,20 @@ class Grid:
     rows: dict[str, list[Cell | None]]
 
 
-def grids(standings: Sequence[Row[Any]]) -> list[Grid]:
-    by_engine: dict[str, list[Row[Any]]] = defaultdict(list)
+def grids(standings: Sequence[Standing]) -> list[Grid]:
+    by_engine: dict[str, list[Standing]] = defaultdict(list)
     for run in standings:
         by_engine[run.engine].append(run)
     return [_grid(engine, runs) for engine, runs in sorted(by_engine.items())]
 
 
-def _grid(engine: str, runs: Sequence[Row[Any]]) -> Grid:
+def _grid(engine: str, runs: Sequence[Standing]) -> Grid:
     # The versions in use lately, not the highest: a job may stay on an old one.
     recent = limits.Some.first(list(dict.fromkeys(r.engine_version for r in reversed(runs))), limits.VERSIONS)
     # Versions that are no numbers, such as commits, keep the order in which they ran.
     versions = list(reversed(recent.shown))
     versions.sort(key=lambda version: version_key(version)[0])
-    places: dict[tuple[str, str], list[Row[Any]]] = defaultdict(list)
+    places: dict[tuple[str, str], list[Standing]] = defaultdict(list)
     for run in runs:
         if run.engine_version in versions:
             places[run.hardware, run.engine_version].append(run)
@@ -56,7 +54,7 @@ def _grid(engine: str, runs: Sequence[Row[Any]]) -> Grid:
     return Grid(engine, limits.Some(versions, recent.left_out), rows)
 
 
-def _cell(runs: Sequence[Row[Any]]) -> Cell | None:
+def _cell(runs: Sequence[Standing]) -> Cell | None:
     counts = tally([run.verdict for run in runs])
     worst = next(iter(counts), None)
     return Cell(counts, sorted({run.model for run in runs if run.verdict == worst})) if runs else None

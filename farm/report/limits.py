@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Generic, Self, TypeVar
 
 T = TypeVar("T")
 
+HISTORY = timedelta(days=365)
 JOBS = 20
 FINDINGS = 100
 REGRESSIONS = 12

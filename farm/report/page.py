@@ -10,22 +10,23 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from sqlalchemy import Connection
 
 from farm.analysis.history import History
 from farm.report import charts, limits
 from farm.report.canvas import canvas
 from farm.report.grid import grids
 from farm.report.heat import Heat, heat
-from farm.report.problems import Problem, findings_in, open_problems, problems_of
+from farm.report.problems import Problem, open_problems, problems_of
 from farm.report.regression import Change, Where, changes, last_good_run, where
-from farm.report.scope import describe_sweep, scope_of, standings, tally, unanswered
+from farm.report.scope import describe_sweep, tally, unanswered
 from farm.report.top_tokens import TopTokens, top_tokens
 from farm.report.trends import Trend, most_urgent, trends
 from farm.report.wording import FILTERS
 from farm.store.blocks import Blocks
 from farm.store.columns import now
-from farm.store.database import Database
+from farm.store.database import Connection, Database
+from farm.store.findings import findings_in
+from farm.store.history import period_of, standings
 from farm.store.records import Run
 from farm.text import printable
 from farm.version import VERSION
@@ -62,15 +63,15 @@ def render(database: Database, sweep_id: int | None = None) -> str:
 
 
 def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dict[str, Any]:
-    scope = scope_of(connection, sweep_id)
-    jobs = limits.Some.first(scope.latest, limits.JOBS)
+    period = period_of(connection, sweep_id, limits.HISTORY)
+    jobs = limits.Some.first(period.latest, limits.JOBS)
     latest = [describe_sweep(connection, each) for each in jobs.shown]
     sweep = None if sweep_id is None else latest[0]
     problems = problems_of(connection, sweep) if sweep else open_problems(connection)
     history = cache(partial(History, connection))
     deepest = problems.shown[: limits.REGRESSIONS]
-    standing = standings(connection, scope)
-    series = trends(connection, scope, most_urgent(standing))
+    standing = standings(connection, period)
+    series = trends(connection, period, most_urgent(standing))
     by_model: dict[str, list[Trend]] = defaultdict(list)
     for trend in series.shown:
         by_model[trend.run.model].append(trend)
@@ -78,7 +79,7 @@ def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dic
     others = findings_in(connection, "open") if sweep else findings_in(connection, "accepted", "fixed")
     return {
         "sweep": sweep,
-        "times": sorted(scope.times.values()),
+        "times": sorted(period.times.values()),
         "latest": limits.Some(latest, jobs.left_out),
         "problems": problems,
         "other_findings": limits.Some.first([f for f in others if f.id not in listed], limits.FINDINGS),

@@ -4,14 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import select
 
 from farm.analysis import yardsticks
 from farm.analysis.history import History, last_good
 from farm.measure.positions import Positions
 from farm.store.catalogue import prompt_tokens
-from farm.store.records import Run, RunPrompt, load_run, prompts_of
-from farm.store.schema import judgements, runs
+from farm.store.history import latest_in_baseline, latest_in_series
+from farm.store.records import Run, RunPrompt, prompts_of
 from farm.store.sweeps import load_sweep
 from farm.verdict.rules.compare import Yardstick
 from farm.verdict.rules.pairing import Floats
@@ -76,10 +75,8 @@ def _expected(history: History, run: Run, prompt_id: int) -> Expected | None:
     against = _against(history, run)
     every: list[Yardstick] = [yardsticks.against(history, run, against)] if against else []
     every += yardsticks.yardsticks(history, run, history.baselines(run))
-    judged = select(judgements.c.compared_with).filter_by(run_id=run.id).order_by(judgements.c.id.desc())
-    kind = history.connection.scalar(judged.limit(1))
     covering = (yardstick for yardstick in every if prompt_id in yardstick.usual)
-    chosen = min(covering, key=lambda yardstick: yardstick.kind != kind, default=None)
+    chosen = min(covering, key=lambda yardstick: yardstick.kind != run.compared_with, default=None)
     if chosen is None:
         return None
     error = np.full(len(history.errors(run.id)[prompt_id]), np.nan)
@@ -98,16 +95,9 @@ def last_good_run(history: History, run: Run) -> Run | None:
     """The run that `run` was held against, or else the latest that passed before it."""
     if against := _against(history, run):
         return against
-    earlier = (
-        select(runs.c.id)
-        .join(judgements, judgements.c.id == runs.c.judgement_id)
-        .where(runs.c.series_id == run.series_id, runs.c.judged_order <= history.mark)
-        .where(runs.c.rerun_of.is_(None), judgements.c.verdict.in_(SOUND))
-    )
     if baseline := last_good(run, history.baselines(run)):
-        earlier = earlier.where(runs.c.baseline_id == baseline.id)
-    found = history.connection.scalar(earlier.order_by(runs.c.id.desc()).limit(1))
-    return load_run(history.connection, found) if found else None
+        return latest_in_baseline(history.connection, baseline.id, history.mark)
+    return latest_in_series(history.connection, run.series_id, history.mark, SOUND)
 
 
 def changes(history: History, good: Run, run: Run) -> list[Change]:

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from sqlalchemy import Connection, select
 
 from farm.errors import FarmError
 from farm.logits import as_floats
 from farm.plan import Source
 from farm.report.regression import Where
 from farm.store.blocks import Blocks
+from farm.store.database import Connection
 from farm.store.matrices import matrix_parts
-from farm.store.schema import measurements
+from farm.store.measurements import reference_matrix_of
 from farm.verdict.rules.pairing import Floats
 
 SHOWN = 5
@@ -41,8 +41,7 @@ class TopTokens:
 
 def top_tokens(connection: Connection, blocks: Blocks, where: Where, source: Source) -> TopTokens:
     """At the prompt's worst position."""
-    pair = select(measurements.c.reference_matrix_id, measurements.c.matrix_id)
-    matrix_ids = connection.execute(pair.filter_by(id=where.prompt.measurement_id)).one()
+    matrix_ids = reference_matrix_of(connection, where.prompt.measurement_id), where.prompt.matrix_id
     try:
         reference, run = (_row(connection, blocks, matrix_id, where.worst) for matrix_id in matrix_ids)
     except FarmError as error:

@@ -1,33 +1,17 @@
 """Each series' error over time, with its baseline's band and its changes of software."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
 from itertools import groupby
-from typing import Any, NamedTuple
-
-from sqlalchemy import Connection, Row, select
 
 from farm.report import limits
-from farm.report.scope import URGENCY, Scope, tally
+from farm.report.scope import URGENCY, tally
 from farm.store.catalogue import load_facts
-from farm.store.records import Run, find_runs
-from farm.store.schema import baseline_records, judgements, runs
-
-
-class Point(NamedTuple):
-    """A run. A tuple, since a year holds a few hundred thousand."""
-
-    sweep_id: int
-    target: str
-    software_id: int
-    verdict: str
-    rms_error: float | None
-    detectable_ratio: float | None
-    #: Of the baseline that the run counts towards.
-    usual_error: float | None
+from farm.store.database import Connection
+from farm.store.history import Period, Point, Standing, points_of
+from farm.store.records import Run, load_runs
 
 
 @dataclass(frozen=True)
@@ -51,47 +35,30 @@ class Trend:
         return tally([point.verdict for point in self.points])
 
 
-def most_urgent(standings: Sequence[Row[Any]]) -> list[int]:
+def most_urgent(standings: Sequence[Standing]) -> list[int]:
     """A run from each series' last sweep. Those that need a look come first, then the most recent."""
-    last: dict[int, Row[Any]] = {}
+    last: dict[int, Standing] = {}
     for run in sorted(standings, key=lambda run: (run.sweep_id, -URGENCY.index(run.verdict))):
         last[run.series_id] = run
 
-    def place(run: Row[Any]) -> tuple[int, bool, int, int]:
+    def place(run: Standing) -> tuple[int, bool, int, int]:
         failing = min(URGENCY.index(run.verdict), URGENCY.index("new"))
         return failing, run.verdict == "skipped", -run.sweep_id, run.id
 
     return [run.id for run in sorted(last.values(), key=place)]
 
 
-def trends(connection: Connection, scope: Scope, run_ids: Sequence[int]) -> limits.Some[Trend]:
+def trends(connection: Connection, period: Period, run_ids: Sequence[int]) -> limits.Some[Trend]:
     """Of these runs' series."""
     kept = limits.Some.first(run_ids, limits.SERIES)
-    found = {run.id: run for run in find_runs(connection, runs.c.id.in_(kept.shown))}
-    points = _points(connection, scope, [run.series_id for run in found.values()])
+    found = load_runs(connection, kept.shown)
+    points = points_of(connection, period, [run.series_id for run in found.values()])
     facts = cache(partial(load_facts, connection))
     made = []
     for run in map(found.__getitem__, kept.shown):
         own = points[run.series_id]
-        made.append(Trend(run, own, scope.times, dict(_band(own)), dict(_changes(own, facts))))
+        made.append(Trend(run, own, period.times, dict(_band(own)), dict(_changes(own, facts))))
     return limits.Some(made, kept.left_out)
-
-
-def _points(
-    connection: Connection, scope: Scope, series_ids: Sequence[int | None]
-) -> dict[int | None, list[Point]]:
-    query = (
-        select(runs.c.series_id, runs.c.sweep_id, runs.c.target, runs.c.software_id, judgements.c.verdict)
-        .add_columns(runs.c.rms_error, judgements.c.detectable_ratio, baseline_records.c.usual_error)
-        .join_from(runs, judgements, judgements.c.id == runs.c.judgement_id)
-        .outerjoin(baseline_records, baseline_records.c.id == runs.c.baseline_id)
-        .where(*scope.conditions, runs.c.series_id.in_(series_ids))
-        .order_by(runs.c.sweep_id, runs.c.id)
-    )
-    points: dict[int | None, list[Point]] = defaultdict(list)
-    for row in connection.execute(query):
-        points[row[0]].append(Point._make(row[1:]))
-    return points
 
 
 def _band(points: Sequence[Point]) -> Iterator[tuple[int, tuple[float, float]]]:

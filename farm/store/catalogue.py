@@ -24,6 +24,11 @@ def store_model(connection: Connection, model: Model) -> StoredModel:
     return StoredModel(weights_id, tuple(_store_prompt(connection, weights_id, p) for p in model.prompts))
 
 
+def find_weights(connection: Connection, weights_hash: str) -> int | None:
+    found: int | None = connection.scalar(select(weights.c.id).filter_by(hash=weights_hash))
+    return found
+
+
 def _store_prompt(connection: Connection, weights_id: int, prompt: Prompt) -> int:
     key = {"weights_id": weights_id, "ids_hash": content_hash(prompt.ids)}
     prompt_id, made = intern(connection, prompts, key, ids=list(prompt.ids))

@@ -7,15 +7,17 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url, text
+from sqlalchemy import URL, Engine, create_engine, event, func, make_url, select, text
 from sqlalchemy import Connection as Connection
 from sqlalchemy.exc import ArgumentError, DBAPIError, OperationalError
 
 from farm.errors import BadInput, FarmError
 from farm.places import default_database
+from farm.store.columns import Moment
 from farm_workers.secrets import scrub
 
 T = TypeVar("T")
@@ -111,6 +113,11 @@ class Database:
     def _failure(self, error: DBAPIError) -> FarmError:
         problem = scrub(" ".join(str(error.orig).split()), {"password": self.url.password})
         return FarmError(f"cannot use the database {self}: {problem}")
+
+
+def database_time(connection: Connection) -> datetime:
+    """The one clock that drivers and schedulers on different machines share."""
+    return connection.execute(select(func.current_timestamp(type_=Moment))).scalar_one()
 
 
 def exclusive(connection: Connection) -> None:

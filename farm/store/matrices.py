@@ -1,6 +1,6 @@
 """Matrices: one prompt's logits, as a list of blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
@@ -54,3 +54,9 @@ def read_matrix(store: Blocks, matrix_id: int) -> Iterator[Logits]:
     """A matrix's blocks in order."""
     for part in store.database.read(lambda connection: matrix_parts(connection, matrix_id)):
         yield store.read(part.block_id)
+
+
+def are_available(connection: Connection, matrix_ids: Iterable[int]) -> bool:
+    """False if any has been pruned."""
+    pruned = select(matrices.c.id).where(matrices.c.id.in_(matrix_ids), ~matrices.c.available)
+    return connection.scalar(pruned.limit(1)) is None

@@ -21,6 +21,12 @@ def find_measurement(connection: Connection, matrix_id: int, reference_id: int, 
     return found
 
 
+def reference_matrix_of(connection: Connection, measurement_id: int) -> int:
+    query = select(measurements.c.reference_matrix_id).filter_by(id=measurement_id)
+    matrix_id: int = connection.execute(query).scalar_one()
+    return matrix_id
+
+
 def store_measurement(
     connection: Connection, matrix_id: int, reference_id: int, prompt_id: int, measured: Positions
 ) -> int:

@@ -1,14 +1,14 @@
 """Reads how sweeps stand."""
 
-from dataclasses import fields
-from typing import Any
+from dataclasses import dataclass, fields
+from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
 from farm.results import RunResult, SweepResult
 from farm.store.records import Run, sweep_runs
 from farm.store.schema import judgements, runs
-from farm.store.sweeps import find_sweeps, load_sweep, state_of
+from farm.store.sweeps import SweepState, find_sweeps, load_sweep, state_of
 
 
 def sweep_result(connection: Connection, sweep_id: int) -> SweepResult:
@@ -23,8 +23,22 @@ def run_result(run: Run) -> RunResult:
     return RunResult(run.id, *(getattr(run, field.name) for field in fields(RunResult)[1:]))
 
 
-def recent_sweeps(connection: Connection, limit: int) -> list[dict[str, Any]]:
-    """The newest first, each with its count of runs by verdict."""
+@dataclass(frozen=True)
+class SweepSummary:
+    """A line of `farm status`."""
+
+    sweep_id: int
+    job: str
+    state: SweepState
+    trial: bool
+    started_at: datetime
+    finished_at: datetime | None
+    #: How many runs have each verdict.
+    verdicts: dict[str, int]
+
+
+def recent_sweeps(connection: Connection, limit: int) -> list[SweepSummary]:
+    """The newest first."""
     listed = []
     for sweep in find_sweeps(connection, limit=limit):
         counts = (
@@ -33,15 +47,7 @@ def recent_sweeps(connection: Connection, limit: int) -> list[dict[str, Any]]:
             .where(runs.c.sweep_id == sweep.id, runs.c.rerun_of.is_(None))
             .group_by(judgements.c.verdict)
         )
-        listed.append(
-            {
-                "sweep_id": sweep.id,
-                "job": sweep.job,
-                "state": state_of(connection, sweep),
-                "trial": sweep.trial,
-                "started_at": sweep.started_at,
-                "finished_at": sweep.finished_at,
-                "verdicts": {verdict or "unjudged": count for verdict, count in connection.execute(counts)},
-            }
-        )
+        verdicts = {verdict or "unjudged": count for verdict, count in connection.execute(counts)}
+        state, times = state_of(connection, sweep), (sweep.started_at, sweep.finished_at)
+        listed.append(SweepSummary(sweep.id, sweep.job, state, sweep.trial, *times, verdicts))
     return listed

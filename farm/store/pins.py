@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from datetime import datetime
 from typing import Any
 
 from pydantic import TypeAdapter
@@ -12,7 +13,7 @@ from farm.plan import Reference
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields
-from farm.store.schema import pinned_logits, pins
+from farm.store.schema import pinned_logits, pins, prompts, runs, weights
 from farm.store.writer import Stored
 from farm_workers.secrets import hide
 
@@ -103,7 +104,47 @@ def pin_logits(
     insert_missing(connection, pinned_logits, [shared | asdict(stored) for stored in scored])
 
 
-def list_pins(connection: Connection) -> list[dict[str, Any]]:
+def put_in_force(connection: Connection, draft: Pin, old: Pin) -> None:
+    update = pins.update().filter_by(id=draft.id)
+    connection.execute(update.values(request=old.request, generation=old.generation + 1))
+
+
+def is_pinned(connection: Connection, weights_hash: str) -> bool:
+    """Whether these weights have any reference."""
+    query = select(pins.c.id).join(weights).where(weights.c.hash == weights_hash)
+    return connection.scalar(query.limit(1)) is not None
+
+
+def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, tuple[int, ...]]:
+    """The token ids of each prompt that a reference has scored, by prompt id."""
+    known = select(pinned_logits.c.prompt_id).filter_by(reference_id=pin_id, role=REFERENCE)
+    query = select(prompts.c.id, prompts.c.ids).where(prompts.c.id.in_(known)).order_by(prompts.c.id)
+    return {prompt_id: tuple(ids) for prompt_id, ids in connection.execute(query)}
+
+
+def precisions_measured(connection: Connection, pin_id: int) -> set[str]:
+    """The precisions of the runs that use a reference."""
+    query = select(runs.c.precision).distinct().filter_by(reference_id=pin_id)
+    return set(connection.scalars(query.where(runs.c.precision.is_not(None))))
+
+
+@dataclass(frozen=True)
+class PinSummary:
+    """A line of `farm reference list`."""
+
+    reference_id: int
+    model: str
+    in_force: bool
+    engine: str
+    engine_version: str | None
+    dtype: str | None
+    prompts: int
+    pinned_at: datetime
+    pinned_by: str | None
+    reason: str | None
+
+
+def list_pins(connection: Connection) -> list[PinSummary]:
     rows = connection.execute(select(pins).where(pins.c.request != DRAFT).order_by(pins.c.id)).all()
     in_force = {(row.weights_id, row.request): row.id for row in sorted(rows, key=lambda row: row.generation)}
     listed = []
@@ -111,18 +152,18 @@ def list_pins(connection: Connection) -> list[dict[str, Any]]:
         scored = list(pinned(connection, row.id, REFERENCE).values())
         software = load_facts(connection, scored[0].software_id) if scored else {}
         listed.append(
-            {
-                "reference_id": row.id,
-                "model": row.model,
-                "in_force": in_force[row.weights_id, row.request] == row.id,
-                "engine": row.recipe["target"]["engine"],
-                "engine_version": software.get("engine_version"),
-                "dtype": row.recipe["target"]["dtype"],
-                "prompts": len(scored),
-                "pinned_at": row.pinned_at,
-                "pinned_by": row.pinned_by,
-                "reason": row.reason,
-            }
+            PinSummary(
+                reference_id=row.id,
+                model=row.model,
+                in_force=in_force[row.weights_id, row.request] == row.id,
+                engine=row.recipe["target"]["engine"],
+                engine_version=software.get("engine_version"),
+                dtype=row.recipe["target"]["dtype"],
+                prompts=len(scored),
+                pinned_at=row.pinned_at,
+                pinned_by=row.pinned_by,
+                reason=row.reason,
+            )
         )
     return listed
 

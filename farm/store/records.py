@@ -1,5 +1,6 @@
 """Runs as the rest of the farm reads them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -11,7 +12,7 @@ from farm.errors import BadInput
 from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
 from farm.store.rows import select_fields
-from farm.store.schema import judgements, run_prompts, runs, series, sweeps, weights
+from farm.store.schema import judgements, run_choices, run_prompts, runs, series, sweeps, weights
 
 
 class RunState(StrEnum):
@@ -67,6 +68,7 @@ class Run:
     reason: str | None
     symptoms: list[dict[str, Any]] | None
     finding_id: int | None
+    compared_with: str | None
     error_ratio: float | None
     detectable_ratio: float | None
     detectable_scale: float | None
@@ -91,6 +93,19 @@ def find_runs(
     return [
         Run(*row) for row in connection.execute(query.limit(limit) if limit else query.order_by(runs.c.id))
     ]
+
+
+def latest_run(connection: Connection, *conditions: ColumnElement[bool]) -> Run | None:
+    row = connection.execute(_RUNS.where(*conditions).order_by(runs.c.id.desc()).limit(1)).first()
+    return None if row is None else Run(*row)
+
+
+def latest_run_of(connection: Connection, weights_id: int) -> Run | None:
+    return latest_run(connection, runs.c.weights_id == weights_id)
+
+
+def load_runs(connection: Connection, run_ids: Iterable[int]) -> dict[int, Run]:
+    return {run.id: run for run in find_runs(connection, runs.c.id.in_(run_ids))}
 
 
 def sweep_runs(connection: Connection, sweep_id: int, *, reruns: bool = False) -> list[Run]:
@@ -128,6 +143,19 @@ class RunPrompt:
 def prompts_of(connection: Connection, run_id: int) -> list[RunPrompt]:
     query = select_fields(RunPrompt, run_prompts).filter_by(run_id=run_id)
     return [RunPrompt(*row) for row in connection.execute(query.order_by(run_prompts.c.slot))]
+
+
+@dataclass(frozen=True)
+class ChoiceScore:
+    prompt_index: int
+    choice: str
+    probability: float | None
+    share: float | None
+
+
+def choices_of(connection: Connection, run_id: int) -> list[ChoiceScore]:
+    query = select_fields(ChoiceScore, run_choices).filter_by(run_id=run_id)
+    return [ChoiceScore(*row) for row in connection.execute(query.order_by(*run_choices.primary_key))]
 
 
 def errors_of(connection: Connection, run_id: int) -> dict[int, Positions]:

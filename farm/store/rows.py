@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Enum, Select, Table, select, type_coerce
 from sqlalchemy.dialects import postgresql, sqlite
 
 
-def select_fields(record: type[Any], *tables: Table) -> Select[Any]:
+def select_fields(record: type[Any], *tables: Table) -> "Select[*tuple[Any, ...]]":
     """A column for each field of a dataclass, from the first table that has one of that name."""
     columns = []
     for field in fields(record):

@@ -127,6 +127,13 @@ def move_runs(connection: Connection, run_ids: Iterable[int], node: str) -> None
         connection.execute(runs.update().filter_by(id=run_id, state=RunState.PENDING).values(node=node))
 
 
+def set_reference(connection: Connection, sweep_id: int, model: str, pin_id: int) -> None:
+    """For a model's runs that have none. Pending ones change too, since only the pin in force is complete."""
+    free = runs.c.reference_id.is_(None) | (runs.c.state == RunState.PENDING)
+    update = runs.update().filter_by(sweep_id=sweep_id, model=model).where(free)
+    connection.execute(update.values(reference_id=pin_id))
+
+
 def _end(connection: Connection, run_id: int, **values: Any) -> Any:
     update = runs.update().filter_by(id=run_id, state=RunState.PENDING).values(finished_at=now(), **values)
     return connection.execute(update.returning(runs.c.weights_id, runs.c.path)).first()

@@ -13,7 +13,8 @@ from farm.errors import BadInput
 from farm.hashing import content_hash
 from farm.plan import Cell, Plan
 from farm.store.catalogue import StoredModel, store_facts
-from farm.store.columns import Moment, now
+from farm.store.columns import now
+from farm.store.database import database_time
 from farm.store.drivers import Driver, this_driver
 from farm.store.records import RunState
 from farm.store.rows import insert_one, intern, select_fields
@@ -24,6 +25,8 @@ PLAN = TypeAdapter(Plan)
 
 #: A driver beats every two seconds, but on SQLite it may have to wait for other writers.
 SILENCE = timedelta(seconds=30)
+#: How far back a job looks when it picks the node that has waited longest.
+_ROTATION_SWEEPS = 200
 
 
 class SweepState(StrEnum):
@@ -158,15 +161,19 @@ def is_driven(connection: Connection, sweep: Sweep) -> bool:
     """A driver on this machine is seen to die at once; any other is missed when it goes quiet."""
     if sweep.driver is None or sweep.driver.has_died():
         return False
-    # The database's clock, since the driver's and this machine's may differ.
-    clock: datetime = connection.execute(select(func.current_timestamp(type_=Moment))).scalar_one()
-    return clock - sweep.heartbeat_at <= SILENCE
+    return database_time(connection) - sweep.heartbeat_at <= SILENCE
 
 
 def state_of(connection: Connection, sweep: Sweep) -> SweepState:
     """A sweep whose driver has died or gone quiet is interrupted, whatever its row says."""
     lost = sweep.state == SweepState.RUNNING and not is_driven(connection, sweep)
     return SweepState.INTERRUPTED if lost else sweep.state
+
+
+def is_running(connection: Connection, job: str) -> bool:
+    """Whether a sweep of the job, other than a trial, has a living driver."""
+    running = (sweeps.c.job == job, sweeps.c.state == SweepState.RUNNING, ~sweeps.c.trial)
+    return any(is_driven(connection, sweep) for sweep in find_sweeps(connection, *running))
 
 
 def load_plan(connection: Connection, sweep_id: int) -> Plan:
@@ -177,6 +184,27 @@ def load_plan(connection: Connection, sweep_id: int) -> Plan:
 
 def update_sweep(connection: Connection, sweep_id: int, **values: Any) -> None:
     connection.execute(sweeps.update().filter_by(id=sweep_id).values(**values))
+
+
+def beat(connection: Connection, sweep_id: int) -> None:
+    """Record, by the database's clock, that the sweep's driver is alive."""
+    update_sweep(connection, sweep_id, heartbeat_at=func.now())
+
+
+def nodes_last_used(connection: Connection, job: str) -> dict[str, dict[str, int]]:
+    """By target and node: the latest of the job's sweeps that ran there."""
+    # Trials would take turns that the nights then never get.
+    nights = select(sweeps.c.id).filter_by(job=job, trial=False)
+    recent = nights.order_by(sweeps.c.id.desc()).limit(_ROTATION_SWEEPS)
+    query = (
+        select(runs.c.target, runs.c.node, func.max(runs.c.sweep_id))
+        .where(runs.c.sweep_id.in_(recent), runs.c.rerun_of.is_(None))
+        .group_by(runs.c.target, runs.c.node)
+    )
+    used: dict[str, dict[str, int]] = {}
+    for target, node, sweep_id in connection.execute(query):
+        used.setdefault(target, {})[node] = sweep_id
+    return used
 
 
 def add_notes(connection: Connection, sweep_id: int, notes: Iterable[str]) -> None:

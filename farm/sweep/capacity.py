@@ -4,13 +4,11 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
-from sqlalchemy import Connection, select
-
 from farm.errors import BadInput
 from farm.job.estimate import estimate
-from farm.plan import Model, Plan
+from farm.plan import Plan
 from farm.store.database import Database
-from farm.store.schema import pins, weights
+from farm.store.pins import is_pinned
 
 
 def check_disk(database: Database, plan: Plan) -> None:
@@ -20,7 +18,9 @@ def check_disk(database: Database, plan: Plan) -> None:
     needed = estimate(plan).stored_bytes
     free = free_bytes(database.file)
     if needed > free:
-        known = database.read(lambda connection: tuple(m for m in plan.models if _is_pinned(connection, m)))
+        known = database.read(
+            lambda connection: tuple(m for m in plan.models if is_pinned(connection, m.source.weights_hash))
+        )
         cells = tuple(cell for cell in plan.cells if any(cell.model == model.name for model in known))
         needed -= estimate(replace(plan, models=known, cells=cells)).reference_bytes
     if needed > free:
@@ -33,8 +33,3 @@ def check_disk(database: Database, plan: Plan) -> None:
 
 def free_bytes(file: Path) -> int:
     return shutil.disk_usage(next(folder for folder in file.parents if folder.exists())).free
-
-
-def _is_pinned(connection: Connection, model: Model) -> bool:
-    query = select(pins.c.id).join(weights, weights.c.id == pins.c.weights_id)
-    return connection.scalar(query.where(weights.c.hash == model.source.weights_hash).limit(1)) is not None

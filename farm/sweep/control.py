@@ -1,12 +1,10 @@
 """Taking a sweep up, letting go of it, and cancelling it. Each is one transaction, and they take turns."""
 
-from sqlalchemy import Connection, func
-
 from farm.errors import BadInput, Exit, FarmError
-from farm.store.database import exclusive
+from farm.store.database import Connection, exclusive
 from farm.store.drivers import this_driver
 from farm.store.runs import has_retriable_runs, reopen_runs
-from farm.store.sweeps import Sweep, SweepState, is_driven, load_sweep, update_sweep
+from farm.store.sweeps import Sweep, SweepState, beat, is_driven, load_sweep, update_sweep
 
 
 class Stopped(FarmError):
@@ -36,7 +34,8 @@ def take_up(connection: Connection, sweep_id: int) -> None:
         return
     check_resumable(connection, sweep_id)
     reopen_runs(connection, sweep_id)
-    update_sweep(connection, sweep_id, state=SweepState.RUNNING, driver=this_driver(), heartbeat_at=func.now())
+    update_sweep(connection, sweep_id, state=SweepState.RUNNING, driver=this_driver())
+    beat(connection, sweep_id)
 
 
 def why_stopped(sweep: Sweep) -> Stopped | None:

@@ -6,8 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from sqlalchemy import Connection, select
-
 from farm.analysis.judge import Draft, draft, judge, suspects
 from farm.errors import BadInput, FarmError
 from farm.fleet.assignment import Assignment, Item
@@ -19,12 +17,20 @@ from farm.fleet.placement import peers, threads_for
 from farm.plan import Plan, Target
 from farm.progress import Progress
 from farm.store.catalogue import store_model
-from farm.store.database import Database, exclusive
+from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE
-from farm.store.records import Run, pending_runs
-from farm.store.runs import abandon_runs, move_runs
-from farm.store.schema import runs
-from farm.store.sweeps import add_notes, add_runs, create_sweep, is_mine, load_sweep, update_sweep
+from farm.store.records import Run, RunState, pending_runs, sweep_runs
+from farm.store.runs import abandon_runs, move_runs, set_reference
+from farm.store.sweeps import (
+    SweepState,
+    add_notes,
+    add_runs,
+    create_sweep,
+    is_mine,
+    load_sweep,
+    nodes_last_used,
+    update_sweep,
+)
 from farm.sweep import control, layout
 from farm.sweep.heartbeat import Heartbeat
 from farm.sweep.locks import Locks
@@ -51,7 +57,7 @@ def run_sweep(
         # A restart of the database can hide that the last try was committed.
         if made and is_mine(connection, made[-1]):
             return made[-1]
-        new = layout.first_runs(plan, cluster.nodes, layout.nodes_last_used(connection, plan.name))
+        new = layout.first_runs(plan, cluster.nodes, nodes_last_used(connection, plan.name))
         sweep_id = create_sweep(connection, plan, trial=trial, tags=tags)
         add_runs(connection, sweep_id, plan, {m.name: store_model(connection, m) for m in plan.models}, new)
         add_notes(connection, sweep_id, (f"could not use {problem}" for problem in cluster.unusable))
@@ -102,7 +108,7 @@ def _drive(
     """Each step starts from the database, so any can be taken up again."""
 
     def conclude(connection: Connection, drafted: Draft) -> None:
-        if load_sweep(connection, sweep_id).state != "finished":
+        if load_sweep(connection, sweep_id).state != SweepState.FINISHED:
             control.hold(connection, sweep_id)
             judge(connection, sweep_id, drafted)
             update_sweep(connection, sweep_id, driver=None)
@@ -110,7 +116,8 @@ def _drive(
     try:
         with Heartbeat(database, sweep_id) as heartbeat:
             sweep = _Sweep(database, Dispatcher(cluster, database, progress, heartbeat.check), plan, sweep_id)
-            sweep.compute_references()
+            # The machine that scored a bundle may be gone, so importing again must retry a failed reference.
+            sweep.compute_references(retriable=intake is not None)
             if intake:
                 intake(heartbeat.check)
             else:
@@ -144,20 +151,21 @@ class _Sweep:
         self._locks = Locks(dispatcher.cluster, self._row.locks)
         self._references = References(database, dispatcher, self._locks)
         self._pinned: dict[str, Pinned] = {}
+        self._unreferenced: set[str] = set()
 
-    def compute_references(self) -> None:
+    def compute_references(self, *, retriable: bool) -> None:
         """With the twins that the targets' dtypes call for, since the model's process is there anyway."""
-        pending = self._pending()
-        placed = select(runs.c.model).distinct().filter_by(sweep_id=self._id).where(runs.c.node.is_not(None))
+        # Sampler and tokenizer runs are not measured against the reference.
+        pending = [run for run in self._pending() if run.path not in AUDIT_PATHS]
         problems = {}
-        for name in self._database.read(lambda connection: connection.scalars(placed).all()):
+        for name in dict.fromkeys(run.model for run in self._runs() if run.node):
             try:
                 self._pinned[name] = self._references.pin(self._models[name], self._stored[name])
             except FarmError as error:
                 problems[name, REFERENCE] = str(error)
         self._database.write(self._name_references)
         expected: dict[str, set[str]] = defaultdict(set)
-        for run in (run for run in pending if run.path not in AUDIT_PATHS):
+        for run in pending:
             expected[run.model] |= {run.dtype} if run.dtype and run.engine != "llama.cpp" else set()
         problems |= self._references.compute(
             (one for name, one in self._pinned.items() if name in expected), expected
@@ -165,8 +173,10 @@ class _Sweep:
         for (name, role), problem in problems.items():
             if role == REFERENCE:
                 lost = (run for run in pending if run.model == name)
-                self._fail(lost, f"there is no reference: {problem}", retriable=self._is_fault(problem))
-                self._pinned.pop(name, None)
+                self._fail(
+                    lost, f"there is no reference: {problem}", retriable=retriable or self._is_fault(problem)
+                )
+                self._unreferenced.add(name)
 
     def score_pending(self) -> None:
         groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
@@ -183,11 +193,10 @@ class _Sweep:
 
     def compute_twins(self) -> None:
         """For the precisions that the engines turned out to use."""
-        query = select(runs.c.model, runs.c.precision).distinct().filter_by(sweep_id=self._id, state="scored")
-        query = query.where(runs.c.path.not_in(AUDIT_PATHS))
         used: dict[str, set[str]] = defaultdict(set)
-        for model, precision in self._database.read(lambda connection: connection.execute(query).all()):
-            used[model].add(precision)
+        for run in self._runs():
+            if run.precision and run.path not in AUDIT_PATHS and run.model not in self._unreferenced:
+                used[run.model].add(run.precision)
         problems = self._references.compute((one for name, one in self._pinned.items() if name in used), used)
         notes = [
             f"{model}: there is no {role} twin: {problem}" for (model, role), problem in problems.items()
@@ -207,7 +216,7 @@ class _Sweep:
 
         def add(connection: Connection) -> None:
             control.hold(connection, self._id)
-            repeated = set(connection.scalars(select(runs.c.rerun_of).filter_by(sweep_id=self._id)))
+            repeated = {run.rerun_of for run in sweep_runs(connection, self._id, reruns=True)}
             lacking = [run for run in new if run.rerun_of not in repeated]
             add_runs(connection, self._id, self._plan, self._stored, lacking)
             self._name_references(connection)
@@ -256,10 +265,10 @@ class _Sweep:
 
     def _name_references(self, connection: Connection) -> None:
         for name, one in self._pinned.items():
-            # A pending run follows a re-pinning, since only the pin in force has been completed.
-            free = runs.c.reference_id.is_(None) | (runs.c.state == "pending")
-            update = runs.update().filter_by(sweep_id=self._id, model=name).where(free)
-            connection.execute(update.values(reference_id=one.pin_id))
+            set_reference(connection, self._id, name, one.pin_id)
+
+    def _runs(self) -> list[Run]:
+        return self._database.read(partial(sweep_runs, sweep_id=self._id, reruns=True))
 
     def _pending(self) -> Sequence[Run]:
         return self._database.read(partial(pending_runs, sweep_id=self._id))
@@ -270,5 +279,5 @@ class _Sweep:
     def _fail(self, group: Iterable[Run], cause: str, *, retriable: bool) -> None:
         run_ids = [run.id for run in group]
         self._database.write(
-            partial(abandon_runs, run_ids=run_ids, state="error", cause=cause, retriable=retriable)
+            partial(abandon_runs, run_ids=run_ids, state=RunState.ERROR, cause=cause, retriable=retriable)
         )

@@ -4,12 +4,10 @@ import threading
 from contextlib import suppress
 from typing import Self
 
-from sqlalchemy import Connection, func
-
 from farm.errors import FarmError
-from farm.store.database import Database
+from farm.store.database import Connection, Database
 from farm.store.drivers import this_driver
-from farm.store.sweeps import load_sweep, update_sweep
+from farm.store.sweeps import beat, load_sweep
 from farm.sweep.control import Stopped, why_stopped
 
 _BEAT_SECONDS = 2.0
@@ -35,13 +33,13 @@ class Heartbeat:
             raise self._stopped
 
     def _beat(self) -> None:
-        def beat(connection: Connection) -> Stopped | None:
+        def once(connection: Connection) -> Stopped | None:
             sweep = load_sweep(connection, self._sweep_id)
             if sweep.driver == this_driver():
-                update_sweep(connection, self._sweep_id, heartbeat_at=func.now())
+                beat(connection, self._sweep_id)
             return why_stopped(sweep)
 
         while not self._stop.wait(_BEAT_SECONDS):
             # The driver's own next query reports a database that stays away.
             with suppress(FarmError):
-                self._stopped = self._database.write(beat, patient=False)
+                self._stopped = self._database.write(once, patient=False)

@@ -3,17 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from sqlalchemy import Connection, func, select
-
 from farm.fleet.nodes import Node
 from farm.fleet.placement import Placement, fits, peers, place
 from farm.plan import Cell, Plan, Target
 from farm.store.records import Run, RunState
-from farm.store.schema import runs, sweeps
 from farm.store.sweeps import NewRun
-
-#: How far back a job looks when it picks the node that has waited longest.
-_ROTATION_SWEEPS = 200
 
 
 def first_runs(plan: Plan, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]) -> list[NewRun]:
@@ -36,22 +30,6 @@ def reruns(plan: Plan, suspects: Sequence[Run], nodes: Sequence[Node]) -> list[N
     return new
 
 
-def nodes_last_used(connection: Connection, job: str) -> dict[str, dict[str, int]]:
-    """By target and node: the latest of the job's sweeps that ran there."""
-    # Trials would take turns that the nights then never get.
-    nights = select(sweeps.c.id).filter_by(job=job, trial=False)
-    recent = nights.order_by(sweeps.c.id.desc()).limit(_ROTATION_SWEEPS)
-    query = (
-        select(runs.c.target, runs.c.node, func.max(runs.c.sweep_id))
-        .where(runs.c.sweep_id.in_(recent), runs.c.rerun_of.is_(None))
-        .group_by(runs.c.target, runs.c.node)
-    )
-    used: dict[str, dict[str, int]] = {}
-    for target, node, sweep_id in connection.execute(query):
-        used.setdefault(target, {})[node] = sweep_id
-    return used
-
-
 def _place(
     plan: Plan, target: Target, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]
 ) -> Placement:
@@ -67,8 +45,18 @@ def _place(
 
 def _runs(cell: Cell, target: Target, placement: Placement) -> Iterator[NewRun]:
     for node in placement.nodes:
-        yield NewRun(cell, node.name, node.hardware(target), RunState.SKIPPED if cell.skip else RunState.PENDING, cell.skip)
+        yield NewRun(
+            cell,
+            node.name,
+            node.hardware(target),
+            RunState.SKIPPED if cell.skip else RunState.PENDING,
+            cell.skip,
+        )
     for name, problem in placement.missing.items():
         yield NewRun(
-            cell, None, name, RunState.SKIPPED if target.optional or cell.skip else RunState.ERROR, cell.skip or problem
+            cell,
+            None,
+            name,
+            RunState.SKIPPED if target.optional or cell.skip else RunState.ERROR,
+            cell.skip or problem,
         )

@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 
-from sqlalchemy import Connection
-
 from farm.engines import traits
 from farm.errors import FarmError
 from farm.fleet.assignment import Assignment, Item
@@ -17,7 +15,7 @@ from farm.job.estimate import reference_memory
 from farm.plan import Model, Reference
 from farm.store import pins
 from farm.store.catalogue import StoredModel
-from farm.store.database import Database, exclusive
+from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE, Pin
 from farm.sweep.locks import Locks
 from farm.verdict.rules.twins import twin_for

@@ -2,18 +2,16 @@
 
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection, select
-
 from farm.engines import traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
 from farm.fleet.dispatch import Dispatcher
 from farm.plan import Model, Prompt, Reference, Target
 from farm.progress import Progress
-from farm.store import pins, schema
+from farm.store import pins
 from farm.store.catalogue import StoredModel
-from farm.store.database import Database, exclusive
-from farm.store.records import load_run
+from farm.store.database import Connection, Database, exclusive
+from farm.store.records import RunState, latest_run_of, load_run
 from farm.store.sweeps import load_plan
 from farm.sweep.locks import Locks
 from farm.sweep.references import Pinned, References
@@ -39,21 +37,13 @@ def plan_replacement(
     current = pins.pin_in_force(connection, old.weights_id, old.request)
     if current and current.id != old.id:
         raise BadInput(f"reference {pin_id} has been replaced already, by reference {current.id}")
-    runs = schema.runs.c
-    latest = connection.scalar(
-        select(runs.id).filter_by(weights_id=old.weights_id).order_by(runs.id.desc()).limit(1)
-    )
-    run = load_run(connection, latest or 0)
-    prompts = schema.prompts.c
-    known = select(schema.pinned_logits.c.prompt_id).filter_by(reference_id=old.id, role=pins.REFERENCE)
-    rows = connection.execute(
-        select(prompts.id, prompts.ids).where(prompts.id.in_(known)).order_by(prompts.id)
-    ).all()
-    if not rows:
+    prompts = pins.pinned_prompts(connection, old.id)
+    run = latest_run_of(connection, old.weights_id)
+    if not prompts or run is None:
         raise BadInput(f"reference {pin_id} was never computed; the next sweep sets it from its job")
     model = replace(
         load_plan(connection, run.sweep_id).model(run.model),
-        prompts=tuple(Prompt(index, tuple(row.ids)) for index, row in enumerate(rows)),
+        prompts=tuple(Prompt(index, ids) for index, ids in enumerate(prompts.values())),
     )
     target = _like(connection, like, old) if like is not None else old.recipe.target
     if packages:
@@ -63,9 +53,8 @@ def plan_replacement(
     ):
         target = replace(target, packages=(release,), python=None)
     recipe = Reference(old.recipe.source, replace(target, dtype=dtype or target.dtype), chosen=True)
-    used = select(runs.precision).distinct().filter_by(reference_id=old.id).where(runs.precision.is_not(None))
-    stored = StoredModel(old.weights_id, tuple(row.id for row in rows))
-    return Replacement(old, model, stored, recipe, set(connection.scalars(used)))
+    stored = StoredModel(old.weights_id, tuple(prompts))
+    return Replacement(old, model, stored, recipe, pins.precisions_measured(connection, old.id))
 
 
 def repin(
@@ -90,16 +79,13 @@ def repin(
         raise FarmError(f"reference {old.id} stays, because the new one failed: {problem}")
     for (_, role), problem in problems.items():
         progress.say(f"there is no {role} twin: {problem}")
-    in_force = (
-        schema.pins.update().filter_by(id=pin.id).values(request=old.request, generation=old.generation + 1)
-    )
-    database.write(lambda connection: connection.execute(in_force))
+    database.write(lambda connection: pins.put_in_force(connection, pin, old))
     return pin.id
 
 
 def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
     run = load_run(connection, run_id)
-    if run.state != "scored" or run.weights_id != old.weights_id:
+    if run.state != RunState.SCORED or run.weights_id != old.weights_id:
         raise BadInput(f"run {run_id} is not a finished run of the model that reference {old.id} is for")
     target = load_plan(connection, run.sweep_id).target(run.target)
     packages, engine = target.packages, traits(run.engine)

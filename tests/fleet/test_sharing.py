@@ -1,9 +1,9 @@
 """One database under many drivers and nodes."""
 
-from dataclasses import replace
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 

@@ -7,10 +7,9 @@ a changed default dtype looks like any other series.
 from collections.abc import Set
 from dataclasses import replace
 
-from sqlalchemy import Connection
-
 from farm.analysis import yardsticks
 from farm.analysis.history import History
+from farm.store.database import Connection
 from farm.store.records import Run, errors_of
 from farm.verdict.rules import sanity
 from farm.verdict.rules.compare import compare

@@ -3,17 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from sqlalchemy import Connection
-
 from farm.diagnose.bisect.suspects import Suspect, changed_packages
 from farm.diagnose.setups import good_setup, node_for, plan_of, setup_of
 from farm.errors import BadInput, FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
 from farm.plan import Cell, Model, NodeChoice, Plan, Target
-from farm.store.findings import load_finding, members
-from farm.store.records import Run, find_runs, load_run
-from farm.store.schema import finding_series, judgements, runs
+from farm.store.database import Connection
+from farm.store.findings import first_runs_showing, load_finding
+from farm.store.records import Run
 from farm_workers.interface import PATHS
 
 #: Models are tried in groups, each up to this many times the size of its smallest.
@@ -62,12 +60,8 @@ def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
 
 def about_finding(connection: Connection, finding_id: int) -> Question:
     finding = load_finding(connection, finding_id)
-    shown = []
-    for member in members(connection, finding_series.c.finding_id == finding_id):
-        # The first night is the nearest to the last good one.
-        since = (runs.c.series_id == member.series_id, runs.c.judged_order >= member.first_order)
-        filed = find_runs(connection, *since, judgements.c.finding_id == finding_id)
-        shown.append(setup_of(connection, filed[0] if filed else load_run(connection, member.run_id)))
+    # The first night is the nearest to the last good one.
+    shown = [setup_of(connection, run) for run in first_runs_showing(connection, finding_id)]
     shown.sort(key=lambda s: (s.model.parameters, PATHS.index(s.run.path) if s.run else 0))
     for bad in shown:
         good = good_setup(connection, bad)

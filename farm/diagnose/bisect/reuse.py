@@ -3,15 +3,14 @@
 from dataclasses import replace
 from functools import cache, partial
 
-from sqlalchemy import Connection, select
-
 from farm.diagnose.bisect.questions import Case, threads_in
 from farm.diagnose.setups import lock_in
 from farm.plan import Cell, Plan, Prompt, Target
-from farm.store.catalogue import load_facts
+from farm.store.catalogue import find_weights, load_facts
+from farm.store.database import Connection
+from farm.store.history import locked_runs
 from farm.store.pins import pin_in_force, request_of
 from farm.store.records import Run, load_run
-from farm.store.schema import runs, sweeps, weights
 from farm.store.sweeps import load_plan
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.secrets import hide, is_secret
@@ -28,21 +27,14 @@ def stored_run(
     `torch` is the version that the node lends today. Unless `exact`, the run may have further prompts.
     """
     model, target = case.plan.model(cell.model), case.target
-    weights_id = connection.scalar(select(weights.c.id).filter_by(hash=model.source.weights_hash))
+    weights_id = find_weights(connection, model.source.weights_hash)
     pin = pin_in_force(connection, weights_id, request_of(model.reference)) if weights_id else None
     if pin is None:
         return None
-    place = {"node": case.node.name} if target.nodes.each == "node" else {}
-    query = (
-        select(runs.c.id, runs.c.sweep_id, runs.c.model, runs.c.target, sweeps.c.locks)
-        .filter_by(reference_id=pin.id, engine=target.engine, path=cell.path, rerun_of=None, **place)
-        .join(sweeps, sweeps.c.id == runs.c.sweep_id)
-        .where(runs.c.node_class == case.node.hardware(target), runs.c.judgement_id.is_not(None))
-        .order_by(runs.c.id.desc())
-    )
+    node = case.node.name if target.nodes.each == "node" else None
     plans, hidden = cache(partial(load_plan, connection)), hide(lock)
     wanted = _prompts(case.plan, cell)
-    for row in connection.execute(query).all():
+    for row in locked_runs(connection, pin.id, target.engine, cell.path, case.node.hardware(target), node):
         # Most runs are ruled out here, without reading their plans.
         if hidden not in row.locks.values():
             continue

@@ -4,7 +4,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
-from sqlalchemy import Connection
 from tokenizers import Tokenizer
 
 from farm import models
@@ -17,7 +16,7 @@ from farm.engines import traits
 from farm.errors import FarmError
 from farm.plan import Model, Prompt
 from farm.store.blocks import Blocks
-from farm.store.database import Database
+from farm.store.database import Connection, Database
 from farm.store.matrices import read_matrix
 from farm.store.pins import REFERENCE, pinned
 from farm.store.records import Run, prompts_of

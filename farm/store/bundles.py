@@ -1,19 +1,12 @@
 """The bundles that this database has packed. A result's plan comes from here, never from the result."""
 
-from collections.abc import Iterator
-
 from sqlalchemy import Connection, select
 
 from farm.errors import BadInput
-from farm.plan import Cell, Plan
+from farm.plan import Plan
 from farm.store.rows import intern
-from farm.store.schema import bundle_results, bundles, plans
-from farm.store.sweeps import PLAN, store_plan
-
-
-def keyed_cells(plan: Plan, target: str) -> Iterator[tuple[int, Cell]]:
-    """A target's cells that are to be scored, by the keys that a bundle's messages carry."""
-    return ((key, cell) for key, cell in enumerate(plan.cells, 1) if cell.target == target and not cell.skip)
+from farm.store.schema import bundle_results, bundles, plans, sweeps
+from farm.store.sweeps import PLAN, Sweep, find_sweeps, store_plan
 
 
 def record_bundle(connection: Connection, digest: str, plan: Plan) -> None:
@@ -33,3 +26,13 @@ def refuse_imported(connection: Connection, sweep_id: int) -> None:
     """The cluster must not score what another machine was asked to."""
     if connection.scalar(select(bundle_results.c.hash).filter_by(sweep_id=sweep_id)):
         raise BadInput(f"sweep {sweep_id} came from a bundle. To finish it, run `farm bundle import` again")
+
+
+def imported_sweep(connection: Connection, checksum: str, *, trial: bool) -> Sweep | None:
+    """The sweep that a bundle's result has become."""
+    imported = select(bundle_results.c.sweep_id).filter_by(hash=checksum)
+    return next(iter(find_sweeps(connection, sweeps.c.id.in_(imported), sweeps.c.trial == trial)), None)
+
+
+def record_import(connection: Connection, sweep_id: int, checksum: str) -> None:
+    connection.execute(bundle_results.insert(), {"sweep_id": sweep_id, "hash": checksum})
