@@ -1,25 +1,23 @@
-"""The queries in docs/sql-cookbook.md and the columns in docs/sql.md, on both databases."""
+"""The queries and the columns in docs/sql.md, on both databases."""
 
 import re
 from collections import defaultdict
+from contextlib import closing
 from statistics import mean
 
 import pytest
 from sqlalchemy import inspect
 
 from farm.store.migrate import open_database
-from farm.store.query import query
 from tests.support.cli import ROOT, Farm, quick_job, quick_target
 from tests.support.worded_model import worded_model, words
 
-
-def sections(page):
-    return dict(re.findall(r"^## (.+?)\n(.*?)(?=^## |\Z)", (ROOT / "docs" / page).read_text(), re.M | re.S))
-
-
+PAGE = (ROOT / "docs/sql.md").read_text()
+SECTIONS = dict(re.findall(r"^### (.+?)\n(.*?)(?=^##|\Z)", PAGE, re.M | re.S))
 QUERIES = {
     question: re.search(r"```sql\n(.*?)```", text, re.S)[1]
-    for question, text in sections("sql-cookbook.md").items()
+    for question, text in SECTIONS.items()
+    if question.endswith("?")
 }
 LENGTHS = [40, 24, *[6] * 4]
 CHOICES = [f" w{token}" for token in range(20, 28)]
@@ -40,12 +38,8 @@ def night(model, version, fault=None, rough=6e-7):
 
 
 class Archive:
-    def __init__(self, database, sweeps):
-        self.database, self.sweeps = database, sweeps
-
-    def rows(self, sql):
-        with query(self.database, sql) as (columns, rows):
-            return [dict(zip(columns, row, strict=True)) for row in rows]
+    def __init__(self, farm, sweeps):
+        self.db, self.rows, self.sweeps = farm.db, farm.sql, sweeps
 
     def ask(self, question):
         return self.rows(QUERIES[question])
@@ -55,38 +49,70 @@ class Archive:
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
-def archive(request, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("cookbook")
-    db = (
-        folder / "farm.db"
-        if request.param == "sqlite"
-        else request.getfixturevalue("postgres").new_database()
-    )
-    model = worded_model(folder / "model")
+def new_farm(request, tmp_path_factory):
+    postgres = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+
+    def new():
+        folder = tmp_path_factory.mktemp("cookbook")
+        return Farm(folder, postgres.new_database() if postgres else folder / "farm.db")
+
+    return new
+
+
+@pytest.fixture(scope="module")
+def archive(new_farm):
+    farm = new_farm()
+    model = worded_model(farm.folder / "model")
     wrong_rope = {"config": {"rope_theta": 1.5}}
-    sweeps = Farm(folder, db).nights(
+    sweeps = farm.nights(
         night(model, "1.0"),
         night(model, "1.1", rough=12e-7),
         night(model, "1.2", wrong_rope),
         night(model, "1.3", wrong_rope),
         status=1,
     )
-    database = open_database(str(db))
-    yield Archive(database, sweeps)
-    database.close()
+    return Archive(farm, sweeps)
+
+
+@pytest.fixture(scope="module")
+def misleading(new_farm):
+    """Runs that look like plain float32 passes and are not: quantised ones, and an accepted fault.
+
+    `plain` is right at 1.0, has an accepted fault at 1.1, and another at 1.2. `rough` keeps the accepted one.
+    """
+    farm = new_farm()
+
+    def job(plain, rough):
+        other_class = {"ATEN_CPU_CAPABILITY": "rough"}
+        return quick_job(
+            quick_target("plain", plain),
+            quick_target("rough", rough, other_class),
+            quick_target("int8", {"precision": "quantised", "noise": 0.01}, options={"bits": 8}),
+            quick_target("nf4", {"precision": "quantised", "noise": 0.1}, other_class, options={"bits": 4}),
+        )
+
+    scaled = {"version": "1.1", "scale": 1.001}
+    sweeps = [farm.submit(job({}, {})), farm.submit(job(scaled, scaled | {"scale": 1.002}), status=1)]
+    for finding in {run["finding_id"] for run in sweeps[1]["runs"]} - {None}:
+        farm.run("accept", finding, "--reason", "intended")
+    sweeps.append(farm.submit(job(scaled, scaled | {"scale": 1.002})))
+    broken = {"version": "1.2", "config": {"rope_theta": 1.5}}
+    sweeps.append(farm.submit(job(broken, scaled | {"scale": 1.002}), status=1))
+    return Archive(farm, sweeps)
 
 
 def test_the_page_lists_every_column_of_every_view(archive):
     documented = {
         heading.strip("`"): re.findall(r"^\| `(\w+)` \| \S", text, re.M)
-        for heading, text in sections("sql.md").items()
+        for heading, text in SECTIONS.items()
         if heading.startswith("`")
     }
-    inspector = inspect(archive.database.engine)
-    assert documented == {
-        view: [column["name"] for column in inspector.get_columns(view)]
-        for view in inspector.get_view_names()
-    }
+    with closing(open_database(archive.db)) as database:
+        inspector = inspect(database.engine)
+        assert documented == {
+            view: [column["name"] for column in inspector.get_columns(view)]
+            for view in inspector.get_view_names()
+        }
 
 
 def test_every_question_has_a_test():
@@ -157,8 +183,12 @@ def test_noisiest_hardware(archive):
 
 
 def test_cost_of_precision(archive):
-    single, half = archive.ask("What does lower precision cost?")
-    assert [(row["format"], row["runs"]) for row in (single, half)] == [("float32", 6), ("float16", 4)]
+    single, rough, half = archive.ask("What does lower precision cost?")
+    assert [(row["target"], row["precision"], row["runs"]) for row in (single, rough, half)] == [
+        ("plain", "float32", 2),
+        ("rough", "float32", 4),
+        ("half", "float16", 4),
+    ]
     assert half["mean_kl"] == pytest.approx(archive.run(0, "half")["mean_kl"])
     assert single["mean_kl"] < half["mean_kl"] / 1e4
 
@@ -173,3 +203,32 @@ def test_blind_spots(archive):
     half, rough = archive.ask("What could have slipped through?")
     assert (half["target"], rough["target"]) == ("half", "rough")
     assert 1e-6 < rough["detectable_error"] < 1e-4 < half["detectable_error"]
+
+
+def test_an_accepted_fault_is_not_the_last_good_run(misleading):
+    (row,) = misleading.ask("When did this start?")
+    assert (row["last_good"], row["first_bad"]) == ("1.0", "1.2")
+    assert misleading.ask("What did the upgrade change?") == [
+        {"key": "software.engine_version", "good_value": "1.0", "bad_value": "1.2"}
+    ]
+
+
+def test_the_cost_of_float32_leaves_out_quantised_runs_and_accepted_faults(misleading):
+    rows = {row["target"]: row for row in misleading.ask("What does lower precision cost?")}
+    assert {target: (row["precision"], row["runs"]) for target, row in rows.items()} == {
+        "plain": ("float32", 1),
+        "rough": ("float32", 1),
+        "int8": ("quantised", 4),
+        "nf4": ("quantised", 4),
+    }
+    for target, row in rows.items():
+        assert row["mean_kl"] == pytest.approx(misleading.run(0, target)["mean_kl"])
+
+
+def test_hardware_is_not_blamed_for_a_coarser_quantisation_or_an_accepted_fault(misleading):
+    rows = misleading.ask("Which hardware is noisiest?")
+    assert [(row["times_quietest"], row["comparisons"]) for row in rows] == [(1, 1), (1, 1)]
+
+
+def test_an_accepted_fault_is_not_a_blind_spot(misleading):
+    assert "rough" not in {row["target"] for row in misleading.ask("What could have slipped through?")}
