@@ -36,7 +36,9 @@ def run(lab: Lab) -> Iterator[Figure]:
                 databases = []
                 for url, nights in zip(urls, NIGHTS, strict=True):
                     lab.farm(url).submit(job)
-                    databases.append(stack.enter_context(closing(open_database(lab.farm(url).db))))
+                    databases.append(
+                        stack.enter_context(closing(open_database(lab.farm(url).db, create=True)))
+                    )
                     copy_nights(databases[-1], nights)
                 for what, work, repeats in _WORKS:
                     timed = (

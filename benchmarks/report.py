@@ -88,7 +88,7 @@ def simulate(connection: Connection, count: int) -> None:
 
 def run(lab: Lab) -> Iterator[Figure]:
     farm, page = lab.farm("farm.db"), lab.folder / "report.html"
-    with closing(open_database(farm.db)) as database:
+    with closing(open_database(farm.db, create=True)) as database:
         database.write(partial(simulate, count=SERIES))
     [taken] = lab.medians(lambda: seconds(lambda: farm.run("report", "--out", page)))
     source = f"{SERIES * NIGHTS:,} simulated runs; a page of {page.stat().st_size / 1e6:.1f} MB"

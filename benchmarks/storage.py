@@ -67,7 +67,7 @@ def _size(dtype: str, blocks: list[Logits], bases: list[Logits] | list[None]) ->
 
 
 def _encoded(url: str, blocks: list[Logits], references: list[Logits]) -> float:
-    with closing(open_database(url)) as database:
+    with closing(open_database(url, create=True)) as database:
         store = Blocks(database)
         bases = [Base(store.write(codec.digest(values), values, None), values) for values in references]
         os.sync()
@@ -84,7 +84,7 @@ def _raw(url: str, blocks: list[Logits]) -> float:
             # Or the server would spend time on trying to compress them.
             connection.exec_driver_sql("ALTER TABLE raw ALTER data SET STORAGE EXTERNAL")
 
-    with closing(open_database(url)) as database:
+    with closing(open_database(url, create=True)) as database:
         database.write(create)
         os.sync()
         return sum(

@@ -63,7 +63,7 @@ def simulate(file: Path, nights: Iterable[Night], seed: int) -> Iterator[Run]:
 
 class _Device:
     def __init__(self, file: Path, seed: int) -> None:
-        self._database = open_database(f"sqlite:///{file}")
+        self._database = open_database(f"sqlite:///{file}", create=True)
         self._blocks = Blocks(self._database)
         self._random = np.random.default_rng(seed)
         self._stored = self._database.write(lambda connection: store_model(connection, _MODEL))

@@ -27,7 +27,7 @@ def finished(connection: Connection) -> dict[str, int]:
 
 def submit(root: Path, suites: Iterable[str]) -> None:
     (root / "jobs").mkdir(parents=True, exist_ok=True)
-    database = open_database(database_url(root))
+    database = open_database(database_url(root), create=True)
     done = database.read(finished)
     missing = [job for suite in suites for job in SUITES[suite](root) if job.name not in done]
     for trial, group in groupby(missing, key=lambda job: job.trial):

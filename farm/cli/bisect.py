@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> Exit:
     else:
         suspect = named_suspect(args.package, args.good, args.bad)
         question = about_target(plan_job(load_job(Path(args.subject))), args.target, suspect)
-        database = open_database(args.db)
+        database = open_database(args.db, create=True)
     with open_cluster(args.address) as cluster, showing_progress() as progress:
         answer = bisect(database, cluster, question, progress)
     (print_json if args.json else _print_answer)(answer)

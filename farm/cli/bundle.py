@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> Exit:
 def _pack(args: argparse.Namespace) -> Exit:
     plan = plan_job(load_job(args.job))
     options.check_writable(args.out)
-    packed = pack(open_database(args.db), plan, args.out)
+    packed = pack(open_database(args.db, create=True), plan, args.out)
     if args.json:
         print_json({"job": plan.name, "file": args.out} | asdict(packed))
         return Exit.OK

@@ -36,8 +36,10 @@ def _upgrade(args: argparse.Namespace) -> None:
         print_json({"from": before, "to": migrate.HEAD})
     elif before == migrate.HEAD:
         say(f"{database} is up to date, at schema {before}.")
+    elif before:
+        say(f"{database} is now at schema {migrate.HEAD}, from {before}.")
     else:
-        say(f"{database} is now at schema {migrate.HEAD}" + (f", from {before}." if before else "."))
+        say(f"There was no archive at {database}, so an empty one was created, at schema {migrate.HEAD}.")
 
 
 def _verify(args: argparse.Namespace) -> Exit:

@@ -35,7 +35,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     log = _start_log()
     webhook = webhook_url()
-    database = open_database(args.db)
+    database = open_database(args.db, create=True)
     env = {
         "FARM_DB": str(database.file or database.url.render_as_string(hide_password=False)),
         "RAY_ADDRESS": args.address or "local",

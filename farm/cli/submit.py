@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> Exit:
         return Exit.OK
     if args.junit:
         options.check_writable(args.junit)
-    database = open_database(args.db)
+    database = open_database(args.db, create=True)
     for plan in plans:
         check_disk(database, plan)
     results = []

@@ -4,6 +4,8 @@ Code outside the store imports `Connection` from here, and only passes it on to 
 """
 
 import os
+import re
+import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -25,17 +27,36 @@ T = TypeVar("T")
 #: Long enough to ride out a restart of the server.
 _RETRY_DELAYS = (0.1, 0.3, 1, 2, 4, 8, 15, 15, 15)
 _SQLITE_BUSY_SECONDS = 120
+_CONNECT_SECONDS = 10
+_SQLITE_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
+#: The SQLSTATE prefixes of a server that is out of disk or memory, which trying again does not mend.
+_POSTGRES_EXHAUSTED = ("531", "532")
 #: Each end finds out within two minutes that the other's machine has gone, and so frees its locks.
 _KEEPALIVES = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
 #: The key of the PostgreSQL advisory lock behind `exclusive`: "farm" in ASCII.
 _LOCK_KEY = 0x6661726D
+_MEANT_AS_SERVER = re.compile(
+    r"""\s*(
+        postgres\w* (\+\w+)? ([:;]|//)  # postgresql:name, postgresql//host/name
+        | [^/]* [:@] [^/]* /            # psql:/host/name, user@host/name, host:5432/name
+        | [^/]* : [^/]* @               # user:password@host
+        | (host|hostaddr|port|dbname|user|password|service) \s* =  # libpq's host=... dbname=...
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
 
 
 def database_url(given: str | None) -> URL:
     """The database that the user means: a URL, or the path of a SQLite file."""
     chosen = given or os.environ.get("FARM_DB") or str(default_database())
     if "://" not in chosen:
-        return URL.create("sqlite", database=str(Path(chosen).expanduser().absolute()))
+        if _MEANT_AS_SERVER.match(chosen):
+            # It is not repeated, since it may hold a password.
+            raise BadInput(
+                "the database looks like a mistyped URL. Write postgresql://user@host/name, "
+                "or if it is a file, begin its path with ./"
+            )
+        return _file_url(chosen)
     try:
         url = make_url(chosen)
     except (ArgumentError, ValueError):
@@ -48,7 +69,11 @@ def database_url(given: str | None) -> URL:
         raise BadInput(f"{url.get_backend_name()} is not supported; use PostgreSQL or SQLite")
     if not url.database or url.database == ":memory:":
         raise BadInput("workers cannot reach a database in memory; name a file, as in sqlite:///farm.db")
-    return database_url(url.database)
+    return _file_url(url.database)
+
+
+def _file_url(path: str) -> URL:
+    return URL.create("sqlite", database=str(Path(path).expanduser().absolute()))
 
 
 class Database:
@@ -85,7 +110,7 @@ class Database:
     def write(self, work: Callable[[Connection], T], *, patient: bool = True) -> T:
         """Run `work` in one transaction.
 
-        It is repeated after a passing fault, even one that hid a successful commit, so it must bear that.
+        It is repeated after a transient fault, even one that hid a successful commit, so it must bear that.
         """
         return self._retry(work, iter(_RETRY_DELAYS if patient else _RETRY_DELAYS[:1]), writing=True)
 
@@ -98,17 +123,34 @@ class Database:
                         return work(connection)
             except DBAPIError as error:
                 delay = next(delays, None)
-                if delay is None or not self._passing(error):
+                if delay is None or not self._is_transient(error, first=delay == _RETRY_DELAYS[0]):
                     raise self._failure(error) from error
                 time.sleep(delay)
 
-    def _passing(self, error: DBAPIError) -> bool:
+    def _is_transient(self, error: DBAPIError, *, first: bool) -> bool:
         if self.file:
-            return "locked" in str(error.orig)
-        # Class 53 is a server out of disk or memory. A server never reached is likely a wrong address.
-        exhausted = (getattr(error.orig, "sqlstate", None) or "").startswith(("531", "532"))
-        there = self._reached or "the database system is" in str(error.orig)
-        return there and isinstance(error, OperationalError) and not exhausted
+            # The low byte of an extended code is its primary code.
+            return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _SQLITE_BUSY
+        exhausted = (getattr(error.orig, "sqlstate", None) or "").startswith(_POSTGRES_EXHAUSTED)
+        if exhausted or not isinstance(error, OperationalError):
+            return False
+        # A server that was never reached is probably a wrong address, unless it is just starting.
+        return self._reached or self._is_starting(error, first=first)
+
+    def _is_starting(self, error: DBAPIError, *, first: bool) -> bool:
+        """A failure to connect carries no code, so the server is asked as `pg_isready` asks it."""
+        from psycopg import conninfo, errors, pq
+
+        if isinstance(error.orig, errors.ConnectionTimeout):
+            return False
+        options = {
+            "connect_timeout": _CONNECT_SECONDS,
+            **self.engine.dialect.create_connect_args(self.url)[1],
+        }
+        options.pop("context", None)
+        answer = pq.PGconn.ping(conninfo.make_conninfo("", **options).encode())
+        # One that accepts connections now may have finished starting since the failure.
+        return answer == pq.Ping.REJECT or (first and answer == pq.Ping.OK)
 
     def _failure(self, error: DBAPIError) -> FarmError:
         problem = scrub(" ".join(str(error.orig).split()), {"password": self.url.password})
@@ -127,7 +169,7 @@ def exclusive(connection: Connection) -> None:
 
 
 def _postgres(url: URL) -> Engine:
-    defaults = {"connect_timeout": 10} | _KEEPALIVES
+    defaults = {"connect_timeout": _CONNECT_SECONDS} | _KEEPALIVES
     options = {name: value for name, value in defaults.items() if name not in url.query}
     try:
         engine = create_engine(url, connect_args=options, hide_parameters=True)

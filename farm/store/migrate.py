@@ -16,42 +16,48 @@ HEAD = "0002"
 VERSION_TABLE = "farm_schema_version"
 
 
-def open_database(given: str | None = None) -> Database:
-    """A database that is ready to use, created if it is new. An old one is never upgraded unasked."""
-    database = _reach(given)
-    version = database.read(_version)
+def open_database(given: str | None = None, *, create: bool = False) -> Database:
+    """A database that is ready to use. An old one is never upgraded unasked.
+
+    Only a command that can fill a database may `create` it: otherwise a mistyped name would look like a
+    sound archive with nothing in it.
+    """
+    database, version = _reach(given, create=create)
     if version is None:
         _upgrade(database)
-    elif version < HEAD:
+    elif version != HEAD:
         raise FarmError(f"{database} has an older schema. Back it up, then run `farm db upgrade`")
-    elif version > HEAD:
-        raise _too_new(database)
     return database
 
 
 def upgrade(given: str | None) -> tuple[Database, str | None]:
-    """Bring a database to HEAD. Returns it, with the version that it had."""
-    database = _reach(given)
-    version = database.read(_version)
-    if version is not None and version > HEAD:
-        raise _too_new(database)
+    """Bring a database to HEAD, creating it if need be. Returns it, with the version that it had."""
+    database, version = _reach(given, create=True)
     if version != HEAD:
         _upgrade(database)
     return database, version
 
 
-def _too_new(database: Database) -> FarmError:
-    return FarmError(f"{database} was written by a newer logit-farm. Update logit-farm to open it")
-
-
-def _reach(given: str | None) -> Database:
+def _reach(given: str | None, *, create: bool) -> tuple[Database, str | None]:
+    """The database and its schema's version, which is None if it is yet to be created."""
     database = Database(database_url(given))
+    absent = BadInput(
+        f"there is no archive at {database}. Check `--db` and FARM_DB, or start one with `farm submit JOB`"
+    )
     if database.file and not (database.file.is_file() and database.file.stat().st_size):
+        if not create:
+            raise absent
         try:
             _create_file(database.file)
         except (OSError, sqlite3.Error) as error:
             raise FarmError(f"cannot create the database {database}: {error}") from error
-    return database
+    version = database.read(_version)
+    if version is None and not create:
+        database.close()
+        raise absent
+    if version is not None and version > HEAD:
+        raise FarmError(f"{database} was written by a newer logit-farm. Update logit-farm to open it")
+    return database, version
 
 
 def _create_file(file: Path) -> None:

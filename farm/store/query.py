@@ -11,9 +11,21 @@ from farm.store.database import Database
 Table = tuple[list[str], Iterator[Sequence[Any]]]
 
 _READING = {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
-_DESCRIBING = {"table_info", "table_xinfo", "table_list"}
+#: Pragmas that only describe the schema. They also serve as functions, such as `pragma_table_info`.
+_DESCRIBING = {
+    "table_info",
+    "table_xinfo",
+    "table_list",
+    "index_list",
+    "index_info",
+    "index_xinfo",
+    "foreign_key_list",
+    "function_list",
+    "compile_options",
+}
 _VIEWS = (
-    "The views are drift, drift_positions, run_facts, choice_scores, verdicts, baselines, findings and reruns"
+    "The views are drift, drift_positions, run_facts, choice_scores, sampler_counts, verdicts, baselines, "
+    "findings and reruns"
 )
 
 
@@ -40,9 +52,12 @@ def query(database: Database, sql: str) -> Iterator[Table]:
 
 def _sqlite(driver: sqlite3.Connection, sql: str) -> Any:
     def authorise(action: int, subject: str | None, *_: object) -> int:
-        describing = action == sqlite3.SQLITE_PRAGMA and subject in _DESCRIBING
-        return sqlite3.SQLITE_OK if action in _READING or describing else sqlite3.SQLITE_DENY
+        describing = action == sqlite3.SQLITE_PRAGMA and str(subject).lower() in _DESCRIBING
+        # The first use of a table-valued function, such as json_each, asks for this and writes nothing.
+        declaring = action == sqlite3.SQLITE_UPDATE and subject == "sqlite_master"
+        return sqlite3.SQLITE_OK if action in _READING or describing or declaring else sqlite3.SQLITE_DENY
 
+    driver.execute("PRAGMA query_only = ON")
     driver.set_authorizer(authorise)
     return driver.execute(sql)
 
@@ -55,9 +70,11 @@ def _postgres(driver: Any, sql: str) -> Any:
 
 def _explain(error: Exception) -> FarmError:
     text = str(error).strip()
-    if (getattr(error, "sqlstate", None) or "").startswith(("08", "57P")):
+    code = getattr(error, "sqlstate", None) or getattr(error, "sqlite_errorname", "")
+    if code.startswith(("08", "57P")):
         return FarmError(f"lost the database: {text}")
-    if "authoriz" in text or "read-only" in text:
+    if code in ("25006", "SQLITE_AUTH", "SQLITE_READONLY"):
         return BadInput("`farm sql` only reads; this statement would change the database")
-    unknown = "no such table" in text or getattr(error, "sqlstate", None) == "42P01"
+    # SQLite has one code for every mistake in a query, so only its words tell whether the hint would help.
+    unknown = code == "42P01" or "no such table" in text
     return BadInput(f"{text}\n{_VIEWS}" if unknown else text)

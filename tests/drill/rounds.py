@@ -114,7 +114,7 @@ def _fresh(lab, kind, on_disk=False):
     folder = Path(tempfile.mkdtemp(dir=lab.disk if on_disk and kind == "sqlite" else lab.folder))
     tablespace = "small" if on_disk else "pg_default"
     url = str(folder / "farm.db") if kind == "sqlite" else lab.postgres.new_database(tablespace)
-    database = open_database(url)
+    database = open_database(url, create=True)
     try:
         yield Farm(folder, url, lab.cluster.env), database
     finally:

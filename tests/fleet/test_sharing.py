@@ -41,7 +41,11 @@ def test_first_submissions_at_once_share_one_schema_and_one_reference(any_farm):
 
 
 def test_a_deadlock_is_retried(postgres):
-    database, both_begun, tries = open_database(postgres.new_database()), threading.Barrier(2), []
+    database, both_begun, tries = (
+        open_database(postgres.new_database(), create=True),
+        threading.Barrier(2),
+        [],
+    )
 
     def store(order):
         def work(connection):
@@ -60,7 +64,7 @@ def test_a_deadlock_is_retried(postgres):
 
 
 def test_a_driver_elsewhere_is_known_by_its_heartbeat_and_loses_its_sweep_for_good(any_farm):
-    database = open_database(any_farm.db)
+    database = open_database(any_farm.db, create=True)
 
     def state_after(**values):
         database.write(lambda c: update_sweep(c, 1, **values))
@@ -76,7 +80,7 @@ def test_a_driver_elsewhere_is_known_by_its_heartbeat_and_loses_its_sweep_for_go
 
 
 def test_nodes_fetch_a_reference_block_once_and_in_binary(postgres, tmp_path):
-    database, formats = open_database(postgres.new_database()), []
+    database, formats = open_database(postgres.new_database(), create=True), []
     values = np.random.default_rng(0).normal(size=(4, 256))
     block_id = Blocks(database).write(codec.digest(values), values, None)
 

@@ -17,12 +17,14 @@ def hook(monkeypatch):
 
 @pytest.fixture
 def database(tmp_path):
-    with closing(open_database(str(tmp_path / "farm.db"))) as opened:
+    with closing(open_database(str(tmp_path / "farm.db"), create=True)) as opened:
         yield opened
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def any_database(request, tmp_path):
     server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
-    with closing(open_database(server.new_database() if server else str(tmp_path / "farm.db"))) as opened:
+    with closing(
+        open_database(server.new_database() if server else str(tmp_path / "farm.db"), create=True)
+    ) as opened:
         yield opened

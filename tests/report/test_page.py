@@ -77,7 +77,7 @@ def look(browser, tmp_path):
     """Renders in this process, which spares each test an import of Matplotlib."""
 
     def look(db, sweep=None):
-        with closing(open_database(str(db))) as database:
+        with closing(open_database(str(db), create=True)) as database:
             (tmp_path / "page.html").write_text(render(database, sweep), encoding="utf-8")
         return visit(browser, tmp_path / "page.html")
 

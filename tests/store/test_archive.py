@@ -45,7 +45,7 @@ def url(request, tmp_path):
 
 @pytest.fixture
 def database(url):
-    opened = open_database(url)
+    opened = open_database(url, create=True)
     yield opened
     opened.close()
 
@@ -179,18 +179,45 @@ def test_another_schema_version_says_what_to_do(database, url, version, advice):
         "DROP VIEW drift",
         "COMMIT; DELETE FROM tokens",
         "WITH gone AS (SELECT 1) DELETE FROM tokens",
-        "SELECT * FROM nowhere",
     ],
 )
 def test_a_query_cannot_write(database, sql):
     stored_prompt(database)
     with pytest.raises(BadInput), query(database, sql):
         pass
+    with pytest.raises(BadInput, match="only reads"), query(database, "DELETE FROM tokens"):
+        pass
+    with pytest.raises(BadInput, match="The views are drift"), query(database, "SELECT * FROM nowhere"):
+        pass
     with query(database, "SELECT count(*) AS n FROM tokens WHERE 'a%' LIKE '%a%' AND ':x' <> ''") as (
         columns,
         rows,
     ):
         assert (columns, list(rows)) == (["n"], [(5,)])
+
+
+@pytest.mark.parametrize(
+    ("sql", "rows"),
+    [
+        ("SELECT j.value FROM prompts p, json_each(p.ids) j", [(token,) for token in IDS]),
+        ("SELECT atom FROM json_tree('{\"a\": [7]}') WHERE atom IS NOT NULL", [(7,)]),
+        ("SELECT name FROM pragma_table_info('run_facts')", [("run_id",), ("key",), ("value",)]),
+    ],
+)
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_query_may_use_functions_that_return_tables(database, sql, rows):
+    stored_prompt(database)
+    with query(database, sql) as (_, found):
+        assert list(found) == rows
+
+
+@pytest.mark.parametrize(
+    "sql", ["UPDATE sqlite_master SET sql = ''", "PRAGMA writable_schema = ON", "PRAGMA query_only = OFF"]
+)
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_a_query_cannot_change_sqlites_own_tables_or_settings(database, sql):
+    with pytest.raises(BadInput, match=r"only reads|may not be modified"), query(database, sql):
+        pass
 
 
 @pytest.mark.parametrize("rows", [4, 6])
