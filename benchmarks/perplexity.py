@@ -8,7 +8,7 @@ from pathlib import Path
 from benchmarks.figures import Figure, ratio
 from benchmarks.lab import LENGTH, MODEL, TEXT, Lab, seconds
 from benchmarks.submit import job, night
-from farm.compare.kl_base import read_kl_base
+from farm.compare.arrays import read_kl_base
 from tests.support.cli import ROOT, hf
 from tests.support.gguf_models import model_in
 

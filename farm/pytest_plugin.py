@@ -31,8 +31,8 @@ class LogitSnapshot:
     ) -> "CompareResult":
         """Fail if `values` differ from the snapshot by more than rounding at `precision` explains."""
         __tracebackhide__ = True
-        from farm.compare import snapshots
         from farm.compare.comparing import compare_logits
+        from farm.compare.sources import find_snapshot, save_snapshot
         from farm.errors import BadInput
 
         stem = self._stem(name)
@@ -41,9 +41,9 @@ class LogitSnapshot:
                 result = compare_logits(values, values, precision=precision)
                 if result.verdict == "regression":
                     raise BadInput(f"not saved: {result.reason}")
-                snapshots.save(values, stem)
+                save_snapshot(values, stem)
                 return result
-            file = snapshots.find(stem)
+            file = find_snapshot(stem)
             if file is None:
                 raise BadInput(f"there is no snapshot {stem}. Run pytest {_FLAG} to save one")
             result = compare_logits(file, values, precision=precision, routed=routed)

@@ -20,7 +20,7 @@ from farm.fleet.placement import threads_for
 from farm.fleet.provision import Obstacle, provision
 from farm.fleet.scoring import loads_for
 from farm.models.folder import small_files
-from farm.models.resolving import gguf_parts
+from farm.models.sources import gguf_parts
 from farm.plan import Model, Plan, Target
 from farm.store.bundles import record_bundle
 from farm.store.database import Database

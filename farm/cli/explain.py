@@ -7,7 +7,7 @@ from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
 from farm.diagnose.explain.driver import SUMMARY, explain
-from farm.diagnose.explain.explanation import Explanation, Modules, Side, TopToken
+from farm.diagnose.explain.explanation import Contender, Explanation, Modules, TopToken
 from farm.diagnose.explain.summary import ratio_text
 from farm.errors import BadInput, Exit
 from farm.store.migrate import open_database
@@ -111,7 +111,7 @@ def _print_positions(found: Explanation) -> None:
     )
 
 
-def _side(side: Side) -> str:
+def _side(side: Contender) -> str:
     run = "" if side.run_id is None else f", run {side.run_id}"
     return f"{side.engine} {side.engine_version} ({side.role}{run})"
 

@@ -1,7 +1,8 @@
-"""Reads whole logits: .npy, .npz and .safetensors files, and arrays in memory."""
+"""Reads whole rows: from .npy, .npz and .safetensors files, from memory, and from llama-perplexity."""
 
 import json
 import math
+import struct
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
@@ -16,7 +17,7 @@ import numpy as np
 from numpy.lib import format as npy
 from safetensors import SafetensorError, safe_open
 
-from farm.compare.sides import Matrix, Side
+from farm.compare.sides import Chunk, Matrix, Side
 from farm.errors import BadInput
 from farm.logits import DTYPES, Logits, as_floats
 
@@ -30,6 +31,9 @@ _SAFETENSORS_DTYPES = {
     "I32": "int32",
     "U32": "uint32",
 }
+
+KL_BASE_MAGIC = b"_logits_"
+_KL_BASE_HEADER = struct.Struct("<8s3i")
 
 
 @dataclass(frozen=True)
@@ -158,3 +162,37 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except damage as error:
         raise BadInput(f"{path} is damaged or cut short ({error}). Write it again") from None
+
+
+def read_kl_base(path: Path) -> Side:
+    """The file that `llama-perplexity --kl-divergence-base` writes.
+
+    After a header come the ids of every chunk of the text, and then for each chunk the rows from its middle
+    to its last position but one. A row is two floats, step and floor, and a 16-bit level for each token,
+    padded to an even count. A log-probability is floor + step * level. Level 0 means "at most the floor",
+    which is 16 below the row's best at the lowest.
+    """
+    with path.open("rb") as file:
+        header = file.read(_KL_BASE_HEADER.size)
+    if len(header) < _KL_BASE_HEADER.size:
+        raise BadInput(f"{path} has no logits. llama-perplexity needs a text of twice its context (-c)")
+    _, context, vocabulary, count = _KL_BASE_HEADER.unpack(header)
+    start = context // 2
+    length, padded = context - 1 - start, vocabulary + vocabulary % 2
+    if length < 1 or count < 1 or not 2 <= vocabulary < 2**24:
+        raise BadInput(f"{path} is damaged: its header says {count} chunks of {context} × {vocabulary}")
+    rows_at = _KL_BASE_HEADER.size + 4 * count * context
+    expected, size = rows_at + count * length * (8 + 2 * padded), path.stat().st_size
+    if size != expected:
+        raise BadInput(
+            f"{path} has {size:,} bytes where its header promises {expected:,}. "
+            "llama-perplexity does not report a full disk; write the file again"
+        )
+    ids = np.fromfile(path, "<i4", count * context, offset=_KL_BASE_HEADER.size).reshape(count, context)
+    record = np.dtype([("step", "<f4"), ("floor", "<f4"), ("levels", "<u2", padded)])
+    records = np.memmap(path, record, "r", rows_at, (count, length))
+    chunks = (
+        Chunk(str(index), length, vocabulary, start, records[index], tuple(ids[index].tolist()))
+        for index in range(count)
+    )
+    return Side(str(path), tuple(chunks))

@@ -37,7 +37,7 @@ def measure_pairs(pairs: list[Pair]) -> Measured:
 
 
 def measure_whole(values: Matrix, reference: Matrix, length: int) -> Positions:
-    # numba takes a second to load, which top-k data is spared.
+    # Imported late: numba takes a second to load, and top-k data does not need it.
     from farm.measure.metrics import measure
 
     return measure(values.read()[:length], reference.read()[:length], np.full(length, -1))

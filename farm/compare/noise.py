@@ -1,7 +1,7 @@
 """How far apart two honest results can be at a stated precision.
 
 With no twin to show a model's own rounding, each limit is about 1.5 times the worst median error that was
-measured between honest runs of eight models; float32, with room to spare below its faults, gets more.
+measured between honest runs of eight models. float32 gets more, since its faults are far above its noise.
 docs/compare.md has the measurements. Errors are in logits: dividing by a row's spread made the models no
 more alike, and top-k data does not show it.
 """
@@ -30,7 +30,7 @@ FLOAT32 = Limit("float32", 2e-5, 2e-5, grows=True)
 QUANTISED = Limit("the same quantised weights", 0.26, 0.18)
 #: The finest first.
 SAME_WEIGHTS = (FLOAT32, Limit("float16", 0.027, 0.02), Limit("bfloat16", 0.2, 0.17), QUANTISED)
-#: Quantised weights against finer ones, by the bits of the coarser side. 6 borrows from 5.
+#: Quantised weights against finer ones, by the bits of the coarser side. 6 bits take the limits of 5.
 _BY_BITS = {8: (0.36, 0.29), 6: (0.95, 0.7), 5: (0.95, 0.7), 4: (1.0, 0.9)}
 
 _FLOATS = {

@@ -1,5 +1,6 @@
-"""Opens a side from a file or from values in memory."""
+"""Opens a side from a file or from values in memory, and saves such values as snapshots."""
 
+import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from farm.compare import arrays, kl_base, topk
+from farm.compare import arrays, topk
 from farm.compare.sides import Side
 from farm.errors import BadInput
 from farm.job.text import similar_file
@@ -77,14 +78,49 @@ def _read(path: Path) -> Side:
         return arrays.read_npy(path)
     if head.startswith(b"PK"):
         return arrays.read_npz(path)
-    if head.startswith(kl_base.MAGIC):
-        return kl_base.read_kl_base(path)
+    if head.startswith(arrays.KL_BASE_MAGIC):
+        return arrays.read_kl_base(path)
     if head[4:] == b"\0\0\0\0{" or path.suffix == ".safetensors":
         return arrays.read_safetensors(path)
-    # Letters and marks of other encodings aside, JSON starts with a bracket.
+    # JSON starts with a bracket, after any byte order mark and white space.
     if (
         path.suffix.lower() in (".json", ".jsonl")
         or head.strip(b"\0\xef\xbb\xbf\xfe\xff \t\r\n")[:1] in b"[{"
     ):
         return topk.read_topk(path)
     raise BadInput(f"{path} is in no format that can be compared: {_FORMATS}")
+
+
+def find_snapshot(stem: Path) -> Path | None:
+    return next((file for file in _snapshot_files(stem) if file.exists()), None)
+
+
+def save_snapshot(values: Any, stem: Path) -> None:
+    """As a file that `farm compare` reads: arrays as .npz, and top-k data as .json."""
+    value = plain_value(values)
+    if not isinstance(value, Mapping | list | tuple):
+        raise BadInput(f"a snapshot holds arrays or top-k data, not a {type(value).__name__}")
+    npz, listed = _snapshot_files(stem)
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    partial = Path(f"{stem}.part")
+    if isinstance(value, Arrays):
+        with partial.open("wb") as file:
+            np.savez_compressed(file, **value)  # type: ignore[arg-type]
+    else:
+        partial.write_text(json.dumps(_for_json(value), indent=1) + "\n")
+    kept, stale = (npz, listed) if isinstance(value, Arrays) else (listed, npz)
+    partial.replace(kept)
+    stale.unlink(missing_ok=True)
+
+
+def _snapshot_files(stem: Path) -> tuple[Path, Path]:
+    return Path(f"{stem}.npz"), Path(f"{stem}.json")
+
+
+def _for_json(value: Any) -> Any:
+    """Without numpy's and torch's scalars, as keys or as values."""
+    if isinstance(value, Mapping):
+        return {_for_json(key): _for_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_for_json(item) for item in value]
+    return value.item() if hasattr(value, "item") else value

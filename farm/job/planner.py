@@ -12,7 +12,7 @@ from farm.job.model_config import Shape, read_shape
 from farm.job.prompt_files import built_in_prompts
 from farm.job.token_ids import Encoder
 from farm.models.folder import Contents
-from farm.models.resolving import resolve, resolve_gguf
+from farm.models.sources import resolve, resolve_gguf
 from farm.plan import Cell, Gguf, Model, Plan, Prompt, Reference, Source
 from farm_workers import canaries
 

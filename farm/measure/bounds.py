@@ -69,7 +69,7 @@ def bound(a: Row, b: Row) -> Bounds:
     errors = _least_errors(low, high)
     peak = int(np.abs(errors).argmax()) if len(errors) else 0
 
-    # Against the mean of both sides: the top tokens of one side alone are those whose noise was kind.
+    # Against the mean of both sides. One side alone would bias it, since noise lifted its top tokens.
     level = (x + y) / 2 - ((x + y).mean() / 2 if len(x) else 0)
     variance = float(level @ level)
     shared_variation = float(np.abs(p - q).sum())

@@ -1,5 +1,5 @@
-"""Resolving, hashing and fetching models."""
+"""Finds, hashes, fetches and converts models' weights."""
 
-from farm.models.fetching import fetch, fetch_gguf
+from farm.models.sources import fetch, fetch_gguf
 
 __all__ = ["fetch", "fetch_gguf"]

@@ -1,14 +1,18 @@
-"""The files in a model's folder: which of them matter, and what they say."""
+"""A model's folder: which files count, and the hash that names its weights and config."""
 
+import hashlib
 import json
 import math
-from collections.abc import Collection
+import os
+import time
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from farm import places
 from farm.errors import BadInput
-from farm.models.hashing import files_sha256, weights_hash
 
 _INDEX = "model.safetensors.index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
@@ -16,6 +20,9 @@ _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 _SMALL = (".json", ".jinja", ".model", ".tiktoken", ".txt", ".py")
 #: The format's own limit.
 _HEADER_BYTES = 100_000_000
+
+#: A file this fresh could be written again within one tick of a coarse file system clock.
+_SETTLE_NS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -108,3 +115,31 @@ def _parameters(file: Path) -> int:
         f"{file} is cut short, or is not a safetensors file. "
         "Copy or download it again; in a Git clone, run `git lfs pull`."
     )
+
+
+def file_sha256(path: Path | str) -> str:
+    """A file's SHA-256, read again only when its size or times change."""
+    real = os.path.realpath(path)
+    with open(real, "rb") as file:
+        status = os.fstat(file.fileno())
+        # The change time catches a copy that keeps the modification time, as `cp -p` and rsync do.
+        stamp = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
+        known = places.recall("hashes", real)
+        if isinstance(known, dict) and known.get("stamp") == stamp:
+            return str(known["sha256"])
+        settled = time.time_ns() - status.st_ctime_ns > _SETTLE_NS
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+    if settled:
+        places.remember("hashes", real, {"stamp": stamp, "sha256": digest})
+    return digest
+
+
+def files_sha256(folder: Path, names: Sequence[str]) -> dict[str, str]:
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(names, pool.map(file_sha256, [folder / name for name in names]), strict=True))
+
+
+def weights_hash(config: Mapping[str, Any], weights: Mapping[str, str]) -> str:
+    """`weights` has each file's SHA-256 by its name. The config counts by content, not by layout."""
+    described = json.dumps({"config": config, "weights": weights}, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(described.encode()).hexdigest()

@@ -12,15 +12,15 @@ from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from farm import places
 from farm.errors import BadInput, FarmError
-from farm.models import notes
 
 _TIMEOUT = 10.0
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Listing:
+class RepoFiles:
     """The files of one commit."""
 
     repo: str
@@ -33,7 +33,7 @@ class Listing:
     partial: bool = False
 
 
-def listing(repo: str, revision: str | None) -> Listing:
+def listing(repo: str, revision: str | None) -> RepoFiles:
     """One request for a branch or tag that has not moved, and none for a commit seen before."""
     if revision and (known := _recall(repo, revision)):
         return known
@@ -44,18 +44,18 @@ def listing(repo: str, revision: str | None) -> Listing:
     except BadInput:
         raise
     except FarmError:
-        cached = _recall(repo, str(notes.recall("hub", branch))) or _in_cache(repo, revision)
+        cached = _recall(repo, str(places.recall("hub", branch))) or _in_cache(repo, revision)
         if cached is None:
             raise
         if not _offline():
             _log.warning("The hub is out of reach, so %s is the cached commit %s.", repo, cached.commit[:12])
         return cached
     if revision != found.commit:
-        notes.remember("hub", branch, found.commit)
+        places.remember("hub", branch, found.commit)
     return found
 
 
-def download(files: Listing, names: Sequence[str]) -> Path:
+def download(files: RepoFiles, names: Sequence[str]) -> Path:
     """The commit's folder in the hub's cache, with at least these files in it."""
     folder = _repo_folder(files.repo) / "snapshots" / files.commit
     if missing := [name for name in names if not (folder / name).is_file()]:
@@ -66,7 +66,7 @@ def download(files: Listing, names: Sequence[str]) -> Path:
     return folder
 
 
-def _ask(repo: str, revision: str | None) -> Listing:
+def _ask(repo: str, revision: str | None) -> RepoFiles:
     from huggingface_hub.hf_api import HfApi, RepoFile
 
     api = HfApi()
@@ -79,24 +79,24 @@ def _ask(repo: str, revision: str | None) -> Listing:
     # A gated repository lists its files to anyone, but with their hashes masked.
     shown = {name: digest for name, digest in hashes.items() if re.fullmatch("[0-9a-f]{64}", digest)}
     sizes = {file.path: file.size for file in files}
-    found = Listing(repo, commit, sizes, shown, info.safetensors.total if info.safetensors else None)
+    found = RepoFiles(repo, commit, sizes, shown, info.safetensors.total if info.safetensors else None)
     if shown == hashes:
-        notes.remember("hub", f"{repo} {commit}", asdict(found))
+        places.remember("hub", f"{repo} {commit}", asdict(found))
     return found
 
 
-def _recall(repo: str, commit: str) -> Listing | None:
-    known = notes.recall("hub", f"{repo} {commit}")
-    return Listing(**known) if isinstance(known, dict) else None
+def _recall(repo: str, commit: str) -> RepoFiles | None:
+    known = places.recall("hub", f"{repo} {commit}")
+    return RepoFiles(**known) if isinstance(known, dict) else None
 
 
-def _in_cache(repo: str, revision: str | None) -> Listing | None:
+def _in_cache(repo: str, revision: str | None) -> RepoFiles | None:
     """What other programs have downloaded."""
     reference = _repo_folder(repo) / "refs" / (revision or "main")
     commit = reference.read_text().strip() if reference.is_file() else revision or "main"
     folder = _repo_folder(repo) / "snapshots" / commit
     sizes = {f.relative_to(folder).as_posix(): f.stat().st_size for f in folder.rglob("*") if f.is_file()}
-    return Listing(repo, commit, sizes, {}, partial=True) if sizes else None
+    return RepoFiles(repo, commit, sizes, {}, partial=True) if sizes else None
 
 
 def _repo_folder(repo: str) -> Path:

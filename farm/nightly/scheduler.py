@@ -4,14 +4,15 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from farm.errors import BadInput, FarmError
 from farm.hashing import content_hash
+from farm.job import load_job
 from farm.nightly.child import Child, Ending
-from farm.nightly.job_files import JobFile
 from farm.nightly.news import announce, failure_key, sweep_news
 from farm.nightly.slots import take_turn
 from farm.plan import Schedule
@@ -20,7 +21,48 @@ from farm.store.outcomes import sweep_result
 from farm.store.schedule import SLOT_TAG, Slot, SlotState, sweep_of, update_slot
 from farm.store.sweeps import SweepState
 
+#: A broken job is also read again unchanged, since the fault may be in a file that it names.
+_REREAD = timedelta(minutes=10)
+
 _log = logging.getLogger(__name__)
+
+
+@dataclass
+class JobFile:
+    """A job file, which the scheduler follows as it is edited."""
+
+    path: Path
+    #: A bad edit leaves these two as they were, so the job is still tried, and its failure is reported.
+    name: str = ""
+    schedule: Schedule | None = None
+    problem: str | None = None
+    _stamp: tuple[int, ...] | None = None
+    _read_at: datetime | None = None
+
+    def refresh(self, now: datetime) -> bool:
+        """Read the file again if it may have changed. True if its name, schedule or problem changed."""
+        stamp = _stamp(self.path)
+        if self._read_at and stamp == self._stamp and not (self.problem and now - self._read_at >= _REREAD):
+            return False
+        self._stamp, self._read_at = stamp, now
+        before = (self.name, self.schedule, self.problem)
+        try:
+            job = load_job(self.path)
+            self.name, self.schedule, self.problem = job.name, job.schedule, None
+            if job.schedule is None:
+                raise BadInput(f'{self.path}: the job has no schedule. Add `schedule: {{cron: "0 2 * * *"}}`')
+        except Exception as error:
+            # No error in one file may stop the other jobs.
+            self.problem = str(error) if isinstance(error, FarmError) else f"{self.path}: {error!r}"
+        return before != (self.name, self.schedule, self.problem)
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 class Scheduler:
@@ -80,7 +122,7 @@ class Scheduler:
                 )
         for problem in problems:
             _log.warning("%s", problem)
-            # By the day, so that two schedulers say it once, and the same slip next month is said again.
+            # The date is in the key, so two schedulers report it once, but it is reported again if it recurs.
             self._unreported[f"job:{now:%F}:{content_hash(problem)}"] = (
                 f"A scheduled job is broken: {problem}"
             )

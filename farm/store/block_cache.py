@@ -45,7 +45,7 @@ class BlockCache:
                     partial.unlink(missing_ok=True)
 
     def _make_room(self, needed: int) -> int:
-        """Drops what was used longest ago. Other workers add too, so each claims only a little at a time."""
+        """Drops the files used longest ago. Workers share the folder, so each takes a part of the room."""
         files = []
         for file in self._folder.iterdir():
             with suppress(FileNotFoundError):

@@ -52,7 +52,7 @@ class Blocks:
 
     def claim(self, digest: str, *, standalone: bool = False) -> int | None:
         """The id of a block that is stored already, which is marked as in use."""
-        # A difference that is about to be replaced is marked too, or it could be pruned meanwhile.
+        # Even a difference that is about to be stored whole is marked, so that pruning leaves it meanwhile.
         mark = blocks.update().filter_by(hash=digest).values(used_at=now())
         update = mark.returning(blocks.c.id, blocks.c.base_id)
         with self._turn:
@@ -100,7 +100,7 @@ class Blocks:
         return Base(block_id, values)
 
     def _read_base(self, block_id: int) -> Logits:
-        """A base is stored whole, so the encoding's own checksum covers it, at a third of the hash's cost."""
+        """Skips the hash: a base is stored whole, so its CRC is check enough, at a third of the cost."""
         if self._cache is not None:
             query = select(blocks).filter_by(id=block_id)
             with self._turn:

@@ -158,7 +158,7 @@ def is_mine(connection: Connection, sweep_id: int) -> bool:
 
 
 def is_driven(connection: Connection, sweep: Sweep) -> bool:
-    """A driver on this machine is seen to die at once; any other is missed when it goes quiet."""
+    """A driver on this machine is checked directly. Any other is dead once its heartbeat stops."""
     if sweep.driver is None or sweep.driver.has_died():
         return False
     return database_time(connection) - sweep.heartbeat_at <= SILENCE
@@ -193,7 +193,7 @@ def beat(connection: Connection, sweep_id: int) -> None:
 
 def nodes_last_used(connection: Connection, job: str) -> dict[str, dict[str, int]]:
     """By target and node: the latest of the job's sweeps that ran there."""
-    # Trials would take turns that the nights then never get.
+    # Trials are left out, or they would move the rotation past nodes that the nightly job never gets.
     nights = select(sweeps.c.id).filter_by(job=job, trial=False)
     recent = nights.order_by(sweeps.c.id.desc()).limit(_ROTATION_SWEEPS)
     query = (

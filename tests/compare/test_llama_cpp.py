@@ -13,7 +13,7 @@ from scipy.special import log_softmax, softmax
 from tokenizers import Tokenizer
 
 from farm import BadInput, compare_logits
-from farm.compare.kl_base import read_kl_base
+from farm.compare.arrays import read_kl_base
 from farm.places import cache_dir
 from farm_workers.interface import Prompt
 from tests.support.cli import ROOT, Farm

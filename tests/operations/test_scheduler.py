@@ -12,8 +12,7 @@ from sqlalchemy import select
 
 from farm.nightly.child import Ending
 from farm.nightly.scheduler import Scheduler
-from farm.nightly.slots import SILENCE, take_turn
-from farm.nightly.timetable import latest_slot
+from farm.nightly.slots import SILENCE, latest_slot, take_turn
 from farm.plan import Plan, Schedule
 from farm.store.columns import now
 from farm.store.schema import deliveries, schedule_slots

@@ -11,9 +11,9 @@ import pytest
 from safetensors.numpy import load_file, save_file
 
 from farm.errors import BadInput, Exit, FarmError
-from farm.models import fetch, fetch_gguf, hashing
+from farm.models import fetch, fetch_gguf
 from farm.models.canary_cache import canary
-from farm.models.folder import inspect
+from farm.models.folder import file_sha256, inspect
 
 IDS = [{"ids": [3]}]
 
@@ -49,15 +49,15 @@ def test_the_hash_follows_weights_and_config_and_nothing_else(make_model):
 
 
 def test_a_hash_is_remembered_until_the_file_changes(tmp_path, monkeypatch):
-    monkeypatch.setattr(hashing, "_SETTLE_NS", -(10**9))
+    monkeypatch.setattr("farm.models.folder._SETTLE_NS", -(10**9))
     file = tmp_path / "file"
     file.write_bytes(b"one")
-    assert hashing.file_sha256(file) == hashlib.sha256(b"one").hexdigest()
+    assert file_sha256(file) == hashlib.sha256(b"one").hexdigest()
     with monkeypatch.context() as unreadable:
         unreadable.delattr(hashlib, "file_digest")
-        assert hashing.file_sha256(file) == hashlib.sha256(b"one").hexdigest()
+        assert file_sha256(file) == hashlib.sha256(b"one").hexdigest()
     file.write_bytes(b"other")
-    assert hashing.file_sha256(file) == hashlib.sha256(b"other").hexdigest()
+    assert file_sha256(file) == hashlib.sha256(b"other").hexdigest()
 
 
 def test_shards(make_model):

@@ -11,7 +11,7 @@ from farm import models
 from farm.diagnose.explain import archive
 from farm.diagnose.explain.archive import WorstPrompt
 from farm.diagnose.explain.examine import Examination, examine, get_ready
-from farm.diagnose.explain.explanation import Explanation, Side
+from farm.diagnose.explain.explanation import Contender, Explanation
 from farm.diagnose.explain.inquiry import inquiry_into
 from farm.diagnose.explain.reproducer import MODEL_FOLDER, Reproducer, data_files, public_settings
 from farm.diagnose.explain.summary import summary
@@ -86,8 +86,8 @@ def _heading(run: Run, good: Setup, bad: Setup) -> Explanation:
         run.hardware,
         run.verdict,
         run.reason,
-        Side(role, good.target.engine, good.version, good.run.id if good.run else None),
-        Side("the run", run.engine, bad.version, run.id),
+        Contender(role, good.target.engine, good.version, good.run.id if good.run else None),
+        Contender("the run", run.engine, bad.version, run.id),
         archive.what_changed(good, bad),
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class Side:
+class Contender:
     """The good or the bad environment."""
 
     #: What it is to the run: "the run", "the last good run", "the `against` target" or "the reference".
@@ -69,8 +69,8 @@ class Explanation:
     hardware: str | None
     verdict: str | None
     reason: str | None
-    good: Side
-    bad: Side
+    good: Contender
+    bad: Contender
     #: Software and settings that differ, each as "key old → new".
     changes: tuple[str, ...]
     prompt: str | None = None

@@ -57,7 +57,7 @@ def _interleave_halves(values: Floats, heads: int) -> Floats:
 
 
 def _embeddings(config: Config, source: str, width: int) -> list[Tensor]:
-    """With no output tensor, llama.cpp ties. A head in the checkpoint wins, as it does in transformers."""
+    """Given no output tensor, llama.cpp uses the embeddings. A stored one wins, as in transformers."""
     tied, shape = bool(config.get("tie_word_embeddings")), (config["vocab_size"], width)
     return [
         Tensor("token_embd.weight", (source, "lm_head.weight") if tied else (source,), shape),

@@ -15,7 +15,7 @@ _NUMPY_TYPES = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 
 
 @dataclass(frozen=True)
-class Stored:
+class CheckpointTensor:
     file: Path
     dtype: str
     shape: tuple[int, ...]
@@ -30,7 +30,7 @@ class Stored:
         return values.astype(np.float32, copy=False).reshape(self.shape)
 
 
-def stored_tensors(folder: Path) -> dict[str, Stored]:
+def stored_tensors(folder: Path) -> dict[str, CheckpointTensor]:
     """Every tensor by its name, less the prefix that only some checkpoints carry."""
     single, index = folder / "model.safetensors", folder / "model.safetensors.index.json"
     if single.exists():
@@ -46,7 +46,7 @@ def stored_tensors(folder: Path) -> dict[str, Stored]:
     }
 
 
-def _header(file: Path) -> dict[str, Stored]:
+def _header(file: Path) -> dict[str, CheckpointTensor]:
     # safetensors validates the file, but cannot give bfloat16 to numpy, so the offsets are read here.
     try:
         with safe_open(file, "numpy"), file.open("rb") as stream:
@@ -56,6 +56,8 @@ def _header(file: Path) -> dict[str, Stored]:
         raise Refused(f"cannot read {file}: {error}") from error
     entries.pop("__metadata__", None)
     return {
-        name: Stored(file, entry["dtype"], tuple(entry["shape"]), 8 + size + entry["data_offsets"][0])
+        name: CheckpointTensor(
+            file, entry["dtype"], tuple(entry["shape"]), 8 + size + entry["data_offsets"][0]
+        )
         for name, entry in entries.items()
     }

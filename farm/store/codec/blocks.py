@@ -22,7 +22,7 @@ _DTYPE_CODES = ("float64", "float32", "float16", "bfloat16")
 # Version, method, dtype, stored dtype, rows, columns.
 _HEADER = struct.Struct("<BBBBII")
 _UINT32 = struct.Struct("<I")
-# A plane is noise with a skewed distribution: entropy coding does the work, and short matches only hurt.
+# A plane's bytes seldom repeat in runs, so zstd does best with entropy coding and only long matches.
 _ZSTD = zstandard.ZstdCompressionParameters(
     strategy=zstandard.STRATEGY_FAST, window_log=17, hash_log=6, min_match=7, write_content_size=True
 )

@@ -17,7 +17,7 @@ FRACTION_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
 
 # Words handled at a time, so that they stay in the nearest cache while each of their planes is done.
 _CHUNK = 2048
-# Neighbours mostly share a group, and would each wait for its counter. Parts far apart go side by side.
+# Neighbours mostly share a group, and would queue for its counter, so distant parts are interleaved.
 _LANES = 4
 
 

@@ -1,4 +1,4 @@
-"""Engines widen their logits before returning them. This undoes that, and does it again."""
+"""Engines often return 16-bit logits as float32. These are stored in 16 bits, and widened on reading."""
 
 import numpy as np
 
@@ -40,7 +40,7 @@ def widen(stored: Logits, dtype: str) -> Logits:
 
 def _low_bits_clear(values: Logits, count: int) -> bool:
     bits = values.view(f"<u{values.itemsize}").ravel()
-    # The first few nearly always settle it.
+    # A few logits are tried first, since they nearly always rule a dtype out.
     return not any(np.bitwise_or.reduce(part) & ((1 << count) - 1) for part in (bits[:64], bits))
 
 

@@ -10,7 +10,7 @@ from gguf import GGUFWriter, LlamaFileType
 
 from farm import places
 from farm.models.convert.architectures import recipe_for
-from farm.models.convert.checkpoint import Stored, stored_tensors
+from farm.models.convert.checkpoint import CheckpointTensor, stored_tensors
 from farm.models.convert.recipe import Config, Recipe, Tensor, read_json
 from farm.models.convert.tokenizer import TOKENIZER_FILES, add_tokenizer
 from farm_workers.interface import Refused
@@ -82,7 +82,7 @@ def _write(folder: Path, config: Config, recipe: Recipe, file: Path) -> None:
         writer.close()
 
 
-def _find(tensors: list[Tensor], folder: Path) -> list[tuple[Tensor, Stored]]:
+def _find(tensors: list[Tensor], folder: Path) -> list[tuple[Tensor, CheckpointTensor]]:
     available, found = stored_tensors(folder), []
     for tensor in tensors:
         source = next((name for name in tensor.sources if name in available), None)
