@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
-from sqlalchemy import CTE, Connection, except_, exists, func, or_, select, union
+from sqlalchemy import CTE, Connection, Select, except_, exists, func, or_, select, union
 
 from farm.errors import FarmError
 from farm.store.columns import now
@@ -34,7 +34,7 @@ from farm.store.schema import (
 
 #: How far a node's clock, which writes the marks, may be from this one.
 _SKEW = timedelta(hours=1)
-#: Logits that nothing holds yet may be a reference on its way in, so they are left for this long.
+#: Logits that no run or pin lists yet may be part of a reference being stored, so they get this long.
 _GRACE = timedelta(days=1)
 #: Up to a few hundred megabytes in a transaction, so that SQLite's other writers get their turn.
 _BLOCKS_AT_ONCE = 100
@@ -117,7 +117,7 @@ def _cutoff(connection: Connection, age: timedelta) -> datetime:
 
 
 def _kept_matrices(cutoff: datetime) -> CTE:
-    standing = select(finding_records.c.id).where(finding_records.c.state != "fixed")
+    standing = select(finding_records.c.id).where(finding_records.c.state.in_(("open", "accepted")))
     witnesses = union(
         select(finding_series.c.run_id).where(finding_series.c.finding_id.in_(standing)),
         select(judgements.c.run_id).where(judgements.c.finding_id.in_(standing)),
@@ -127,12 +127,12 @@ def _kept_matrices(cutoff: datetime) -> CTE:
         or_(
             runs.c.finished_at >= cutoff,
             runs.c.sweep_id.in_(unfinished),
-            runs.c.id.in_(select(evidence.c.run_id)),
+            runs.c.id.in_(_needed_evidence(cutoff)),
             runs.c.id.in_(select(witnesses.c.run_id)),
             runs.c.rerun_of.in_(select(witnesses.c.run_id)),
         )
     )
-    # A matrix that was stored after the last of its runs ended is on its way to a run or a pin.
+    # A matrix that was stored after its last run ended is about to be listed by another run, or a pin.
     fresh = select(matrices.c.id).where(matrices.c.used_at > now() - _GRACE)
     arrived = fresh.join(run_prompts, run_prompts.c.matrix_id == matrices.c.id).join(
         runs, (runs.c.id == run_prompts.c.run_id) & (runs.c.finished_at >= matrices.c.used_at)
@@ -143,6 +143,22 @@ def _kept_matrices(cutoff: datetime) -> CTE:
         select(pinned_logits.c.matrix_id),
         select(run_prompts.c.matrix_id).where(run_prompts.c.run_id.in_(kept_runs)),
     ).cte("kept")
+
+
+def _needed_evidence(cutoff: datetime) -> "Select[int]":
+    """The runs to measure again if a reference is replaced. Judging itself reads only metrics.
+
+    They are those of each series' first and latest baselines, and of any other that is still in use.
+    """
+    trained = runs.alias()
+    passes = select(trained.c.id).where(trained.c.baseline_id.is_not(None))
+    by_series = passes.group_by(trained.c.series_id, trained.c.reference_id)
+    first, latest = (by_series.with_only_columns(end(trained.c.id)) for end in (func.min, func.max))
+    user = runs.alias()
+    wanted = or_(user.c.id.in_(first), user.c.id.in_(latest), user.c.finished_at >= cutoff)
+    return select(evidence.c.run_id).where(
+        evidence.c.baseline_id.in_(select(user.c.baseline_id).where(wanted))
+    )
 
 
 def _withdraw_matrices(connection: Connection, age: timedelta) -> _Doomed:

@@ -60,6 +60,30 @@ def test_pruning_keeps_metrics_references_evidence_and_findings(any_farm):
     farm.run("db", "verify")
 
 
+def test_passing_runs_are_pruned_when_the_software_changes_every_night(any_farm):
+    farm = any_farm
+    farm.nights(*(night(seed, version=f"1.{seed}") for seed in range(5)))
+    assert farm.json("db", "prune", "--older-than", "0", "--yes")["runs"] == 3
+    kept = farm.sql("SELECT engine_version FROM drift WHERE logits_available ORDER BY run_id")
+    assert [row["engine_version"] for row in kept] == ["1.0", "1.4"]
+
+    # Judging reads metrics, so a pruned baseline serves as before.
+    (again,), (wrong,) = (
+        sweep["runs"]
+        for sweep in farm.nights(night(2, version="1.2"), night(9, version="1.3", scale=1.001), status=1)
+    )
+    assert (again["verdict"], wrong["verdict"]) == ("identical", "regression")
+    farm.run("db", "verify")
+
+
+def test_a_pruned_series_keeps_a_baseline_when_its_reference_is_replaced(farm):
+    farm.nights(*(night(seed, version=f"1.{seed}") for seed in range(3)))
+    assert farm.json("db", "prune", "--older-than", "0", "--yes")["runs"] == 1
+    farm.run("reference", "pin", 1, "--reason", "newer")
+    farm.run("analyze")
+    assert farm.submit(night(2, version="1.2"))["runs"][0]["verdict"] == "identical"
+
+
 def store(database, seed, rows=4):
     values = np.random.default_rng(seed).normal(size=(rows, 4096)).astype(np.float32)
     writer = MatrixWriter(Blocks(database), Lanes(1), 0, [], None)
