@@ -73,9 +73,13 @@ def _band(points: Sequence[Point]) -> Iterator[tuple[int, tuple[float, float]]]:
 
 
 def _changes(points: Sequence[Point], facts: Callable[[int], Mapping[str, str]]) -> Iterator[tuple[int, str]]:
-    """Target by target, so that two that take turns in one series are not a change every night."""
+    """Target by target, so that two that take turns in one series are not a change every night.
+
+    A sweep has room for one label, so its most urgent run comes last. A skipped run has no mark to label.
+    """
     latest: dict[str, int] = {}
-    for point in points:
+    ran = (point for point in points if point.verdict != "skipped")
+    for point in sorted(ran, key=lambda point: (point.sweep_id, -URGENCY.index(point.verdict))):
         before = latest.get(point.target)
         if before is None and point.software_id not in latest.values():
             yield point.sweep_id, facts(point.software_id).get("engine_version", "unknown")
