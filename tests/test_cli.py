@@ -57,7 +57,7 @@ def test_a_dry_run_prints_the_runs_and_their_needs(idle):
         ("b", "prefill"),
     ]
     assert preview["logits"] == 2 * (168 + 86) * 256
-    assert "Reference memory" in idle.run("submit", job, "--dry-run").stdout
+    assert "Memory for the reference" in idle.run("submit", job, "--dry-run").stdout
     assert not (idle.folder / "farm.db").exists()
 
 

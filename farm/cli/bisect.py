@@ -24,9 +24,11 @@ _LONGEST_REASON = 160
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("subject", metavar="JOB|FINDING", help="a job file, or a finding's number")
     parser.add_argument("--target", metavar="NAME", help="the job's target to run")
-    parser.add_argument("--package", metavar="P", help="the package whose releases are searched")
-    parser.add_argument("--good", metavar="V", help="a release that passes; if it is the newer, find the fix")
-    parser.add_argument("--bad", metavar="V", help="a release that fails")
+    parser.add_argument("--package", metavar="NAME", help="the package whose releases are searched")
+    parser.add_argument(
+        "--good", metavar="VERSION", help="a release that passes; one newer than --bad finds the fix"
+    )
+    parser.add_argument("--bad", metavar="VERSION", help="a release that fails")
     options.add_json(parser)
     options.add_address(parser)
 
@@ -39,7 +41,7 @@ def run(args: argparse.Namespace) -> Exit:
         question = database.read(partial(about_finding, finding_id=finding_id))
     elif finding_id is not None and not Path(args.subject).is_file():
         raise BadInput(
-            "a finding brings its own target, package and releases; to choose them, name a job file"
+            "a finding brings its own target, package and releases; to set those yourself, give a job file"
         )
     elif missing:
         raise BadInput(f"to bisect a job, also give {', '.join(missing)}; or name a finding by its number")
@@ -63,7 +65,7 @@ def _finding(text: str) -> int | None:
 def _print_answer(answer: Answer) -> None:
     say(_headline(answer), "bold")
     prompts = f"prompt{'s' * (len(answer.prompts) > 1)} {', '.join(answer.prompts)}"
-    say(f"Tested with {answer.model}, {answer.path}, {prompts}, on {answer.hardware}.\n")
+    say(f"Tested with {answer.model}, the {answer.path} path and {prompts}, on {answer.hardware}.\n")
     print_table(
         ("release", "outcome", "run", "why"),
         (
@@ -76,7 +78,7 @@ def _print_answer(answer: Answer) -> None:
         say(f"Also changed from {answer.last_good} to {answer.first_bad}: {', '.join(answer.also_changed)}")
     for note in answer.notes:
         say(f"Note: {note}")
-    say(f"Next: farm explain {answer.first_bad_run_id}")
+    say(f"To find the module that goes wrong: farm explain {answer.first_bad_run_id}")
 
 
 def _headline(answer: Answer) -> str:

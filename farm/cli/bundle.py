@@ -32,7 +32,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     packing.add_argument("job", type=Path, metavar="JOB", help="a job file")
     packing.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as job.pyz")
 
-    summary = "store and judge what a bundle scored"
+    summary = "store and judge the result that a packed job wrote"
     importing = actions.add_parser("import", help=summary, description=summary)
     importing.set_defaults(action=_import)
     importing.add_argument(
@@ -64,8 +64,9 @@ def _pack(args: argparse.Namespace) -> Exit:
     if packed.models_needed:
         say(f"The other machine needs these models: {', '.join(packed.models_needed)}.")
     if packed.secrets_left_out:
-        say(f"Left out as secrets: {', '.join(packed.secrets_left_out)}. It uses its own environment.")
-    say(f"There: python {args.out.name} --out RESULT\nThen here: farm bundle import RESULT")
+        say(f"These secrets were left out, so set them there: {', '.join(packed.secrets_left_out)}.")
+    say(f"On the other machine, run: python {args.out.name} --out RESULT")
+    say("Then copy RESULT here, and run: farm bundle import RESULT")
     return Exit.OK
 
 
@@ -84,7 +85,7 @@ def _import(args: argparse.Namespace) -> Exit:
                 )
             notify(database, sweep_id)
         else:
-            print(f"This result is sweep {sweep_id} already; nothing was added.", file=sys.stderr)
+            print(f"This result was imported before, as sweep {sweep_id}.", file=sys.stderr)
     sweep = database.read(partial(sweep_result, sweep_id=sweep_id))
     (print_json if args.json else print_sweep)(sweep)
     if args.junit:

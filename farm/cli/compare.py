@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from farm.cli import options
-from farm.cli.output import print_json, print_table, say, verdict_cell
+from farm.cli.output import counted, print_json, print_table, say, verdict_cell
 from farm.compare.comparing import compare_logits
 from farm.compare.result import CompareResult
 from farm.errors import Exit
@@ -13,19 +13,26 @@ from farm.errors import Exit
 def arguments(parser: argparse.ArgumentParser) -> None:
     formats = ".npy, .npz, .safetensors, top-k JSON, or llama.cpp's --kl-divergence-base file"
     parser.add_argument(
-        "a", type=_side, metavar="A", help=f"the side that you trust: a run's id, or {formats}"
+        "a", type=_side, metavar="A", help=f"the logits that you trust: a run's number, or {formats}"
     )
-    parser.add_argument("b", type=_side, metavar="B", help="the side to judge, likewise")
+    parser.add_argument("b", type=_side, metavar="B", help="the logits to judge, in any of the same forms")
     noise = parser.add_mutually_exclusive_group()
     noise.add_argument(
         "--precision",
-        metavar="P",
+        metavar="PRECISION",
         help="what both sides ran at (float32, float16, bfloat16, q5_k_m, ...), or A's and B's: float16,q8_0",
     )
     noise.add_argument(
-        "--series", type=options.identifier, metavar="ID", help="take the noise from this series' baseline"
+        "--series",
+        type=options.identifier,
+        metavar="ID",
+        help="allow the error that is usual for this series, as `farm show RUN` numbers it",
     )
-    parser.add_argument("--routed", action="store_true", help="the model routes tokens to experts")
+    parser.add_argument(
+        "--routed",
+        action="store_true",
+        help="the model is a mixture of experts, where rounding can switch experts",
+    )
     options.add_json(parser)
 
 
@@ -38,7 +45,7 @@ def run(args: argparse.Namespace) -> Exit:
 
 
 def _side(text: str) -> int | Path:
-    """A file whose name is a number is written ./12."""
+    """A number means a run. To name a file called 12, write ./12."""
     return options.identifier(text) if text.isascii() and text.isdigit() else Path(text)
 
 
@@ -50,7 +57,7 @@ def _print(result: CompareResult) -> None:
         ("", ""),
         (
             "positions",
-            f"{found.position_count} in {found.prompt_count} prompt{'s' * (found.prompt_count > 1)}",
+            f"{found.position_count} in {counted(found.prompt_count, 'prompt')}",
         ),
         ("mean KL", f"{least}{found.mean_kl:.3g}"),
         ("RMS error", f"{least}{found.rms_error:.3g} (median {found.median_error:.3g})"),
@@ -58,7 +65,7 @@ def _print(result: CompareResult) -> None:
         ("same top token", f"{found.top1_agreement:.1%}"),
     ]
     if found.partial:
-        rows.append(("unseen probability", f"{found.unseen_probability:.2%}"))
+        rows.append(("probability not listed", f"{found.unseen_probability:.2%}"))
         rows.append(
             ("total variation", f"{found.least_total_variation:.3g} to {found.most_total_variation:.3g}")
         )

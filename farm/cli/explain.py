@@ -23,7 +23,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--reproducer",
         type=Path,
         metavar="DIR",
-        help="write a standalone script and a summary to a new folder",
+        help="write a script that shows the fault without the farm, and a bug report, to a new folder",
     )
     options.add_json(parser)
     options.add_address(parser)
@@ -72,20 +72,22 @@ def _print_explanation(found: Explanation) -> None:
 
 def _print_modules(modules: Modules) -> None:
     if first := modules.first:
-        say(f"\nThe first module beyond rounding is {first.module} ({first.kind})", "bold")
+        say(
+            f"\nThe first module whose error rounding cannot explain is {first.module} ({first.kind})", "bold"
+        )
         say(f"{_sentence(str(modules.where))}\n")
     else:
-        say("\nNo module is beyond rounding\n", "bold")
+        say("\nRounding explains the error of every module\n", "bold")
     shown = [
         one for one in modules.outputs if one in modules.layers or one == first or one is modules.outputs[-1]
     ]
     print_table(
-        ("output of", "relative error", "rounding", "ratio"),
+        ("output of", "relative error", "from rounding", "ratio"),
         ((one.module, one.error, one.rounding, ratio_text(one.ratio)) for one in shown),
     )
     for label, names in (
-        ("Different, with no lasting effect", modules.harmless),
-        ("Not compared", modules.unmatched),
+        ("These differ, but later modules cancel the difference", modules.harmless),
+        ("Not compared, since the good side has no match for them", modules.unmatched),
     ):
         if names:
             more = f" and {len(names) - _MOST_NAMES} more" if len(names) > _MOST_NAMES else ""
@@ -103,7 +105,7 @@ def _print_positions(found: Explanation) -> None:
         or one.position in (found.worst_position, len(found.positions) - 1)
     )
     print_table(
-        ("position", "token", "logit error", "usual"),
+        ("position", "token", "logit error", "usual error"),
         (
             (p.position, p.token_id if p.token is None else repr(p.token), p.error, p.usual_error)
             for p in shown

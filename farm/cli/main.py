@@ -19,31 +19,37 @@ from farm_workers.secrets import scrub
 
 #: Each is a module of this package with `arguments(parser)` and `run(args)`. Only the chosen one is imported.
 COMMANDS = {
-    "submit": "run jobs as sweeps, and judge them",
-    "status": "list sweeps, or one sweep's runs",
-    "show": "one run in depth",
+    "submit": "run a job file and give each run a verdict; one such submission is a sweep",
+    "status": "list recent sweeps, or every run of one sweep",
+    "show": "show one run's verdict, error, worst positions and software",
     "logits": "write a run's stored logits to a file",
-    "sql": "run a read-only query",
-    "findings": "list findings",
+    "sql": "run a read-only SQL query on the stored results",
+    "findings": "list findings: the faults found, each once however many runs show it",
     "accept": "allow what a finding shows",
     "analyze": "judge stored sweeps again, without running a model",
-    "reference": "list references, or pin another",
+    "reference": "list or replace references: the high-precision logits that runs are measured against",
     "resume": "finish a sweep that was interrupted",
     "cancel": "stop a running sweep",
-    "scheduler": "run jobs on their schedules",
+    "scheduler": "keep running, and submit each job when its `schedule` is due",
     "nodes": "list a cluster's nodes and hardware classes",
-    "bundle": "score on a machine without Ray or a route to the database",
-    "compare": "judge two runs or two files against each other",
-    "bisect": "find the release that broke or fixed something",
-    "explain": "find the first module whose output goes wrong",
-    "report": "write one self-contained HTML page",
-    "db": "look after the archive",
+    "bundle": "run a job on a machine outside the cluster, and import its results",
+    "compare": "say whether two runs or files of logits differ by more than rounding",
+    "bisect": "find the package release that brought in or fixed a fault",
+    "explain": "find the first module of the model whose output goes wrong in a run",
+    "report": "write an HTML report, as one self-contained file",
+    "db": "upgrade, verify or prune the database, or show its size",
 }
+
+_PURPOSE = "Finds out whether a change in an LLM's logits is rounding or a bug."
+_EXIT_STATUSES = (
+    "Exit status: 0 no regression, 1 a regression, 2 bad input, 3 no answer (a run or the farm failed), "
+    "130 interrupted. `farm COMMAND --help` lists a command's arguments."
+)
 
 
 def build_parser(chosen: Sequence[str]) -> argparse.ArgumentParser:
     """A parser that knows the arguments of the `chosen` commands."""
-    parser = argparse.ArgumentParser(prog="farm", description="A regression farm for LLM inference numerics.")
+    parser = argparse.ArgumentParser(prog="farm", description=_PURPOSE, epilog=_EXIT_STATUSES)
     parser.add_argument("--version", action="version", version=f"logit-farm {VERSION}")
     add_database_option(parser)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -66,11 +72,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     with importing():
         parser = build_parser(words)
     args = parser.parse_args(words, argparse.Namespace(db=None))
-    # Or the interpreter spends its last moments searching every object for cycles.
+    # Exiting is quicker if Python does not first search every object for reference cycles.
     atexit.register(gc.freeze)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
-        # An old locale lacks some characters of reasons and tokens. That must not cost the verdict.
+        # A locale other than UTF-8 cannot print every reason and token. Escape those rather than fail.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = import_module(f"farm.cli.{args.command}").run(args)
@@ -82,7 +88,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         _complain("interrupted")
         return Exit.INTERRUPTED
     except BrokenPipeError:
-        # The reader, such as `head`, has had enough. Python must not try to flush again at exit.
+        # The reader, such as `head`, has closed the pipe. Python must not flush to it again at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except OSError as error:

@@ -17,16 +17,16 @@ def identifier(text: str) -> int:
 
 
 def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print strict JSON and nothing else")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
 
 
 def add_address(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--address",
-        metavar="RAY",
+        metavar="HOST:PORT",
         default=os.environ.get("RAY_ADDRESS"),
         type=lambda text: None if text == "local" else text,
-        help="join this Ray cluster (default: RAY_ADDRESS, or start a private one)",
+        help="the Ray cluster to run on (default: RAY_ADDRESS, or else this machine alone)",
     )
 
 
@@ -51,11 +51,11 @@ def add_ci(parser: argparse.ArgumentParser) -> None:
 
 
 def add_signature(parser: argparse.ArgumentParser) -> None:
-    """Who decided something, and why."""
+    """For a command that records who made a decision, and why."""
     parser.add_argument(
-        "--reason", required=True, type=_not_blank, metavar="TEXT", help="why, for the record"
+        "--reason", required=True, type=_not_blank, metavar="TEXT", help="why; it is stored with the decision"
     )
-    parser.add_argument("--by", type=_not_blank, metavar="NAME", help="who (default: your user name)")
+    parser.add_argument("--by", type=_not_blank, metavar="NAME", help="who decided (default: your user name)")
 
 
 def user_name() -> str:
@@ -73,7 +73,7 @@ def _not_blank(text: str) -> str:
 
 
 def check_writable(path: Path) -> None:
-    """Before the work, so that its result is not lost."""
+    """Call it before long work, so that a bad path fails at once and no result is lost."""
     if path.is_dir():
         raise BadInput(f"{path} is a folder; name a file")
     try:

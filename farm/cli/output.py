@@ -85,7 +85,8 @@ def verdict_cell(verdict: str | None, text: str | None = None) -> Text:
 def print_table(headers: Iterable[str] | None, rows: Iterable[Iterable[Any]], optional: int = 0) -> None:
     """With no headers, it is a list of names and values.
 
-    A terminal that is too narrow loses the last `optional` columns, or else gets a list for each row.
+    A terminal that is too narrow loses the last `optional` columns, and if that is not enough, each
+    row becomes a list of names and values.
     """
     names = [cell(header) for header in (headers if headers is not None else ("", ""))]
     cells = [[cell(value) for value in row] for row in rows]

@@ -18,9 +18,9 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         nargs="?",
         type=options.identifier,
         metavar="SWEEP",
-        help="cover this sweep and its series' history (default: every job)",
+        help="report on this sweep and the history of its runs (default: every job)",
     )
-    parser.add_argument("--out", type=Path, required=True, metavar="F.html", help="the page to write")
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as report.html")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -36,7 +36,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _write(path: Path, page: bytes) -> None:
-    """In one step where it can, so that a web server never hands out half a page."""
+    """Replaces the file atomically where possible, so that a web server never serves half a page."""
     file = path.resolve()
     if (path.exists() and not path.is_file()) or not os.access(file.parent, os.W_OK):
         path.write_bytes(page)

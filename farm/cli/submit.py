@@ -6,7 +6,7 @@ from pathlib import Path
 
 from farm.cli import options
 from farm.cli.bars import showing_progress
-from farm.cli.output import print_json, print_table, say, size
+from farm.cli.output import counted, print_json, print_table, say, size
 from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
@@ -23,10 +23,14 @@ from farm.verdict.words import worst
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("jobs", nargs="+", type=Path, metavar="JOB", help="a job file")
+    parser.add_argument(
+        "jobs", nargs="+", type=Path, metavar="JOB", help="a job file, or - for standard input"
+    )
     options.add_json(parser)
     options.add_address(parser)
-    parser.add_argument("--dry-run", action="store_true", help="print the runs and what they need, and stop")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="only list the runs and their storage and memory"
+    )
     options.add_new_sweep(parser)
     options.add_ci(parser)
 
@@ -82,6 +86,6 @@ def _preview(plan: Plan, *, as_json: bool) -> None:
     print_table(runs[0], (run.values() for run in runs))
     largest = max(cost.reference_memory, key=cost.reference_memory.__getitem__)
     dtype = models[largest].reference.target.dtype or "float64"
-    say(f"\n{cost.runs} runs on each hardware class, with {cost.logits:,} logits.")
+    say(f"\n{counted(cost.runs, 'run')} on each kind of hardware, scoring {cost.logits:,} logits.")
     say(f"Storage: up to {size(cost.stored_bytes)}, of which references take {size(cost.reference_bytes)}.")
-    say(f"Reference memory: about {size(cost.reference_memory[largest])} ({largest} in {dtype}).")
+    say(f"Memory for the reference: about {size(cost.reference_memory[largest])} ({largest} in {dtype}).")

@@ -115,7 +115,7 @@ def _print_reasons(verdict: str, runs: Sequence[RunResult]) -> None:
         for line in (first.log or "").splitlines()[-_LOG_LINES:]:
             say(f"  | {line}", "dim")
         if verdict != "skipped":
-            say(f"  More: farm show {first.run_id}", "dim")
+            say(f"  Details: farm show {first.run_id}", "dim")
 
 
 def _names(values: Sequence[str]) -> str:

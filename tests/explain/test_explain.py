@@ -60,7 +60,7 @@ def test_opt_goes_wrong_in_its_first_attention_and_the_reproducer_shows_it(swept
 def test_gemma_goes_wrong_in_its_first_activation(swept):
     farm, runs = swept
     printed = farm.run("explain", runs["before", "canary:gemma", "prefill"]).stdout
-    assert "The first module beyond rounding is model.layers.0.mlp.act_fn" in printed
+    assert "The first module whose error rounding cannot explain is model.layers.0.mlp.act_fn" in printed
     assert "(the reference)" in printed and "model.layers.1 " in printed
 
 
