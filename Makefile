@@ -4,18 +4,18 @@ INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
 # One process more than two cores, since tests spend much of their time waiting.
 PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-long lint bench scorecard drill
+.PHONY: demo quick test lint bench scorecard drill
 
 demo: .venv/installed
 	$(BIN)/farm submit jobs/quickstart.yaml
 
+quick: .venv/installed-quick
+	$(PYTEST) -m "not long and not tools and not gpu" $(ARGS)
+
 test: tools
-	$(PYTEST) -m "not long" $(ARGS)
+	$(PYTEST) $(ARGS)
 
-test-long: tools
-	$(PYTEST) -m long $(ARGS)
-
-lint: .venv/installed-dev
+lint: .venv/installed-quick
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -27,7 +27,7 @@ bench: tools
 scorecard: tools
 	$(BIN)/python -m scorecard $(ARGS)
 
-drill: .venv/installed-dev
+drill: .venv/installed-quick
 	$(BIN)/python -m tests.drill $(ARGS)
 
 # The real engines and programs that tests and the scorecard use.
@@ -44,7 +44,12 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
+# Wheels only, so it needs no compiler.
+.venv/installed-quick: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable '.[dev,postgres]'
+	touch .venv/installed $@
+
 # llama-cpp-python builds from source the first time, which takes about ten minutes of CPU.
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev,llama,postgres]'
-	touch .venv/installed $@
+	touch .venv/installed .venv/installed-quick $@

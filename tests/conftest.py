@@ -1,4 +1,4 @@
-"""Keeps tests out of the user's own data, and makes a skipped test fail in CI."""
+"""Keeps tests out of the user's own data, marks them by what they use, and fails skipped ones in CI."""
 
 import os
 from pathlib import Path
@@ -6,6 +6,9 @@ from pathlib import Path
 import pytest
 
 pytest_plugins = ["tests.support.fixtures"]
+
+#: `make quick` leaves out the tests that use these fixtures.
+_MARKERS = {"postgres": "tools", "browser": "tools", "ray_env": "long", "smollm_folder": "long"}
 
 
 def pytest_configure(config):
@@ -16,6 +19,16 @@ def pytest_configure(config):
     # Without bytecode, each of the many `farm` processes would start by compiling the same files.
     for name in ("FARM_DB", "FARM_WEBHOOK", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
+
+
+def pytest_itemcollected(item):
+    used = set(item.fixturenames)
+    # A fixture that runs on each database asks for the server only when it is that one's turn.
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else ()
+    if any(isinstance(value, str) and value == "postgresql" for value in parameters):
+        used.add("postgres")
+    for name in used & _MARKERS.keys():
+        item.add_marker(_MARKERS[name])
 
 
 @pytest.fixture(autouse=True)

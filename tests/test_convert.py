@@ -49,6 +49,7 @@ def assert_agrees_with_transformers(folder, prompts=PROMPTS, gguf=None):
 
 
 @pytest.mark.parametrize("name", canaries.names())
+@pytest.mark.tools
 def test_every_canary_agrees_with_transformers_or_is_declined(name, tmp_path):
     canaries.build(name, tmp_path)
     try:
@@ -75,6 +76,7 @@ def test_every_canary_agrees_with_transformers_or_is_declined(name, tmp_path):
         ("gpt2", {"tie_word_embeddings": False}),
     ],
 )
+@pytest.mark.tools
 def test_switches_that_convert(canary, changes, tmp_path):
     assert_agrees_with_transformers(tiny(tmp_path, canary, **changes))
 
@@ -102,6 +104,7 @@ def test_what_llama_cpp_would_ignore_is_declined(canary, changes, named, tmp_pat
         gguf_for(tiny(tmp_path, canary, **changes), "hash")
 
 
+@pytest.mark.tools
 def test_a_window_that_no_prompt_outgrows_is_no_obstacle(tmp_path):
     folder = tiny(tmp_path, "mistral", sliding_window=75)
     assert_agrees_with_transformers(folder, gguf=gguf_for(folder, "hash", longest_prompt=75))
@@ -109,6 +112,7 @@ def test_a_window_that_no_prompt_outgrows_is_no_obstacle(tmp_path):
         gguf_for(folder, "hash", longest_prompt=76)
 
 
+@pytest.mark.tools
 def test_sharded_bfloat16_weights(tmp_path):
     import torch
     from transformers import AutoModelForCausalLM
@@ -119,6 +123,7 @@ def test_sharded_bfloat16_weights(tmp_path):
     assert_agrees_with_transformers(tmp_path / "shards")
 
 
+@pytest.mark.tools
 def test_a_head_in_the_checkpoint_wins_over_a_config_that_ties(tmp_path):
     folder = tiny(tmp_path, tie_word_embeddings=False)
     (folder / "config.json").write_text(json.dumps(canaries.config("llama") | {"tie_word_embeddings": True}))
@@ -187,14 +192,17 @@ def assert_tokenises_alike(folder, tokenizer):
 
 
 @pytest.mark.parametrize(("patterns", "ignore_merges"), _NAMES, ids=_NAMES.values())
+@pytest.mark.tools
 def test_byte_level_tokenizers(patterns, ignore_merges, tmp_path):
     assert_tokenises_alike(tiny(tmp_path, vocab_size=640), byte_level(tmp_path, patterns, ignore_merges))
 
 
+@pytest.mark.tools
 def test_sentencepiece_style_tokenizer(tmp_path):
     assert_tokenises_alike(tiny(tmp_path, vocab_size=640), sentencepiece(tmp_path))
 
 
+@pytest.mark.tools
 def test_an_unknown_tokenizer_costs_only_the_tokenizer_path(tmp_path):
     byte_level(tiny(tmp_path, vocab_size=640), [r"\w{1,2}"])
     with loaded(model_in(tmp_path)) as scorer:
@@ -203,6 +211,7 @@ def test_an_unknown_tokenizer_costs_only_the_tokenizer_path(tmp_path):
             scorer.tokenize(Prompt((), "text"))
 
 
+@pytest.mark.tools
 def test_smollm_tokenizer_and_chat_template(smollm_folder, tmp_path):
     from transformers.utils.chat_template_utils import render_jinja_template
 

@@ -19,6 +19,8 @@ from farm_workers.interface import Prompt
 from tests.support.cli import ROOT, Farm
 from tests.support.gguf_models import F32_CACHE, gather, loaded, model_in
 
+pytestmark = pytest.mark.tools
+
 TEXT = json.loads((ROOT / "jobs/prompts/default.jsonl").read_text().splitlines()[-1])["text"]
 
 

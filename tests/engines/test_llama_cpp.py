@@ -9,7 +9,6 @@ import sys
 from dataclasses import replace
 from pathlib import Path
 
-import llama_cpp
 import numpy as np
 import pytest
 from scipy import special, stats
@@ -27,7 +26,17 @@ from tests.support.gguf_models import (
     tiny,
 )
 
+pytestmark = pytest.mark.tools
+
 IDS = PROMPTS[0].ids
+
+
+@pytest.fixture
+def llama_cpp():
+    """Not imported at the top, since `make quick` collects this file without it."""
+    import llama_cpp
+
+    return llama_cpp
 
 
 @pytest.fixture(scope="module")
@@ -41,7 +50,7 @@ def expected(model):
 
 
 @pytest.fixture
-def batches(monkeypatch):
+def batches(llama_cpp, monkeypatch):
     """The (sequence, position) of each token, for each call of the real llama_decode."""
     seen, decode = [], llama_cpp.llama_decode
 
@@ -79,7 +88,7 @@ def test_each_path_makes_the_calls_that_it_names(model, batches):
                 assert len(set(np.bincount([sequence for sequence, _ in call]))) > 1
 
 
-def test_repeat_fails_when_the_prefix_is_lost(model, monkeypatch):
+def test_repeat_fails_when_the_prefix_is_lost(llama_cpp, model, monkeypatch):
     with loaded(model) as scorer:
         remove = llama_cpp.llama_memory_seq_rm
         monkeypatch.setattr(llama_cpp, "llama_memory_seq_rm", lambda memory, *_: remove(memory, 0, 0, -1))
@@ -121,7 +130,7 @@ def test_gelu_is_float16_whatever_the_weights(tmp_path):
         assert largest_difference(gather(scorer.prefill(PROMPTS)), reference(tmp_path)) > 1e-4
 
 
-def test_a_new_release_gets_the_file_that_the_first_one_quantised(model, tmp_path, monkeypatch):
+def test_a_new_release_gets_the_file_that_the_first_one_quantised(llama_cpp, model, tmp_path, monkeypatch):
     model = replace(model, cache=str(tmp_path))
     with loaded(model, quant="q5_k_m") as scorer:
         (file,) = tmp_path.rglob("*.gguf")
@@ -176,15 +185,16 @@ def test_wrong_settings_are_refused(model, target, message):
         loaded(model, **target)
 
 
-def test_cuda_is_never_served_by_the_cpu(model, monkeypatch):
+def test_cuda_is_never_served_by_the_cpu(llama_cpp, model, monkeypatch):
     monkeypatch.setattr(llama_cpp, "llama_supports_gpu_offload", lambda: False)
     with pytest.raises(Refused, match="no GPU"):
         loaded(model, device="cuda")
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not llama_cpp.llama_supports_gpu_offload(), reason="needs a GPU and a build for it")
-def test_cuda_offloads_every_layer(model, expected):
+def test_cuda_offloads_every_layer(llama_cpp, model, expected):
+    if not llama_cpp.llama_supports_gpu_offload():
+        pytest.skip("needs a GPU and a build for it")
     with loaded(model, device="cuda", gpus=1) as scorer:
         assert scorer.settings["gpu_layers"] == "3"
         assert largest_difference(gather(scorer.prefill(PROMPTS)), expected) < 0.2
@@ -224,7 +234,7 @@ def facts_in_a_new_process(library):
     return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
 
 
-def test_a_users_own_build_is_other_software(tmp_path):
+def test_a_users_own_build_is_other_software(llama_cpp, tmp_path):
     engine = engines.start(Target("llama.cpp"))
     assert engine.hardware().startswith(f"{hardware.cpu_model()} (")
     assert engine.software()["engine_version"] == llama_cpp.__version__

@@ -18,7 +18,10 @@ from farm_workers.engines.vllm.engine import ENVIRONMENT
 from farm_workers.interface import CHUNK, truncated_length
 
 PYTHON = os.environ.get("FARM_TEST_VLLM_PYTHON")
-pytestmark = pytest.mark.skipif(not PYTHON, reason="FARM_TEST_VLLM_PYTHON is not set; see .ci/vllm-env")
+pytestmark = [
+    pytest.mark.tools,
+    pytest.mark.skipif(not PYTHON, reason="FARM_TEST_VLLM_PYTHON is not set; see .ci/vllm-env"),
+]
 
 ROOT = Path(__file__).parents[2]
 PATHS = ["prefill", "decode", "chunked", "batched", "repeat", "truncated"]
@@ -91,7 +94,8 @@ def run_driver(folder, cases):
     env["VLLM_CACHE_ROOT"] = str(Path(os.environ["FARM_CACHE"], "vllm"))
     with (folder / "log").open("w") as log:
         command = [ROOT / PYTHON, ROOT / "tests/support/vllm_driver.py", folder]
-        subprocess.run(command, env=env, stdout=log, stderr=log, timeout=900, check=False)
+        done = subprocess.run(command, env=env, stdout=log, stderr=log, timeout=900)
+    assert done.returncode == 0, (folder / "log").read_text()[-6000:]
     for name in ("canary", "smollm"):
         model = AutoModelForCausalLM.from_pretrained(
             cases[name]["folder"], dtype=torch.float64, attn_implementation="eager"

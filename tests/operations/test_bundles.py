@@ -222,6 +222,7 @@ def test_a_well_sealed_result_must_still_fit_its_plan(trip, refused, tmp_path, m
     assert "Update logit-farm" in refused(sealed("start", lambda message: [message]))
 
 
+@pytest.mark.tools
 def test_llama_cpp_gets_its_converted_weights_and_cuda_packs_with_no_gpu(any_farm):
     farm = any_farm
     targets = {"name": "cpp", "engine": "llama.cpp", "quant": "f32"}, hf("cuda", device="cuda")
