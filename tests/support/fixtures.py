@@ -1,12 +1,19 @@
 """Fixtures that any test may use."""
 
+import json
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
+from farm.job import job_from_dict
+from farm.job.planner import plan_job
+from farm.store.migrate import open_database
+from farm_workers import canaries
 from tests.support import postgres as postgres_server
 from tests.support.cli import Farm
 from tests.support.ray_cluster import RayCluster
+from tests.support.webhook import Webhook
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -46,3 +53,49 @@ def any_farm(request, farm):
     if request.param == "postgresql":
         farm.db = request.getfixturevalue("postgres").new_database()
     return farm
+
+
+@pytest.fixture
+def database(farm):
+    """The database of `farm`, open."""
+    with closing(open_database(farm.db, create=True)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def any_database(any_farm):
+    with closing(open_database(any_farm.db, create=True)) as opened:
+        yield opened
+
+
+@pytest.fixture
+def hook(monkeypatch):
+    """A webhook that this process, and the commands that it starts, are set to tell."""
+    with Webhook() as webhook:
+        for name, value in webhook.env.items():
+            monkeypatch.setenv(name, value)
+        yield webhook
+
+
+@pytest.fixture
+def plan(tmp_path):
+    """Plans a job on transformers with the given models and keys."""
+
+    def plan(*models, **keys):
+        data = {"models": [m if isinstance(m, dict) else str(m) for m in models], "targets": "hf"} | keys
+        return plan_job(job_from_dict(data, tmp_path, "job"))
+
+    return plan
+
+
+@pytest.fixture
+def make_model(tmp_path):
+    """A folder with a canary's weights, and its config with some keys changed."""
+
+    def make_model(name="model", **changes):
+        folder = tmp_path / name
+        canaries.build("llama", folder)
+        (folder / "config.json").write_text(json.dumps(canaries.config("llama") | changes))
+        return folder
+
+    return make_model

@@ -8,7 +8,7 @@ import pytest
 
 from farm.cli.main import COMMANDS, build_parser
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 #: The reference describes these once, and not for each command.

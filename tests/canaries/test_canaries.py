@@ -78,7 +78,7 @@ def test_changing_a_returned_config_changes_no_canary():
 
 
 def test_every_canary_is_in_the_docs():
-    page = (Path(__file__).parents[1] / "docs/canaries.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/canaries.md").read_text()
     assert [name for name in canaries.names() if f"| `{name}` |" not in page] == []
 
 

@@ -16,7 +16,7 @@ from farm.logits import DTYPES, as_floats, dtype_name
 from farm.store.codec import CodecError, decode, digest, encode
 
 # Written by the first release. Add to it; never write it again.
-GOLDEN = Path(__file__).parent / "fixtures" / "codec_v1.npz"
+GOLDEN = Path(__file__).parents[1] / "fixtures" / "codec_v1.npz"
 
 
 def cast(values, dtype):
