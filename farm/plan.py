@@ -1,7 +1,12 @@
 """A job with everything resolved: plain data that can be stored and sent to any node."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
+
+from farm_workers.secrets import DISTINCTIVE, hide, secret_values
+
+#: A target's fields that hold settings under names of the user's choosing.
+SETTING_GROUPS = ("options", "generate_options", "env")
 
 
 @dataclass(frozen=True)
@@ -35,6 +40,22 @@ class Target:
     nodes: NodeChoice = NodeChoice()
     optional: bool = False
     against: str | None = None
+    #: Names of variables and options that are secret, beside those that the farm recognises.
+    secrets: tuple[str, ...] = ()
+
+    def hide(self, value: Any) -> Any:
+        """A copy of settings or facts that holds no secret, not even one of this target's by another name."""
+        known = secret_values([self.options, self.generate_options, self.env], self.secrets, DISTINCTIVE)
+        return hide(value, self.secrets, known)
+
+    def hidden(self) -> dict[str, Any]:
+        """The target as it is stored."""
+        fields = asdict(self)
+        if not self.secrets:
+            # So that plans keep the hashes that they had before there was such a field.
+            del fields["secrets"]
+        fields |= {name: self.hide(fields[name]) for name in SETTING_GROUPS}
+        return fields | {name: hide(fields[name]) for name in ("packages", "nodes")}
 
 
 @dataclass(frozen=True)
@@ -66,6 +87,9 @@ class Reference:
     target: Target
     #: False when the job says nothing about the reference.
     chosen: bool = False
+
+    def hidden(self) -> dict[str, Any]:
+        return asdict(self) | {"target": self.target.hidden()}
 
 
 @dataclass(frozen=True)
@@ -135,6 +159,13 @@ class Plan:
     #: Empty when the job names none.
     samplers: tuple[dict[str, float], ...] = ()
     schedule: Schedule | None = None
+
+    def hidden(self) -> dict[str, Any]:
+        """The plan as it is stored. Only settings hold secrets: a prompt that looks like one stays."""
+        body = asdict(self) | {"targets": [target.hidden() for target in self.targets]}
+        for stored, model in zip(body["models"], self.models, strict=True):
+            stored["reference"] = model.reference.hidden()
+        return body
 
     def model(self, name: str) -> Model:
         return next(model for model in self.models if model.name == name)

@@ -2,11 +2,10 @@
 
 import json
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from farm.analysis.history import History, last_good
-from farm.errors import BadInput, FarmError
+from farm.errors import FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
 from farm.plan import Model, NodeChoice, Plan, Target
@@ -17,9 +16,9 @@ from farm.store.history import latest_in_baseline
 from farm.store.pins import REFERENCE, load_pin, pinned
 from farm.store.records import Run
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
-from farm.sweep.resuming import with_secrets
+from farm.sweep.resuming import restored, with_secrets
 from farm.verdict.words import SOUND
-from farm_workers.secrets import HIDDEN, hide, reveal
+from farm_workers.secrets import HIDDEN, hide
 
 
 @dataclass(frozen=True)
@@ -45,13 +44,7 @@ class Setup:
 
 def plan_of(connection: Connection, run: Run) -> Plan:
     """Its sweep's plan. A secret that cannot be had back is left out, so that the node's own applies."""
-    plan = load_plan(connection, run.sweep_id)
-    with suppress(BadInput):
-        return with_secrets(plan)
-    models = (
-        replace(m, reference=replace(m.reference, target=_revealed(m.reference.target))) for m in plan.models
-    )
-    return replace(plan, models=tuple(models), targets=tuple(map(_revealed, plan.targets)))
+    return with_secrets(load_plan(connection, run.sweep_id), needed=False)
 
 
 def setup_of(connection: Connection, run: Run) -> Setup:
@@ -85,7 +78,7 @@ def good_setup(connection: Connection, bad: Setup) -> Setup:
     same_weights = asked.source.weights_hash == pin.recipe.source.weights_hash
     return Setup(
         replace(bad.model, source=asked.source if same_weights else pin.recipe.source, gguf=None),
-        _revealed(pin.recipe.target, asked.target),
+        restored(pin.recipe.target, asked.target)[0],
         (),
         load_facts(connection, scored.software_id if scored else None),
         {},
@@ -113,14 +106,3 @@ def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
         if baseline := last_good(run, baselines_of(connection, run, mark)):
             return latest_in_baseline(connection, baseline.id, mark)
     return None
-
-
-def _revealed(stored: Target, written: Target | None = None) -> Target:
-    written = written or stored
-    env, options = reveal(stored.env, written.env), reveal(stored.options, written.options)
-    return replace(
-        stored,
-        env={name: value for name, value in env.items() if value != HIDDEN},
-        options={name: value for name, value in options.items() if value != HIDDEN},
-        packages=tuple(reveal(stored.packages, written.packages)),
-    )

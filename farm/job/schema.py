@@ -73,6 +73,7 @@ class EngineKeys(Keys):
     packages: Words = []
     python: Word | None = None
     env: Strings = {}
+    secrets: Annotated[list[Annotated[str, BeforeValidator(values.secret_name)]], Listed] = []
     nodes: NodesKeys | None = None
 
 

@@ -2,15 +2,17 @@
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 
 from farm.engines import BUILT_IN, WeightFormat, traits
-from farm.job.hints import shown, unknown
+from farm.job.hints import nearest, shown, unknown
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
 from farm.plan import NodeChoice, Target
+from farm_workers.secrets import hide
 
 _QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "f16", "bfloat16": "bf16"}
 _LOCAL_PACKAGE = re.compile(r"([\w.-]+(?:\[.*\])? *@ *)?([.~][^:]*|[^:@]*/[^:]*|[^:@]*\.(?:whl|gz|zip))")
@@ -71,6 +73,7 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
         python=keys.python and _python(keys.python, origin["python"]),
         env=_environment(keys.env, origin),
         nodes=NodeChoice(nodes.labels, tuple(nodes.hardware), nodes.each) if nodes else NodeChoice(),
+        secrets=_secrets(keys, origin["secrets"]),
     )
 
 
@@ -123,6 +126,25 @@ def _environment(env: dict[str, str], origin: Origin) -> dict[str, str]:
         return env
     folders = [str(origin.path(folder)) for folder in env["PYTHONPATH"].split(os.pathsep) if folder]
     return env | {"PYTHONPATH": os.pathsep.join(folders)}
+
+
+def _secrets(keys: EngineKeys, origin: Origin) -> tuple[str, ...]:
+    """A name may be that of a variable on the nodes, so only a near miss of a setting counts as a mistake."""
+    names = set(_names([keys.env, keys.options, keys.generate_options]))
+    for index, name in enumerate(keys.secrets):
+        if name not in names and (meant := nearest(name, names - set(keys.secrets), cutoff=0.85)):
+            raise origin[index].error(f"the target has no such variable or option. Did you mean {meant!r}?")
+        if name not in names and (name in keys.env.values() or hide(name) != name):
+            raise origin[index].error("this is a secret's value. List its name instead.")
+    return tuple(sorted(set(keys.secrets)))
+
+
+def _names(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from _names(item)
 
 
 def _check_against(target: Target, targets: dict[str, Target], origin: Origin) -> None:

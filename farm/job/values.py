@@ -123,6 +123,15 @@ def strings(value: Any) -> dict[str, str]:
     return result
 
 
+def secret_name(value: Any) -> str:
+    """No message shows it, since it may be the secret itself, written in the wrong place."""
+    if not isinstance(value, str) or not re.fullmatch(r"[\w.-]+", value):
+        raise ValueError(
+            "must be the name of a variable or an option, as in [LICENCE]. Its value goes in `env`."
+        )
+    return value.removeprefix("env.").removeprefix("options.").removeprefix("generate_options.")
+
+
 def json_value(value: Any, depth: int = 0) -> Any:
     """An engine's option, with bare scalars given their types."""
     if depth > limits.NESTING:

@@ -12,7 +12,7 @@ from farm.places import shipped
 from farm.store.database import Database, database_url, exclusive
 
 #: The newest migration. Named here, so that opening a database need not import Alembic.
-HEAD = "0002"
+HEAD = "0003"
 VERSION_TABLE = "farm_schema_version"
 
 
@@ -35,6 +35,7 @@ def upgrade(given: str | None) -> tuple[Database, str | None]:
     database, version = _reach(given, create=True)
     if version != HEAD:
         _upgrade(database)
+    _rewrite_stale_tables(database)
     return database, version
 
 
@@ -91,3 +92,26 @@ def _upgrade(database: Database) -> None:
         command.upgrade(config, HEAD)
 
     database.write(work)
+
+
+def _rewrite_stale_tables(database: Database) -> None:
+    """A migration that removes secrets lists the tables that it changed, whose old rows are still on disk."""
+    if not database.read(lambda connection: inspect(connection).has_table("stale_tables")):
+        return
+    names = database.read(lambda connection: connection.scalars(text("SELECT name FROM stale_tables")).all())
+    rewrite = ["VACUUM", "PRAGMA wal_checkpoint(TRUNCATE)"]
+    if not database.file:
+        # The planner's statistics quote common values, so they are gathered again.
+        rewrite = [f"VACUUM (FULL, ANALYZE) {', '.join(names)}", "VACUUM FULL pg_statistic"]
+    # VACUUM cannot run in a transaction. The list goes last, so that upgrading again finishes the work.
+    with database.connect() as connection:
+        driver = connection.execution_options(isolation_level="AUTOCOMMIT").connection.cursor()
+        try:
+            for statement in (*rewrite, "DROP TABLE stale_tables"):
+                driver.execute(statement)
+        except connection.dialect.loaded_dbapi.Error as error:
+            raise FarmError(
+                f"{database} is upgraded, but its files still hold the secrets that were removed: {error}. "
+                "Run `farm db upgrade` again"
+            ) from error
+    database.close()

@@ -15,7 +15,6 @@ from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields
 from farm.store.schema import pinned_logits, pins, prompts, runs, weights
 from farm.store.writer import Stored
-from farm_workers.secrets import hide
 
 #: The role of a reference's own logits. A twin's role is its dtype.
 REFERENCE = "reference"
@@ -55,7 +54,7 @@ class PinnedLogits:
 def request_of(reference: Reference) -> str:
     if not reference.chosen:
         return DEFAULT
-    target = hide(asdict(reference.target))
+    target = reference.target.hidden()
     return content_hash([reference.source.weights_hash, [target[name] for name in DECISIVE]])
 
 
@@ -77,16 +76,14 @@ def add_pin(
     current = pin_in_force(connection, weights_id, request)
     generation = current.generation + 1 if current else 1
     key = {"weights_id": weights_id, "request": request, "generation": generation}
-    pin_id = insert_one(
-        connection, pins, **key, model=model, recipe=hide(asdict(recipe)), pinned_at=now(), **why
-    )
+    pin_id = insert_one(connection, pins, **key, model=model, recipe=recipe.hidden(), pinned_at=now(), **why)
     return Pin(pin_id, weights_id, request, generation, model, recipe)
 
 
 def amend_unused_pin(connection: Connection, pin: Pin, recipe: Reference) -> bool:
     """Replace a recipe that has never produced logits, so that one that cannot work does not stick."""
     used = select(pinned_logits.c.prompt_id).filter_by(reference_id=pin.id).exists()
-    update = pins.update().filter_by(id=pin.id).where(~used).values(recipe=hide(asdict(recipe)))
+    update = pins.update().filter_by(id=pin.id).where(~used).values(recipe=recipe.hidden())
     return bool(connection.execute(update).rowcount)
 
 

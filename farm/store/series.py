@@ -1,16 +1,17 @@
 """Which runs belong to one series."""
 
 import re
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import Connection, select
 
 from farm.hashing import content_hash
-from farm.plan import Target
+from farm.plan import SETTING_GROUPS, Target
 from farm.store.rows import intern
 from farm.store.schema import series
 from farm_workers.hardware import INSTRUCTION_CAPS
-from farm_workers.secrets import hide, is_secret
+from farm_workers.secrets import HIDDEN, is_secret
 
 #: The hash of the file that an engine read in place of the model's own weights, such as a GGUF.
 WEIGHTS_FILE = "weights_file"
@@ -20,24 +21,24 @@ _SEARCH_PATH = re.compile(r"(PATH|HOME|_DIR|_CACHE|_ROOT)$")
 
 def declared_settings(target: Target) -> dict[str, Any]:
     """What a target declares, as flat keys. Its name, software and nodes are not settings."""
-    settings: dict[str, Any] = {
-        "dtype": target.dtype,
-        "quant": target.quant,
-        "device": target.device,
-        "threads": target.threads,
-    }
-    env = {
-        name: value
-        for name, value in target.env.items()
-        if not (_SEARCH_PATH.search(name) or is_secret(name) or name in INSTRUCTION_CAPS)
-    }
-    for group, values in (
-        ("options", target.options),
-        ("generate_options", target.generate_options),
-        ("env", env),
-    ):
-        settings |= {f"{group}.{name}": value for name, value in hide(values).items() if not is_secret(name)}
-    return {name: value for name, value in settings.items() if value is not None or "." in name}
+    fixed = {"dtype": target.dtype, "quant": target.quant, "device": target.device, "threads": target.threads}
+    settings = {name: value for name, value in fixed.items() if value is not None}
+    for group in SETTING_GROUPS:
+        for name, value in getattr(target, group).items():
+            if group != "env" or not (_SEARCH_PATH.search(name) or name in INSTRUCTION_CAPS):
+                settings[f"{group}.{name}"] = value
+    return _without_secrets(settings, target)
+
+
+def _without_secrets(settings: Mapping[str, Any], target: Target) -> dict[str, Any]:
+    """A secret is no setting, so adding or rotating one does not start a series."""
+    kept = {}
+    for key, value in settings.items():
+        name = key.partition(".")[2]
+        hidden = target.hide({name: value})[name]
+        if hidden != HIDDEN and not is_secret(name, value):
+            kept[key] = hidden
+    return kept
 
 
 def series_of(
@@ -52,6 +53,14 @@ def series_of(
     family = content_hash([weights_id, target.engine, path, settings])
     identity = {"weights_id": weights_id, "engine": target.engine, "hardware": hardware, "path": path}
     key = {"hash": content_hash([family, hardware])}
+    if (found := connection.scalar(select(series.c.id).filter_by(**key))) is not None:
+        return int(found)
+    for series_id, stored in _alike(connection, identity):
+        # The series began before the target listed one of its settings as a secret. It carries on.
+        if stored != settings and _without_secrets(stored, target) == settings:
+            renamed = series.update().filter_by(id=series_id).values(**key, family=family, settings=settings)
+            connection.execute(renamed)
+            return series_id
     return intern(connection, series, key, family=family, settings=settings, **identity)[0]
 
 
@@ -59,11 +68,15 @@ def series_without_file(
     connection: Connection, weights_id: int, target: Target, hardware: str, path: str
 ) -> int:
     """The series of a run that ended before the engine could say which weights file it had read."""
-    query = select(series.c.id, series.c.settings).filter_by(
-        weights_id=weights_id, engine=target.engine, hardware=hardware, path=path
-    )
+    identity = {"weights_id": weights_id, "engine": target.engine, "hardware": hardware, "path": path}
     declared = declared_settings(target)
-    for row in connection.execute(query.order_by(series.c.id.desc())).all():
-        if {name: value for name, value in row.settings.items() if name != WEIGHTS_FILE} == declared:
-            return int(row.id)
+    for series_id, stored in _alike(connection, identity):
+        if {name: value for name, value in stored.items() if name != WEIGHTS_FILE} == declared:
+            return series_id
     return series_of(connection, weights_id, target, hardware, path, None)
+
+
+def _alike(connection: Connection, identity: Mapping[str, object]) -> list[tuple[int, dict[str, Any]]]:
+    """The series that differ only in their settings, the newest first."""
+    query = select(series.c.id, series.c.settings).filter_by(**identity).order_by(series.c.id.desc())
+    return [(row.id, row.settings) for row in connection.execute(query)]

@@ -1,7 +1,7 @@
 """Sweeps, from their creation to their end."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import Any
@@ -71,11 +71,7 @@ class NewRun:
 
 
 def store_plan(connection: Connection, plan: Plan) -> int:
-    body = asdict(plan)
-    # Only settings can hold secrets; a prompt that looks like one must stay as it is.
-    body["targets"] = hide(body["targets"])
-    for model in body["models"]:
-        model["reference"] = hide(model["reference"])
+    body = plan.hidden()
     return intern(connection, plans, {"hash": content_hash(body)}, body=body)[0]
 
 

@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from farm.diagnose.bisect.questions import Case, threads_in
 from farm.diagnose.setups import lock_in
-from farm.plan import Cell, Plan, Prompt, Target
+from farm.plan import SETTING_GROUPS, Cell, Plan, Prompt, Target
 from farm.store.catalogue import find_weights, load_facts
 from farm.store.database import Connection
 from farm.store.history import locked_runs
@@ -13,7 +13,7 @@ from farm.store.pins import pin_in_force, request_of
 from farm.store.records import Run, load_run
 from farm.store.sweeps import load_plan
 from farm_workers.interface import AUDIT_PATHS
-from farm_workers.secrets import hide, is_secret
+from farm_workers.secrets import HIDDEN, hide
 
 #: On these paths, a run with further prompts says nothing of a run without them.
 _WHOLE_PATHS = ("batched", "repeat", *AUDIT_PATHS)
@@ -61,8 +61,8 @@ def _prompts(plan: Plan, cell: Cell) -> list[Prompt]:
 
 def _decisive(plan: Plan, target: Target, case: Case, lock: tuple[str, ...]) -> object:
     """All that can change a target's logits, beside its lock."""
-    tables = (target.options, target.generate_options, target.env)
-    settings = [{name: value for name, value in table.items() if not is_secret(name)} for table in tables]
+    groups = (target.hide(getattr(target, group)) for group in SETTING_GROUPS)
+    settings = [{name: value for name, value in group.items() if value != HIDDEN} for group in groups]
     software = (target.python, [] if lock else sorted(target.packages))
     threads = threads_in(plan, target, case.node)
     return hide([target.dtype, target.quant, target.device, target.gpus, threads, settings, software])

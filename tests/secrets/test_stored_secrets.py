@@ -1,0 +1,95 @@
+"""`farm db upgrade` takes out the secrets that the first release stored, and their series carry on."""
+
+import zipfile
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+from alembic import command
+from alembic.config import Config
+
+from farm.store.database import Database, database_url
+from farm.store.migrate import VERSION_TABLE
+from tests.secrets.leaky_archive import MARK, SEARCH, nightly, own_reference, secrets
+from tests.support.cli import ROOT, verdicts
+
+SHORT_SECRETS = [f"{secrets(1)['DB_PASS']} → ", f'"{secrets(1)["DB_PASS"]}"', f'"{secrets(2)["DB_PASS"]}"']
+
+
+def copy_to_postgresql(file, url):
+    """The same rows, under the first release's schema."""
+    old, new = sa.create_engine(f"sqlite:///{file}"), Database(database_url(url)).engine
+    with old.connect() as source, new.begin() as copy:
+        config = Config(attributes={"connection": copy})
+        config.set_main_option("script_location", str(ROOT / "migrations"))
+        command.upgrade(config, "0002")
+        # Foreign keys are not checked in this mode, so the tables may come in any order.
+        copy.exec_driver_sql("SET LOCAL session_replication_role = replica")
+        for name in set(sa.inspect(source).get_table_names()) - {VERSION_TABLE}:
+            tables = (sa.Table(name, sa.MetaData(), autoload_with=one) for one in (source, copy))
+            rows, table = source.execute(next(tables).select()).mappings().all(), next(tables)
+            for column in table.c:
+                if isinstance(column.type, sa.JSON):
+                    column.type.none_as_null = True
+            if rows:
+                copy.execute(table.insert(), rows)
+            if rows and "id" in table.c:
+                copy.exec_driver_sql(
+                    f"SELECT setval(pg_get_serial_sequence('{name}', 'id'), max(id)) FROM {name}"
+                )
+    old.dispose()
+    new.dispose()
+
+
+@pytest.fixture
+def old_farm(any_farm):
+    with zipfile.ZipFile(ROOT / "tests" / "fixtures" / "secrets_0002.zip") as archive:
+        archive.extractall(any_farm.folder)
+    if "://" in any_farm.db:
+        copy_to_postgresql(any_farm.folder / "farm.db", any_farm.db)
+    any_farm.env |= SEARCH
+    return any_farm
+
+
+def leaks(farm, request):
+    """Looks in the database's files, where rows that were changed or deleted can linger."""
+    files, dump = list(farm.folder.glob("farm.db*")), b""
+    if "://" in farm.db:
+        server = request.getfixturevalue("postgres")
+        server.execute("CHECKPOINT")
+        (row,) = farm.sql("SELECT oid::int FROM pg_database WHERE datname = current_database()")
+        # Long values are compressed in the files.
+        files, dump = (
+            Path(server.folder, "data", "base", str(row["oid"])).iterdir(),
+            server.dump(farm.db).encode(),
+        )
+    stored = dump + b"".join(file.read_bytes() for file in files)
+    return [secret for secret in (MARK, *SHORT_SECRETS) if secret.encode() in stored]
+
+
+def test_no_secret_stays_and_every_series_carries_on(old_farm, request):
+    farm = old_farm
+    assert MARK.encode() in (farm.folder / "farm.db").read_bytes()
+    farm.run("db", "upgrade")
+    assert leaks(farm, request) == []
+    farm.run("db", "verify")
+    nights = (
+        "SELECT target, count(DISTINCT series_id) AS series FROM drift WHERE job = 'nightly' GROUP BY target"
+    )
+    assert {row["target"]: row["series"] for row in farm.sql(nights)} == {"good": 1, "broken": 1, "coarse": 1}
+
+    # After another rotation. `coarse` is still as bad as on the night when a new series hid that.
+    sweep = farm.submit(nightly(3), status=1)
+    assert verdicts(sweep) == {"good": "identical", "broken": "regression", "coarse": "regression"}
+    assert {row["series"] for row in farm.sql(nights)} == {1}
+    (first_finding,) = farm.sql("SELECT min(finding_id) AS id FROM drift WHERE target = 'broken'")
+    assert [run["finding_id"] for run in sweep["runs"] if run["target"] == "broken"] == [first_finding["id"]]
+
+    references = len(farm.json("reference", "list"))
+    assert verdicts(farm.submit(own_reference(3))) == {"other": "identical"}
+    assert len(farm.json("reference", "list")) == references
+    assert leaks(farm, request) == []
+
+    # The old bundle's result reports a URL with a token among its software.
+    assert verdicts(farm.json("bundle", "import", "result")) == {"good": "identical"}
+    assert farm.sql(f"SELECT key FROM facts WHERE value LIKE '%token=query-{MARK}%'") == []
