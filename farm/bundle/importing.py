@@ -4,10 +4,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 
-from farm.bundle.checking import Origin, keyed_cells, origin_of, targets_in
-from farm.bundle.reading import ResultFile
+from farm.bundle.result import Provenance, ResultFile, keyed_cells
 from farm.errors import BadInput
-from farm.fleet.assignment import Assignment, Item
 from farm.fleet.cluster import Cluster
 from farm.fleet.ingest import Ingest
 from farm.plan import Plan
@@ -20,27 +18,28 @@ from farm.store.runs import has_retriable_runs
 from farm.store.sweeps import NewRun, SweepState, add_runs, create_sweep
 from farm.sweep.driver import finish_sweep
 from farm.sweep.resuming import with_secrets
+from farm_workers.bundle.formats import TargetStart
+from farm_workers.protocol import Begin, Block, Failed, Message, Order, Scored
 from farm_workers.secrets import scrub
-from farm_workers.spool import Message
 
 
 @dataclass(frozen=True)
 class Checked:
     result: ResultFile
-    origin: Origin
+    provenance: Provenance
     plan: Plan
     targets: list[str]
 
 
 def check(database: Database, result: ResultFile) -> Checked:
-    origin = origin_of(result)
-    plan = database.read(partial(plan_of_bundle, digest=origin.bundle))
+    provenance = result.provenance()
+    plan = database.read(partial(plan_of_bundle, digest=provenance.bundle))
     if plan is None:
         raise BadInput(
             f"{result.path} comes from a bundle that {database} did not pack, or that was changed since. "
             "Import it with the `--db` that `farm bundle pack` used"
         )
-    return Checked(result, origin, plan, targets_in(result, plan))
+    return Checked(result, provenance, plan, result.targets(plan))
 
 
 def imported_as(connection: Connection, checked: Checked, *, trial: bool) -> int | None:
@@ -72,12 +71,15 @@ def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mappi
     exclusive(connection)
     if known := imported_sweep(connection, checked.result.checksum, trial=trial):
         return known.id
-    plan, origin = checked.plan, checked.origin
-    facts = {"bundle": origin.bundle[:12], "scored_at": origin.scored_at.isoformat(timespec="seconds")}
+    plan, provenance = checked.plan, checked.provenance
+    facts = {
+        "bundle": provenance.bundle[:12],
+        "scored_at": provenance.scored_at.isoformat(timespec="seconds"),
+    }
     sweep_id = create_sweep(connection, plan, trial=trial, tags=facts | dict(tags))
     # With no class, since the machine is not one that the cluster could be asked for again.
     new = [
-        NewRun(cell, origin.node, None, RunState.SKIPPED if cell.skip else RunState.PENDING, cell.skip)
+        NewRun(cell, provenance.node, None, RunState.SKIPPED if cell.skip else RunState.PENDING, cell.skip)
         for cell in plan.cells
         if cell.target in checked.targets
     ]
@@ -88,39 +90,41 @@ def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mappi
 
 def _ingest(database: Database, checked: Checked, sweep_id: int, go_on: Callable[[], None]) -> None:
     ingest: Ingest | None = None
-    run_ids: dict[int, int] = {}
+    orders: dict[int, Order] = {}
     for message in checked.result.messages():
         go_on()
-        if message.kind == "target":
-            work = partial(_assignment, plan=checked.plan, sweep_id=sweep_id, target=message.fields["name"])
-            assignment, run_ids = database.write(work)
-            ingest = Ingest(database, assignment)
+        if isinstance(message, TargetStart):
+            plan = checked.plan
+            orders = database.read(partial(_orders, plan=plan, sweep_id=sweep_id, target=message.name))
+            models = {order.model: plan.model(order.model) for order in orders.values()}
+            stored = {name: database.write(partial(store_model, model=one)) for name, one in models.items()}
+            # Importing again would not undo what went wrong on the other machine.
+            ingest = Ingest(
+                database, plan.target(message.name), models, stored, orders.values(), resumable=False
+            )
         elif ingest is not None:
-            log = message.fields.get("log") if message.kind == "error" else None
-            list(ingest.take(_readdressed(message, run_ids), log and scrub(log)))
+            list(ingest.take(_readdressed(message, orders)))
 
 
-def _assignment(
-    connection: Connection, plan: Plan, sweep_id: int, target: str
-) -> tuple[Assignment, dict[int, int]]:
-    """A target's pending runs, and their ids by the bundle's keys."""
+def _orders(connection: Connection, plan: Plan, sweep_id: int, target: str) -> dict[int, Order]:
+    """The orders of a target's pending runs, by the keys that they have in the bundle."""
     pending = {(run.model, run.target, run.path): run for run in pending_runs(connection, sweep_id)}
-    items = {
-        key: Item(run.id, cell.model, cell.path, cell.slots, run.reference_id or 0)
+    return {
+        key: Order(run.id, cell.model, cell.path, cell.slots, pin_id=run.reference_id or 0)
         for key, cell in keyed_cells(plan, target)
         if (run := pending.get((cell.model, target, cell.path)))
     }
-    models = {item.model: plan.model(item.model) for item in items.values()}
-    stored = {name: store_model(connection, model) for name, model in models.items()}
-    assignment = Assignment(plan.target(target), (), 1, models, stored, tuple(items.values()), plan.samplers)
-    return assignment, {key: item.key for key, item in items.items()}
 
 
-def _readdressed(message: Message, run_ids: Mapping[int, int]) -> Message:
-    """A run that has ended already gets the key 0, which `Ingest` passes over."""
-    fields = dict(message.fields)
-    if message.kind in ("skipped", "error"):
-        fields |= {"keys": [run_ids.get(key, 0) for key in fields["keys"]], "reason": scrub(fields["reason"])}
-    elif "key" in fields:
-        fields["key"] = run_ids.get(fields["key"], 0)
-    return replace(message, fields=fields)
+def _readdressed(message: Message, orders: Mapping[int, Order]) -> Message:
+    """With runs' ids for the bundle's keys. A run that has ended already gets 0, which is no run's id."""
+    match message:
+        case Failed():
+            keys = tuple(orders[key].key for key in message.keys if key in orders)
+            # A bundle that an older release packed knew of fewer kinds of secret.
+            return replace(
+                message, keys=keys, reason=scrub(message.reason), log=message.log and scrub(message.log)
+            )
+        case Begin() | Block() | Scored():
+            return replace(message, key=orders[message.key].key if message.key in orders else 0)
+    return message

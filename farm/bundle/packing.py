@@ -7,26 +7,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import farm_workers
-from farm.bundle.checking import keyed_cells
+from farm.bundle.result import keyed_cells
 from farm.engines import WeightFormat, traits
 from farm.environments.requirements import parse
-from farm.errors import FarmError
-from farm.fleet.assignment import Assignment, Item
+from farm.errors import FarmError, Obstacle
 from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
-from farm.fleet.provision import Obstacle, provision
-from farm.fleet.scoring import loads_for
+from farm.fleet.provision import model_files
+from farm.fleet.scoring import request_for
 from farm.models.folder import small_files
 from farm.models.sources import gguf_parts
 from farm.plan import Model, Plan, Target
 from farm.store.bundles import record_bundle
 from farm.store.database import Database
+from farm.sweep.resuming import without_secrets
 from farm_workers import interface
-from farm_workers.bundle.manifest import MANIFEST, Errand, Manifest, Weights, dump_manifest
-from farm_workers.secrets import hide
+from farm_workers.bundle.formats import MANIFEST, Manifest, PackedTarget, Weights, dump_manifest
+from farm_workers.protocol import Order
 
 _MAIN = """\
 import sys
@@ -62,66 +61,38 @@ class Packed:
 def pack(database: Database, plan: Plan, out: Path) -> Packed:
     package = Path(farm_workers.__file__).parent
     files = {file.relative_to(package.parent).as_posix(): file for file in sorted(package.rglob("*.py"))}
-    left_out: list[str] = []
-    errands = [_errand(plan, _without_secrets(target, left_out), files) for target in plan.targets]
-    needed = {load.model.name for errand in errands for load in errand.loads if not load.model.folder}
+    public = [without_secrets(target) for target in plan.targets]
+    left_out = [f"{target.name}.{key}" for target, keys in public for key in keys]
+    targets = [_packed(plan, target, files) for target, _ in public]
+    needed = {name for one in targets for name, model in one.request.models.items() if not model.folder}
     weights = {
         model.name: Weights(model.source.weights_hash, model.source.location, model.source.revision)
         for model in plan.models
         if model.name in needed
     }
-    manifest = dump_manifest(Manifest(plan.name, secrets.token_hex(16), weights, errands))
+    manifest = dump_manifest(Manifest(plan.name, secrets.token_hex(16), weights, targets))
     digest = hashlib.sha256(manifest).hexdigest()
     database.write(partial(record_bundle, digest=digest, plan=plan))
     _write(out, manifest, files)
     return Packed(digest, len(plan.cells), list(weights), left_out)
 
 
-def _without_secrets(target: Target, left_out: list[str]) -> Target:
-    def public(settings: Mapping[str, Any], where: str) -> dict[str, Any]:
-        kept = {}
-        for name, value in settings.items():
-            if isinstance(value, Mapping):
-                kept[name] = public(value, f"{where}.{name}")
-            elif hide({name: value}) == {name: value}:
-                kept[name] = value
-            else:
-                left_out.append(f"{where}.{name}")
-        return kept
-
-    groups: dict[str, Any] = {
-        group: public(getattr(target, group), f"{target.name}.{group}")
-        for group in ("env", "options", "generate_options")
-    }
-    return replace(target, packages=tuple(hide(target.packages)), **groups)
-
-
-def _errand(plan: Plan, target: Target, files: dict[str, Path]) -> Errand:
+def _packed(plan: Plan, target: Target, files: dict[str, Path]) -> PackedTarget:
     """Adds to `files` what must travel with it."""
-    items = [
-        Item(key, cell.model, cell.path, cell.slots, pin_id=0) for key, cell in keyed_cells(plan, target.name)
-    ]
-    models = {item.model: plan.model(item.model) for item in items}
+    orders = [Order(key, cell.model, cell.path, cell.slots) for key, cell in keyed_cells(plan, target.name)]
+    models = {order.model: plan.model(order.model) for order in orders}
     threads = threads_for(target, list(models.values()), _ROOMY)
-    assignment = Assignment(target, (), threads, models, {}, tuple(items), plan.samplers)
-    found = {name: _model_files(model, assignment, files) for name, model in models.items()}
-    ready = {name: model for name, model in found.items() if isinstance(model, interface.Model)}
-    ended = [
-        {"kind": obstacle.state, "keys": [i.key for i in items if i.model == name], "reason": obstacle.cause}
-        for name, obstacle in found.items()
-        if isinstance(obstacle, Obstacle)
-    ]
+    found = {name: _model_files(model, target, files) for name, model in models.items()}
+    request, failed = request_for(target, threads, models, found, orders, plan.samplers)
     pins = {package: _pin(package) for package in target.packages}
-    return Errand(
+    return PackedTarget(
         name=target.name,
-        loads=loads_for(assignment, [item for item in items if item.model in ready], ready),
-        ended=ended,
-        env=target.env,
+        request=request,
+        failed=failed,
         python=target.python,
         pins=dict(filter(None, pins.values())),
         unpinned=[package for package, pin in pins.items() if pin is None],
         fixed_threads=target.threads is not None,
-        timeout=target.timeout,
         optional=target.optional,
     )
 
@@ -134,13 +105,12 @@ def _pin(package: str) -> tuple[str, str] | None:
     return (requirement.name, exact[0]) if exact else None
 
 
-def _model_files(model: Model, assignment: Assignment, files: dict[str, Path]) -> interface.Model | Obstacle:
+def _model_files(model: Model, target: Target, files: dict[str, Path]) -> interface.Model | Obstacle:
     """Canaries travel, and so do GGUF files, since converting one needs the farm. Other weights do not."""
-    target = replace(assignment.target, packages=(), python=None)
     if model.source.kind != "canary" and traits(target.engine).weights is not WeightFormat.GGUF:
         longest = max(len(prompt.ids) for prompt in model.prompts)
         return interface.Model(model.name, "", model.source.weights_hash, model.vocab_size, longest, "")
-    found = provision(replace(assignment, target=target, models={model.name: model})).files[model.name]
+    found = model_files(model, target)
     if isinstance(found, Obstacle):
         if found.retriable:
             raise FarmError(f"cannot pack {model.name} for {target.name}: {found.cause}")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from farm.bundle.importing import check, import_result, imported_as
 from farm.bundle.packing import pack
-from farm.bundle.reading import open_result
+from farm.bundle.result import open_result
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.main import add_database_option

@@ -15,6 +15,7 @@ from farm.errors import Exit, FarmError
 from farm.text import printable
 from farm.version import VERSION
 from farm_workers.collector import importing
+from farm_workers.reaper import interrupt_on
 from farm_workers.secrets import scrub
 
 #: Each is a module of this package with `arguments(parser)` and `run(args)`. Only the chosen one is imported.
@@ -74,7 +75,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     args = parser.parse_args(words, argparse.Namespace(db=None))
     # Exiting is quicker if Python does not first search every object for reference cycles.
     atexit.register(gc.freeze)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on(signal.SIGINT, signal.SIGTERM)
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A locale other than UTF-8 cannot print every reason and token. Escape those rather than fail.
         sys.stdout.reconfigure(errors="backslashreplace")

@@ -1,64 +1,57 @@
-"""What one engine process on one node is to score, and where each result belongs."""
+"""What one node is to score for one target, and what it reports back as it works."""
 
 from dataclasses import dataclass, replace
 
+from farm.errors import Obstacle
+from farm.fleet.nodes import Node
 from farm.plan import Model, Target
 from farm.store.catalogue import StoredModel
 from farm_workers.interface import AUDIT_PATHS, truncated_length
+from farm_workers.protocol import Order, Restarted
 
-#: With fewer, importing the engine once more costs what it saves.
-_MODELS_A_PROCESS = 8
-
-
-@dataclass(frozen=True)
-class Item:
-    """A run; or, if it has a `role`, some prompts of a reference or twin."""
-
-    #: A run's id. Any other number that is unique within the assignment, for a reference or twin.
-    key: int
-    model: str
-    path: str
-    slots: tuple[int, ...]
-    pin_id: int
-    role: str | None = None
-    #: Overrides the target's, for a twin.
-    dtype: str | None = None
+#: A second process pays off only from this many models, since it must import the engine again.
+_MODELS_PER_PROCESS = 8
 
 
 @dataclass(frozen=True)
 class Assignment:
+    #: Its name on progress bars and in messages.
+    label: str
+    node: Node
     target: Target
     #: The target's packages, resolved. Empty if they are exact pins that a node may have already.
     lock: tuple[str, ...]
     threads: int
     models: dict[str, Model]
     stored: dict[str, StoredModel]
-    items: tuple[Item, ...]
+    orders: tuple[Order, ...]
     samplers: tuple[dict[str, float], ...] = ()
+    #: Whether another node of the same class may take over if the node is lost.
+    movable: bool = True
 
-    def without(self, keys: set[int]) -> "Assignment":
-        return replace(self, items=tuple(item for item in self.items if item.key not in keys))
-
-    def shared_out(self, cpus: int) -> list["Assignment"]:
-        """Tiny models get one thread, so only more processes can use more CPUs. Each has whole models."""
+    def split(self, cpus: int) -> list["Assignment"]:
+        """Tiny models get one thread each, so only more processes can use more CPUs. No model is divided."""
         tiny = self.threads == 1 and self.target.threads is None and not self.target.gpus
-        count = max(1, min(cpus, len(self.models) // _MODELS_A_PROCESS)) if tiny else 1
+        count = min(cpus, len(self.models) // _MODELS_PER_PROCESS) if tiny else 1
+        if count < 2:
+            return [self]
         shares = [set(list(self.models)[first::count]) for first in range(count)]
         return [
             replace(
                 self,
+                label=f"{self.label} ({number} of {count})",
                 models={name: model for name, model in self.models.items() if name in share},
-                items=tuple(item for item in self.items if item.model in share),
+                orders=tuple(order for order in self.orders if order.model in share),
             )
-            for share in shares
+            for number, share in enumerate(shares, 1)
         ]
 
-    def positions(self, item: Item) -> int:
-        """The size of an item, for showing progress."""
-        if item.path in AUDIT_PATHS:
+    def positions(self, order: Order) -> int:
+        """The size of an order, for showing progress."""
+        if order.path in AUDIT_PATHS:
             return 1
-        lengths = [len(self.models[item.model].prompts[slot].ids) for slot in item.slots]
-        return sum(map(truncated_length, lengths) if item.path == "truncated" else lengths)
+        lengths = [len(self.models[order.model].prompts[slot].ids) for slot in order.slots]
+        return sum(map(truncated_length, lengths) if order.path == "truncated" else lengths)
 
 
 @dataclass(frozen=True)
@@ -70,17 +63,11 @@ class Advanced:
 
 @dataclass(frozen=True)
 class Ended:
-    """Sent by a task when an item is over, and stored."""
+    """Sent by a task when an order is over, and its outcome is stored."""
 
     key: int
     #: Why it was not scored.
-    problem: str | None = None
-    #: The problem lay with the infrastructure.
-    retriable: bool = False
+    obstacle: Obstacle | None = None
 
 
-@dataclass(frozen=True)
-class Retrying:
-    """Sent by a task when it starts its engine again."""
-
-    cause: str
+Event = Advanced | Ended | Restarted

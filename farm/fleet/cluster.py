@@ -5,15 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from farm.errors import FarmError
-from farm.fleet.faults import ATTEMPTS, InfrastructureFault
-from farm.fleet.node_names import name_nodes
-from farm.fleet.nodes import Node, Probe, probe
-from farm.fleet.ray_session import ray_session
+from farm.errors import FarmError, InfrastructureFault
+from farm.fleet.nodes import Node, Probe, name_nodes, probe
+from farm.fleet.ray_session import keep_name, lasting_name, ray_session
+from farm_workers.supervisor import ATTEMPTS
 
 _PROBE_SECONDS = 180
-#: In the cluster's own key-value store, which has each node's name by its id.
-_NAMES = "logit-farm-node-names"
 
 
 class Cluster:
@@ -57,7 +54,6 @@ class Cluster:
     def refresh(self) -> None:
         """Forget the nodes that have died, and probe those that have joined."""
         import ray
-        from ray.experimental.internal_kv import _internal_kv_get, _internal_kv_put
 
         # A head with no CPUs is there only to coordinate.
         entries = [entry for entry in ray.nodes() if entry["Alive"] and entry["Resources"].get("CPU", 0) >= 1]
@@ -65,11 +61,11 @@ class Cluster:
         nodes = [known[entry["NodeID"]] for entry in entries if entry["NodeID"] in known]
         nodes += self._probe([entry for entry in entries if entry["NodeID"] not in known | self._problems])
         self.unusable = list(filter(None, (self._problems.get(entry["NodeID"]) for entry in entries)))
-        stored = {node.id: _internal_kv_get(node.id, namespace=_NAMES) for node in nodes}
-        self.nodes = name_nodes(nodes, {node_id: name.decode() for node_id, name in stored.items() if name})
+        named = {node.id: name for node in nodes if (name := lasting_name(node.id))}
+        self.nodes = name_nodes(nodes, named)
         for node in self.nodes:
-            if not stored[node.id]:
-                _internal_kv_put(node.id, node.name, namespace=_NAMES)
+            if node.id not in named:
+                keep_name(node.id, node.name)
 
     def _probe(self, entries: list[dict[str, Any]]) -> list[Node]:
         import ray

@@ -4,49 +4,58 @@ import time
 from collections import ChainMap, Counter, defaultdict, deque
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from enum import StrEnum
+from functools import partial
 from itertools import chain
 from typing import Any
 
+from farm.errors import Obstacle
 from farm.fleet import tasks
-from farm.fleet.assignment import Advanced, Assignment, Ended, Retrying
+from farm.fleet.assignment import Advanced, Assignment, Event
 from farm.fleet.cluster import Cluster, describe_failure
-from farm.fleet.faults import ATTEMPTS
 from farm.fleet.nodes import Node
 from farm.fleet.placement import gpus_for, memory_for, peers
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.runs import abandon_runs, move_runs
+from farm_workers.protocol import Failure, Restarted
+from farm_workers.supervisor import ATTEMPTS
 
 
-@dataclass(frozen=True)
-class Dispatch:
-    label: str
-    node: Node
-    assignment: Assignment
-    #: Whether a peer of the node's class may take over if the node is lost.
-    movable: bool = True
+class _Stage(StrEnum):
+    PREPARING = "preparing"
+    QUEUED = "queued"
+    SCORING = "scoring"
+    DONE = "done"
 
 
 @dataclass
-class _Flight:
-    """A dispatch under way."""
+class _State:
+    """How far an assignment has come."""
 
-    dispatch: Dispatch
+    assignment: Assignment
+    #: Where it is now, which is not the assignment's node if that was lost.
     node: Node
     bar: int
+    #: Positions by order.
     sizes: dict[int, int]
-    #: The items that are over, each with its problem if it had one.
-    ended: dict[int, str | None] = field(default_factory=dict)
-    stage: str = "preparing"
-    #: Since an item last ended, or the flight last moved.
+    #: The orders that are over, each with its obstacle if it had one.
+    ended: dict[int, Obstacle | None] = field(default_factory=dict)
+    stage: _Stage = _Stage.PREPARING
+    #: Since an order last ended, or the assignment last moved.
     attempts: int = 1
     moves: int = 0
     queued_at: float = 0.0
+    #: Positions of the orders that are over, and of the one in hand.
     done: int = 0
     advanced: int = 0
 
     def remaining(self) -> Assignment:
-        return self.dispatch.assignment.without(set(self.ended))
+        orders = tuple(order for order in self.assignment.orders if order.key not in self.ended)
+        return replace(self.assignment, node=self.node, orders=orders)
+
+    def run_ids(self) -> list[int]:
+        return [order.key for order in self.remaining().orders if order.role is None]
 
 
 class Dispatcher:
@@ -60,23 +69,24 @@ class Dispatcher:
         """`check` is called about once a second, and raises to stop all work."""
         self.cluster = cluster
         self.progress = progress
-        #: The problems so far that lay with the infrastructure.
-        self.faults: set[str] = set()
         self._database = database
         self._check = check
-        self._waiting: dict[Any, _Flight] = {}
+        self._waiting: dict[Any, _State] = {}
         # A node provisions one assignment at a time; downloads and builds would only contend.
-        self._lines: dict[str, deque[_Flight]] = defaultdict(deque)
+        self._lines: dict[str, deque[_State]] = defaultdict(deque)
 
-    def run(self, dispatches: Sequence[Dispatch]) -> list[dict[int, str | None]]:
-        """For each dispatch, every item's key with its problem, or None. No run is left pending."""
+    def run(self, assignments: Sequence[Assignment]) -> list[dict[int, Obstacle | None]]:
+        """For each assignment, every order's key with its obstacle, or None. No run is left pending."""
         import ray
 
-        sharing = Counter(dispatch.node.id for dispatch in dispatches)
-        flights = [self._announce(one, one.node.cpus // sharing[one.node.id]) for one in dispatches]
+        sharing = Counter(one.node.id for one in assignments)
+        states = [
+            [self._announce(part) for part in one.split(one.node.cpus // sharing[one.node.id])]
+            for one in assignments
+        ]
         try:
-            for flight in chain(*flights):
-                self._join_line(flight)
+            for state in chain(*states):
+                self._join_line(state)
             while self._waiting:
                 self._check()
                 ready, _ = ray.wait(list(self._waiting), timeout=1)
@@ -88,151 +98,136 @@ class Dispatcher:
                 ray.cancel(handle, force=True)
             self._waiting.clear()
             self._lines.clear()
-        return [dict(ChainMap(*(flight.ended for flight in parts))) for parts in flights]
+        return [dict(ChainMap(*(state.ended for state in parts))) for parts in states]
 
-    def _announce(self, dispatch: Dispatch, cpus: int) -> list[_Flight]:
-        flights, shares = [], dispatch.assignment.shared_out(cpus)
-        for number, share in enumerate(shares, 1):
-            label = dispatch.label + (f" ({number} of {len(shares)})" if len(shares) > 1 else "")
-            sizes = {item.key: share.positions(item) for item in share.items}
-            bar = self.progress.add(label, sum(sizes.values()))
-            flights.append(
-                _Flight(replace(dispatch, label=label, assignment=share), dispatch.node, bar, sizes)
-            )
-        return flights
+    def _announce(self, assignment: Assignment) -> _State:
+        sizes = {order.key: assignment.positions(order) for order in assignment.orders}
+        bar = self.progress.add(assignment.label, sum(sizes.values()))
+        return _State(assignment, assignment.node, bar, sizes)
 
-    def _join_line(self, flight: _Flight) -> None:
-        self._show(flight, "preparing")
-        line = self._lines[flight.node.id]
-        line.append(flight)
+    def _join_line(self, state: _State) -> None:
+        self._show(state, _Stage.PREPARING)
+        line = self._lines[state.node.id]
+        line.append(state)
         if len(line) == 1:
-            self._provision(flight)
+            self._provision(state)
 
-    def _provision(self, flight: _Flight) -> None:
-        self._waiting[self.cluster.submit(tasks.provision, flight.node.id, flight.remaining())] = flight
+    def _provision(self, state: _State) -> None:
+        self._waiting[self.cluster.submit(tasks.provision, state.node.id, state.remaining())] = state
 
     def _step(self, handle: Any) -> None:
         import ray
 
-        flight = self._waiting.pop(handle)
+        state = self._waiting.pop(handle)
         try:
-            if flight.stage == "preparing":
-                self._leave_line(flight)
-                self._start(flight, ray.get(handle))
+            if state.stage == _Stage.PREPARING:
+                self._leave_line(state)
+                self._start(state, ray.get(handle))
             else:
-                self._take(flight, ray.get(next(handle)))
-                self._waiting[handle] = flight
+                self._take(state, ray.get(next(handle)))
+                self._waiting[handle] = state
         except StopIteration:
-            self._show(flight, "done")
+            self._show(state, _Stage.DONE)
         except ray.exceptions.RayError as error:
-            self._retry(flight, describe_failure(error))
+            self._retry(state, describe_failure(error))
 
-    def _leave_line(self, flight: _Flight) -> None:
-        line = self._lines[flight.node.id]
+    def _leave_line(self, state: _State) -> None:
+        line = self._lines[state.node.id]
         line.popleft()
         if line:
             self._provision(line[0])
 
-    def _start(self, flight: _Flight, provisions: Any) -> None:
-        assignment = flight.remaining()
+    def _start(self, state: _State, provisions: Any) -> None:
+        assignment = state.remaining()
         target = assignment.target
         if provisions.built:
-            self.progress.say(f"built an environment for {target.name} on {flight.node.name}")
+            self.progress.say(f"built an environment for {target.name} on {state.node.name}")
         resources = {
             "num_cpus": assignment.threads,
-            "num_gpus": gpus_for(target, flight.node),
-            "memory": memory_for(target, list(assignment.models.values()), flight.node),
+            "num_gpus": gpus_for(target, state.node),
+            "memory": memory_for(target, list(assignment.models.values()), state.node),
         }
         arguments = (self._database, assignment, provisions)
-        self._waiting[self.cluster.submit(tasks.score, flight.node.id, *arguments, **resources)] = flight
-        flight.queued_at = time.monotonic()
-        self._show(flight, "queued")
+        self._waiting[self.cluster.submit(tasks.score, state.node.id, *arguments, **resources)] = state
+        state.queued_at = time.monotonic()
+        self._show(state, _Stage.QUEUED)
 
-    def _take(self, flight: _Flight, event: Advanced | Ended | Retrying) -> None:
+    def _take(self, state: _State, event: Event) -> None:
         if isinstance(event, Advanced):
-            flight.advanced += event.positions
-        elif isinstance(event, Retrying):
-            self._say_retry(flight, event.cause)
+            state.advanced += event.positions
+        elif isinstance(event, Restarted):
+            self._say_retry(state, event.reason)
         else:
-            flight.ended[event.key] = event.problem
-            flight.done += flight.sizes[event.key]
-            flight.advanced, flight.attempts = 0, 1
-            if event.retriable and event.problem:
-                self.faults.add(event.problem)
-        self._show(flight, "scoring")
+            state.ended[event.key] = event.obstacle
+            state.done += state.sizes[event.key]
+            state.advanced, state.attempts = 0, 1
+        self._show(state, _Stage.SCORING)
 
-    def _retry(self, flight: _Flight, cause: str) -> None:
+    def _retry(self, state: _State, cause: str) -> None:
         """A task fails only through the infrastructure: an engine's own error arrives as an event."""
-        if not flight.remaining().items:
-            self._show(flight, "done")
+        if not state.remaining().orders:
+            self._show(state, _Stage.DONE)
             return
-        if flight.node.id not in {node.id for node in self.cluster.alive()}:
-            cause = f"the node {flight.node.name} was lost"
-            successor = self._successor(flight)
+        if state.node.id not in {node.id for node in self.cluster.alive()}:
+            cause = f"the node {state.node.name} was lost"
+            successor = self._successor(state)
             if successor is None:
-                self._give_up(flight, f"{cause}, and no other can take its place")
+                self._give_up(state, f"{cause}, and no other can take its place")
                 return
-            flight.node, flight.attempts, flight.moves = successor, 1, flight.moves + 1
-            self._database.write(lambda connection: move_runs(connection, _run_ids(flight), successor.name))
-        elif flight.attempts == ATTEMPTS:
-            self._give_up(flight, f"failed {ATTEMPTS} times on {flight.node.name}: {cause}")
+            state.node, state.attempts, state.moves = successor, 1, state.moves + 1
+            self._database.write(lambda connection: move_runs(connection, state.run_ids(), successor.name))
+        elif state.attempts == ATTEMPTS:
+            self._give_up(state, f"failed {ATTEMPTS} times on {state.node.name}: {cause}")
             return
         else:
-            flight.attempts += 1
-        self._say_retry(flight, cause)
-        self._join_line(flight)
+            state.attempts += 1
+        self._say_retry(state, cause)
+        self._join_line(state)
 
-    def _successor(self, flight: _Flight) -> Node | None:
+    def _successor(self, state: _State) -> Node | None:
         """The same node if it has come back, or else a peer of its class."""
         # Work that brings nodes down must not go through the whole class.
-        if flight.moves == ATTEMPTS - 1:
+        if state.moves == ATTEMPTS - 1:
             return None
         self.cluster.refresh()
-        lost, assignment = flight.node, flight.dispatch.assignment
+        lost, assignment = state.node, state.assignment
         able = [
             node
             for node in peers(assignment.target, lost.hardware(assignment.target), self.cluster.nodes)
-            if (flight.dispatch.movable or node.name == lost.name)
+            if (state.assignment.movable or node.name == lost.name)
             and node.cpus >= assignment.threads
             and (self._database.file is None or node.host == lost.host)
         ]
         return min(able, key=lambda node: (node.name != lost.name, node.name), default=None)
 
-    def _say_retry(self, flight: _Flight, cause: str) -> None:
-        flight.advanced = 0
-        self.progress.say(f"{flight.dispatch.label}: {cause}; trying again on {flight.node.name}")
+    def _say_retry(self, state: _State, cause: str) -> None:
+        state.advanced = 0
+        self.progress.say(f"{state.assignment.label}: {cause}; trying again on {state.node.name}")
 
     def _expire_queued(self) -> None:
         import ray
 
         now = time.monotonic()
-        busy = {flight.node.id for flight in self._waiting.values() if flight.stage == "scoring"}
-        for handle, flight in list(self._waiting.items()):
-            limit = flight.dispatch.assignment.target.queue_timeout
-            if flight.node.id in busy:
+        busy = {state.node.id for state in self._waiting.values() if state.stage == _Stage.SCORING}
+        for handle, state in list(self._waiting.items()):
+            limit = state.assignment.target.queue_timeout
+            if state.node.id in busy:
                 # Waiting for this sweep's own work is no sign of trouble.
-                flight.queued_at = now
-            elif flight.stage == "queued" and now - flight.queued_at > limit:
+                state.queued_at = now
+            elif state.stage == _Stage.QUEUED and now - state.queued_at > limit:
                 ray.cancel(handle, force=True)
                 del self._waiting[handle]
                 self._give_up(
-                    flight, f"{flight.node.name} was busy for longer than `queue_timeout` ({limit:g} s)"
+                    state, f"{state.node.name} was busy for longer than `queue_timeout` ({limit:g} s)"
                 )
 
-    def _give_up(self, flight: _Flight, cause: str) -> None:
-        run_ids = _run_ids(flight)
-        self._database.write(
-            lambda connection: abandon_runs(connection, run_ids, "error", cause, retriable=True)
-        )
-        self.faults.add(cause)
-        self.progress.say(f"{flight.dispatch.label}: {cause}")
-        flight.ended |= {item.key: cause for item in flight.remaining().items}
-        self._show(flight, "done")
+    def _give_up(self, state: _State, cause: str) -> None:
+        lost = Obstacle(Failure.INFRASTRUCTURE, cause)
+        self._database.write(partial(abandon_runs, run_ids=state.run_ids(), obstacle=lost, retriable=True))
+        self.progress.say(f"{state.assignment.label}: {cause}")
+        state.ended |= {order.key: lost for order in state.remaining().orders}
+        self._show(state, _Stage.DONE)
 
-    def _show(self, flight: _Flight, stage: str) -> None:
-        flight.stage = stage
-        self.progress.update(flight.bar, flight.done + flight.advanced, stage)
-
-
-def _run_ids(flight: _Flight) -> list[int]:
-    return [item.key for item in flight.remaining().items if item.role is None]
+    def _show(self, state: _State, stage: _Stage) -> None:
+        state.stage = stage
+        self.progress.update(state.bar, state.done + state.advanced, stage)

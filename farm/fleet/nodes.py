@@ -1,9 +1,11 @@
-"""Nodes, and what each finds out about its own hardware."""
+"""Nodes, their names, and what each finds out about its own hardware."""
 
 import os
 import socket
 import subprocess
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, count
 
 from farm.plan import Target
 from farm_workers import hardware
@@ -42,6 +44,24 @@ class Node:
         gpus = f", {hardware.gpu_class(self.gpus)}" if self.gpus else ""
         labels = "".join(f", {name}={value}" for name, value in self.own_labels().items())
         return f"{self.name} ({self.cpu}, {self.cpus} CPUs, {self.memory / 2**30:.1f} GiB{gpus}{labels})"
+
+
+def name_nodes(nodes: Sequence[Node], known: Mapping[str, str]) -> list[Node]:
+    """Raylets that share a name become `box`, `box-2` and so on. `known` has earlier names by node id.
+
+    Rotation and blame go by name, so a living node keeps its own. New nodes take the first free names, sorted
+    by their hardware and labels, so that a restarted raylet or cluster gets the names that it had.
+    """
+    names: dict[str, str] = {}
+    for node in nodes:
+        if node.id in known and known[node.id] not in names.values():
+            names[node.id] = known[node.id]
+    own = {node.name for node in nodes}
+    for node in sorted(nodes, key=lambda n: (n.cpu, n.gpus, sorted(n.own_labels().items()), n.cpus, n.id)):
+        if node.id not in names:
+            numbered = (name for number in count(2) if (name := f"{node.name}-{number}") not in own)
+            names[node.id] = next(name for name in chain([node.name], numbered) if name not in names.values())
+    return sorted((replace(node, name=names[node.id]) for node in nodes), key=lambda node: node.name)
 
 
 def probe() -> Probe:

@@ -1,27 +1,19 @@
-"""Gets a node ready for an assignment: its environment, and its models' files."""
+"""Gets a node ready for a target: its environment, and its models' files."""
 
 import shutil
 import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from farm import models
 from farm.engines import WeightFormat, traits
 from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
-from farm.errors import BadInput, FarmError
-from farm.fleet.assignment import Assignment
+from farm.errors import BadInput, FarmError, Obstacle
 from farm.places import cache_dir
 from farm.plan import Model, Target
 from farm_workers import interface
-
-
-@dataclass(frozen=True)
-class Obstacle:
-    #: "skipped" or "error".
-    state: str
-    cause: str
-    #: The node's disk, network or files were at fault, and not the job.
-    retriable: bool = False
+from farm_workers.protocol import Failure
 
 
 @dataclass(frozen=True)
@@ -32,39 +24,39 @@ class Provisions:
     files: dict[str, interface.Model | Obstacle] = field(default_factory=dict)
 
 
-def provision(assignment: Assignment) -> Provisions:
+def provision(target: Target, lock: Sequence[str], wanted: Mapping[str, Model]) -> Provisions:
     try:
-        python, built = _interpreter(assignment)
+        python, built = _interpreter(target, lock)
     except (FarmError, OSError) as error:
-        return Provisions(files=dict.fromkeys(assignment.models, _failed(error)))
-    files = {name: _try_files(model, assignment.target) for name, model in assignment.models.items()}
-    return Provisions(python, built, files)
+        return Provisions(files=dict.fromkeys(wanted, _failed(error)))
+    return Provisions(python, built, {name: model_files(model, target) for name, model in wanted.items()})
 
 
-def _interpreter(assignment: Assignment) -> tuple[str, bool]:
-    target = assignment.target
+def _interpreter(target: Target, lock: Sequence[str]) -> tuple[str, bool]:
     if target.python:
         found = shutil.which(target.python)
         if found is None:
             raise FarmError(f"the target's `python`, {target.python}, is not an interpreter on this node")
         return found, False
-    if not assignment.lock and environments.satisfied_here(target.packages):
+    if not lock and environments.satisfied_here(target.packages):
         return sys.executable, False
-    environment = environments.build(assignment.lock or environments.resolve(target.packages))
+    environment = environments.build(lock or environments.resolve(target.packages))
     return environment.python, environment.built
 
 
-def _try_files(model: Model, target: Target) -> interface.Model | Obstacle:
+def model_files(model: Model, target: Target) -> interface.Model | Obstacle:
     try:
         return _files(model, target)
     except interface.Unsupported as error:
-        return Obstacle("skipped", str(error))
+        return Obstacle(Failure.UNSUPPORTED, str(error))
     except (interface.Refused, FarmError, OSError) as error:
         return _failed(error)
 
 
 def _failed(error: Exception) -> Obstacle:
-    return Obstacle("error", str(error), not isinstance(error, interface.Refused | BadInput | Unsolvable))
+    """Unless the job is at fault, the node's disk, network or files are, and those can be put right."""
+    refused = isinstance(error, interface.Refused | BadInput | Unsolvable)
+    return Obstacle(Failure.REFUSED if refused else Failure.INFRASTRUCTURE, str(error))
 
 
 def _files(model: Model, target: Target) -> interface.Model:

@@ -1,4 +1,6 @@
-"""Starts or joins Ray.
+"""Starts or joins Ray. This is the only module that uses Ray's private interfaces.
+
+They are known to work in the range of releases that pyproject.toml allows, and no other.
 
 Started plainly, Ray listens on every interface, looks up its route to a public address and asks cloud
 metadata services where it is. The settings here prevent all three.
@@ -8,7 +10,6 @@ import ipaddress
 import logging
 import os
 import secrets
-import shutil
 import signal
 import site
 import socket
@@ -20,10 +21,10 @@ from pathlib import Path
 from typing import Any
 
 from farm.errors import BadInput, FarmError
-from farm.fleet.faults import ATTEMPTS
-from farm.fleet.reaper import Reaper
 from farm_workers.collector import importing
+from farm_workers.reaper import Reaper
 from farm_workers.secrets import scrub
+from farm_workers.supervisor import ATTEMPTS
 
 #: Tells tasks the home that Ray's own processes are kept out of.
 REAL_HOME = "FARM_REAL_HOME"
@@ -39,11 +40,12 @@ _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _PRIVATE = {
     # Ray lowers its workers' priority, which on a busy machine starves the engines.
     "RAY_worker_niceness": "0",
-    # Or a process that renames itself overwrites its environment, by which the reaper knows it.
+    # Without this, a process that renames itself overwrites its environment, and with it the reaper's mark.
     "SPT_NOENV": "1",
 }
 
-#: Ray's least. Logits never pass through its object store.
+_NODE_NAMES = "logit-farm-node-names"
+#: The smallest that Ray allows. Logits never pass through its object store.
 _OBJECT_STORE_BYTES = 80 << 20
 #: A socket's path may have 107 bytes, and Ray takes about 70 of them.
 _LONGEST_TEMP_DIR = 20
@@ -82,12 +84,13 @@ def ray_session(address: str | None) -> Iterator[None]:
             options: dict[str, object] = {"address": address}
         else:
             parent = tempfile.gettempdir()
-            home = Path(
-                tempfile.mkdtemp(prefix="farm", dir=parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp")
+            # Ray's agents would outlive it by a minute. The reaper also ends them before it removes the file
+            # that keeps them from the metadata services.
+            reaper = stack.enter_context(
+                Reaper("farm", Path(parent if len(parent) <= _LONGEST_TEMP_DIR else "/tmp"))
             )
-            stack.callback(Reaper(home).dismiss)
-            stack.callback(shutil.rmtree, home, ignore_errors=True)
-            settings = quiet_settings(home)
+            home = reaper.folder
+            settings = quiet_settings(home) | reaper.mark
             # "local" never joins a cluster that someone else left running here.
             options = {
                 "address": "local",
@@ -116,8 +119,6 @@ def _init(options: Mapping[str, Any]) -> None:
     import ray
     from ray._private import utils, worker
 
-    from farm.fleet.lean_node import lean_nodes
-
     # Even with `log_to_driver` off, Ray would tell of a dead worker on standard output, among the results.
     worker._worker_logs_enabled = False
     on_sigterm, command_line = signal.getsignal(signal.SIGTERM), utils.get_entrypoint_name
@@ -126,18 +127,37 @@ def _init(options: Mapping[str, Any]) -> None:
     try:
         for attempt in range(1, ATTEMPTS + 1):
             try:
-                with lean_nodes():
-                    ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
+                ray.init(log_to_driver=False, logging_level=logging.ERROR, **options)
                 return
             except Exception as error:
-                # Ray gives its node a fixed time to start, which a very busy machine can overrun.
-                if attempt == ATTEMPTS or "timed out during startup" not in str(error):
+                # Ray gives its node a fixed time to start, which a very busy machine can overrun. It then
+                # raises a bare `Exception`.
+                if attempt == ATTEMPTS or type(error) is not Exception:
                     raise
+    except SystemExit:
+        # SIGTERM came while Ray's handler was in place. The program's own handler must hear of it.
+        signal.signal(signal.SIGTERM, on_sigterm)
+        signal.raise_signal(signal.SIGTERM)
+        raise
     finally:
         utils.get_entrypoint_name = command_line
         # Ray puts in a handler of its own, which would exit with status 15.
         if threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_sigterm)
+
+
+def lasting_name(node_id: str) -> str | None:
+    """The name that a node was given earlier, from the cluster's own key-value store."""
+    from ray.experimental.internal_kv import _internal_kv_get
+
+    name = _internal_kv_get(node_id, namespace=_NODE_NAMES)
+    return name.decode() if name else None
+
+
+def keep_name(node_id: str, name: str) -> None:
+    from ray.experimental.internal_kv import _internal_kv_put
+
+    _internal_kv_put(node_id, name, namespace=_NODE_NAMES)
 
 
 def _reach(address: str) -> bool:

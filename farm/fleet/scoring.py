@@ -1,92 +1,52 @@
-"""Carries out an assignment on this node. It is the body of the Ray task."""
+"""Carries out orders on this node, through the supervisor."""
 
+import os
 import time
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from farm.fleet.assignment import Advanced, Assignment, Ended, Item, Retrying
-from farm.fleet.engine_process import EngineDied, EngineLost, EngineProcess
-from farm.fleet.faults import ATTEMPTS
+import psutil
+
+from farm.errors import Obstacle
+from farm.fleet.assignment import Advanced, Assignment, Event
 from farm.fleet.ingest import Ingest
-from farm.fleet.provision import Obstacle, Provisions
+from farm.fleet.provision import Provisions
+from farm.plan import Model, Target
 from farm.store.database import Database
-from farm.store.runs import abandon_runs
 from farm_workers import interface
-from farm_workers.request import Load, Order
+from farm_workers.protocol import Failed, Message, Order, Request, Restarted
+from farm_workers.supervisor import Supervisor
 
 _PROGRESS_SECONDS = 0.25
 
 
-def score(
-    database: Database, assignment: Assignment, provisions: Provisions
-) -> Iterator[Advanced | Ended | Retrying]:
-    """A crash costs the item in hand, or the model being loaded; a new process takes up the rest."""
+def score(database: Database, assignment: Assignment, provisions: Provisions) -> Iterator[Event]:
+    """The body of the Ray task. Every order has ended in the database when it returns."""
     yield Advanced(0)
-    ingest = Ingest(database, assignment)
-    files: dict[str, interface.Model] = {}
-    for name, found in provisions.files.items():
-        if not isinstance(found, Obstacle):
-            files[name] = found
-            continue
-        keys = [item.key for item in assignment.items if item.model == name]
-        if found.retriable:
-            yield from _give_up(database, ingest, keys, found.cause)
-        else:
-            yield from ingest.abandon(keys, found.state, found.cause)
-    losses: Counter[int] = Counter()
-    while ingest.open:
-        loads = loads_for(assignment, ingest.open.values(), files)
-        at_stake, log = list(ingest.open), None
-        try:
-            with EngineProcess(provisions.python, assignment.target, assignment.threads, loads) as process:
-                try:
-                    yield from _thinned(_follow(process, ingest, at_stake))
-                finally:
-                    log = process.log_tail()
-        except EngineLost as loss:
-            losses.update(at_stake)
-            if spent := [key for key in at_stake if losses[key] >= ATTEMPTS]:
-                yield from _give_up(database, ingest, spent, f"failed {ATTEMPTS} times: {loss}", log)
-            else:
-                yield Retrying(str(loss))
-        except EngineDied as death:
-            yield from ingest.abandon(at_stake, "error", str(death), log)
-
-
-def _follow(process: EngineProcess, ingest: Ingest, at_stake: list[int]) -> Iterator[Advanced | Ended]:
-    """Keeps in `at_stake` the items that the engine's death would be put down to."""
-    while ingest.open:
-        message = process.receive()
-        if message.kind == "loading":
-            at_stake[:] = message.fields["keys"]
-        elif message.kind == "begin":
-            at_stake[:] = [message.fields["key"]]
-        elif "reason" in message.fields:
-            message.fields["reason"] = process.scrub(message.fields["reason"])
-        failed = message.kind == "error"
-        yield from ingest.take(message, process.log_tail() if failed else None)
-        if failed and message.fields.get("fatal"):
-            return
-
-
-def _give_up(
-    database: Database, ingest: Ingest, keys: list[int], cause: str, log: str | None = None
-) -> Iterator[Ended]:
-    """End items in a way that resuming the sweep undoes."""
-    run_ids = [key for key in keys if key in ingest.open and ingest.open[key].role is None]
-    database.write(
-        lambda connection: abandon_runs(connection, run_ids, "error", cause, log=log, retriable=True)
+    target, models, orders = assignment.target, assignment.models, assignment.orders
+    ingest = Ingest(database, target, models, assignment.stored, orders)
+    request, failed = request_for(
+        target, assignment.threads, models, provisions.files, orders, assignment.samplers
     )
-    for ended in ingest.abandon(keys, "error", cause):
-        yield replace(ended, retriable=True)
+    for message in failed:
+        yield from ingest.take(message)
+    with closing(run_engine(provisions.python, request)) as messages:
+        yield from _thinned(_follow(messages, ingest))
 
 
-def _thinned(events: Iterable[Advanced | Ended]) -> Iterator[Advanced | Ended]:
+def _follow(messages: Iterator[Message], ingest: Ingest) -> Iterator[Event]:
+    # An order whose logits are unusable ends before the engine has finished it.
+    while ingest.open:
+        message = next(messages)
+        yield from [message] if isinstance(message, Restarted) else ingest.take(message)
+
+
+def _thinned(events: Iterable[Event]) -> Iterator[Event]:
     """The same events, with advances added together so that few cross the network."""
     held, sent_at = 0, time.monotonic()
     for event in events:
-        if isinstance(event, Ended):
+        if not isinstance(event, Advanced):
             held = 0
             yield event
             continue
@@ -96,28 +56,66 @@ def _thinned(events: Iterable[Advanced | Ended]) -> Iterator[Advanced | Ended]:
             held, sent_at = 0, time.monotonic()
 
 
-def loads_for(assignment: Assignment, items: Iterable[Item], files: dict[str, interface.Model]) -> list[Load]:
-    """The request for an engine process: each model is loaded once for each dtype."""
-    target = assignment.target
-    groups: dict[tuple[str, str | None], list[Order]] = defaultdict(list)
-    for item in items:
-        groups[item.model, item.dtype or target.dtype].append(Order(item.key, item.path, item.slots))
-    return [
-        Load(
-            interface.Target(
-                engine=target.engine,
-                dtype=dtype,
-                quant=target.quant,
-                device=target.device,
-                threads=assignment.threads,
-                gpus=target.gpus,
-                options=target.options,
-                generate_options=target.generate_options,
-            ),
-            files[model],
-            tuple(interface.Prompt(p.ids, p.text, p.chat) for p in assignment.models[model].prompts),
-            tuple(orders),
-            assignment.samplers,
-        )
-        for (model, dtype), orders in groups.items()
+def request_for(
+    target: Target,
+    threads: int,
+    models: Mapping[str, Model],
+    files: Mapping[str, interface.Model | Obstacle],
+    orders: Sequence[Order],
+    samplers: Iterable[dict[str, float]] = (),
+) -> tuple[Request, list[Failed]]:
+    """A request for the orders whose models have their files, and the failures of the other orders."""
+    ready = {name: found for name, found in files.items() if isinstance(found, interface.Model)}
+    failed = [
+        Failed(tuple(order.key for order in orders if order.model == name), found.failure, found.cause)
+        for name, found in files.items()
+        if isinstance(found, Obstacle)
     ]
+    request = Request(
+        target=interface.Target(
+            engine=target.engine,
+            dtype=target.dtype,
+            quant=target.quant,
+            device=target.device,
+            threads=threads,
+            gpus=target.gpus,
+            options=target.options,
+            generate_options=target.generate_options,
+        ),
+        orders=tuple(order for order in orders if order.model in ready),
+        models=ready,
+        prompts={
+            name: tuple(interface.Prompt(p.ids, p.text, p.chat) for p in models[name].prompts)
+            for name in ready
+        },
+        samplers=tuple(samplers),
+        env=target.env,
+        secrets=target.secrets,
+        timeout=target.timeout,
+        memory=target.memory,
+    )
+    return request, failed
+
+
+def run_engine(python: str, request: Request) -> Generator[Message]:
+    """Inside a Ray task: the supervisor's messages, from an engine that keeps to what Ray reserved."""
+    env = with_reserved_gpus(request.env, request.target.gpus)
+    return Supervisor(python, memory_of=_memory_of).run(replace(request, env=env))
+
+
+def with_reserved_gpus(env: Mapping[str, str], gpus: int) -> Mapping[str, str]:
+    """Ray's choice of GPUs overrides the target's. Ray numbers them as nvidia-smi does, by PCI bus."""
+    if not (gpus and (reserved := os.environ.get("CUDA_VISIBLE_DEVICES"))):
+        return env
+    order = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
+    return {"CUDA_DEVICE_ORDER": order, **env, "CUDA_VISIBLE_DEVICES": reserved}
+
+
+def _memory_of(pid: int) -> int:
+    used = 0
+    with suppress(psutil.Error):
+        engine = psutil.Process(pid)
+        for process in (engine, *engine.children(recursive=True)):
+            with suppress(psutil.Error):
+                used += process.memory_info().rss
+    return used

@@ -7,7 +7,7 @@ from farm.fleet.ray_session import restore_home
 from farm_workers.collector import importing
 
 if TYPE_CHECKING:
-    from farm.fleet.assignment import Advanced, Assignment, Ended, Retrying
+    from farm.fleet.assignment import Assignment, Event
     from farm.fleet.provision import Provisions
     from farm.store.database import Database
 
@@ -17,8 +17,7 @@ def lock(packages: Sequence[str]) -> tuple[str, ...]:
     restore_home()
     from farm.environments import cache as environments
     from farm.environments.uv import Unsolvable
-    from farm.errors import BadInput, FarmError
-    from farm.fleet.faults import InfrastructureFault
+    from farm.errors import BadInput, FarmError, InfrastructureFault
 
     try:
         return () if environments.satisfied_here(packages) else environments.resolve(packages)
@@ -33,12 +32,10 @@ def provision(assignment: "Assignment") -> "Provisions":
     with importing():
         from farm.fleet.provision import provision
 
-    return provision(assignment)
+    return provision(assignment.target, assignment.lock, assignment.models)
 
 
-def score(
-    database: "Database", assignment: "Assignment", provisions: "Provisions"
-) -> Iterator["Advanced | Ended | Retrying"]:
+def score(database: "Database", assignment: "Assignment", provisions: "Provisions") -> Iterator["Event"]:
     restore_home()
     with importing():
         from farm.fleet.scoring import score

@@ -13,6 +13,7 @@ from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
 from farm.store.rows import select_fields
 from farm.store.schema import judgements, run_choices, run_prompts, runs, series, sweeps, weights
+from farm_workers.protocol import Failure
 
 
 class RunState(StrEnum):
@@ -38,6 +39,7 @@ class Run:
     node_class: str | None
     hardware: str | None
     state: RunState
+    failure: Failure | None
     cause: str | None
     log: str | None
     started_at: datetime

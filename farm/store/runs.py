@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, select
 
+from farm.errors import Obstacle
 from farm.hashing import content_hash
 from farm.measure.positions import Positions
 from farm.measure.summary import summarise
@@ -19,6 +20,7 @@ from farm.store.records import RunState
 from farm.store.schema import run_choices, run_prompts, runs
 from farm.store.series import series_of, series_without_file
 from farm.store.writer import Stored
+from farm_workers.protocol import Failure
 
 
 @dataclass(frozen=True)
@@ -92,16 +94,17 @@ def detach_logits(connection: Connection, run_id: int) -> None:
 def abandon_runs(
     connection: Connection,
     run_ids: Iterable[int],
-    state: str,
-    cause: str,
+    obstacle: Obstacle,
     *,
     log: str | None = None,
     seen: tuple[Target, Witness] | None = None,
     retriable: bool = False,
 ) -> None:
     """End runs as `skipped` or `error`, leaving alone those that have ended."""
+    state = RunState.SKIPPED if obstacle.failure is Failure.UNSUPPORTED else RunState.ERROR
+    ending = {"state": state, "failure": obstacle.failure.value, "cause": obstacle.cause, "log": log}
     for run_id in run_ids:
-        run = _end(connection, run_id, state=state, cause=cause, log=log, retriable=retriable)
+        run = _end(connection, run_id, **ending, retriable=retriable)
         if run is not None and seen is not None:
             target, witness = seen
             series_id = series_without_file(connection, run.weights_id, target, witness.hardware, run.path)
@@ -117,7 +120,9 @@ def has_retriable_runs(connection: Connection, sweep_id: int) -> bool:
 
 def reopen_runs(connection: Connection, sweep_id: int) -> None:
     """Make pending again the runs that the infrastructure cost. Their judgements stay on record."""
-    cleared = dict.fromkeys(("retriable", "cause", "log", "finished_at", "judgement_id", "judged_order"))
+    cleared = dict.fromkeys(
+        ("retriable", "failure", "cause", "log", "finished_at", "judgement_id", "judged_order")
+    )
     lost = runs.update().filter_by(sweep_id=sweep_id, retriable=True)
     connection.execute(lost.values(state=RunState.PENDING, **cleared))
 

@@ -268,6 +268,8 @@ runs = Table(
     Column("hardware", Words),
     # pending, scored, skipped or error.
     _required("state", Text),
+    # For a run that is skipped or in error: a `Failure`, which decisions go by, and the cause in words.
+    Column("failure", Text),
     Column("cause", Words),
     Column("log", Words),
     # True for an error that lay with the infrastructure, so that resuming the sweep redoes the run.

@@ -19,9 +19,11 @@ from farm.store.drivers import Driver, this_driver
 from farm.store.records import RunState
 from farm.store.rows import insert_one, intern, select_fields
 from farm.store.schema import plans, runs, sweeps
+from farm_workers.protocol import Failure
 from farm_workers.secrets import hide
 
 PLAN = TypeAdapter(Plan)
+_FAILURE_AT_START = {RunState.SKIPPED: Failure.UNSUPPORTED.value, RunState.ERROR: Failure.REFUSED.value}
 
 #: A driver beats every two seconds, but on SQLite it may have to wait for other writers.
 SILENCE = timedelta(seconds=30)
@@ -120,6 +122,7 @@ def add_runs(
             "node_class": run.node_class,
             "hardware": run.node_class,
             "state": run.state,
+            "failure": _FAILURE_AT_START.get(run.state),
             "cause": run.cause,
             "started_at": started_at,
         }

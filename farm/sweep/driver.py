@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import partial
 
 from farm.analysis.judge import Draft, draft, judge, suspects
-from farm.errors import BadInput, FarmError
-from farm.fleet.assignment import Assignment, Item
+from farm.engines import traits
+from farm.errors import BadInput, FarmError, InfrastructureFault, Obstacle
+from farm.fleet.assignment import Assignment
 from farm.fleet.cluster import Cluster
-from farm.fleet.dispatch import Dispatch, Dispatcher
-from farm.fleet.faults import InfrastructureFault
+from farm.fleet.dispatch import Dispatcher
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers, threads_for
 from farm.plan import Plan, Target
@@ -19,7 +19,7 @@ from farm.progress import Progress
 from farm.store.catalogue import store_model
 from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE
-from farm.store.records import Run, RunState, pending_runs, sweep_runs
+from farm.store.records import Run, pending_runs, sweep_runs
 from farm.store.runs import abandon_runs, move_runs, set_reference
 from farm.store.sweeps import (
     SweepState,
@@ -36,6 +36,7 @@ from farm.sweep.heartbeat import Heartbeat
 from farm.sweep.locks import Locks
 from farm.sweep.references import Pinned, References
 from farm_workers.interface import AUDIT_PATHS
+from farm_workers.protocol import Failure, Order
 
 
 def run_sweep(
@@ -162,34 +163,35 @@ class _Sweep:
             try:
                 self._pinned[name] = self._references.pin(self._models[name], self._stored[name])
             except FarmError as error:
-                problems[name, REFERENCE] = str(error)
+                problems[name, REFERENCE] = Obstacle.of(error)
         self._database.write(self._name_references)
         expected: dict[str, set[str]] = defaultdict(set)
         for run in pending:
-            expected[run.model] |= {run.dtype} if run.dtype and run.engine != "llama.cpp" else set()
+            expected[run.model] |= (
+                {run.dtype} if run.dtype and traits(run.engine).computes_in_dtype else set()
+            )
         problems |= self._references.compute(
             (one for name, one in self._pinned.items() if name in expected), expected
         )
         for (name, role), problem in problems.items():
             if role == REFERENCE:
                 lost = (run for run in pending if run.model == name)
-                self._fail(
-                    lost, f"there is no reference: {problem}", retriable=retriable or self._is_fault(problem)
-                )
+                missing = Obstacle(Failure.NO_REFERENCE, f"there is no reference: {problem.cause}")
+                self._fail(lost, missing, retriable=retriable or problem.retriable)
                 self._unreferenced.add(name)
 
     def score_pending(self) -> None:
         groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
         for run in self._pending():
             groups[run.target, str(run.node)].append(run)
-        dispatches = []
+        assignments = []
         for (name, _), group in groups.items():
             try:
-                dispatches.append(self._dispatch(self._plan.target(name), group))
+                assignments.append(self._assignment(self._plan.target(name), group))
             except FarmError as error:
-                self._fail(group, str(error), retriable=isinstance(error, InfrastructureFault))
+                self._fail(group, Obstacle.of(error), retriable=isinstance(error, InfrastructureFault))
         self._database.write(partial(update_sweep, sweep_id=self._id, locks=self._locks.storable()))
-        self._dispatcher.run(dispatches)
+        self._dispatcher.run(assignments)
 
     def compute_twins(self) -> None:
         """For the precisions that the engines turned out to use."""
@@ -199,11 +201,12 @@ class _Sweep:
                 used[run.model].add(run.precision)
         problems = self._references.compute((one for name, one in self._pinned.items() if name in used), used)
         notes = [
-            f"{model}: there is no {role} twin: {problem}" for (model, role), problem in problems.items()
+            f"{model}: there is no {role} twin: {problem.cause}"
+            for (model, role), problem in problems.items()
         ]
         for note, problem in zip(notes, problems.values(), strict=True):
             # Judged without it, the runs would start unverified baselines for good.
-            if self._is_fault(problem):
+            if problem.retriable:
                 raise InfrastructureFault(note)
         self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
 
@@ -226,10 +229,14 @@ class _Sweep:
             self.score_pending()
         return bool(new)
 
-    def _dispatch(self, target: Target, group: Sequence[Run]) -> Dispatch:
+    def _assignment(self, target: Target, group: Sequence[Run]) -> Assignment:
         node = self._node(target, group)
         models = {run.model: self._models[run.model] for run in group}
-        assignment = Assignment(
+        rerun = group[0].rerun_of is not None
+        where = "" if self._dispatcher.cluster.local else f" on {node.name}"
+        return Assignment(
+            f"{target.name}{where}{', again' if rerun else ''}",
+            node,
             target,
             self._locks.of(target, node),
             # From all of the target's models, so that a rerun or a resumed sweep computes the same bits.
@@ -239,15 +246,14 @@ class _Sweep:
             models,
             {name: self._stored[name] for name in models},
             tuple(
-                Item(r.id, r.model, r.path, self._slots[r.model, r.target, r.path], r.reference_id or 0)
+                Order(
+                    r.id, r.model, r.path, self._slots[r.model, r.target, r.path], pin_id=r.reference_id or 0
+                )
                 for r in group
             ),
             self._plan.samplers,
+            movable=target.nodes.each == "class" and not rerun,
         )
-        rerun = group[0].rerun_of is not None
-        where = "" if self._dispatcher.cluster.local else f" on {node.name}"
-        label = f"{target.name}{where}{', again' if rerun else ''}"
-        return Dispatch(label, node, assignment, movable=target.nodes.each == "class" and not rerun)
 
     def _node(self, target: Target, group: Sequence[Run]) -> Node:
         """The node that the runs were placed on, or a peer if it has gone since."""
@@ -273,11 +279,6 @@ class _Sweep:
     def _pending(self) -> Sequence[Run]:
         return self._database.read(partial(pending_runs, sweep_id=self._id))
 
-    def _is_fault(self, problem: str) -> bool:
-        return problem in self._dispatcher.faults | self._locks.faults()
-
-    def _fail(self, group: Iterable[Run], cause: str, *, retriable: bool) -> None:
+    def _fail(self, group: Iterable[Run], obstacle: Obstacle, *, retriable: bool) -> None:
         run_ids = [run.id for run in group]
-        self._database.write(
-            partial(abandon_runs, run_ids=run_ids, state=RunState.ERROR, cause=cause, retriable=retriable)
-        )
+        self._database.write(partial(abandon_runs, run_ids=run_ids, obstacle=obstacle, retriable=retriable))

@@ -5,10 +5,9 @@ import json
 from farm.errors import FarmError
 from farm.fleet import tasks
 from farm.fleet.cluster import Cluster
-from farm.fleet.faults import InfrastructureFault
 from farm.fleet.nodes import Node
 from farm.plan import Target
-from farm_workers.secrets import hide
+from farm_workers.secrets import HIDDEN, hide
 
 
 class Locks:
@@ -17,7 +16,7 @@ class Locks:
         self._cluster = cluster
         # A line that held a password was stored without it, and cannot be installed from.
         self._locks: dict[str, tuple[str, ...] | FarmError] = {
-            key: tuple(lock) for key, lock in known.items() if not any("***" in line for line in lock)
+            key: tuple(lock) for key, lock in known.items() if not any(HIDDEN in line for line in lock)
         }
 
     def of(self, target: Target, node: Node) -> tuple[str, ...]:
@@ -33,10 +32,6 @@ class Locks:
         if isinstance(lock, FarmError):
             raise lock
         return lock
-
-    def faults(self) -> set[str]:
-        """The failures so far that lay with the infrastructure."""
-        return {str(lock) for lock in self._locks.values() if isinstance(lock, InfrastructureFault)}
 
     def storable(self) -> dict[str, list[str]]:
         return {key: hide(lock) for key, lock in self._locks.items() if isinstance(lock, tuple)}

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 
 from farm.engines import traits
-from farm.errors import FarmError
-from farm.fleet.assignment import Assignment, Item
-from farm.fleet.dispatch import Dispatch, Dispatcher
+from farm.errors import FarmError, Obstacle
+from farm.fleet.assignment import Assignment
+from farm.fleet.dispatch import Dispatcher
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
 from farm.hashing import content_hash
@@ -19,6 +19,7 @@ from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE, Pin
 from farm.sweep.locks import Locks
 from farm.verdict.rules.twins import twin_for
+from farm_workers.protocol import Order
 from farm_workers.secrets import reveal
 
 
@@ -71,9 +72,9 @@ class References:
 
     def compute(
         self, pinned: Iterable[Pinned], precisions: Mapping[str, set[str]]
-    ) -> dict[tuple[str, str], str]:
+    ) -> dict[tuple[str, str], Obstacle]:
         """Compute what is missing, with twins for `precisions`. Returns problems by model and role."""
-        problems: dict[tuple[str, str], str] = {}
+        problems: dict[tuple[str, str], Obstacle] = {}
         groups: dict[str, list[tuple[Pinned, str, tuple[int, ...]]]] = defaultdict(list)
         for one in pinned:
             twins = (
@@ -83,16 +84,16 @@ class References:
             for role in (REFERENCE, *sorted({twin.dtype for twin in twins if twin})):
                 if slots := self._missing(one, role):
                     groups[content_hash(asdict(one.recipe.target))].append((one, role, slots))
-        dispatches = []
+        assignments = []
         for work in groups.values():
             try:
-                dispatches.append(self._dispatch(work))
+                assignments.append(self._assignment(work))
             except FarmError as error:
-                problems |= {(one.model.name, role): str(error) for one, role, _ in work}
-        for dispatch, ended in zip(dispatches, self.dispatcher.run(dispatches), strict=True):
-            for item in dispatch.assignment.items:
-                if problem := ended.get(item.key):
-                    problems[item.model, str(item.role)] = problem
+                problems |= {(one.model.name, role): Obstacle.of(error) for one, role, _ in work}
+        for assignment, ended in zip(assignments, self.dispatcher.run(assignments), strict=True):
+            for order in assignment.orders:
+                if problem := ended.get(order.key):
+                    problems[order.model, str(order.role)] = problem
         return problems
 
     def _missing(self, one: Pinned, role: str) -> tuple[int, ...]:
@@ -102,23 +103,23 @@ class References:
         }
         return tuple(sorted(slots.values()))
 
-    def _dispatch(self, work: list[tuple[Pinned, str, tuple[int, ...]]]) -> Dispatch:
+    def _assignment(self, work: list[tuple[Pinned, str, tuple[int, ...]]]) -> Assignment:
         recipe = work[0][0].recipe
         node = self._node(recipe)
         models = {
             one.model.name: replace(one.model, source=one.recipe.source, gguf=None) for one, _, _ in work
         }
-        items = tuple(
-            Item(key, one.model.name, "prefill", slots, one.pin_id, role, None if role == REFERENCE else role)
+        orders = tuple(
+            Order(
+                key, one.model.name, "prefill", slots, None if role == REFERENCE else role, one.pin_id, role
+            )
             for key, (one, role, slots) in enumerate(work, 1)
         )
         stored = {one.model.name: one.stored for one, _, _ in work}
         threads = threads_for(recipe.target, list(models.values()), node)
-        assignment = Assignment(
-            recipe.target, self.locks.of(recipe.target, node), threads, models, stored, items
-        )
-        label = "reference" if any(item.role == REFERENCE for item in items) else "twins"
-        return Dispatch(label, node, assignment)
+        label = "reference" if any(order.role == REFERENCE for order in orders) else "twins"
+        lock = self.locks.of(recipe.target, node)
+        return Assignment(label, node, recipe.target, lock, threads, models, stored, orders)
 
     def _node(self, reference: Reference) -> Node:
         target = replace(reference.target, nodes=replace(reference.target.nodes, each="node"))

@@ -76,9 +76,9 @@ def repin(
         [Pinned(new.model, new.stored, pin.id, recipe)], {new.model.name: new.precisions}
     )
     if problem := problems.get((new.model.name, pins.REFERENCE)):
-        raise FarmError(f"reference {old.id} stays, because the new one failed: {problem}")
+        raise FarmError(f"reference {old.id} stays, because the new one failed: {problem.cause}")
     for (_, role), problem in problems.items():
-        progress.say(f"there is no {role} twin: {problem}")
+        progress.say(f"there is no {role} twin: {problem.cause}")
     database.write(lambda connection: pins.put_in_force(connection, pin, old))
     return pin.id
 

@@ -5,12 +5,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from farm.fleet.engine_process import engine_environment
-from farm.fleet.node_names import name_nodes
-from farm.fleet.nodes import Node, parse_gpu_listing
+from farm.fleet.nodes import Node, name_nodes, parse_gpu_listing
 from farm.fleet.placement import gpus_for, memory_for, peers, place, threads_for
+from farm.fleet.scoring import with_reserved_gpus
 from farm.plan import Cell, NodeChoice, Plan, Target
 from farm.sweep.layout import first_runs
+from farm_workers.supervisor import environment
 
 A100, H100 = "NVIDIA A100-SXM4-80GB", "NVIDIA H100 PCIe"
 
@@ -111,7 +111,7 @@ def test_what_is_reserved():
 @pytest.mark.parametrize(("gpus", "visible"), [(0, ""), (1, "2"), (2, "2,3")])
 def test_an_engine_sees_only_the_gpus_reserved_for_it(gpus, visible, monkeypatch, tmp_path):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
-    env = engine_environment(target(gpus=gpus, env={"CUDA_VISIBLE_DEVICES": "0"}), 1, tmp_path)
+    env = environment(with_reserved_gpus({"CUDA_VISIBLE_DEVICES": "0"}, gpus), 1, gpus, tmp_path)
     assert env["CUDA_VISIBLE_DEVICES"] == visible
 
 

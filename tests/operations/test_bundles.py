@@ -15,16 +15,16 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import psutil
 import pytest
 
-from farm.bundle.checking import origin_of
-from farm.bundle.reading import open_result
+from farm.bundle.result import open_result
 from farm.models.folder import inspect
 from farm_workers import canaries
-from farm_workers.bundle.manifest import Unfit, Weights
-from farm_workers.bundle.preflight import find_model
-from farm_workers.bundle.result import ResultWriter
-from farm_workers.spool import Message
+from farm_workers.bundle.formats import ResultWriter, Weights
+from farm_workers.bundle.preflight import Unfit, find_model
+from tests.drill.lab import wait_for
+from tests.fleet.hanging import hanging_target, wait_until_gone
 from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
 from tests.support.webhook import Webhook
 
@@ -183,13 +183,57 @@ def test_damaged_and_foreign_results_are_refused(trip, refused, tmp_path):
     assert "damaged" in refused(data + b"\n")
     assert "not a bundle's result" in refused(b"")
     assert "not its result" in refused(trip.bundle.read_bytes())
+    trip.farm.run("db", "upgrade", "--db", tmp_path / "other.db")
     assert "did not pack" in refused(data, tmp_path / "other.db")
+
+
+def written(header, payload=b""):
+    """A message that `ResultWriter` writes as it is given, valid or not."""
+    return SimpleNamespace(header=lambda: header, payload=payload)
+
+
+@pytest.mark.parametrize(
+    ("header", "failure"),
+    [
+        ({"kind": "skipped"}, "unsupported"),
+        ({"kind": "error", "log": ""}, "refused"),
+        ({"kind": "error", "log": "", "fatal": False}, "exception"),
+        ({"kind": "error", "log": "", "fatal": True}, "crash"),
+    ],
+)
+def test_failures_as_the_first_release_wrote_them_get_a_type(header, failure, tmp_path):
+    with (tmp_path / "result").open("wb") as file:
+        writer = ResultWriter(file)
+        writer.add(written(header | {"keys": [3], "reason": "why"}))
+        writer.seal()
+    result = open_result(tmp_path / "result")
+    with result.file:
+        assert [(one.keys, one.failure, one.reason) for one in result.messages()] == [((3,), failure, "why")]
+
+
+def test_an_engine_that_is_killed_once_is_tried_again(farm, bare):
+    fault = {"do": "kill", "once": str(farm.folder / "once")}
+    farm.run("bundle", "pack", farm.write(quick_job(quick_target(fault=fault))), "--out", "job.pyz")
+    assert "SIGKILL" in score(bare, farm.folder / "job.pyz", "--out", "result")
+    assert verdicts(farm.json("bundle", "import", "result")) == {"t": "noise"}
+
+
+def test_a_bundle_that_is_killed_leaves_no_engine_or_folder(farm, bare):
+    job = quick_job(hanging_target(farm.folder, "prefill"))
+    farm.run("bundle", "pack", farm.write(job), "--out", "box/job.pyz")
+    box, pids = farm.folder / "box", farm.folder / "pids"
+    with subprocess.Popen([bare, "job.pyz", "--out", "result"], cwd=box) as bundle:
+        started = wait_for(lambda: pids.exists() and pids.read_text(), lambda: bundle.poll() is not None)
+        engine = [psutil.Process(int(pid)) for pid in started.split()]
+        bundle.kill()
+    wait_until_gone(engine)
+    wait_for(lambda: os.listdir(box) == ["job.pyz"], seconds=120)
 
 
 def test_a_well_sealed_result_must_still_fit_its_plan(trip, refused, tmp_path, monkeypatch):
     result = open_result(trip.result)
     with result.file:
-        assert origin_of(result).bundle == trip.packed["bundle"]
+        assert result.provenance().bundle == trip.packed["bundle"]
         messages = list(result.messages())
 
     def sealed(kind, change):
@@ -202,7 +246,7 @@ def test_a_well_sealed_result_must_still_fit_its_plan(trip, refused, tmp_path, m
         return (tmp_path / "sealed").read_bytes()
 
     def setting(**fields):
-        return lambda message: [replace(message, fields=message.fields | fields)]
+        return lambda message: [written(message.header() | fields, message.payload)]
 
     for kind in ("start", "target", "loading", "begin", "block", "scored", "error"):
         assert "damaged" in refused(sealed(kind, lambda _: [])), kind
@@ -213,12 +257,15 @@ def test_a_well_sealed_result_must_still_fit_its_plan(trip, refused, tmp_path, m
         ("block", setting(slot=-1)),
         ("begin", setting(key=[1])),
         ("scored", setting(settings=None)),
+        ("block", setting(shape=[1, 0])),
         ("error", setting(keys=[1])),
+        ("error", setting(failure="other")),
+        ("start", setting(scored_at="2026-01-01T00:00:00")),
         ("target", setting(name="other")),
-        ("scored", lambda message: [Message("install", message.fields), message]),
+        ("scored", lambda message: [*setting(kind="install")(message), message]),
     ]:
         assert "damaged" in refused(sealed(kind, change)), kind
-    monkeypatch.setattr("farm_workers.bundle.result.FORMAT", 2)
+    monkeypatch.setattr("farm_workers.bundle.formats.FORMAT", 2)
     assert "Update logit-farm" in refused(sealed("start", lambda message: [message]))
 
 
@@ -228,7 +275,7 @@ def test_llama_cpp_gets_its_converted_weights_and_cuda_packs_with_no_gpu(any_far
     targets = {"name": "cpp", "engine": "llama.cpp", "quant": "f32"}, hf("cuda", device="cuda")
     farm.run("bundle", "pack", farm.write(quick_job(*targets, prompts=PROMPTS)), "--out", "job.pyz")
     with zipfile.ZipFile(farm.folder / "job.pyz") as archive:
-        (cuda,) = json.loads(archive.read("manifest.json"))["errands"][1]["loads"]
+        cuda = json.loads(archive.read("manifest.json"))["targets"][1]["request"]
     assert (cuda["target"]["device"], cuda["target"]["gpus"]) == ("cuda", 1)
     score(sys.executable, farm.folder / "job.pyz", "--out", "result", "--target", "cpp")
     assert verdicts(farm.json("bundle", "import", "result")) == {"cpp": "noise"}

@@ -75,6 +75,8 @@ def misbehave(fault):
         Path(fault["pids"]).write_text(f"{os.getpid()} {child.pid} {os.getppid()}")
     if action == "crash":
         os.kill(os.getpid(), signal.SIGSEGV)
+    elif action == "kill":
+        os.kill(os.getpid(), signal.SIGKILL)
     elif action == "hang":
         time.sleep(600)
     elif action == "hog":

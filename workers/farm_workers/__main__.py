@@ -1,32 +1,165 @@
-"""The engine process: `python -m farm_workers SPOOL [LIMIT]`, with the request on standard input."""
+"""The engine process: `python -m farm_workers SPOOL LIMIT`, with the request on standard input."""
+
+from __future__ import annotations
 
 import errno
 import faulthandler
+import gc
+import json
 import os
+import platform
 import signal
 import sys
+import traceback
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from pathlib import Path
 
-from farm_workers.request import parse_loads
-from farm_workers.serve import serve
-from farm_workers.spool import DISK_FULL_STATUS, SpoolWriter
+import numpy as np
+
+from farm_workers import engines
+from farm_workers.audits.records import Audit
+from farm_workers.audits.sampler import audit_sampler
+from farm_workers.audits.tokenizer import audit_tokenizer
+from farm_workers.blocks import cut, dtype_name
+from farm_workers.collector import importing
+from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported, truncated_length
+from farm_workers.protocol import (
+    DISK_FULL_STATUS,
+    Begin,
+    Block,
+    Failed,
+    Failure,
+    Loading,
+    Order,
+    Request,
+    Scored,
+    SpoolWriter,
+    parse_request,
+)
+
+#: Python's cycle collector runs after a model with more bytes than this. Freeing a smaller one is not worth
+#: the time.
+_WORTH_COLLECTING = 4 << 20
 
 
 def main() -> None:
-    # A crash, or a hang that the farm asks about, leaves its stack at the end of the log.
+    # A crash, or a hang that the supervisor asks about, leaves its stack at the end of the log.
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
-    limit = int(sys.argv[2]) if len(sys.argv) > 2 else None
     try:
-        serve(parse_loads(sys.stdin.read()), SpoolWriter(Path(sys.argv[1]), limit))
+        serve(parse_request(json.load(sys.stdin)), SpoolWriter(Path(sys.argv[1]), int(sys.argv[2])))
     except OSError as error:
-        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        if _is_full_disk(error):
             os._exit(DISK_FULL_STATUS)
         raise
     sys.stdout.flush()
     sys.stderr.flush()
     # Engines take seconds to tear themselves down, and some never finish.
     os._exit(0)
+
+
+def serve(request: Request, spool: SpoolWriter) -> None:
+    """Each model is loaded once per dtype. A failure costs only the orders that depend on what failed."""
+    groups: dict[tuple[str, str | None], list[Order]] = defaultdict(list)
+    for order in request.orders:
+        groups[order.model, order.dtype or request.target.dtype].append(order)
+    engine: Engine | None = None
+    for (name, dtype), orders in groups.items():
+        target = replace(request.target, dtype=dtype)
+        try:
+            if engine is None or engine.target != target:
+                with importing():
+                    engine = engines.start(target)
+                versions = {"python": platform.python_version(), "numpy": np.__version__}
+                software = versions | engine.software() | engines.source_facts(target.engine)
+                hardware = engine.hardware()
+        except Exception as error:
+            engine = None
+            spool.send(_failed(orders, error))
+            continue
+        spool.send(Loading(_keys(orders), software, hardware))
+        _serve_model(engine, request, orders, spool)
+        if _weight_bytes(request.models[name]) > _WORTH_COLLECTING:
+            gc.collect()
+
+
+def _weight_bytes(model: Model) -> int:
+    files = [Path(model.gguf)] if model.gguf else Path(model.folder).glob("*.safetensors")
+    return sum(file.stat().st_size for file in files if file.exists())
+
+
+def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter) -> None:
+    try:
+        scorer = engine.load(request.models[orders[0].model])
+    except Exception as error:
+        spool.send(_failed(orders, error))
+        return
+    for order in orders:
+        spool.send(Begin(order.key))
+        found = b""
+        try:
+            if order.path in AUDIT_PATHS:
+                found = json.dumps(asdict(_audit(scorer, request, order))).encode()
+            else:
+                _score(scorer, request, order, spool)
+        except Exception as error:
+            spool.send(_failed([order], error))
+        else:
+            settings = {key: str(value) for key, value in scorer.settings.items()}
+            spool.send(Scored(order.key, scorer.precision, settings), found)
+    scorer.close()
+
+
+def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:
+    prompts = {slot: request.prompts[order.model][slot] for slot in order.slots}
+    folder = Path(request.models[order.model].folder)
+    if order.path == "tokenizer":
+        return audit_tokenizer(scorer, prompts, folder)
+    return audit_sampler(scorer, prompts, request.samplers, folder, request.target.generate_options)
+
+
+def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -> None:
+    prompts = [request.prompts[order.model][slot] for slot in order.slots]
+    lengths = [len(prompt.ids) for prompt in prompts]
+    if order.path == "truncated":
+        lengths = [truncated_length(length) for length in lengths]
+    for prompt, start, values in cut(getattr(scorer, order.path)(prompts), lengths):
+        last = start + len(values) == lengths[prompt]
+        block = Block(order.key, order.slots[prompt], start, dtype_name(values), values.shape, last)
+        spool.send(block, values.data.cast("B"))
+
+
+def _failed(orders: Sequence[Order], error: Exception) -> Failed:
+    keys, described = _keys(orders), f"{type(error).__name__}: {error}"
+    if _is_full_disk(error):
+        return Failed(keys, Failure.INFRASTRUCTURE, f"a disk on the node is full ({described})", fatal=True)
+    if isinstance(error, Unsupported):
+        return Failed(keys, Failure.UNSUPPORTED, str(error))
+    if isinstance(error, Refused):
+        return Failed(keys, Failure.REFUSED, str(error))
+    traceback.print_exception(error)
+    # torch has no exception class for a CPU's allocator, nor in most releases for a GPU's fault.
+    words = str(error).lower()
+    if isinstance(error, MemoryError) or "out of memory" in words or "allocate memory" in words:
+        return Failed(keys, Failure.MEMORY, f"the engine ran out of memory: {described}", fatal=True)
+    # A GPU that has faulted fails everything after it, so the rest is better left to a new process.
+    return Failed(keys, Failure.EXCEPTION, f"the engine failed: {described}", fatal="CUDA" in str(error))
+
+
+def _is_full_disk(error: BaseException) -> bool:
+    """Libraries wrap the system's error in their own, so its causes count too."""
+    chain: list[BaseException] = []
+    cause: BaseException | None = error
+    while cause is not None and cause not in chain:
+        chain.append(cause)
+        cause = cause.__cause__ or cause.__context__
+    return any(isinstance(e, OSError) and e.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG) for e in chain)
+
+
+def _keys(orders: Sequence[Order]) -> tuple[int, ...]:
+    return tuple(order.key for order in orders)
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm_workers.interface import Refused, Rows
+from farm_workers.protocol import Block
 
 #: numpy has no bfloat16, so uint16 holds its bits.
 DTYPES: dict[str, np.dtype[Any]] = {
@@ -22,7 +23,7 @@ DTYPES: dict[str, np.dtype[Any]] = {
 _BLOCK_LOGITS = 1 << 20
 
 
-class Block(NamedTuple):
+class Piece(NamedTuple):
     prompt: int
     start: int
     values: NDArray[Any]
@@ -35,11 +36,15 @@ def dtype_name(values: NDArray[Any]) -> str:
     raise Refused(f"the engine returned logits of type {values.dtype}")
 
 
+def values_of(block: Block) -> NDArray[Any]:
+    return np.frombuffer(block.payload, DTYPES[block.dtype]).reshape(block.shape)
+
+
 def rows_per_block(vocabulary: int) -> int:
     return max(1, _BLOCK_LOGITS // vocabulary)
 
 
-def cut(stream: Iterable[Rows], lengths: Sequence[int]) -> Iterator[Block]:
+def cut(stream: Iterable[Rows], lengths: Sequence[int]) -> Iterator[Piece]:
     """Whole blocks, checking that each prompt gets exactly its number of rows."""
     sent = [0] * len(lengths)
     held: dict[int, list[NDArray[Any]]] = {}
@@ -52,14 +57,14 @@ def cut(stream: Iterable[Rows], lengths: Sequence[int]) -> Iterator[Block]:
                 raise Refused(f"the engine returned too many rows for a prompt of {lengths[prompt]} tokens")
             parts = held.pop(prompt, [])
             room = size - sum(map(len, parts))
-            piece, values = values[:room], values[room:]
-            if parts and piece.dtype != parts[0].dtype:
+            head, values = values[:room], values[room:]
+            if parts and head.dtype != parts[0].dtype:
                 raise Refused("the engine changed the type of its logits within a prompt")
-            if len(piece) < room:
-                held[prompt] = [*parts, piece.copy()]
+            if len(head) < room:
+                held[prompt] = [*parts, head.copy()]
                 continue
-            whole = np.concatenate([*parts, piece]) if parts else np.ascontiguousarray(piece)
-            yield Block(prompt, sent[prompt], whole)
+            whole = np.concatenate([*parts, head]) if parts else np.ascontiguousarray(head)
+            yield Piece(prompt, sent[prompt], whole)
             sent[prompt] += size
     for done, length in zip(sent, lengths, strict=True):
         if done < length:

@@ -6,9 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from numpy.typing import NDArray
+# The supervisor imports this module, and needs only the standard library.
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
 LOGIT_PATHS = ("prefill", "decode", "chunked", "batched", "generate", "repeat", "truncated")
 AUDIT_PATHS = ("sampler", "tokenizer")

@@ -12,15 +12,15 @@ from farm.diagnose.bisect.reuse import stored_run
 from farm.diagnose.bisect.suspects import Suspect, with_pins
 from farm.engines import traits
 from farm.environments.requirements import parse
-from farm.errors import FarmError
+from farm.errors import FarmError, InfrastructureFault
 from farm.fleet import tasks
 from farm.fleet.cluster import Cluster
-from farm.fleet.faults import InfrastructureFault
 from farm.plan import Cell
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.records import Run, sweep_runs
 from farm.sweep.driver import run_sweep
+from farm_workers.protocol import Failure
 
 
 class Uninstallable(FarmError):
@@ -91,4 +91,4 @@ def _is_settled(run: Run, *, at_end: bool) -> bool:
     if run.state != "error":
         return True
     # An end that fails stops the bisect, so whoever starts it again has mended something.
-    return not at_end and run.cause is not None and run.cause.startswith("the engine failed")
+    return not at_end and run.failure == Failure.EXCEPTION

@@ -15,7 +15,6 @@ from farm.diagnose.explain.rounding import Ruler
 from farm.diagnose.setups import Setup
 from farm.errors import FarmError
 from farm.fleet.ray_session import restore_home
-from farm_workers.secrets import hide
 
 _FINER = {"float64": None, "float32": "float64"}
 
@@ -77,5 +76,5 @@ def _require(done: Pass, setup: Setup) -> None:
 
 
 def _drift(setup: Setup, done: Pass) -> Iterator[str]:
-    if changed := changes(setup.software, hide(done.software)):
+    if changed := changes(setup.software, done.software):
         yield f"the environment of {setup} is not quite as it was: {', '.join(changed)}"

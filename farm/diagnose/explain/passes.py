@@ -2,6 +2,8 @@
 
 import json
 import subprocess
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -11,16 +13,14 @@ from farm.diagnose.explain.inquiry import Form
 from farm.diagnose.explain.rounding import floats
 from farm.diagnose.setups import Setup
 from farm.engines import traits
-from farm.errors import FarmError
-from farm.fleet.assignment import Assignment, Item
-from farm.fleet.engine_process import EngineDied, EngineProcess
-from farm.fleet.provision import Obstacle, provision
-from farm.fleet.scoring import loads_for
-from farm.logits import DTYPES
+from farm.errors import FarmError, Obstacle
+from farm.fleet.provision import provision
+from farm.fleet.scoring import request_for, run_engine
 from farm.plan import Prompt
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture, interface
-from farm_workers.spool import Message
+from farm_workers.blocks import values_of
+from farm_workers.protocol import Begin, Block, Failed, Loading, Message, Order, Scored
 
 _ASK_VERSION = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))"
 
@@ -55,7 +55,7 @@ def prepare(setup: Setup) -> Ready:
         and (not target.python or _version_in(target.python, package) != setup.version)
     ):
         target = replace(target, python=None, packages=(f"{package}=={setup.version}",))
-    provisions = provision(Assignment(target, setup.lock, 1, {setup.model.name: setup.model}, {}, ()))
+    provisions = provision(target, setup.lock, {setup.model.name: setup.model})
     files = provisions.files[setup.model.name]
     if isinstance(files, Obstacle):
         raise FarmError(f"cannot prepare {setup} again: {files.cause}")
@@ -77,51 +77,44 @@ def run_passes(
     prompts = list(dict.fromkeys(ids for form in forms for ids in (form.ids, *form.others)))
     model = replace(setup.model, prompts=tuple(Prompt(slot, ids) for slot, ids in enumerate(prompts)))
     slots = [tuple(map(prompts.index, (form.ids, *form.others))) for form in forms]
-    items = tuple(
-        Item(number * len(forms) + place, model.name, path, slots[place], 0, dtype=dtype)
+    orders = [
+        Order(number * len(forms) + place, model.name, path, slots[place], dtype)
         for number, dtype in enumerate(dtypes)
         for place in range(len(forms))
-    )
+    ]
     env = setup.target.env | {capture.FOLDER_VARIABLE: str(folder)}
     engine = str(traits(setup.target.engine).capturing_engine)
     target = replace(setup.target, engine=engine, dtype=None, env=env)
-    assignment = Assignment(target, (), threads, {model.name: model}, {}, items)
+    request, _ = request_for(target, threads, {model.name: model}, {model.name: ready.files}, orders)
     passes = [Pass(folder / capture.subfolder(dtype)) for dtype in dtypes]
-    with EngineProcess(
-        ready.python, target, threads, loads_for(assignment, items, {model.name: ready.files})
-    ) as process:
-        try:
-            _follow(process, passes, forms, slots)
-        except EngineDied as death:
-            for one in passes:
-                one.problem = one.problem or str(death)
+    with closing(run_engine(ready.python, request)) as messages:
+        _follow(messages, passes, forms, slots)
     return passes
 
 
 def _follow(
-    process: EngineProcess, passes: list[Pass], forms: list[Form], slots: list[tuple[int, ...]]
+    messages: Iterable[Message], passes: list[Pass], forms: list[Form], slots: list[tuple[int, ...]]
 ) -> None:
+    """An order's key is its pass's number times the count of forms, plus its form's place."""
     rows: list[Floats] = []
-    while (message := process.receive()).kind != "done":
-        fields = message.fields
-        number, place = divmod(fields["key"] if "key" in fields else fields["keys"][0], len(forms))
-        if message.kind == "loading":
-            passes[number].software = fields["software"]
-        elif message.kind == "begin":
-            rows = []
-        elif message.kind == "block" and fields["slot"] == slots[place][0]:
-            rows.append(_wanted_rows(message, forms[place]))
-        elif message.kind == "scored":
-            passes[number].logits[place] = np.concatenate(rows)
-            passes[number].precision = fields["precision"]
-        elif message.kind in ("error", "skipped"):
-            passes[number].problem = passes[number].problem or process.scrub(fields["reason"])
-
-
-def _wanted_rows(block: Message, form: Form) -> Floats:
-    start = block.fields["start"]
-    values = np.frombuffer(block.payload, DTYPES[block.fields["dtype"]]).reshape(block.fields["shape"])
-    return floats(values[[p - start for p in form.positions if start <= p < start + len(values)]])
+    number = place = 0
+    for message in messages:
+        match message:
+            case Loading():
+                passes[message.keys[0] // len(forms)].software = message.software
+            case Begin():
+                rows, (number, place) = [], divmod(message.key, len(forms))
+            case Block() if message.slot == slots[place][0]:
+                wanted = (position - message.start for position in forms[place].positions)
+                rows.append(
+                    floats(values_of(message)[[row for row in wanted if 0 <= row < message.shape[0]]])
+                )
+            case Scored():
+                passes[number].logits[place] = np.concatenate(rows)
+                passes[number].precision = message.precision
+            case Failed():
+                for one in (passes[key // len(forms)] for key in message.keys):
+                    one.problem = one.problem or message.reason
 
 
 def _version_in(python: str, package: str) -> str | None:

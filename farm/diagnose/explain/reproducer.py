@@ -2,7 +2,9 @@
 
 import io
 import json
+import re
 import subprocess
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,19 +16,36 @@ from farm.diagnose.explain.passes import Pass, Ready
 from farm.diagnose.explain.rounding import Ruler, centred, rms, row_errors
 from farm.diagnose.explain.script import script_for
 from farm.diagnose.setups import Setup
-from farm.fleet.engine_process import engine_environment
+from farm.fleet.scoring import with_reserved_gpus
+from farm.plan import SETTING_GROUPS
 from farm.store.series import declared_settings
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture
 from farm_workers.hardware import INSTRUCTION_CAPS
 from farm_workers.interface import CHUNK
-from farm_workers.secrets import hide, is_secret, scrub
+from farm_workers.secrets import scrub
+from farm_workers.supervisor import environment
 
 SCRIPT = "reproduce.py"
 MODEL_FOLDER = "model"
 
 #: The script's limit lies between rounding and the fault, but never further above rounding than this.
 _WIDEST_MARGIN = 100.0
+
+#: Harmless under any name: a switch, a short number, a version, a dtype or a device.
+_PLAIN_VALUE = re.compile(
+    r"|true|false|yes|no|on|off|auto|none|-?\d{1,5}|\d{1,5}(\.\d{1,6}){1,3}|b?f(loat|p)?(16|32|64)|cpu|cuda(:\d+)?",
+    re.IGNORECASE,
+)
+#: Settings of the engines and of the libraries under them, whose values come from a fixed set of words.
+_KNOWN_NAME = re.compile(
+    r"(PYTORCH|TORCH[A-Z]*|ATEN|CUDA|CUBLAS|CUDNN|MKL|OMP|ONEDNN|DNNL|OPENBLAS|VLLM|GGML)_\w*"
+    r"(BACKEND|CONF|CONFIG|MODE|ISA|CAPABILITY|INSTRUCTIONS|CORETYPE|CBWR|BIND|PLACES|ORDER|LOADING|PRECISION)"
+    r"|(\w+_)?(implementation|dtype|backend|precision|activation|act)"
+    r"|(rope|model|bnb_4bit_quant)_type|layer_types|activation_function|device_map|quant_method|quantization"
+    r"|type_[kv]|load_format|model_impl|cudagraph_mode|custom_ops"
+)
+_WORDS = re.compile(r"[\w.:,+-]{1,48}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -74,7 +93,7 @@ def make_reproducer(
     clear = ruler.limit(judged(0)[1])
     place = next((place for place in done[1:] if judged(place)[1] > clear), 0)
     form, (rows, ratio, rounding) = inquiry.forms[place], judged(place)
-    case = _settings(inquiry) | {
+    case: dict[str, Any] = _settings(inquiry) | {
         "ids": form.ids,
         "positions": [form.positions[row] for row in rows],
         "limit": rounding * float(np.clip(np.sqrt(ratio), ruler.least, _WIDEST_MARGIN)),
@@ -92,7 +111,7 @@ def make_reproducer(
     # Both get the run's own model: a reference's may be other weights.
     model = ready[1].files.folder
     tried = (
-        _try(setup, one.python, inquiry.threads, folder, model)
+        _try(setup, one.python, inquiry.threads, folder, model, case.get("left_out", ()))
         for setup, one in zip((inquiry.good, inquiry.bad), ready, strict=True)
     )
     return Reproducer(form.ids, files, *tried)
@@ -106,21 +125,50 @@ def data_files(case: dict[str, Any], expected: Floats) -> dict[str, bytes]:
 
 
 def public_settings(setup: Setup) -> dict[str, Any]:
-    """The model and the target's settings, less secrets and the search paths of this site."""
+    """The model, and those of the target's settings that are known to be harmless. It names the others."""
     target, source, declared = setup.target, setup.model.source, declared_settings(setup.target)
-    settings = {
+    settings: dict[str, Any] = {
         "hub_id": source.location if source.kind == "hub" else None,
         "revision": source.revision if source.kind == "hub" else None,
         # A model in a folder is the user's own to share, and its path is of no use to a reader.
         "folder": None if source.kind == "hub" else MODEL_FOLDER,
         "dtype": target.dtype,
         "device": target.device,
-        "options": {name: value for name, value in target.options.items() if not is_secret(name)},
-        "env": {n: v for n, v in target.env.items() if f"env.{n}" in declared or n in INSTRUCTION_CAPS},
     }
-    if setup.run and setup.run.path == "generate":
-        settings["generate_options"] = target.generate_options
-    return dict(hide(settings | ({"quant": target.quant} if target.quant else {})))
+    if target.quant:
+        settings["quant"] = target.quant
+    left_out: list[str] = []
+    for group in SETTING_GROUPS:
+        if group != "generate_options" or (setup.run and setup.run.path == "generate"):
+            # Secrets and search paths do not change logits, so a reader need not hear of them.
+            relevant = {
+                name: value
+                for name, value in target.hide(getattr(target, group)).items()
+                if f"{group}.{name}" in declared or name in INSTRUCTION_CAPS
+            }
+            settings[group] = _harmless_part(relevant, group, left_out)
+    return settings | ({"left_out": left_out} if left_out else {})
+
+
+def _harmless_part(settings: Mapping[str, Any], key: str, left_out: list[str]) -> dict[str, Any]:
+    kept = {}
+    for name, value in settings.items():
+        if isinstance(value, Mapping):
+            kept[name] = _harmless_part(value, f"{key}.{name}", left_out)
+        elif is_harmless(name, value):
+            kept[name] = value
+        else:
+            left_out.append(f"{key}.{name}")
+    return kept
+
+
+def is_harmless(name: str, value: object) -> bool:
+    """Whether a value may leave the team. No rule finds every secret, so this lists what is not one."""
+    if isinstance(value, list):
+        return all(is_harmless(name, item) for item in value)
+    if not isinstance(value, str):
+        return not isinstance(value, Mapping)
+    return bool(_PLAIN_VALUE.fullmatch(value) or (_KNOWN_NAME.fullmatch(name) and _WORDS.fullmatch(value)))
 
 
 def _settings(inquiry: Inquiry) -> dict[str, Any]:
@@ -132,8 +180,13 @@ def _settings(inquiry: Inquiry) -> dict[str, Any]:
     return settings
 
 
-def _try(setup: Setup, python: str, threads: int, folder: Path, model: str) -> Tried:
-    env = engine_environment(setup.target, threads, folder)
+def _try(
+    setup: Setup, python: str, threads: int, folder: Path, model: str, left_out: Collection[str]
+) -> Tried:
+    """Without the variables that were left out, since a reader will not have them either."""
+    target = setup.target
+    shared = {name: value for name, value in target.env.items() if f"env.{name}" not in left_out}
+    env = environment(with_reserved_gpus(shared, target.gpus), threads, target.gpus, folder)
     try:
         done = subprocess.run(
             [python, SCRIPT, model],
@@ -150,4 +203,4 @@ def _try(setup: Setup, python: str, threads: int, folder: Path, model: str) -> T
     lines = done.stdout.splitlines()[-3:]
     outcome = {"OK": False, "MISMATCH": True}.get(lines[-1]) if lines else None
     shown = lines if outcome is not None else done.stderr.splitlines()[-1:]
-    return Tried(outcome, scrub("\n".join(shown), env, setup.target.options))
+    return Tried(outcome, scrub("\n".join(shown), env, target.env, target.options, listed=target.secrets))

@@ -11,13 +11,17 @@ import subprocess
 import sys
 from pathlib import Path
 
-from farm_workers.bundle.manifest import Errand, Unfit, Weights
+from farm_workers.bundle.formats import PackedTarget, Weights
 
 _LIST_VERSIONS = """
 import importlib.metadata as metadata, sys
 for name in sys.argv[1:]:
     print(next((found.version for found in metadata.distributions(name=name)), "none"))
 """
+
+
+class Unfit(Exception):
+    """This machine, or the command line, does not suit the bundle. The message says what to do."""
 
 
 def find_model(name: str, weights: Weights, given: str | None) -> Path:
@@ -37,22 +41,23 @@ def find_model(name: str, weights: Weights, given: str | None) -> Path:
     return folder
 
 
-def find_python(errand: Errand, given: str | None) -> str:
-    wanted = given or errand.python or sys.executable
-    others = f"name another interpreter with `--python {errand.name}=PATH`, or choose targets with `--target`"
+def find_python(target: PackedTarget, given: str | None) -> str:
+    wanted = given or target.python or sys.executable
+    others = f"name another interpreter with `--python {target.name}=PATH`, or choose targets with `--target`"
     found = shutil.which(os.path.expanduser(wanted))
     if found is None:
-        raise Unfit(f"{errand.name}: {wanted} is not an interpreter on this machine: {others}")
+        raise Unfit(f"{target.name}: {wanted} is not an interpreter on this machine: {others}")
     python = os.path.abspath(found)
-    if errand.pins:
-        command = [python, "-c", _LIST_VERSIONS, *errand.pins]
-        listing = subprocess.run(command, capture_output=True, text=True, env=os.environ | errand.env)
-        versions = dict(zip(errand.pins, listing.stdout.split(), strict=False))
-        for package, pin in errand.pins.items():
+    if target.pins:
+        command = [python, "-c", _LIST_VERSIONS, *target.pins]
+        env = {**os.environ, **target.request.env}
+        listing = subprocess.run(command, capture_output=True, text=True, env=env)
+        versions = dict(zip(target.pins, listing.stdout.split(), strict=False))
+        for package, pin in target.pins.items():
             version = versions.get(package, "none")
             if _release(pin) not in (_release(version), _release(version.partition("+")[0])):
                 raise Unfit(
-                    f"{errand.name} needs {package}=={pin}, but {python} has {version}. "
+                    f"{target.name} needs {package}=={pin}, but {python} has {version}. "
                     f"A bundle installs nothing: install it there, {others}"
                 )
     return python

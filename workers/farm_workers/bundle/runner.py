@@ -9,40 +9,45 @@ import shutil
 import signal
 import socket
 import sys
-import tempfile
 import zipfile
 import zlib
 from collections import Counter
-from collections.abc import Collection, Generator, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import closing
 from dataclasses import replace
 from datetime import datetime, timezone
+from itertools import chain
 from pathlib import Path
 
-from farm_workers.bundle.manifest import MANIFEST, Errand, Manifest, Unfit, parse_manifest
-from farm_workers.bundle.preflight import find_model, find_python
-from farm_workers.bundle.result import ResultWriter
-from farm_workers.bundle.supervise import carry_out
-from farm_workers.spool import Message
+from farm_workers.bundle.formats import (
+    MANIFEST,
+    Manifest,
+    PackedTarget,
+    ResultStart,
+    ResultWriter,
+    TargetStart,
+    parse_manifest,
+)
+from farm_workers.bundle.preflight import Unfit, find_model, find_python
+from farm_workers.protocol import Failed, Failure, Restarted, Scored
+from farm_workers.reaper import Reaper, interrupt_on
+from farm_workers.supervisor import Supervisor
 
 _BAD_INPUT, _NO_ANSWER, _INTERRUPTED = 2, 3, 130
 
 
 def main(bundle: Path) -> int:
     args = _parser().parse_args()
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        # Under nohup, a lost terminal must go on being ignored.
-        if signal.getsignal(stop) != signal.SIG_IGN:
-            signal.signal(stop, signal.default_int_handler)
+    interrupt_on(signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
     try:
         out = args.out.absolute()
         if out.exists():
             raise Unfit(f"{out} exists already. Name a new file")
         out.parent.mkdir(parents=True, exist_ok=True)
         # Beside the result, so that it is renamed into place, and only when whole.
-        with tempfile.TemporaryDirectory(prefix=".farm-bundle-", dir=out.parent) as root:
-            ends = _run(bundle, Path(root), args)
-            Path(root, "result").rename(out)
+        with Reaper(".farm-bundle-", out.parent) as reaper:
+            ends = _run(bundle, reaper.folder, args)
+            (reaper.folder / "result").rename(out)
     except (Unfit, OSError) as error:
         _say(f"{bundle.name}: {error}")
         return _BAD_INPUT if isinstance(error, Unfit) else _NO_ANSWER
@@ -77,42 +82,44 @@ def _run(bundle: Path, root: Path, args: argparse.Namespace) -> Counter[str]:
     ends: Counter[str] = Counter()
     with (root / "result").open("wb") as file:
         result = ResultWriter(file)
-        start = {
-            "bundle": hashlib.sha256(text).hexdigest(),
-            "node": socket.gethostname(),
-            "scored_at": datetime.now(timezone.utc).isoformat(),
-        }
-        result.add(Message("start", start))
-        for errand, python in work:
-            _say(f"{errand.name}: scoring")
-            result.add(Message("target", {"name": errand.name}))
-            with closing(_messages(errand, python, root)) as messages:
-                for message in messages:
+        now = datetime.now(timezone.utc).isoformat()
+        result.add(ResultStart(hashlib.sha256(text).hexdigest(), socket.gethostname(), now))
+        for target, python in work:
+            _say(f"{target.name}: scoring")
+            result.add(TargetStart(target.name))
+            # This process imports the package from inside the zip file, which the engine's cannot link to.
+            supervisor = Supervisor(python, package=root / "farm_workers", scratch=root)
+            with closing(supervisor.run(target.request)) as messages:
+                for message in chain(target.failed, messages):
                     result.add(message)
-                    if message.kind == "scored":
-                        ends["scored"] += 1
-                    elif message.kind in ("skipped", "error") and message.fields["keys"]:
-                        ends[message.kind] += len(message.fields["keys"])
-                        _say(f"{errand.name}: {message.kind}: {message.fields['reason']}")
+                    match message:
+                        case Scored():
+                            ends["scored"] += 1
+                        case Failed():
+                            state = "skipped" if message.failure is Failure.UNSUPPORTED else "error"
+                            ends[state] += len(message.keys)
+                            _say(f"{target.name}: {state}: {message.reason}")
+                        case Restarted():
+                            _say(f"{target.name}: {message.reason}; trying again")
         result.seal()
     return ends
 
 
-def _prepare(manifest: Manifest, root: Path, args: argparse.Namespace) -> list[tuple[Errand, str]]:
-    """Each chosen target with its interpreter, and with this machine's paths in its loads."""
-    names = [errand.name for errand in manifest.errands]
+def _prepare(manifest: Manifest, root: Path, args: argparse.Namespace) -> list[tuple[PackedTarget, str]]:
+    """Each chosen target with its interpreter, and with this machine's paths in its request."""
+    names = [target.name for target in manifest.targets]
     for name in args.target:
         if name not in names:
             raise Unfit(f"there is no target {name!r}. The targets are: {', '.join(names)}")
     pythons, given = _pairs("--python", args.python, names), _pairs("--model", args.model, manifest.weights)
-    errands = [_without_gpu(errand) for errand in manifest.errands if errand.name in (args.target or names)]
-    found = [find_python(errand, pythons.get(errand.name)) if errand.loads else "" for errand in errands]
-    needed = {load.model.name for errand in errands for load in errand.loads if not load.model.folder}
+    targets = [_skip_without_gpu(one) for one in manifest.targets if one.name in (args.target or names)]
+    found = [find_python(one, pythons.get(one.name)) if one.request.orders else "" for one in targets]
+    needed = {name for one in targets for name, model in one.request.models.items() if not model.folder}
     folders = {name: find_model(name, manifest.weights[name], given.get(name)) for name in sorted(needed)}
-    for errand in errands:
-        if errand.unpinned:
-            _say(f"{errand.name}: using {', '.join(errand.unpinned)} as installed; a bundle installs nothing")
-    return [(_placed(errand, root, folders), python) for errand, python in zip(errands, found, strict=True)]
+    for target in targets:
+        if target.unpinned:
+            _say(f"{target.name}: using {', '.join(target.unpinned)} as installed; a bundle installs nothing")
+    return [(_placed(target, root, folders), python) for target, python in zip(targets, found, strict=True)]
 
 
 def _pairs(flag: str, written: list[str], names: Collection[str]) -> dict[str, str]:
@@ -125,33 +132,30 @@ def _pairs(flag: str, written: list[str], names: Collection[str]) -> dict[str, s
     return pairs
 
 
-def _without_gpu(errand: Errand) -> Errand:
-    if not (errand.optional and errand.loads and errand.loads[0].target.gpus) or shutil.which("nvidia-smi"):
-        return errand
-    keys = [order.key for load in errand.loads for order in load.orders]
-    skipped = {"kind": "skipped", "keys": keys, "reason": f"{socket.gethostname()} has no GPU"}
-    return replace(errand, loads=[], ended=[*errand.ended, skipped])
+def _skip_without_gpu(target: PackedTarget) -> PackedTarget:
+    request = target.request
+    if not (target.optional and request.orders and request.target.gpus) or shutil.which("nvidia-smi"):
+        return target
+    keys = tuple(order.key for order in request.orders)
+    skipped = Failed(keys, Failure.UNSUPPORTED, f"{socket.gethostname()} has no GPU")
+    return replace(target, request=replace(request, orders=(), models={}), failed=[*target.failed, skipped])
 
 
-def _placed(errand: Errand, root: Path, folders: Mapping[str, Path]) -> Errand:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    loads = []
-    for load in errand.loads:
-        model = replace(
-            load.model,
-            folder=str(root / load.model.folder if load.model.folder else folders[load.model.name]),
-            gguf=load.model.gguf and str(root / load.model.gguf),
+def _placed(target: PackedTarget, root: Path, folders: Mapping[str, Path]) -> PackedTarget:
+    request = target.request
+    models = {
+        name: replace(
+            model,
+            folder=str(root / model.folder if model.folder else folders[name]),
+            gguf=model.gguf and str(root / model.gguf),
             cache=str(root / "cache"),
         )
-        threads = load.target.threads if errand.fixed_threads else min(load.target.threads, cores)
-        loads.append(replace(load, model=model, target=replace(load.target, threads=threads)))
-    return replace(errand, loads=loads)
-
-
-def _messages(errand: Errand, python: str, root: Path) -> Generator[Message]:
-    for fields in errand.ended:
-        yield Message(fields["kind"], {"keys": fields["keys"], "reason": fields["reason"]})
-    yield from carry_out(errand, python, root)
+        for name, model in request.models.items()
+    }
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    threads = request.target.threads if target.fixed_threads else min(request.target.threads, cores)
+    request = replace(request, models=models, target=replace(request.target, threads=threads))
+    return replace(target, request=request)
 
 
 def _say(text: str) -> None:

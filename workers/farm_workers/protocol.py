@@ -1,0 +1,227 @@
+"""What an engine process is asked to do, and the messages that it answers with.
+
+The request is JSON on its standard input. It answers through a spool: a folder with one numbered file for
+each message. A message is a line of JSON followed by raw bytes. Readers ignore fields that they do not know,
+so a message can gain a field that has a default.
+"""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from enum import Enum
+from pathlib import Path
+from typing import Any, ClassVar
+
+from farm_workers.interface import Model, Prompt, Target
+
+POLL_SECONDS = 0.01
+#: The exit status of an engine process whose disk is too full for it to send a message.
+DISK_FULL_STATUS = 74
+
+
+@dataclass(frozen=True)
+class Order:
+    """One path over some prompts of one model. `farm.fleet` says how orders relate to runs."""
+
+    #: Unique within a request. Every message about the order carries it.
+    key: int
+    model: str
+    path: str
+    #: The prompts to score, by their place among the model's.
+    slots: tuple[int, ...]
+    #: Overrides the target's, for a twin.
+    dtype: str | None = None
+    #: The engine ignores these two. The pinned reference that the logits are measured against; or, with a
+    #: `role` ("reference", or a twin's dtype), the one that they become part of.
+    pin_id: int = 0
+    role: str | None = None
+
+
+@dataclass(frozen=True)
+class Request:
+    """One target's orders, with everything that carrying them out takes."""
+
+    target: Target
+    orders: tuple[Order, ...]
+    #: Both by the model's name.
+    models: Mapping[str, Model]
+    prompts: Mapping[str, tuple[Prompt, ...]]
+    samplers: tuple[dict[str, float], ...] = ()
+    #: The rest is for the supervisor. Each is the job's key of the same name.
+    env: Mapping[str, str] = field(default_factory=dict)
+    secrets: tuple[str, ...] = ()
+    timeout: float = 3600.0
+    memory: int | None = None
+
+
+def parse_request(data: Mapping[str, Any]) -> Request:
+    """Undoes `asdict` and the trip through JSON."""
+    parts = {
+        "target": Target(**data["target"]),
+        "orders": tuple(Order(**_with_tuples(order)) for order in data["orders"]),
+        "models": {name: Model(**model) for name, model in data["models"].items()},
+        "prompts": {
+            name: tuple(Prompt(**_with_tuples(prompt)) for prompt in prompts)
+            for name, prompts in data["prompts"].items()
+        },
+    }
+    return Request(**_with_tuples({**data, **parts}))
+
+
+class Failure(str, Enum):
+    """Why an order was not scored. The values are stored in the database and in bundles' results."""
+
+    #: The engine cannot do this model or path. This is the only kind that makes a run `skipped`.
+    UNSUPPORTED = "unsupported"
+    #: The target's settings, the model's files or what the engine returned are wrong.
+    REFUSED = "refused"
+    #: The engine raised an exception, and would raise it again.
+    EXCEPTION = "exception"
+    #: Its process could not start, or ended before it was done.
+    CRASH = "crash"
+    TIMEOUT = "timeout"
+    MEMORY = "memory"
+    #: A lost node, a kill from outside, a full disk or a failed download: another try may succeed.
+    INFRASTRUCTURE = "infrastructure"
+    NO_REFERENCE = "no reference"
+
+
+@dataclass(frozen=True)
+class Message:
+    #: The message's name on the wire.
+    kind: ClassVar[str]
+    payload: bytes = field(default=b"", kw_only=True, repr=False)
+
+    def header(self) -> dict[str, Any]:
+        return {"kind": self.kind} | {f.name: getattr(self, f.name) for f in fields(self) if not f.kw_only}
+
+
+@dataclass(frozen=True)
+class Loading(Message):
+    """The engine has started, and is loading the model of these orders."""
+
+    kind = "loading"
+    keys: tuple[int, ...]
+    software: dict[str, str]
+    hardware: str
+
+
+@dataclass(frozen=True)
+class Begin(Message):
+    kind = "begin"
+    key: int
+
+
+@dataclass(frozen=True)
+class Block(Message):
+    """Consecutive rows of one prompt's logits, from position `start`. The payload holds their bits."""
+
+    kind = "block"
+    key: int
+    slot: int
+    start: int
+    dtype: str
+    shape: tuple[int, int]
+    #: Whether the prompt has no more rows.
+    last: bool
+
+
+@dataclass(frozen=True)
+class Scored(Message):
+    """An order is complete. For an audit, the payload holds what it found, as JSON."""
+
+    kind = "scored"
+    key: int
+    precision: str
+    settings: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Failed(Message):
+    kind = "error"
+    keys: tuple[int, ...]
+    failure: Failure
+    reason: str
+    #: The end of the engine's log, which the supervisor adds.
+    log: str | None = None
+    #: The process is of no further use, so the remaining orders need a new one.
+    fatal: bool = False
+
+    def __post_init__(self) -> None:
+        # JSON delivers it as text.
+        object.__setattr__(self, "failure", Failure(self.failure))
+
+
+@dataclass(frozen=True)
+class Restarted(Message):
+    """The supervisor is trying again after a fault of the infrastructure. The order in hand begins anew."""
+
+    kind = "restarted"
+    reason: str
+
+
+MESSAGES: dict[str, type[Message]] = {
+    message.kind: message for message in (Loading, Begin, Block, Scored, Failed, Restarted)
+}
+
+
+def parse_message(header: Mapping[str, Any], payload: bytes = b"") -> Message:
+    """For messages that this package wrote. `farm.bundle` validates those that come from elsewhere."""
+    known = MESSAGES[header["kind"]]
+    names = {f.name for f in fields(known)} & header.keys()
+    return known(**_with_tuples({name: header[name] for name in names}), payload=payload)
+
+
+def _with_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+
+
+def message_path(spool: Path, number: int) -> Path:
+    return spool / f"{number:08d}.msg"
+
+
+def read_message(path: Path) -> Message:
+    with path.open("rb", buffering=0) as file:
+        # Read apart from the header, so that the payload is aligned and is never copied.
+        with open(file.fileno(), "rb", closefd=False) as lines:
+            header = lines.readline()
+        file.seek(len(header))
+        return parse_message(json.loads(header), file.readall())
+
+
+class SpoolWriter:
+    """Writes messages, and waits while more than `limit` bytes have not been taken away."""
+
+    def __init__(self, folder: Path, limit: int) -> None:
+        self._folder = folder
+        self._limit = limit
+        self._count = 0
+        self._waiting: deque[tuple[Path, int]] = deque()
+        self._waiting_bytes = 0
+
+    def send(self, message: Message, payload: bytes | memoryview = b"") -> None:
+        """The payload is given apart, so that an array's memory is written without a copy."""
+        self._wait_for_room()
+        path = message_path(self._folder, self._count)
+        # The message appears under its name only when it is whole.
+        partial = path.with_suffix(".part")
+        with partial.open("wb") as file:
+            file.write(json.dumps(message.header()).encode() + b"\n")
+            size = file.write(payload)
+        partial.rename(path)
+        self._count += 1
+        self._waiting.append((path, size))
+        self._waiting_bytes += size
+
+    def _wait_for_room(self) -> None:
+        while self._waiting_bytes > self._limit:
+            oldest, size = self._waiting[0]
+            if oldest.exists():
+                time.sleep(POLL_SECONDS)
+            else:
+                self._waiting.popleft()
+                self._waiting_bytes -= size

@@ -1,0 +1,258 @@
+"""The one way to run an engine: in a child process that is watched, restarted and never left behind.
+
+The fleet, bundles and `farm explain` all use it. A bundle runs where the farm is not installed, so this
+needs only the standard library.
+"""
+
+from __future__ import annotations
+
+import errno
+import itertools
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from farm_workers.protocol import (
+    DISK_FULL_STATUS,
+    POLL_SECONDS,
+    Begin,
+    Block,
+    Failed,
+    Failure,
+    Loading,
+    Message,
+    Request,
+    Restarted,
+    Scored,
+    message_path,
+    read_message,
+)
+from farm_workers.reaper import Reaper
+from farm_workers.secrets import DISTINCTIVE, hide, scrub, secret_values
+
+#: Tries that an order gets when the infrastructure is at fault.
+ATTEMPTS = 3
+
+#: How far an engine may run ahead of whoever takes its messages before it has to wait.
+_SPOOL_BYTES = 2 << 30
+_MEMORY_CHECK_SECONDS = 0.2
+_LOG_TAIL_CHARACTERS = 4000
+#: More is read than kept, so that a secret is scrubbed whole before the tail is cut from it.
+_LOG_READ_BYTES = 64 << 10
+
+#: No engine sends these to itself. SIGKILL is an operator's, or the kernel's when memory runs out.
+_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
+#: An engine that fails with less than this free on one of its disks is taken to have failed for that reason.
+_FULL_BYTES = 64 << 10
+#: Ray's and the database's credentials are not the engine's business, and without bytecode every start of an
+#: engine takes three times as long.
+_NOT_INHERITED = ("RAY_", "FARM_DB", "PGPASSWORD", "PYTHONDONTWRITEBYTECODE")
+
+
+class _Died(Exception):
+    """The process did not start, or ended or must be ended before it was done."""
+
+    def __init__(self, failure: Failure, reason: str) -> None:
+        # Which orders it costs is for `Supervisor.run` to say.
+        self.message = Failed((), failure, reason, fatal=True)
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    #: The target's interpreter.
+    python: str
+    #: The folder of `farm_workers`. It is all that the engine gets of the farm's environment.
+    package: Path = Path(__file__).parent
+    #: Where spools are made, if not in TMPDIR.
+    scratch: Path | None = None
+    #: The bytes that a process and its descendants use, by its id. Without it, `memory` is not enforced.
+    memory_of: Callable[[int], int] | None = None
+
+    def run(self, request: Request) -> Generator[Message]:
+        """The engine's messages, in which every order ends once, as `Scored` or `Failed`.
+
+        A crash costs the order in hand, or the orders of the model being loaded; a new process takes up the
+        rest. Closing the generator stops the engine.
+        """
+        left = {order.key for order in request.orders}
+        losses: Counter[int] = Counter()
+        while left:
+            remaining = replace(request, orders=tuple(order for order in request.orders if order.key in left))
+            with closing(self._run_once(remaining)) as messages:
+                yield from _account(messages, left, losses)
+
+    def _run_once(self, request: Request) -> Generator[Message]:
+        """The messages of one process, with no secrets. If it dies, the last is a `Failed` with no keys."""
+        with ExitStack() as stack:
+            spool = None
+            try:
+                spool, process = self._start(request, stack)
+                known = secret_values(_settings(request), request.secrets, DISTINCTIVE)
+                for message in self._receive(request, spool, process):
+                    match message:
+                        case Loading():
+                            yield replace(message, software=hide(message.software, request.secrets, known))
+                        case Scored():
+                            yield replace(message, settings=hide(message.settings, request.secrets, known))
+                        case Failed():
+                            yield _examined(message, request, spool)
+                        case _:
+                            yield message
+            except _Died as death:
+                yield _examined(death.message, request, spool) if spool else death.message
+
+    def _start(self, request: Request, stack: ExitStack) -> tuple[Path, subprocess.Popen[bytes]]:
+        try:
+            reaper = stack.enter_context(Reaper("farm-spool-", self.scratch))
+        except OSError as error:
+            raise _Died(Failure.INFRASTRUCTURE, f"cannot make a temporary folder: {error}") from error
+        spool, library = reaper.folder, reaper.folder / "lib"
+        limit = min(_SPOOL_BYTES, shutil.disk_usage(spool).free // 4)
+        target = request.target
+        try:
+            library.mkdir()
+            (library / "farm_workers").symlink_to(self.package)
+            with (spool / "log").open("wb") as log, tempfile.TemporaryFile(dir=spool) as text:
+                text.write(json.dumps(asdict(request)).encode())
+                text.seek(0)
+                process = subprocess.Popen(
+                    [self.python, "-m", "farm_workers", str(spool), str(limit)],
+                    stdin=text,
+                    stdout=log,
+                    stderr=log,
+                    env=environment(request.env, target.threads, target.gpus, library) | reaper.mark,
+                    cwd=library,
+                    start_new_session=True,
+                )
+            stack.callback(_kill, process)
+            reaper.add_group(process.pid)
+        except OSError as error:
+            failure = Failure.INFRASTRUCTURE if error.errno in _SHORTAGES else Failure.CRASH
+            raise _Died(failure, f"cannot start {self.python}: {error.strerror}") from error
+        return spool, process
+
+    def _receive(self, request: Request, spool: Path, process: subprocess.Popen[bytes]) -> Iterator[Message]:
+        """Only time spent waiting for the engine counts towards its timeout."""
+        waited = memory_checked = 0.0
+        for number in itertools.count():
+            path = message_path(spool, number)
+            while True:
+                before, status = time.monotonic(), process.poll()
+                if status is None and before - memory_checked > _MEMORY_CHECK_SECONDS:
+                    self._check_memory(process, request.memory)
+                    memory_checked = before
+                if path.exists():
+                    break
+                if status is not None:
+                    raise _death(status, spool)
+                if waited > request.timeout:
+                    # The engine answers this signal by writing its stack to the log.
+                    process.send_signal(signal.SIGUSR1)
+                    time.sleep(0.3)
+                    reason = f"the engine hung, or needs a `timeout` longer than {request.timeout:g} s"
+                    raise _Died(Failure.TIMEOUT, reason)
+                time.sleep(POLL_SECONDS)
+                waited += time.monotonic() - before
+            message = read_message(path)
+            path.unlink()
+            if not isinstance(message, Block):
+                waited = 0.0
+            yield message
+
+    def _check_memory(self, process: subprocess.Popen[bytes], limit: int | None) -> None:
+        if limit and self.memory_of and (used := self.memory_of(process.pid)) > limit:
+            raise _Died(
+                Failure.MEMORY,
+                f"the engine ran out of memory: it used {used / 2**30:.2f} GiB of the "
+                f"{limit / 2**30:.2f} GiB that `memory` allows",
+            )
+
+
+def environment(env: Mapping[str, str], threads: int, gpus: int, library: Path) -> dict[str, str]:
+    """This process's variables and a target's `env`, for a process that can import from `library`."""
+    found = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
+    found |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
+    found |= {"PYTHONUNBUFFERED": "1", **env}
+    visible = found.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
+    search = [env.get("PYTHONPATH"), str(library), os.environ.get("PYTHONPATH")]
+    return found | {
+        "CUDA_VISIBLE_DEVICES": ",".join(visible.split(",")[:gpus]),
+        "PYTHONPATH": os.pathsep.join(filter(None, search)),
+    }
+
+
+def _account(messages: Iterator[Message], left: set[int], losses: Counter[int]) -> Iterator[Message]:
+    """Follows one process for as long as it is of use, taking the orders that end out of `left`."""
+    in_hand = set(left)
+    for message in messages:
+        match message:
+            case Loading():
+                in_hand = set(message.keys)
+            case Begin():
+                in_hand = {message.key}
+            case Scored():
+                left.remove(message.key)
+            case Failed():
+                keys, reason = message.keys or tuple(sorted(in_hand & left)), message.reason
+                if message.failure is Failure.INFRASTRUCTURE:
+                    losses.update(keys)
+                    keys = tuple(key for key in keys if losses[key] >= ATTEMPTS)
+                    reason = f"failed {ATTEMPTS} times: {reason}"
+                if not keys:
+                    yield Restarted(message.reason)
+                    return
+                left.difference_update(keys)
+                message = replace(message, keys=keys, reason=reason)
+        yield message
+        if not left or (isinstance(message, Failed) and message.fatal):
+            return
+
+
+def _death(status: int, spool: Path) -> _Died:
+    if -status in _OUTSIDE_SIGNALS:
+        why = ", perhaps because the node ran out of memory" if -status == signal.SIGKILL else ""
+        return _Died(Failure.INFRASTRUCTURE, f"the engine was killed ({signal.Signals(-status).name}){why}")
+    if status in (DISK_FULL_STATUS, -signal.SIGXFSZ):
+        return _Died(Failure.INFRASTRUCTURE, f"the disk of {spool.parent} is full")
+    if status < 0:
+        return _Died(Failure.CRASH, f"the engine crashed ({signal.Signals(-status).name})")
+    return _Died(Failure.CRASH, f"the engine exited with status {status} before it was done")
+
+
+def _settings(request: Request) -> tuple[Mapping[str, object], ...]:
+    """Everywhere that an engine can have found a secret."""
+    return os.environ, request.env, request.target.options, request.target.generate_options
+
+
+def _examined(failed: Failed, request: Request, spool: Path) -> Failed:
+    """A failure with the end of the log and no secrets, put down to a full disk if there is one."""
+    settings = _settings(request)
+    failed = replace(failed, reason=scrub(failed.reason, *settings, listed=request.secrets))
+    if failed.failure is Failure.UNSUPPORTED:
+        return failed
+    with (spool / "log").open("rb") as file:
+        file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_READ_BYTES))
+        log = scrub(file.read().decode(errors="replace"), *settings, listed=request.secrets)
+    failed = replace(failed, log=log[-_LOG_TAIL_CHARACTERS:].strip())
+    # Native libraries and compilers pass on no error number, so the disks themselves are looked at.
+    for folder in (spool.parent, *{Path(model.cache) for model in request.models.values()}):
+        if folder.exists() and shutil.disk_usage(folder).free < _FULL_BYTES:
+            reason = f"the disk of {folder} is full ({failed.reason})"
+            return replace(failed, failure=Failure.INFRASTRUCTURE, reason=reason, fatal=True)
+    return failed
+
+
+def _kill(process: subprocess.Popen[bytes]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
