@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from farm.diagnose.explain.explanation import Explanation, Modules
-from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer
+from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer, is_harmless, public_settings
 from farm.diagnose.setups import Setup
+from farm.engines import BUILT_IN
 from farm.text import printable
 from farm.verdict.rules.symptoms import times
 
@@ -71,22 +72,32 @@ def _steps(reproducer: Reproducer, good: Setup, bad: Setup) -> Iterator[str]:
     else:
         yield f"The model is not included. Put its files in `{MODEL_FOLDER}/`."
     yield "`case.json` has the ids and the settings, and `expected.npy` the right logits at its `positions`."
+    if left_out := public_settings(bad).get("left_out"):
+        yield f"It leaves out the values of {', '.join(map(_code, left_out))}, which may be private."
     for setup, tried in ((bad, reproducer.bad), (good, reproducer.good)):
         if tried:
+            # An error message can quote anything on the machine, so only the script's verdict is shown.
+            output = "(it failed before comparing)" if tried.shows_gap is None else tried.output
             yield f"With {_code(setup)}:"
-            yield _block(f"$ python {SCRIPT}\n{tried.output}")
+            yield _block(f"$ python {SCRIPT}\n{output}")
     if SCRIPT in reproducer.files:
         script = _block(reproducer.files[SCRIPT].decode().strip(), "python")
         yield f"<details><summary>{SCRIPT}</summary>\n\n{script}\n\n</details>"
 
 
 def _facts(good: Setup, bad: Setup) -> Iterator[tuple[str, ...]]:
-    before, after = (
-        setup.software | setup.settings | ({"hardware": str(setup.run.hardware)} if setup.run else {})
-        for setup in (good, bad)
-    )
+    before, after = map(_public_facts, (good, bad))
     for key in sorted(before.keys() | after.keys()):
         yield _code(key), *(_code(facts[key]) if key in facts else "" for facts in (before, after))
+
+
+def _public_facts(setup: Setup) -> dict[str, str]:
+    """A built-in engine reports only versions and its own settings. A plug-in may report anything."""
+    facts = setup.software | setup.settings
+    if setup.target.engine not in BUILT_IN:
+        facts = {key: value if is_harmless(key, value) else "(left out)" for key, value in facts.items()}
+    hardware = {"hardware": str(setup.run.hardware)} if setup.run else {}
+    return facts | {"engine_version": setup.version} | hardware
 
 
 def _table(headers: tuple[str, ...], rows: Iterable[tuple[str, ...]]) -> str:

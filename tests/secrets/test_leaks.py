@@ -1,0 +1,98 @@
+"""No secret reaches a table, a message, a report or a bundle, and every engine still gets its own."""
+
+import json
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.secrets.leaky_archive import MARK, SEARCH, job, target
+from tests.support.cli import verdicts
+
+
+@pytest.fixture(autouse=True)
+def leaky_engine(farm):
+    farm.env |= SEARCH
+
+
+def licensed(name, issue, fault=None):
+    """With one more secret, which no rule could recognise."""
+    keys = target(name, issue, fault, secrets=["LICENCE"])
+    keys["env"]["LICENCE"] = f"walrus {MARK} {issue}"
+    return keys
+
+
+def test_nothing_that_is_stored_or_printed_holds_one(any_farm, request):
+    farm = any_farm
+    file = farm.write(job("leaky", licensed("good", 1), licensed("blurts", 1, {"blurt": True})))
+    done = [farm.run("submit", file, "--tag", f"ci=https://ci/run?token={MARK}", status=3)]
+    done += [farm.run("show", run, *flags) for run in (1, 2) for flags in ([], ["--json"])]
+    farm.run("report", "--out", "report.html")
+    (failed,) = farm.sql("SELECT cause, log FROM runs WHERE state = 'error'")
+    # The engine was given all six.
+    assert failed["cause"].endswith(
+        "with *** *** *** https://host/kernels?rev=2&token=*** "
+        "postgresql://me:***@host/db?sslpassword=*** ***"
+    )
+    assert "the environment has ***" in failed["log"]
+    written = [file.read_bytes() for file in (*farm.folder.glob("farm.db*"), farm.folder / "report.html")]
+    if "://" in farm.db:
+        written.append(request.getfixturevalue("postgres").dump(farm.db).encode())
+    assert MARK.encode() not in b"".join(written)
+    assert MARK not in "".join(one.stdout + one.stderr for one in done)
+
+
+def test_rotating_them_changes_nothing_but_an_ordinary_setting_starts_a_series(farm):
+    other_kernel = licensed("good", 2)
+    other_kernel["env"]["MY_KERNEL"] = "2"
+    targets = (licensed("good", 1), licensed("good", 2), other_kernel)
+    sweeps = farm.nights(*(job("leaky", one, reference_issue=n) for n, one in enumerate(targets)))
+    assert verdicts(sweeps[1]) == {"good": "identical"}
+    first, second, third = (row["series_id"] for row in farm.sql("SELECT series_id FROM runs ORDER BY id"))
+    assert first == second != third
+    assert len(farm.json("reference", "list")) == 1
+    assert MARK not in json.dumps(sweeps)
+
+
+def test_listing_a_secret_later_keeps_the_series(farm):
+    sweeps = farm.nights(
+        job("leaky", licensed("good", 1) | {"secrets": []}), job("leaky", licensed("good", 2))
+    )
+    assert verdicts(sweeps[1]) == {"good": "identical"}
+    (series,) = farm.sql("SELECT * FROM series")
+    assert MARK not in json.dumps(series)
+
+
+def test_a_bundle_holds_none_and_its_result_hides_the_other_machines(farm, monkeypatch):
+    file = farm.write(job("leaky", licensed("blurts", 1, {"blurt": True})))
+    packed = farm.json("bundle", "pack", file, "--out", "job.pyz")
+    variables = ["OPENAI_KEY", "GITHUB_PAT", "HF_TOKEN_2", "DB_PASS", "KERNELS", "CATALOGUE", "LICENCE"]
+    left_out = {"blurts.options.client.dbPass", *(f"blurts.env.{name}" for name in variables)}
+    assert set(packed["secrets_left_out"]) == left_out
+    with zipfile.ZipFile(farm.folder / "job.pyz") as bundle:
+        assert not [name for name in bundle.namelist() if MARK.encode() in bundle.read(name)]
+        (packed_target,) = json.loads(bundle.read("manifest.json"))["targets"]
+    assert packed_target["request"]["env"]["MY_KERNEL"] == "blurts"
+
+    for name, value in (SEARCH | licensed("there", 2)["env"]).items():
+        monkeypatch.setenv(name, value)
+    command = [sys.executable, "job.pyz", "--out", "result"]
+    done = subprocess.run(command, cwd=farm.folder, capture_output=True, text=True)
+    assert (done.returncode, "not allowed in with ***" in done.stderr) == (3, True)
+    assert MARK not in done.stdout + done.stderr + (farm.folder / "result").read_text()
+
+
+@pytest.mark.parametrize(
+    ("listed", "complaint"),
+    [
+        ("LICENSE", "Did you mean 'LICENCE'?"),
+        (f"hub-{MARK}-1", "List its name"),
+        (f"a {MARK}", "the name of"),
+    ],
+)
+def test_a_mistake_in_the_list_is_refused_without_showing_a_value(farm, listed, complaint):
+    file = farm.write(job("leaky", licensed("good", 1) | {"secrets": [listed]}))
+    message = farm.run("submit", file, status=2).stderr
+    assert complaint in message
+    assert MARK not in message
