@@ -3,6 +3,9 @@
 import ast
 import os
 import pkgutil
+import subprocess
+import sys
+from types import SimpleNamespace
 
 import pytest
 
@@ -33,7 +36,7 @@ def test_an_engine_that_the_targets_environment_lacks_is_refused():
         engines.start(Target("plugged"))
 
 
-def test_an_engine_arrives_by_entry_point(farm):
+def test_an_engine_arrives_by_entry_point(farm, monkeypatch):
     record = farm.folder / "site" / "plug_in-1.0.dist-info"
     record.mkdir(parents=True)
     (record / "METADATA").write_text("Metadata-Version: 2.1\nName: plug-in\nVersion: 1.0\n")
@@ -41,6 +44,28 @@ def test_an_engine_arrives_by_entry_point(farm):
     target = quick_target(engine="plugged")
     target["env"]["PYTHONPATH"] += f"{os.pathsep}{record.parent}"
     assert "unknown engine" in farm.run("submit", farm.write(quick_job(target)), status=2).stderr
-    farm.env["PYTHONPATH"] = str(record.parent)
+    monkeypatch.syspath_prepend(record.parent)
     sweep = farm.submit(quick_job(target))
     assert verdicts(sweep, "engine", "engine_version") == {("plugged", "1.0"): "noise"}
+
+
+def test_an_engine_in_a_checkout_names_its_commit(tmp_path, monkeypatch):
+    def git(*words):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.com", *words]
+        return subprocess.run(
+            command, cwd=tmp_path, capture_output=True, text=True, check=True
+        ).stdout.strip()
+
+    for package in ("tracked", "untracked"):
+        file = tmp_path / package / "__init__.py"
+        file.parent.mkdir()
+        file.touch()
+        monkeypatch.setitem(sys.modules, package, SimpleNamespace(__file__=str(file)))
+    git("init")
+    git("add", "tracked")
+    git("commit", "-m", "first")
+    (source,) = engines.source_facts("untracked").values()
+    assert engines.source_facts("tracked") == {
+        "engine_source": source,
+        "engine_commit": git("rev-parse", "HEAD"),
+    }

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import json
 import pkgutil
+import subprocess
 import sys
 from importlib import import_module, metadata
 from pathlib import Path
@@ -45,7 +46,7 @@ def not_installed(error: ModuleNotFoundError, package: str) -> Refused:
 
 
 def source_facts(package: str) -> dict[str, str]:
-    """Nothing for a release from an index; otherwise a commit, or a hash of the source files."""
+    """Nothing for a release from an index; otherwise its commit, a hash of its source files, or both."""
     file = getattr(sys.modules.get(package), "__file__", None)
     if file is None:
         return {}
@@ -61,4 +62,15 @@ def source_facts(package: str) -> dict[str, str]:
     digest = hashlib.sha256()
     for path in sorted(folder.rglob("*.py")):
         digest.update(path.read_bytes())
-    return {"engine_source": digest.hexdigest()[:16]}
+    return {"engine_source": digest.hexdigest()[:16]} | _checked_out(Path(file))
+
+
+def _checked_out(file: Path) -> dict[str, str]:
+    """The commit of the checkout that tracks `file`. An environment that merely lies in one has none."""
+    git = ["git", "-C", str(file.parent)]
+    try:
+        subprocess.run([*git, "ls-files", "--error-unmatch", file.name], capture_output=True, check=True)
+        head = subprocess.run([*git, "rev-parse", "HEAD"], capture_output=True, text=True, check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return {}
+    return {"engine_commit": head.stdout.strip()}
