@@ -10,6 +10,7 @@ from farm.errors import Exit
 from farm.store import migrate
 from farm.store.stats import stats
 from farm.store.verify import verify
+from farm.store.writer import backfill
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,6 +33,7 @@ def run(args: argparse.Namespace) -> Exit:
 
 def _upgrade(args: argparse.Namespace) -> None:
     database, before = migrate.upgrade(args.db)
+    measured = backfill(database)
     if args.json:
         print_json({"from": before, "to": migrate.HEAD})
     elif before == migrate.HEAD:
@@ -40,6 +42,8 @@ def _upgrade(args: argparse.Namespace) -> None:
         say(f"{database} is now at schema {migrate.HEAD}, from {before}.")
     else:
         say(f"There was no archive at {database}, so an empty one was created, at schema {migrate.HEAD}.")
+    if measured and not args.json:
+        say(f"Added this release's new metrics to {measured:,} stored measurements.")
 
 
 def _verify(args: argparse.Namespace) -> Exit:

@@ -11,7 +11,7 @@ from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores
 from farm.errors import BadInput
 from farm.logits import as_floats
 from farm.measure.bounds import Bounds, Row, bound
-from farm.measure.positions import POSITION, Positions
+from farm.measure.positions import Positions, blank
 from farm.measure.summary import summarise
 
 
@@ -71,7 +71,7 @@ def _whole(pairs: list[Pair]) -> Measured:
 def _partial(pairs: list[Pair]) -> Measured:
     errors, found = {}, list[Bounds]()
     for place, pair in enumerate(pairs):
-        errors[place] = rows = np.zeros(pair.span.stop, POSITION)
+        errors[place] = rows = blank(range(pair.span.stop))
         rows["rms_error"] = np.nan
         for position, (a, b) in zip(pair.span, _row_pairs(pair), strict=True):
             if a is None or b is None:

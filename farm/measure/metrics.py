@@ -22,8 +22,11 @@ _LARGEST = 1e150
 _FLOAT_FIELDS = [name for name in POSITION.names or () if POSITION[name].kind == "f"]
 
 
-def measure(values: Logits, reference: Logits, next_ids: Ids) -> Positions:
-    """One record for each row. `next_ids` has the true next token of each, or -1 where there is none."""
+def measure(values: Logits, reference: Logits, next_ids: Ids, at: Ids | None = None) -> Positions:
+    """One record for each row. `next_ids` has the true next token of each, or -1 where there is none.
+
+    `at` has the position of each row. Without it, they count from 0.
+    """
     next_ids = np.asarray(next_ids, np.int64)
     if values.ndim != 2 or values.shape != reference.shape or next_ids.shape != values.shape[:1]:
         raise ValueError(
@@ -38,6 +41,7 @@ def measure(values: Logits, reference: Logits, next_ids: Ids) -> Positions:
             positions[rows] = _measure_rest(
                 as_floats(values[rows]), as_floats(reference[rows]), next_ids[rows]
             )
+    positions["position"] = np.arange(len(values)) if at is None else at
     return positions
 
 

@@ -1,13 +1,14 @@
 """What is measured at each position: one record per row of logits."""
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 #: How many of the reference's top tokens the top-k metrics look at.
 TOP_K = 10
 
-#: Errors are run minus reference. Those of a row with `nonfinite` entries are NaN.
-POSITION = np.dtype(
+#: The metrics as the first version stored them. Errors are run minus reference, and are NaN in a row
+#: that has `nonfinite` entries.
+_FIRST = np.dtype(
     [
         ("kl", "<f8"),  # KL(reference || run), in nats
         ("rms_error", "<f8"),  # after taking off the row's mean error, which softmax ignores
@@ -28,4 +29,19 @@ POSITION = np.dtype(
     ]
 )
 
+#: The metrics of each version of a stored measurement. Archives hold these, so never change one: to add a
+#: metric, add a version.
+METRICS = {1: _FIRST}
+VERSION = max(METRICS)
+
+#: A row is the logits after the token at `position` in its prompt. Positions rise, but may have gaps.
+POSITION = np.dtype([("position", "<i8"), *METRICS[VERSION].descr])
+
 Positions = NDArray[np.void]
+
+
+def blank(positions: ArrayLike) -> Positions:
+    """A record for each of these positions, with every metric zero."""
+    rows = np.zeros(np.size(positions), POSITION)
+    rows["position"] = positions
+    return rows

@@ -11,7 +11,7 @@ from farm.store.blocks import Blocks
 from farm.store.catalogue import load_facts, prompt_tokens
 from farm.store.database import Connection
 from farm.store.history import baseline_summaries
-from farm.store.matrices import are_available, read_matrix
+from farm.store.matrices import RowReader, are_available
 from farm.store.outcomes import run_result
 from farm.store.records import Run, choices_of, errors_of, prompts_of, sweep_runs
 from farm.store.sweeps import load_sweep
@@ -94,12 +94,15 @@ def _matrix_pairs(connection: Connection, run: Run, other: Run) -> set[tuple[int
 
 
 def _gap(store: Blocks, first: int, second: int) -> float:
+    """Over the positions that both have, a block at a time."""
+    a, b = store.database.read(lambda connection: [RowReader(connection, each) for each in (first, second)])
     gap = 0.0
-    # The truncated path has fewer rows.
-    for a, b in zip(read_matrix(store, first), read_matrix(store, second), strict=False):
-        rows = min(len(a), len(b))
+    for block in np.split(a.positions, [part.start for part in a.parts[1:]]):
+        if not len(shared := np.intersect1d(block, b.positions)):
+            continue
+        mine, theirs = (as_floats(matrix.read(store, shared)) for matrix in (a, b))
         with np.errstate(invalid="ignore"):
-            difference = np.abs(np.subtract(as_floats(a[:rows]), as_floats(b[:rows]), dtype=np.float64))
+            difference = np.abs(np.subtract(mine, theirs, dtype=np.float64))
         gap = float(np.fmax(gap, np.fmax.reduce(difference, axis=None)))
     return gap
 
@@ -113,9 +116,10 @@ def _worst_positions(connection: Connection, run: Run) -> list[dict[str, Any]]:
             (badness[at], prompt, int(at)) for at in np.argsort(-badness, kind="stable")[:_WORST_POSITIONS]
         ]
     worst = []
-    for _, prompt, position in sorted(candidates, key=lambda candidate: -candidate[0])[:_WORST_POSITIONS]:
+    for _, prompt, at in sorted(candidates, key=lambda candidate: -candidate[0])[:_WORST_POSITIONS]:
+        row = errors[prompt.prompt_id][at]
+        position = int(row["position"])
         token_id, text = prompt_tokens(connection, prompt.prompt_id)[position]
-        row = errors[prompt.prompt_id][position]
         metrics = {
             name: row[name].item()
             for name in ("kl", "rms_error", "max_abs_diff", "top_token", "reference_top_token")

@@ -12,7 +12,7 @@ from farm.plan import Source
 from farm.report.regression import Where
 from farm.store.blocks import Blocks
 from farm.store.database import Connection
-from farm.store.matrices import matrix_parts
+from farm.store.matrices import RowReader
 from farm.store.measurements import reference_matrix_of
 from farm.verdict.rules.pairing import Floats
 
@@ -57,8 +57,8 @@ def top_tokens(connection: Connection, blocks: Blocks, where: Where, source: Sou
 
 
 def _row(connection: Connection, blocks: Blocks, matrix_id: int, position: int) -> Floats:
-    part = [part for part in matrix_parts(connection, matrix_id) if part.start <= position][-1]
-    return np.asarray(as_floats(blocks.read(part.block_id)[position - part.start]), np.float64)
+    (row,) = RowReader(connection, matrix_id).read(blocks, np.array([position]))
+    return np.asarray(as_floats(row), np.float64)
 
 
 def _best(row: Floats) -> list[int]:

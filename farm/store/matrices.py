@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from farm.errors import FarmError
@@ -10,8 +12,12 @@ from farm.hashing import content_hash
 from farm.logits import Logits
 from farm.store.blocks import Blocks
 from farm.store.columns import now
-from farm.store.rows import insert_missing, intern
+from farm.store.rows import insert_missing, intern, select_fields
 from farm.store.schema import blocks, matrices, matrix_blocks
+
+
+class WrongShape(FarmError):
+    """Logits that cannot be laid over the reference's."""
 
 
 @dataclass(frozen=True)
@@ -23,18 +29,47 @@ class Part:
     digest: str
 
 
-def store_matrix(connection: Connection, parts: Sequence[Part], dtype: str, shape: tuple[int, int]) -> int:
+@dataclass(frozen=True)
+class Layout:
+    """What a matrix's rows are."""
+
+    dtype: str
+    row_count: int
+    vocabulary: int
+    #: The position in the prompt of each row. None if they count from 0 with no gaps.
+    positions: list[int] | None = None
+    #: How many of the likeliest tokens each row has. None if the rows are whole.
+    top_k: int | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.row_count, self.vocabulary
+
+
+def row_positions(positions: Sequence[int] | None, row_count: int) -> NDArray[np.int64]:
+    return np.arange(row_count) if positions is None else np.array(positions, np.int64)
+
+
+def matrix_hash(digests: Sequence[str], layout: Layout) -> str:
+    """Whole rows without gaps are named by their blocks alone, as in the first release's archives."""
+    plain = layout.positions is None and layout.top_k is None
+    return content_hash(digests if plain else [digests, layout.positions, layout.top_k])
+
+
+def store_matrix(connection: Connection, parts: Sequence[Part], layout: Layout) -> int:
     """Also brings back a matrix that was pruned."""
-    key = {"hash": content_hash([part.digest for part in parts])}
+    key = {"hash": matrix_hash([part.digest for part in parts], layout)}
     state = {"available": True, "used_at": now()}
-    matrix_id, made = intern(
-        connection, matrices, key, dtype=dtype, row_count=shape[0], vocabulary=shape[1], **state
-    )
+    matrix_id, made = intern(connection, matrices, key, **vars(layout), **state)
     if not made:
         connection.execute(matrices.update().filter_by(id=matrix_id).values(**state))
     rows = [{"matrix_id": matrix_id, "start": part.start, "block_id": part.block_id} for part in parts]
     insert_missing(connection, matrix_blocks, rows)
     return matrix_id
+
+
+def layout_of(connection: Connection, matrix_id: int) -> Layout:
+    return Layout(*connection.execute(select_fields(Layout, matrices).filter_by(id=matrix_id)).one())
 
 
 def matrix_parts(connection: Connection, matrix_id: int) -> list[Part]:
@@ -54,6 +89,29 @@ def read_matrix(store: Blocks, matrix_id: int) -> Iterator[Logits]:
     """A matrix's blocks in order."""
     for part in store.database.read(lambda connection: matrix_parts(connection, matrix_id)):
         yield store.read(part.block_id)
+
+
+class RowReader:
+    """Reads a matrix's whole rows by their positions in the prompt. Threads may share it."""
+
+    def __init__(self, connection: Connection, matrix_id: int) -> None:
+        self.layout = layout_of(connection, matrix_id)
+        if self.layout.top_k is not None:
+            raise FarmError(f"only the top {self.layout.top_k} of those logits were kept")
+        self.positions = row_positions(self.layout.positions, self.layout.row_count)
+        self.parts = matrix_parts(connection, matrix_id)
+        self._starts = np.array([part.start for part in self.parts])
+
+    def locate(self, positions: NDArray[np.int64]) -> list[tuple[int, NDArray[np.int64]]]:
+        """The blocks that hold these rising positions: each one's id, and which of its rows they are."""
+        rows = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
+        if len(absent := positions[self.positions[rows] != positions]):
+            raise WrongShape(f"no logits were kept for position {absent[0]}")
+        places = np.searchsorted(self._starts, rows, side="right") - 1
+        return [(self.parts[at].block_id, rows[places == at] - self._starts[at]) for at in np.unique(places)]
+
+    def read(self, store: Blocks, positions: NDArray[np.int64]) -> Logits:
+        return np.concatenate([store.read(block_id)[rows] for block_id, rows in self.locate(positions)])
 
 
 def are_available(connection: Connection, matrix_ids: Iterable[int]) -> bool:

@@ -1,24 +1,44 @@
 """Per-position metrics of a matrix against a reference's."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
 import zstandard
 from sqlalchemy import Connection, select
 
-from farm.measure.positions import POSITION, Positions
+from farm.errors import FarmError
+from farm.measure.positions import METRICS, POSITION, VERSION, Positions, blank
+from farm.store.matrices import row_positions
 from farm.store.rows import intern
-from farm.store.schema import measurements, positions
+from farm.store.schema import matrices, measurements, positions
 
-_COLUMNS = [column.name for column in positions.columns if not column.primary_key]
+_COLUMNS = [column.name for column in positions.columns if column.name != "measurement_id"]
 
 
-def find_measurement(connection: Connection, matrix_id: int, reference_id: int, prompt_id: int) -> int | None:
-    found: int | None = connection.scalar(
-        select(measurements.c.id).filter_by(**_key(matrix_id, reference_id, prompt_id))
-    )
+@dataclass(frozen=True)
+class Subject:
+    """What a measurement is of."""
+
+    matrix_id: int
+    reference_matrix_id: int
+    prompt_id: int
+
+
+def find_measurement(connection: Connection, subject: Subject) -> int | None:
+    """One that has all of today's metrics."""
+    query = select(measurements.c.id).filter_by(**vars(subject)).where(measurements.c.version >= VERSION)
+    found: int | None = connection.scalar(query)
     return found
+
+
+def outdated_measurements(connection: Connection) -> list[Subject]:
+    """Those that lack a newer metric, and whose logits are still there to measure."""
+    query = select(measurements.c.matrix_id, measurements.c.reference_matrix_id, measurements.c.prompt_id)
+    query = query.join(matrices, matrices.c.id == measurements.c.matrix_id)
+    query = query.where(measurements.c.version < VERSION, matrices.c.available)
+    return [Subject(*row) for row in connection.execute(query.order_by(measurements.c.reference_matrix_id))]
 
 
 def reference_matrix_of(connection: Connection, measurement_id: int) -> int:
@@ -27,35 +47,46 @@ def reference_matrix_of(connection: Connection, measurement_id: int) -> int:
     return matrix_id
 
 
-def store_measurement(
-    connection: Connection, matrix_id: int, reference_id: int, prompt_id: int, measured: Positions
-) -> int:
-    packed = zstandard.ZstdCompressor(write_checksum=True).compress(measured.tobytes())
-    measurement_id, made = intern(
-        connection, measurements, _key(matrix_id, reference_id, prompt_id), packed=packed
-    )
-    if made:
-        rows = [
-            {
-                "measurement_id": measurement_id,
-                "position": position,
-                **dict(zip(_COLUMNS, values, strict=True)),
-            }
-            for position, values in enumerate(measured[_COLUMNS].tolist())
-        ]
-        connection.execute(positions.insert(), rows)
+def store_measurement(connection: Connection, subject: Subject, measured: Positions) -> int:
+    """An older version is replaced under the same id, so the runs that share it gain the new metrics."""
+    metrics = measured[list(METRICS[VERSION].names or ())].astype(METRICS[VERSION])
+    packed = zstandard.ZstdCompressor(write_checksum=True).compress(metrics.tobytes())
+    values = {"packed": packed, "version": VERSION}
+    measurement_id, made = intern(connection, measurements, vars(subject), **values)
+    if not made:
+        older = measurements.update().filter_by(id=measurement_id).where(measurements.c.version < VERSION)
+        if not connection.execute(older.values(values)).rowcount:
+            return measurement_id
+        connection.execute(positions.delete().filter_by(measurement_id=measurement_id))
+    rows = [
+        dict(zip(_COLUMNS, row, strict=True), measurement_id=measurement_id)
+        for row in measured[_COLUMNS].tolist()
+    ]
+    connection.execute(positions.insert(), rows)
     return measurement_id
 
 
 def load_measurements(connection: Connection, ids: Iterable[int]) -> dict[int, Positions]:
     loaded: dict[int, Positions] = {}
+    query = select(measurements.c.id, measurements.c.version, measurements.c.packed, matrices.c.positions)
+    query = query.join(matrices, matrices.c.id == measurements.c.matrix_id)
     remaining = iter(set(ids))
     while batch := list(islice(remaining, 1000)):
-        query = select(measurements.c.id, measurements.c.packed).where(measurements.c.id.in_(batch))
-        for measurement_id, packed in connection.execute(query):
-            loaded[measurement_id] = np.frombuffer(zstandard.decompress(packed), POSITION)
+        for measurement_id, version, packed, at in connection.execute(
+            query.where(measurements.c.id.in_(batch))
+        ):
+            loaded[measurement_id] = _unpack(version, packed, at)
     return loaded
 
 
-def _key(matrix_id: int, reference_id: int, prompt_id: int) -> dict[str, int]:
-    return {"matrix_id": matrix_id, "reference_matrix_id": reference_id, "prompt_id": prompt_id}
+def _unpack(version: int, packed: bytes, at: list[int] | None) -> Positions:
+    """A metric that is newer than the measurement reads as NaN, or as 0 if it is a count."""
+    if version not in METRICS:
+        raise FarmError("these metrics were stored by a newer logit-farm. Update logit-farm to read them")
+    stored = np.frombuffer(zstandard.decompress(packed), METRICS[version])
+    rows, names = blank(row_positions(at, len(stored))), list(stored.dtype.names or ())
+    rows[names] = stored
+    for name in set(POSITION.names or ()).difference(names):
+        if POSITION[name].kind == "f":
+            rows[name] = np.nan
+    return rows

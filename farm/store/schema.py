@@ -115,6 +115,10 @@ matrices = Table(
     _required("vocabulary", Integer),
     _required("available", Boolean),
     _required("used_at", Moment),
+    # The position in the prompt of each row. NULL if they count from 0 with no gaps.
+    Column("positions", JSON(none_as_null=True)),
+    # How many of the likeliest tokens each row has. NULL if the rows are whole.
+    Column("top_k", Integer),
 )
 
 matrix_blocks = Table(
@@ -135,6 +139,8 @@ measurements = Table(
     _link("prompt_id", "prompts"),
     # The same numbers as `positions`, in the one piece that judging reads.
     _required("packed", LargeBinary),
+    # Which metrics `packed` holds: a key of `farm.measure.positions.METRICS`.
+    _required("version", Integer),
     UniqueConstraint("matrix_id", "reference_matrix_id", "prompt_id"),
 )
 

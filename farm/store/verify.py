@@ -7,11 +7,12 @@ from dataclasses import dataclass
 import zstandard
 from sqlalchemy import Connection, func, select
 
-from farm.hashing import content_hash
 from farm.progress import Progress
 from farm.store.blocks import Blocks, DamagedBlock
 from farm.store.database import Database
+from farm.store.matrices import Layout, matrix_hash
 from farm.store.measurements import load_measurements
+from farm.store.rows import select_fields
 from farm.store.schema import (
     blocks,
     matrices,
@@ -92,13 +93,10 @@ def _matrices(connection: Connection) -> Iterator[str]:
         .join(matrix_blocks, matrix_blocks.c.block_id == blocks.c.id)
         .order_by(matrix_blocks.c.start)
     )
-    for matrix_id, expected in connection.execute(
-        select(matrices.c.id, matrices.c.hash).where(matrices.c.available)
-    ).all():
-        if (
-            content_hash(connection.scalars(query.where(matrix_blocks.c.matrix_id == matrix_id)).all())
-            != expected
-        ):
+    listed = select_fields(Layout, matrices).add_columns(matrices.c.id, matrices.c.hash)
+    for *layout, matrix_id, expected in connection.execute(listed.where(matrices.c.available)).all():
+        digests = connection.scalars(query.where(matrix_blocks.c.matrix_id == matrix_id)).all()
+        if matrix_hash(digests, Layout(*layout)) != expected:
             yield f"matrix {matrix_id} does not have the blocks that its checksum names"
 
 

@@ -8,18 +8,16 @@ from functools import partial
 
 import numpy as np
 
-from farm.errors import FarmError
 from farm.logits import Logits, dtype_name
 from farm.measure.positions import Positions
 from farm.store import codec
 from farm.store.blocks import Base, Blocks
+from farm.store.catalogue import prompt_tokens
+from farm.store.database import Database
 from farm.store.lanes import Lanes
-from farm.store.matrices import Part, matrix_parts, store_matrix
-from farm.store.measurements import find_measurement, store_measurement
-
-
-class WrongShape(FarmError):
-    """Logits that cannot be laid over the reference's."""
+from farm.store.matrices import Layout, Part, RowReader, row_positions, store_matrix
+from farm.store.matrices import WrongShape as WrongShape
+from farm.store.measurements import Subject, find_measurement, outdated_measurements, store_measurement
 
 
 @dataclass(frozen=True)
@@ -31,54 +29,76 @@ class Stored:
 
 
 class _Measurer:
-    """Measures blocks against the reference's matrix for the same prompt."""
+    """Measures blocks against the reference's rows at the same positions of the same prompt."""
 
-    def __init__(self, store: Blocks, prompt_id: int, ids: Sequence[int], reference_id: int) -> None:
+    def __init__(
+        self, store: Blocks, prompt_id: int, ids: Sequence[int], reference_id: int, kept: Sequence[int] | None
+    ) -> None:
         self._store = store
         self._prompt_id = prompt_id
         self._next_ids = np.array([*ids[1:], -1], dtype=np.int64)
+        self._positions = row_positions(kept, len(ids))
         self._reference_id = reference_id
-        parts = store.database.read(lambda connection: matrix_parts(connection, reference_id))
-        self._bases = {part.start: part.block_id for part in parts}
+        self._reference = store.database.read(lambda connection: RowReader(connection, reference_id))
         self._measured: dict[int, Positions] = {}
 
-    def add(self, start: int, values: Logits) -> Base:
+    def add(self, start: int, values: Logits) -> Base | None:
+        """Returns the reference's block that begins with the same positions, if there is one."""
         # Imported late: it loads the compiler, which a night of unchanged logits never needs.
         from farm.measure.metrics import measure
 
-        base = self._store.base(self._bases.get(start, self._bases[0]))
-        if base.values.shape[1] != values.shape[1]:
+        if self._reference.layout.vocabulary != values.shape[1]:
             raise WrongShape(
                 f"the engine's rows have {values.shape[1]} logits, "
-                f"but the reference's have {base.values.shape[1]}"
+                f"but the reference's have {self._reference.layout.vocabulary}"
             )
-        rows = len(values)
-        self._measured[start] = measure(values, base.values[:rows], self._next_ids[start : start + rows])
+        at = self._positions[start : start + len(values)]
+        if len(at) < len(values):
+            raise WrongShape(f"the engine gave more than {len(self._positions)} rows")
+        located = self._reference.locate(at)
+        block_id, rows = located[0]
+        if len(located) == 1 and rows[-1] == len(values) - 1:
+            base = self._store.base(block_id)
+            reference = base.values[: len(values)]
+        else:
+            base = None
+            reference = np.concatenate([self._store.base(each).values[rows] for each, rows in located])
+        self._measured[start] = measure(values, reference, self._next_ids[at], at)
         return base
 
     def finish(self, matrix_id: int, parts: Sequence[Part]) -> int:
         database = self._store.database
-        key = (matrix_id, self._reference_id, self._prompt_id)
-        found = database.read(lambda connection: find_measurement(connection, *key))
+        subject = Subject(matrix_id, self._reference_id, self._prompt_id)
+        found = database.read(lambda connection: find_measurement(connection, subject))
         if found is not None:
             return found
         for part in parts:
             if part.start not in self._measured:
                 self.add(part.start, self._store.read(part.block_id))
         measured = np.concatenate([self._measured[part.start] for part in parts])
-        return database.write(lambda connection: store_measurement(connection, *key, measured))
+        return database.write(lambda connection: store_measurement(connection, subject, measured))
 
 
 class MatrixWriter:
     """A block that is stored already costs only its hash: it is neither encoded nor measured."""
 
     def __init__(
-        self, store: Blocks, lanes: Lanes, prompt_id: int, ids: Sequence[int], reference_id: int | None
+        self,
+        store: Blocks,
+        lanes: Lanes,
+        prompt_id: int,
+        ids: Sequence[int],
+        reference_id: int | None,
+        kept: Sequence[int] | None = None,
     ) -> None:
+        """`kept` has the rising position of each row that will be added. Without it, they count from 0."""
+        self._kept = kept
         self._store = store
         self._lanes = lanes
         self._prompt_id = prompt_id
-        self._measurer = None if reference_id is None else _Measurer(store, prompt_id, ids, reference_id)
+        self._measurer = (
+            None if reference_id is None else _Measurer(store, prompt_id, ids, reference_id, kept)
+        )
         self._parts: list[Part] = []
         self._started: deque[Future[Part]] = deque()
         self._dtype = ""
@@ -103,8 +123,14 @@ class MatrixWriter:
 
     def finish(self) -> Stored:
         self._parts += [started.result() for started in self._started]
+        positions = None if self._kept is None else [int(position) for position in self._kept]
+        if positions is not None and len(positions) != self._shape[0]:
+            raise WrongShape(f"the engine gave {self._shape[0]} rows for {len(positions)} positions")
+        layout = Layout(
+            self._dtype, *self._shape, None if positions == list(range(self._shape[0])) else positions
+        )
         matrix_id = self._store.database.write(
-            lambda connection: store_matrix(connection, self._parts, self._dtype, self._shape)
+            lambda connection: store_matrix(connection, self._parts, layout)
         )
         measurement_id = self._measurer.finish(matrix_id, self._parts) if self._measurer else None
         return Stored(self._prompt_id, matrix_id, measurement_id)
@@ -114,5 +140,16 @@ def measure_stored(
     store: Blocks, prompt_id: int, ids: Sequence[int], matrix_id: int, reference_id: int
 ) -> int:
     """Measure logits from the archive against another reference."""
-    parts = store.database.read(lambda connection: matrix_parts(connection, matrix_id))
-    return _Measurer(store, prompt_id, ids, reference_id).finish(matrix_id, parts)
+    matrix = store.database.read(lambda connection: RowReader(connection, matrix_id))
+    return _Measurer(store, prompt_id, ids, reference_id, matrix.layout.positions).finish(
+        matrix_id, matrix.parts
+    )
+
+
+def backfill(database: Database) -> int:
+    """Measure again whatever lacks a newer metric, and return how many. It can be stopped and run again."""
+    store, subjects = Blocks(database), database.read(outdated_measurements)
+    for subject in subjects:
+        ids = [token_id for token_id, _ in database.read(partial(prompt_tokens, prompt_id=subject.prompt_id))]
+        measure_stored(store, subject.prompt_id, ids, subject.matrix_id, subject.reference_matrix_id)
+    return len(subjects)

@@ -12,7 +12,7 @@ from farm.store.baselines import EVIDENCE_RUNS
 from farm.store.blocks import Blocks
 from farm.store.columns import now
 from farm.store.lanes import Lanes
-from farm.store.matrices import Part, read_matrix, store_matrix
+from farm.store.matrices import Layout, Part, read_matrix, store_matrix
 from farm.store.prune import preview, prune
 from farm.store.schema import blocks, matrices
 from farm.store.sweeps import create_sweep, update_sweep
@@ -116,7 +116,9 @@ def test_a_base_stays_while_a_difference_needs_it(any_database):
     near = values * np.float32(1.000001)
     block_id = stored.write(codec.digest(near), near, stored.base(1))
     part = Part(0, block_id, codec.digest(near))
-    matrix_id = database.write(lambda connection: store_matrix(connection, [part], "float32", near.shape))
+    matrix_id = database.write(
+        lambda connection: store_matrix(connection, [part], Layout("float32", *near.shape))
+    )
     assert prune(database, MONTH).blocks == 0
     assert whole(database, matrix_id, near)
     age(database)
