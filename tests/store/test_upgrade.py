@@ -3,9 +3,11 @@
 import json
 import zipfile
 
+import psycopg
 import pytest
 
 from farm.store.migrate import HEAD
+from tests.store import first_release
 from tests.store.release_fixture import FIXTURES, logit_hashes, views
 
 
@@ -38,3 +40,30 @@ def test_its_history_and_its_bundle_are_still_of_use(farm, expected):
     farm.run("analyze")
     (run,) = farm.json("status", 3)["runs"]
     assert run["reason"].startswith("accepted as finding 1 (known upstream)")
+
+
+def test_the_first_release_carries_on_in_either_database(any_farm):
+    farm, kind = any_farm, "postgresql" if "://" in any_farm.db else "sqlite"
+    farm.env |= first_release.ENV
+    with zipfile.ZipFile(first_release.FIXTURE) as archive:
+        archive.extractall(farm.folder)
+    if kind == "postgresql":
+        with psycopg.connect(farm.db) as connection:
+            connection.execute((farm.folder / "dump.sql").read_text())
+    assert "farm db upgrade" in farm.run("status", status=3).stderr
+    assert farm.json("db", "upgrade") == {"from": "0002", "to": HEAD}
+
+    def stored():
+        tables = ("series", "pins", "matrices", "blocks", "measurements", "finding_records")
+        return {table: farm.sql(f"SELECT count(*) AS n FROM {table}") for table in tables}
+
+    before = stored()
+    for sweep in (farm.submit(first_release.JOB), farm.json("bundle", "import", f"{kind}.result")):
+        assert len(sweep["runs"]) == 6
+        for run in sweep["runs"]:
+            if run["target"] == "scaled":
+                assert (run["verdict"], run["finding_id"]) == ("noise", 1)
+            else:
+                assert run["verdict"] == "identical"
+    assert stored() == before
+    farm.run("db", "verify")
