@@ -11,8 +11,7 @@ from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores
 from farm.errors import BadInput
 from farm.logits import as_floats
 from farm.measure.bounds import Bounds, Row, bound
-from farm.measure.positions import Positions, blank
-from farm.measure.summary import summarise
+from farm.measure.positions import Positions, blank, summarise
 
 
 @dataclass(frozen=True)

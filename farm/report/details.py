@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from farm.logits import as_floats
-from farm.measure.summary import summarise
+from farm.measure.positions import summarise
 from farm.store.blocks import Blocks
 from farm.store.catalogue import load_facts, prompt_tokens
 from farm.store.database import Connection

@@ -10,8 +10,7 @@ from sqlalchemy import Connection, select
 
 from farm.errors import Obstacle
 from farm.hashing import content_hash
-from farm.measure.positions import Positions
-from farm.measure.summary import summarise
+from farm.measure.positions import Positions, summarise
 from farm.plan import Prompt, Target
 from farm.store.catalogue import store_facts
 from farm.store.columns import now
