@@ -34,7 +34,7 @@ from farm.store.sweeps import (
 from farm.sweep import control, layout
 from farm.sweep.heartbeat import Heartbeat
 from farm.sweep.locks import Locks
-from farm.sweep.references import Pinned, References
+from farm.sweep.references import Pinned, References, fallback_notes
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.protocol import Failure, Order
 
@@ -179,6 +179,8 @@ class _Sweep:
                 missing = Obstacle(Failure.NO_REFERENCE, f"there is no reference: {problem.cause}")
                 self._fail(lost, missing, retriable=retriable or problem.retriable)
                 self._unreferenced.add(name)
+        notes = fallback_notes(self._pinned[name] for name in expected if name not in self._unreferenced)
+        self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
 
     def score_pending(self) -> None:
         groups: dict[tuple[str, str], list[Run]] = defaultdict(list)

@@ -1,5 +1,6 @@
 """Pins each model's reference, and computes whatever it and its twins have not scored yet."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +13,7 @@ from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
 from farm.hashing import content_hash
 from farm.job.estimate import reference_memory
-from farm.plan import Model, Reference
+from farm.plan import Model, Reference, Target
 from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
@@ -65,8 +66,8 @@ class References:
         target, node = reference.target, self._node(reference)
         dtype = target.dtype
         if dtype is None and not target.quant:
-            finest = traits(target.engine).float64_on_cpu and target.device == "cpu"
-            dtype = "float64" if finest and reference_memory(model, "float64") <= node.memory else "float32"
+            fits = _has_float64(target) and reference_memory(model, "float64") <= node.memory
+            dtype = "float64" if fits else "float32"
         packages = (self.locks.of(target, node) if reference.chosen else ()) or target.packages
         return replace(reference, target=replace(target, dtype=dtype, packages=packages))
 
@@ -127,6 +128,29 @@ class References:
         if not placement.nodes:
             raise FarmError(next(iter(placement.missing.values())))
         return max(placement.nodes, key=lambda node: node.memory)
+
+
+def fallback_notes(pinned: Iterable[Pinned]) -> list[str]:
+    """For references that are float32 though their job did not ask for that."""
+    models: dict[str, list[str]] = defaultdict(list)
+    for one in pinned:
+        if one.recipe.target.dtype == "float32" and one.model.reference.target.dtype is None:
+            gigabytes = math.ceil(reference_memory(one.model, "float64") / 1e9)
+            remedy = (
+                f"On a node with {gigabytes:,} GB of memory"
+                if _has_float64(one.recipe.target)
+                else "If its engine has float64"
+            )
+            models[f"{remedy}, `farm reference pin --dtype float64` replaces it"].append(one.model.name)
+    return [
+        f"{', '.join(names)}: the reference is float32, not float64, so it cannot show errors as small as "
+        f"float32's own rounding. {remedy}"
+        for remedy, names in models.items()
+    ]
+
+
+def _has_float64(target: Target) -> bool:
+    return traits(target.engine).float64_on_cpu and target.device == "cpu"
 
 
 def _adapt(pinned: Reference, asked: Reference) -> Reference:

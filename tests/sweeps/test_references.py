@@ -1,0 +1,35 @@
+"""A reference that is coarser than it should be, or that fails."""
+
+import pytest
+
+from farm.engines import Traits
+from tests.audits.test_audit_runs import job as audited_job
+from tests.support.cli import quick_job, verdicts
+
+PROMPTS = [{"ids": [1, 5, 9] * 8}]
+
+
+@pytest.mark.parametrize(("dtype", "said"), [(None, True), ("float32", False), ("float64", False)])
+def test_a_reference_that_falls_back_to_float32_says_so_every_night(farm, dtype, said):
+    job = quick_job(prompts=PROMPTS)
+    del job["reference"]["dtype"]
+    job["reference"] |= {"dtype": dtype} if dtype else {}
+    for sweep in farm.nights(job, job):
+        assert any("canary:llama: the reference is float32, not float64" in n for n in sweep["notes"]) == said
+
+
+def test_the_note_says_how_much_memory_float64_needs(farm, monkeypatch):
+    monkeypatch.setattr("farm.sweep.references.traits", lambda _: Traits(float64_on_cpu=True))
+    monkeypatch.setattr("farm.sweep.references.reference_memory", lambda *_: 10**15)
+    job = quick_job(prompts=PROMPTS)
+    del job["reference"]["dtype"]
+    assert any("a node with 1,000,000 GB of memory" in note for note in farm.submit(job)["notes"])
+
+
+@pytest.mark.parametrize("broken", [{"engine": "nowhere:Engine"}])
+def test_a_failed_reference_costs_only_the_runs_that_need_it(farm, broken):
+    job = audited_job(farm, paths=("prefill", "sampler", "tokenizer"))
+    job["reference"] |= broken
+    sweep = farm.submit(job, status=3)
+    assert verdicts(sweep, "path") == {"prefill": "error", "sampler": "noise", "tokenizer": "noise"}
+    assert sweep["runs"][0]["reason"].startswith("there is no reference")
