@@ -14,11 +14,11 @@ from benchmarks.driver import wide_job
 from benchmarks.figures import Figure, ratio
 from benchmarks.lab import Lab, seconds
 from benchmarks.nights import copy_nights
-from farm.analysis.judge import judge
 from farm.store.columns import Moment, now
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.outcomes import recent_sweeps, sweep_result
+from farm.sweep.judge import judge
 from tests.support.postgres import Postgres
 
 NIGHTS = (1000, 100)

@@ -36,7 +36,7 @@ def _copy_night(connection: Connection, night: int, count: int, nights: int) -> 
         version = {"engine_version": f"1.{release}"}
         software = version | {"software_id": store_facts(connection, version)}
     copy = partial(_copy, connection)
-    copy(sweeps, sweeps.c.id == 1, id=night + 1, history_mark=night, **order, **started)
+    copy(sweeps, sweeps.c.id == 1, id=night + 1, **order, **started)
     if night % NIGHTS_A_RELEASE == 0:
         ids = baseline_records.c.id
         copy(baseline_records, ids <= count, id=ids + release * count, **software)

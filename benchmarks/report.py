@@ -34,7 +34,6 @@ def simulate(connection: Connection, count: int) -> None:
         "job": "nightly",
         "trial": False,
         "state": "finished",
-        "history_mark": 0,
         "locks": {},
         "notes": [],
     }

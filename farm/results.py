@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from farm.errors import Exit
-from farm.verdict.words import exit_status
+from farm.verdict.words import exit_status, shown
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,13 @@ class RunResult:
     detectable_scale: float | None
     #: The end of the engine's log, for a run in error.
     log: str | None
+    #: True when an accepted finding allows what is wrong with the run.
+    accepted: bool = False
+
+    @property
+    def shown(self) -> str | None:
+        """The verdict as tables print it."""
+        return shown(self.verdict, self.accepted)
 
 
 @dataclass(frozen=True)
@@ -41,7 +48,7 @@ class SweepResult:
     notes: tuple[str, ...]
 
     def status(self, *, strict: bool = False) -> Exit:
-        return exit_status((run.verdict for run in self.runs), strict=strict)
+        return exit_status((run.shown for run in self.runs), strict=strict)
 
 
 @dataclass(frozen=True)
@@ -71,3 +78,4 @@ class PastRun:
     max_abs_diff: float | None
     top1_agreement: float | None
     logits_available: bool
+    accepted: bool = False

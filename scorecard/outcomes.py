@@ -7,13 +7,13 @@ from pathlib import Path
 
 from sqlalchemy import Connection
 
-from farm.analysis.assess import assess_sweep
-from farm.analysis.assessment import Assessment
-from farm.analysis.history import History
-from farm.analysis.judge import judge
 from farm.store.database import Database
 from farm.store.records import Run, sweep_runs
+from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
+from farm.sweep.cases import decide_sweep
+from farm.sweep.judge import judge
+from farm.verdict.decide import Decision
 from farm.verdict.words import SOUND
 from scorecard.labels import Label, label
 from scorecard.rivals import Rivals
@@ -25,8 +25,8 @@ class Outcome:
     run: Run
     label: Label
     #: As if the database had been empty, and after the sweeps that came before it.
-    first: Assessment
-    later: Assessment
+    first: Decision
+    later: Decision
     #: By rival; for the held-out half only.
     scores: dict[str, float]
 
@@ -40,7 +40,7 @@ class Results:
 
 
 def results(database: Database, root: Path) -> Results:
-    judged: list[tuple[Run, Assessment, Assessment]] = []
+    judged: list[tuple[Run, Decision, Decision]] = []
     untouched: list[Run] = []
     for sweep_id in database.read(finished).values():
         runs = database.read(partial(sweep_runs, sweep_id=sweep_id))
@@ -66,11 +66,13 @@ def results(database: Database, root: Path) -> Results:
     )
 
 
-def _assess(connection: Connection, sweep_id: int, *, alone: bool) -> dict[int, Assessment]:
-    history = History(connection, sweep_id)
-    if alone:
-        history.mark = 0
-    return assess_sweep(history)
+class _NoHistory(History):
+    def mark(self, run: Run) -> int:
+        return 0
+
+
+def _assess(connection: Connection, sweep_id: int, *, alone: bool) -> dict[int, Decision]:
+    return decide_sweep((_NoHistory if alone else History)(connection, sweep_id))
 
 
 def _rival_scores(

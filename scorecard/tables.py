@@ -86,7 +86,7 @@ def _real(outcomes: list[Outcome]) -> str:
             group[0].run.engine_version,
             len(group),
             *(sum(map(alarm, group)) for alarm in _FARM.values()),
-            group[0].later.symptom.text if group[0].later.symptom else "",
+            next((symptom.text for symptom in group[0].later.symptoms), ""),
         )
         for fault, group in groups.items()
     )
@@ -118,7 +118,7 @@ def _trained(outcomes: list[Outcome]) -> str:
             f"{FAULTS[o.label.fault].meaning} {o.label.size:g}",
             o.run.precision,
             *("caught" if alarm(o) else "**missed**" for alarm in _FARM.values()),
-            o.later.symptom.text if o.later.symptom else o.later.reason,
+            next((symptom.text for symptom in o.later.symptoms), o.later.reason),
         )
         for o in outcomes
         if o.run.job.startswith("smollm2") and o.label.origin

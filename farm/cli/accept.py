@@ -4,18 +4,17 @@ import argparse
 
 from farm.cli import options
 from farm.cli.output import say
-from farm.store.findings import accept
+from farm.findings.triage import accept
 from farm.store.migrate import open_database
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("finding", type=options.identifier, metavar="FINDING")
+    parser.add_argument("findings", nargs="+", type=options.identifier, metavar="FINDING")
     options.add_signature(parser)
 
 
 def run(args: argparse.Namespace) -> None:
     who = args.by or options.user_name()
-    count = open_database(args.db).write(
-        lambda connection: accept(connection, args.finding, who, args.reason)
-    )
-    say(f"Accepted finding {args.finding}. Its error is allowed in {count} series until it is fixed.")
+    counts = open_database(args.db).write(lambda c: accept(c, args.findings, who, args.reason))
+    for finding_id, count in counts.items():
+        say(f"Accepted finding {finding_id}. Its fault is allowed in {count} series, and no larger one.")

@@ -5,15 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 
-from farm.analysis.again import judge_again, judged_sweeps
 from farm.cli import options
 from farm.cli.output import print_json, say
 from farm.cli.summary import print_sweep, tally
 from farm.errors import BadInput, Exit
 from farm.results import SweepResult
 from farm.store.database import Database
+from farm.store.judgements import judged_sweeps
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
+from farm.sweep.judge import judge_again
 from farm.verdict.words import worst
 
 
@@ -32,8 +33,9 @@ def run(args: argparse.Namespace) -> Exit:
     results = analyze(database, sweep_ids, as_json=args.json)
     if args.sweep is not None and not args.json:
         print_sweep(results[0])
-    # Each job's latest sweep says how things stand; its older ones are history.
-    return worst({result.job: result.status() for result in results}.values())
+    # Each job's latest sweep says how things stand. Its older ones are history, and a trial is no part of it.
+    counted = (each for each in results if args.sweep is not None or not each.trial)
+    return worst({each.job: each.status() for each in sorted(counted, key=lambda e: e.sweep_id)}.values())
 
 
 def analyze(database: Database, sweep_ids: Sequence[int], *, as_json: bool) -> list[SweepResult]:
@@ -46,9 +48,7 @@ def analyze(database: Database, sweep_ids: Sequence[int], *, as_json: bool) -> l
         if as_json:
             print_json(after)
         else:
-            changed = sum(
-                old.verdict != new.verdict for old, new in zip(before.runs, after.runs, strict=True)
-            )
-            counts = Counter(str(run.verdict) for run in after.runs)
+            changed = sum(old.shown != new.shown for old, new in zip(before.runs, after.runs, strict=True))
+            counts = Counter(str(run.shown) for run in after.runs)
             say(f"Sweep {sweep_id} ({after.job}): {tally(counts)}; {changed} changed")
     return results

@@ -1,54 +1,53 @@
 """`farm findings`."""
 
 import argparse
-
-from sqlalchemy import column, select, table
+from functools import partial
 
 from farm.cli import options
 from farm.cli.output import print_json, print_table, say, verdict_cell
-from farm.store.columns import Moment
+from farm.findings.triage import FindingSummary, list_findings
+from farm.store.findings import FindingState, Scope
 from farm.store.migrate import open_database
 
-_NAMES = (
-    "finding_id state title engine scope culprit reproducibility series_count run_id "
-    "accepted_by accepted_reason"
-)
-_TIMES = "opened_at last_seen_at fixed_at accepted_at"
-_FINDINGS = table(
-    "findings", *map(column, _NAMES.split()), *(column(name, Moment) for name in _TIMES.split())
-)
-_LOOKS = {"open": "regression", "accepted": "new", "fixed": "noise"}
+#: The verdict whose colour each state takes.
+_LOOKS = {"open": "regression", "accepted": "accepted", "fixed": "noise", "closed": "skipped"}
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--all", action="store_true", help="list fixed findings too")
+    parser.add_argument("--all", action="store_true", help="list fixed and closed findings too")
     options.add_json(parser)
 
 
 def run(args: argparse.Namespace) -> None:
-    query = select(_FINDINGS).order_by(_FINDINGS.c.state != "open", _FINDINGS.c.finding_id.desc())
-    if not args.all:
-        query = query.where(_FINDINGS.c.state != "fixed")
-    found = open_database(args.db).read(lambda connection: connection.execute(query).all())
+    found = open_database(args.db).read(partial(list_findings, ended_too=args.all))
     if args.json:
-        print_json([row._asdict() for row in found])
-    elif not found:
+        print_json(found)
+        return
+    if not found:
         say("There are no findings." if args.all else "No finding is open or accepted.")
-    else:
-        print_table(
-            ["finding", "state", "blames", "rerun", "series", "last seen", "run", "what"],
-            (
-                [
-                    row.finding_id,
-                    verdict_cell(_LOOKS[row.state], row.state),
-                    row.culprit if row.scope == "software" else f"{row.scope} {row.culprit}",
-                    row.reproducibility,
-                    row.series_count,
-                    row.last_seen_at,
-                    row.run_id,
-                    row.title
-                    + (f" [{row.accepted_by}: {row.accepted_reason}]" if row.state == "accepted" else ""),
-                ]
-                for row in found
-            ),
+        return
+    print_table(
+        ["finding", "state", "blames", "rerun", "series", "last seen", "run", "what"], map(_row, found)
+    )
+    for finding_id in (finding.finding_id for finding in found if finding.abandoned):
+        say(
+            f"\nFinding {finding_id}: no job still runs all the settings and prompts that failed, so no "
+            f"sweep can close it. Run them again, or retire it: farm close {finding_id} --reason TEXT"
         )
+
+
+def _row(finding: FindingSummary) -> list[object]:
+    signatures: dict[str, str] = {
+        FindingState.ACCEPTED: f" [{finding.accepted_by}: {finding.accepted_reason}]",
+        FindingState.CLOSED: f" [{finding.closed_by}: {finding.closed_reason}]",
+    }
+    return [
+        finding.finding_id,
+        verdict_cell(_LOOKS[finding.state], finding.state),
+        finding.culprit if finding.scope == Scope.SOFTWARE else f"{finding.scope} {finding.culprit}",
+        finding.reproducibility,
+        finding.series_count,
+        finding.last_seen_at,
+        finding.run_id,
+        finding.title + signatures.get(finding.state, ""),
+    ]

@@ -20,6 +20,7 @@ _VERDICT_STYLES = {
     "regression": "bold red",
     "error": "bold yellow",
     "new": "cyan",
+    "accepted": "magenta",
     "improved": "green",
     "noise": "green",
     "identical": "green",

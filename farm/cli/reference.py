@@ -4,7 +4,6 @@ import argparse
 from dataclasses import asdict
 from functools import partial
 
-from farm.analysis.again import judged_sweeps
 from farm.cli import options
 from farm.cli.analyze import analyze
 from farm.cli.bars import showing_progress
@@ -13,6 +12,7 @@ from farm.cli.output import print_json, print_table, say
 from farm.environments.requirements import requirement_line
 from farm.fleet.cluster import open_cluster
 from farm.logits import DTYPES
+from farm.store.judgements import judged_sweeps
 from farm.store.migrate import open_database
 from farm.store.pins import list_pins
 from farm.sweep.repin import plan_replacement, repin

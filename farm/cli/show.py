@@ -10,6 +10,7 @@ from farm.report.details import path_gaps, run_details
 from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
 from farm.store.records import load_run
+from farm.verdict.words import shown
 from farm_workers.interface import AUDIT_PATHS
 
 
@@ -32,7 +33,7 @@ def _print(run: dict[str, Any]) -> None:
     say(f"Run {run['run_id']}: {run['model']}, {run['target']}, {run['path']}", "bold")
     finding = f" (finding {run['finding_id']})" if run["finding_id"] else ""
     facts = {
-        "verdict": verdict_cell(run["verdict"]) + finding,
+        "verdict": verdict_cell(shown(run["verdict"], run["accepted"])) + finding,
         "reason": run["reason"],
         "could detect": _sensitivity(run),
         "reruns": ", ".join(f"{again['verdict']} on {again['node']}" for again in run["reruns"]),
@@ -59,7 +60,13 @@ def _print(run: dict[str, Any]) -> None:
         "Other paths of this target",
         ["path", "run", "verdict", "RMS error", "largest gap to this run"],
         (
-            [p["path"], p["run_id"], verdict_cell(p["verdict"]), p["rms_error"], p["gap"]]
+            [
+                p["path"],
+                p["run_id"],
+                verdict_cell(shown(p["verdict"], p["accepted"])),
+                p["rms_error"],
+                p["gap"],
+            ]
             for p in run["paths"]
         ),
     )

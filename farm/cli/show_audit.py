@@ -4,12 +4,13 @@ import math
 from dataclasses import asdict
 from typing import Any
 
-from farm.analysis.audits import load_audit
 from farm.cli.output import print_table, say
+from farm.store.audits import audit_data
 from farm.store.database import Connection
 from farm.store.records import Run
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.audits.counts import counts_of
+from farm.verdict.audits.encoding import decode
 from farm.verdict.audits.estimates import agreement, implied_agreement
 from farm.verdict.audits.sampler import best_reading
 from farm.verdict.audits.tokenizer import describe as describe_difference
@@ -22,7 +23,7 @@ _MOST_TOKENS = 5
 
 
 def details(connection: Connection, run: Run) -> dict[str, Any]:
-    audit = load_audit(connection, run.id, run.path)
+    audit = decode(run.path, audit_data(connection, run.id))
     if isinstance(audit, TokenizerAudit):
         return {"prompt_count": len(audit.prompts), "differences": _differences(audit)}
     return {

@@ -1,7 +1,7 @@
 """`farm status`."""
 
 import argparse
-from collections.abc import Mapping
+from collections import Counter
 
 from rich.text import Text
 
@@ -10,7 +10,7 @@ from farm.cli.output import counted, print_json, print_table, say, verdict_cell
 from farm.cli.summary import print_sweep, tally
 from farm.store.database import Database
 from farm.store.migrate import open_database
-from farm.store.outcomes import recent_sweeps, sweep_result
+from farm.store.outcomes import SweepSummary, recent_sweeps, sweep_result
 from farm.store.records import sweep_runs
 from farm.verdict.words import VERDICTS
 
@@ -55,17 +55,18 @@ def _list(database: Database, limit: int, *, as_json: bool) -> None:
                     sweep.job + (" (trial)" if sweep.trial else ""),
                     sweep.started_at,
                     sweep.state,
-                    _verdicts(sweep.verdicts)
-                    if sweep.state == "finished"
-                    else _done(database, sweep.sweep_id),
+                    _verdicts(sweep) if sweep.state == "finished" else _done(database, sweep.sweep_id),
                 ]
                 for sweep in sweeps
             ),
         )
 
 
-def _verdicts(counts: Mapping[str, int]) -> Text:
+def _verdicts(sweep: SweepSummary) -> Text:
     """In the colour of the most urgent."""
+    counts = (
+        Counter(sweep.verdicts) - Counter(sweep.accepted) + Counter(accepted=sum(sweep.accepted.values()))
+    )
     return verdict_cell(next((verdict for verdict in VERDICTS if verdict in counts), None), tally(counts))
 
 

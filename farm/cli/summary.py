@@ -10,7 +10,7 @@ from rich.text import Text
 from farm.cli.output import counted, print_table, say, verdict_cell
 from farm.results import RunResult, SweepResult
 from farm.text import printable
-from farm.verdict.words import VERDICTS
+from farm.verdict.words import ACCEPTED, VERDICTS
 
 _LOG_LINES = 8
 _MOST_NAMES = 3
@@ -28,12 +28,12 @@ def print_sweep(sweep: SweepResult, *, every_run: bool = False) -> None:
     if shown:
         _print_grid(shown)
     # A sweep that skipped every run exits 3, so it has to say why.
-    explained = sweep.runs if all(run.verdict == "skipped" for run in sweep.runs) else shown
-    for verdict in (*_FAILURES, "skipped"):
-        _print_reasons(verdict, [run for run in explained if run.verdict == verdict])
+    explained = sweep.runs if all(run.shown == "skipped" for run in sweep.runs) else shown
+    for verdict in (*_FAILURES, ACCEPTED, "skipped"):
+        _print_reasons(verdict, [run for run in explained if run.shown == verdict])
     for note in sweep.notes:
         say(f"\nNote: {note}")
-    counts = Counter(run.verdict or "unjudged" for run in sweep.runs)
+    counts = Counter(run.shown or "unjudged" for run in sweep.runs)
     say(f"\n{counted(len(sweep.runs), 'run')}: {tally(counts)}.", "bold")
     if hidden := len(sweep.runs) - len(shown):
         say(f"Not shown: {counted(hidden, 'run')} that did not fail. See all: farm status {sweep.sweep_id}")
@@ -97,7 +97,7 @@ def _engine(group: Sequence[RunResult]) -> str:
 
 
 def _verdict(run: RunResult | None) -> Text:
-    return Text("") if run is None else verdict_cell(run.verdict) + Text(f" #{run.run_id}", "not bold dim")
+    return Text("") if run is None else verdict_cell(run.shown) + Text(f" #{run.run_id}", "not bold dim")
 
 
 def _print_reasons(verdict: str, runs: Sequence[RunResult]) -> None:
@@ -114,7 +114,7 @@ def _print_reasons(verdict: str, runs: Sequence[RunResult]) -> None:
         say(f"  {first.reason}")
         for line in (first.log or "").splitlines()[-_LOG_LINES:]:
             say(f"  | {line}", "dim")
-        if verdict != "skipped":
+        if verdict in _FAILURES:
             say(f"  Details: farm show {first.run_id}", "dim")
 
 
@@ -147,5 +147,5 @@ def _add_case(suite: Element, run: RunResult, outcome: str | None) -> None:
             run.log or "", lines=True
         )
     SubElement(case, "system-out").text = printable(
-        f"run {run.run_id} on {run.node}: {run.verdict}; {run.reason}"
+        f"run {run.run_id} on {run.node}: {run.shown}; {run.reason}"
     )

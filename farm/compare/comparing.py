@@ -79,6 +79,8 @@ def _with_database(
         measured = measure_pairs(pairs)
         if limit is None and run_a and stored.can_vouch(run_a, run_b, measured):
             return judging.settled(measured) or stored.by_baseline(run_a, run_b, pairs, measured)
+        if limit is None and run_a and (fixed := stored.as_a_fix(run_a, run_b, pairs, measured)):
+            return fixed
     runs = [run for run in (run_a, run_b) if run]
     limit = limit or limit_for(",".join(run.precision for run in runs))
     return _judge(measured, limit, routed=routed or any(run.run.routed for run in runs))

@@ -7,11 +7,11 @@ import numpy as np
 from farm.compare.measuring import Measured
 from farm.compare.noise import FLOAT32, LADDER, Limit
 from farm.compare.result import CompareResult
-from farm.verdict.rules import sanity
-from farm.verdict.rules.compare import Yardstick, compare
-from farm.verdict.rules.pairing import Usual, pair
-from farm.verdict.rules.symptoms import Symptom, times
+from farm.verdict.decide import Case, Decision, decide
+from farm.verdict.rules.pairing import Usual, pair, positions_of
+from farm.verdict.rules.symptoms import times
 from farm.verdict.rules.tolerances import Tolerance
+from farm.verdict.rules.yardstick import Basis, Yardstick
 
 #: Fewer than a sweep needs, because a limit lies beyond the honest range and not at its middle.
 _Z = 3.0
@@ -27,8 +27,11 @@ _TOO_COARSE = 20
 
 def settled(measured: Measured) -> CompareResult | None:
     """The verdict, if it needs no yardstick."""
-    if symptom := sanity.broken_rows(measured.errors):
-        return CompareResult("regression", located(symptom, measured), None, None, None, measured.metrics)
+    decision = decide(Case(measured.errors, from_reference=False))
+    if decision.symptoms:
+        return CompareResult(
+            decision.verdict, located(decision, measured), None, None, None, measured.metrics
+        )
     if measured.identical:
         return CompareResult(
             "identical", "the same numbers on both sides", None, None, None, measured.metrics
@@ -36,9 +39,11 @@ def settled(measured: Measured) -> CompareResult | None:
     return None
 
 
-def located(symptom: Symptom, measured: Measured) -> str:
-    if symptom.prompt_id is None:
-        return symptom.text
+def located(decision: Decision, measured: Measured) -> str:
+    """The reason, with where to look."""
+    symptom = next(iter(decision.symptoms), None)
+    if symptom is None or symptom.prompt_id is None:
+        return decision.reason
     return f"{symptom.text} (see prompt {measured.labels[symptom.prompt_id]}, position {symptom.position})"
 
 
@@ -81,21 +86,22 @@ def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
     error = limit.top_error if measured.top_only else limit.error
     share = _TOP_SCALE_SHARE if measured.top_only else _SCALE_SHARE
     usual = {
-        place: Usual(np.full(len(rows), error), np.full(len(rows), _PEAK * error), np.zeros(len(rows)))
+        place: Usual(positions_of(rows), *(np.full(len(rows), each) for each in (error, _PEAK * error, 0.0)))
         for place, rows in measured.errors.items()
     }
     name = f"the limit for {limit.name}"
     tolerance = Tolerance(1.0, share if limit.same_weights else None, grows=limit.grows)
-    found = compare(measured.errors, Yardstick("precision", name, usual, tolerance), _Z, routed=routed)
-    assert found is not None, "rows that are not broken have a finite error"
+    yardstick = Yardstick(Basis.PRECISION, name, usual, tolerance)
+    found = decide(Case(measured.errors, [yardstick], z=_Z, routed=routed, from_reference=False))
+    assert found.detectable_ratio is not None, "rows that are not broken have a finite error"
     ratio = measured.metrics.median_error / error
     detectable = found.detectable_ratio + measured.slack / error
 
     def verdict(word: str, reason: str) -> CompareResult:
         return CompareResult(word, reason, name, ratio, detectable, measured.metrics)
 
-    if found.symptom:
-        return verdict("regression", located(found.symptom, measured))
+    if found.symptoms:
+        return verdict(found.verdict, located(found, measured))
     if measured.freedom < (_ENOUGH_AT_FLOAT32 if limit is FLOAT32 else _ENOUGH):
         return verdict("inconclusive", "too few tokens are on both sides to tell. Save the top 5 or more")
     if measured.slack > _TOO_COARSE * error:
@@ -104,7 +110,7 @@ def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
             f"the numbers are rounded by {times(measured.slack / error)} times {name}. Save more digits",
         )
     # With no margin for chance, would the whole be over the limit?
-    if _over(measured, Yardstick("precision", name, usual, tolerance)):
+    if _over(measured, yardstick):
         return verdict(
             "inconclusive",
             f"{times(ratio)} times {name}, which is too close to call. Compare more positions, or run a job",

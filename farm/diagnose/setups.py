@@ -4,17 +4,16 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from farm.analysis.history import History, last_good
 from farm.errors import FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
 from farm.plan import Model, NodeChoice, Plan, Target
-from farm.store.baselines import baselines_of
+from farm.store.baselines import baselines_of, last_good, latest_run_in
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection
-from farm.store.history import latest_in_baseline
 from farm.store.pins import REFERENCE, load_pin, pinned
 from farm.store.records import Run
+from farm.store.sweep_history import History
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.sweep.resuming import restored, with_secrets
 from farm.verdict.words import SOUND
@@ -102,7 +101,7 @@ def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
         if other.path == run.path and other.verdict in SOUND and not other.symptoms:
             return other
     # A series that failed from its first night may have passed since.
-    for mark in (history.mark, last_judged_order(connection)):
+    for mark in (history.mark(run), last_judged_order(connection)):
         if baseline := last_good(run, baselines_of(connection, run, mark)):
-            return latest_in_baseline(connection, baseline.id, mark)
+            return latest_run_in(connection, baseline)
     return None

@@ -68,7 +68,7 @@ def failure_key(sweep_id: int) -> str:
 def _failure(sweep: SweepResult) -> str | None:
     if sweep.state != SweepState.FINISHED:
         return "it was interrupted" if sweep.state == SweepState.INTERRUPTED else None
-    if all(run.verdict == "skipped" for run in sweep.runs):
+    if all(run.shown == "skipped" for run in sweep.runs):
         return "every run was skipped"
     causes = Counter(f"{run.target}: {run.reason}" for run in sweep.runs if run.verdict == "error")
     lines = [cause[:_LONGEST_CAUSE] for cause, _ in causes.most_common(_MOST_CAUSES)]

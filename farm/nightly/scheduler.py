@@ -162,7 +162,7 @@ class Scheduler:
         announce(self._database, news)
         if sweep and cause is None:
             result = self._database.read(partial(sweep_result, sweep_id=sweep.id))
-            counts = Counter(run.verdict or "unjudged" for run in result.runs)
+            counts = Counter(run.shown or "unjudged" for run in result.runs)
             tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items())
             _log.info("%s: sweep %s %s: %s", slot.job, sweep_id, result.state, tally)
         else:

@@ -19,7 +19,7 @@ from farm.report.regression import Where
 from farm.report.trends import Trend
 from farm.text import printable
 from farm.verdict.rules.pairing import Floats
-from farm.verdict.words import SOUND
+from farm.verdict.words import ACCEPTED, SOUND
 
 #: In the chart's own units: the least distance between marks, and a generous width for a character.
 _MARK_GAP, _CHARACTER = 8, 7
@@ -123,7 +123,7 @@ def trend_chart(canvas: Canvas, trend: Trend) -> Markup:
     frame.rules([day[sweep_id] for sweep_id in trend.changes if day[sweep_id] > x.min()], labelled)
     for name in np.unique(target):
         frame.line("trace", x[target == name], error[target == name], drawstyle="steps-post")
-    passed = np.isin(verdict, SOUND) & ~np.isnan(error)
+    passed = np.isin(verdict, (*SOUND, ACCEPTED)) & ~np.isnan(error)
     if len(day) * _MARK_GAP > PLOT_WIDTH:
         passed &= x == x.max()
     frame.marks("passed", x[passed], error[passed], "o", 5.5)

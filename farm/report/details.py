@@ -75,6 +75,7 @@ def path_gaps(store: Blocks, run: Run) -> list[dict[str, Any]]:
             "path": other.path,
             "run_id": other.id,
             "verdict": other.verdict,
+            "accepted": other.accepted,
             "rms_error": other.rms_error,
             "gap": None if pairs is None else max((_gap(store, *pair) for pair in pairs), default=0.0),
         }

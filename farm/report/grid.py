@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from farm.analysis.history import version_key
 from farm.report import limits
 from farm.report.scope import tally
+from farm.store.baselines import version_key
 from farm.store.history import Standing
 
 
@@ -55,6 +55,6 @@ def _grid(engine: str, runs: Sequence[Standing]) -> Grid:
 
 
 def _cell(runs: Sequence[Standing]) -> Cell | None:
-    counts = tally([run.verdict for run in runs])
+    counts = tally([run.shown for run in runs])
     worst = next(iter(counts), None)
-    return Cell(counts, sorted({run.model for run in runs if run.verdict == worst})) if runs else None
+    return Cell(counts, sorted({run.model for run in runs if run.shown == worst})) if runs else None

@@ -11,7 +11,6 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from farm.analysis.history import History
 from farm.report import charts, limits
 from farm.report.canvas import canvas
 from farm.report.grid import grids
@@ -28,6 +27,7 @@ from farm.store.database import Connection, Database
 from farm.store.findings import findings_in
 from farm.store.history import period_of, standings
 from farm.store.records import Run
+from farm.store.sweep_history import History
 from farm.text import printable
 from farm.version import VERSION
 
@@ -76,7 +76,9 @@ def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dic
     for trend in series.shown:
         by_model[trend.run.model].append(trend)
     listed = {problem.finding.id for problem in problems.shown if problem.finding}
-    others = findings_in(connection, "open") if sweep else findings_in(connection, "accepted", "fixed")
+    others = (
+        findings_in(connection, "open") if sweep else findings_in(connection, "accepted", "fixed", "closed")
+    )
     return {
         "sweep": sweep,
         "times": sorted(period.times.values()),

@@ -5,15 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farm.analysis import yardsticks
-from farm.analysis.history import History, last_good
 from farm.measure.positions import Positions
+from farm.store.baselines import last_good, latest_run_in
 from farm.store.catalogue import prompt_tokens
-from farm.store.history import latest_in_baseline, latest_in_series
+from farm.store.history import latest_in_series
 from farm.store.records import Run, RunPrompt, prompts_of
+from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
-from farm.verdict.rules.compare import Yardstick
+from farm.sweep import yardsticks
 from farm.verdict.rules.pairing import Floats
+from farm.verdict.rules.yardstick import Yardstick
 from farm.verdict.words import SOUND
 
 
@@ -52,16 +53,15 @@ def where(history: History, run: Run) -> Where | None:
     errors = history.errors(run.id)
     if not errors:
         return None
-    symptom = (run.symptoms or [{}])[0]
-    named = symptom.get("prompt_id") in errors
-    prompt_id = symptom["prompt_id"] if named else max(errors, key=lambda p: _weight(errors[p]))
+    named = next((symptom for symptom in run.symptoms if symptom.prompt_id in errors), None)
+    prompt_id = (named and named.prompt_id) or max(errors, key=lambda p: _weight(errors[p]))
     measured = errors[prompt_id]
     return Where(
         next(prompt for prompt in prompts_of(history.connection, run.id) if prompt.prompt_id == prompt_id),
         prompt_tokens(history.connection, prompt_id)[: len(measured)],
         measured,
         _expected(history, run, prompt_id),
-        symptom.get("position") if named else None,
+        named.position if named else None,
         int(np.argmax(np.nan_to_num(measured["kl"], nan=np.inf))),
     )
 
@@ -76,7 +76,7 @@ def _expected(history: History, run: Run, prompt_id: int) -> Expected | None:
     every: list[Yardstick] = [yardsticks.against(history, run, against)] if against else []
     every += yardsticks.yardsticks(history, run, history.baselines(run))
     covering = (yardstick for yardstick in every if prompt_id in yardstick.usual)
-    chosen = min(covering, key=lambda yardstick: yardstick.kind != run.compared_with, default=None)
+    chosen = min(covering, key=lambda yardstick: yardstick.basis != run.compared_with, default=None)
     if chosen is None:
         return None
     error = np.full(len(history.errors(run.id)[prompt_id]), np.nan)
@@ -86,9 +86,7 @@ def _expected(history: History, run: Run, prompt_id: int) -> Expected | None:
 
 
 def _against(history: History, run: Run) -> Run | None:
-    name = history.plan.target(run.target).against
-    others = history.beside(run, name) if name else []
-    return next((other for other in others if other.path == run.path and other.verdict in SOUND), None)
+    return next((other for other in history.against(run) if other.verdict in SOUND), None)
 
 
 def last_good_run(history: History, run: Run) -> Run | None:
@@ -96,8 +94,8 @@ def last_good_run(history: History, run: Run) -> Run | None:
     if against := _against(history, run):
         return against
     if baseline := last_good(run, history.baselines(run)):
-        return latest_in_baseline(history.connection, baseline.id, history.mark)
-    return latest_in_series(history.connection, run.series_id, history.mark, SOUND)
+        return latest_run_in(history.connection, baseline)
+    return latest_in_series(history.connection, run.series_id, history.mark(run), SOUND)
 
 
 def changes(history: History, good: Run, run: Run) -> list[Change]:

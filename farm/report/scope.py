@@ -27,7 +27,7 @@ class SweepCard:
 
     @property
     def tally(self) -> dict[str, int]:
-        return tally([run.verdict for run in self.runs])
+        return tally([run.shown for run in self.runs])
 
 
 def describe_sweep(connection: Connection, sweep_id: int) -> SweepCard:

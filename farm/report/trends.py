@@ -38,12 +38,12 @@ class Trend:
 def most_urgent(standings: Sequence[Standing]) -> list[int]:
     """A run from each series' last sweep. Those that need a look come first, then the most recent."""
     last: dict[int, Standing] = {}
-    for run in sorted(standings, key=lambda run: (run.sweep_id, -URGENCY.index(run.verdict))):
+    for run in sorted(standings, key=lambda run: (run.sweep_id, -URGENCY.index(run.shown))):
         last[run.series_id] = run
 
     def place(run: Standing) -> tuple[int, bool, int, int]:
-        failing = min(URGENCY.index(run.verdict), URGENCY.index("new"))
-        return failing, run.verdict == "skipped", -run.sweep_id, run.id
+        failing = min(URGENCY.index(run.shown), URGENCY.index("new"))
+        return failing, run.shown == "skipped", -run.sweep_id, run.id
 
     return [run.id for run in sorted(last.values(), key=place)]
 

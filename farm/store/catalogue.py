@@ -1,6 +1,6 @@
 """Weights, prompts and sets of facts: what runs share, each stored once."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
@@ -40,6 +40,13 @@ def _store_prompt(connection: Connection, weights_id: int, prompt: Prompt) -> in
         ]
         insert_missing(connection, tokens, rows)
     return prompt_id
+
+
+def prompts_with(connection: Connection, weights_id: int, ids: Iterable[Sequence[int]]) -> set[int]:
+    """The stored prompts that have these token ids."""
+    wanted = {content_hash(tuple(each)) for each in ids}
+    query = select(prompts.c.id, prompts.c.ids_hash).filter_by(weights_id=weights_id)
+    return {prompt_id for prompt_id, ids_hash in connection.execute(query) if ids_hash in wanted}
 
 
 def prompt_tokens(connection: Connection, prompt_id: int) -> list[tuple[int, str | None]]:

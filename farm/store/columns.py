@@ -7,6 +7,8 @@ from typing import Any
 
 from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, Integer, Text, TypeDecorator
 
+from farm.verdict.rules.symptoms import Kind, Symptom
+
 #: SQLite numbers its rows by itself only for a key that is declared INTEGER.
 Id = BigInteger().with_variant(Integer(), "sqlite")
 
@@ -59,6 +61,19 @@ class Record(TypeDecorator[Any]):
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
         return value and self.record(**value)
+
+
+class Symptoms(TypeDecorator[tuple[Symptom, ...]]):
+    """What is wrong with a run, as JSON. A run that has no judgement has none."""
+
+    impl = JSON()
+    cache_ok = True
+
+    def process_bind_param(self, value: tuple[Symptom, ...] | None, dialect: Dialect) -> Any:
+        return [asdict(symptom) for symptom in value or ()]
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> tuple[Symptom, ...]:
+        return tuple(Symptom(**each | {"kind": Kind(each["kind"])}) for each in value or ())
 
 
 def now() -> datetime:

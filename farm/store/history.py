@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from sqlalchemy import Boolean, ColumnElement, Connection, column, func, or_, select, table
+from sqlalchemy import Boolean, ColumnElement, Connection, case, column, func, or_, select, table
 
 from farm.results import PastRun
 from farm.store.columns import Moment
@@ -14,7 +14,10 @@ from farm.store.records import Run, latest_run
 from farm.store.rows import select_fields
 from farm.store.schema import baseline_records, judgements, runs, sweeps
 from farm.store.sweeps import load_sweep
+from farm.verdict.words import ACCEPTED
 
+#: A run's verdict as tables print it.
+SHOWN = case((judgements.c.allowed_by.is_not(None), ACCEPTED), else_=judgements.c.verdict).label("verdict")
 _JUDGED = runs.join(judgements, judgements.c.id == runs.c.judgement_id)
 
 
@@ -76,6 +79,11 @@ class Standing:
     engine_version: str
     hardware: str
     verdict: str
+    allowed_by: int | None
+
+    @property
+    def shown(self) -> str:
+        return ACCEPTED if self.allowed_by else self.verdict
 
 
 def standings(connection: Connection, period: Period) -> list[Standing]:
@@ -108,7 +116,7 @@ def points_of(
 ) -> dict[int | None, list[Point]]:
     """By series, the oldest first."""
     query = (
-        select(runs.c.series_id, runs.c.sweep_id, runs.c.target, runs.c.software_id, judgements.c.verdict)
+        select(runs.c.series_id, runs.c.sweep_id, runs.c.target, runs.c.software_id, SHOWN)
         .add_columns(runs.c.rms_error, judgements.c.detectable_ratio, baseline_records.c.usual_error)
         .select_from(_JUDGED.outerjoin(baseline_records, baseline_records.c.id == runs.c.baseline_id))
         .where(*_runs_in(period), runs.c.series_id.in_(series_ids))
@@ -138,17 +146,12 @@ def baseline_summaries(connection: Connection, run: Run) -> list[BaselineSummary
     return [BaselineSummary(*row) for row in connection.execute(query)]
 
 
-def latest_in_baseline(connection: Connection, baseline_id: int, mark: int) -> Run | None:
-    """The last run to count towards a baseline, of those judged up to `mark`."""
-    return latest_run(connection, runs.c.baseline_id == baseline_id, runs.c.judged_order <= mark)
-
-
 def latest_in_series(
     connection: Connection, series_id: int | None, mark: int, verdicts: Iterable[str]
 ) -> Run | None:
     """The last run with one of these verdicts, of those judged up to `mark`."""
     earlier = (runs.c.series_id == series_id, runs.c.judged_order <= mark, runs.c.rerun_of.is_(None))
-    return latest_run(connection, *earlier, judgements.c.verdict.in_(verdicts))
+    return latest_run(connection, *earlier, SHOWN.in_(verdicts))
 
 
 @dataclass(frozen=True)

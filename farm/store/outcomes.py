@@ -35,6 +35,8 @@ class SweepSummary:
     finished_at: datetime | None
     #: How many runs have each verdict.
     verdicts: dict[str, int]
+    #: How many of those runs a finding allows, by verdict.
+    accepted: dict[str, int]
 
 
 def recent_sweeps(connection: Connection, limit: int) -> list[SweepSummary]:
@@ -42,12 +44,14 @@ def recent_sweeps(connection: Connection, limit: int) -> list[SweepSummary]:
     listed = []
     for sweep in find_sweeps(connection, limit=limit):
         counts = (
-            select(judgements.c.verdict, func.count())
+            select(judgements.c.verdict, func.count(), func.count(judgements.c.allowed_by))
             .select_from(runs.outerjoin(judgements, judgements.c.id == runs.c.judgement_id))
             .where(runs.c.sweep_id == sweep.id, runs.c.rerun_of.is_(None))
             .group_by(judgements.c.verdict)
         )
-        verdicts = {verdict or "unjudged": count for verdict, count in connection.execute(counts)}
+        rows = connection.execute(counts).all()
+        verdicts = {verdict or "unjudged": count for verdict, count, _ in rows}
+        accepted = {verdict: count for verdict, _, count in rows if count}
         state, times = state_of(connection, sweep), (sweep.started_at, sweep.finished_at)
-        listed.append(SweepSummary(sweep.id, sweep.job, state, sweep.trial, *times, verdicts))
+        listed.append(SweepSummary(sweep.id, sweep.job, state, sweep.trial, *times, verdicts, accepted))
     return listed

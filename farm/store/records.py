@@ -13,6 +13,8 @@ from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
 from farm.store.rows import select_fields
 from farm.store.schema import judgements, run_choices, run_prompts, runs, series, sweeps, weights
+from farm.verdict.rules.symptoms import Symptom
+from farm.verdict.words import Verdict, shown
 from farm_workers.protocol import Failure
 
 
@@ -66,14 +68,23 @@ class Run:
     family: str | None
     settings: dict[str, Any] | None
     # Of its latest judgement.
-    verdict: str | None
+    verdict: Verdict | None
     reason: str | None
-    symptoms: list[dict[str, Any]] | None
+    symptoms: tuple[Symptom, ...]
     finding_id: int | None
+    allowed_by: int | None
     compared_with: str | None
     error_ratio: float | None
     detectable_ratio: float | None
     detectable_scale: float | None
+
+    @property
+    def accepted(self) -> bool:
+        return self.allowed_by is not None
+
+    @property
+    def shown(self) -> str | None:
+        return shown(self.verdict, self.accepted)
 
     @property
     def device(self) -> str:
@@ -114,6 +125,10 @@ def sweep_runs(connection: Connection, sweep_id: int, *, reruns: bool = False) -
     return [
         run for run in find_runs(connection, runs.c.sweep_id == sweep_id) if reruns or run.rerun_of is None
     ]
+
+
+def reruns_of(connection: Connection, run: Run) -> list[Run]:
+    return find_runs(connection, runs.c.sweep_id == run.sweep_id, runs.c.rerun_of == run.id)
 
 
 def pending_runs(connection: Connection, sweep_id: int) -> list[Run]:

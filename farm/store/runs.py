@@ -84,10 +84,15 @@ def attach_logits(
     connection.execute(runs.update().filter_by(id=run_id).values(logits_hash=logits_hash, **asdict(summary)))
 
 
-def detach_logits(connection: Connection, run_id: int) -> None:
-    """Make way for `attach_logits`, when a run is measured against another reference."""
+def replace_reference(
+    connection: Connection, run_id: int, pin_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
+) -> None:
+    """Give a run the metrics that it has against another reference."""
     for table in (run_prompts, run_choices):
         connection.execute(table.delete().filter_by(run_id=run_id))
+    if stored:
+        attach_logits(connection, run_id, prompts, stored)
+    connection.execute(runs.update().filter_by(id=run_id).values(reference_id=pin_id))
 
 
 def abandon_runs(

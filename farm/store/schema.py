@@ -17,7 +17,7 @@ from sqlalchemy import (
     UniqueConstraint,
 )
 
-from farm.store.columns import Id, Moment, Number, Record, Words
+from farm.store.columns import Id, Moment, Number, Record, Symptoms, Words
 from farm.store.drivers import Driver
 
 metadata = MetaData(
@@ -216,9 +216,8 @@ sweeps = Table(
     # The host and process that has it in hand, until that lets go.
     Column("driver", Record(Driver)),
     Column("finished_at", Moment),
-    # Sweeps are numbered again as they are first judged. One sees history up to its mark.
+    # Sweeps are numbered again as they are judged. A run's history is what has a lower number.
     Column("judged_order", BigInteger, unique=True),
-    _required("history_mark", BigInteger),
     # Each list of packages with the versions that it resolved to for this sweep.
     _required("locks", JSON),
     _required("notes", JSON),
@@ -371,14 +370,31 @@ evidence = Table(
     _required("judged_order", BigInteger),
 )
 
+#: Runs that were clearly better than their series had been. Other software is held to them.
+improvements = Table(
+    "improvements",
+    metadata,
+    _link("run_id", "runs", primary_key=True),
+    _link("baseline_id", "baseline_records", index=True),
+    _required("judged_order", BigInteger),
+)
+
+#: The prompts that each failing run failed on.
+failed_prompts = Table(
+    "failed_prompts",
+    metadata,
+    _link("run_id", "runs", primary_key=True),
+    _link("prompt_id", "prompts", primary_key=True),
+    # Set if these logits are wrong wherever they turn up: each by itself, or else only all of them jointly.
+    _link("matrix_id", "matrices", nullable=True, index=True),
+    _required("jointly", Boolean),
+)
+
 finding_records = Table(
     "finding_records",
     metadata,
     _id(),
-    # open, accepted or fixed.
     _required("state", Text, index=True),
-    # Regressions that share this are taken to have one cause.
-    _required("cause_key", Text, index=True),
     _required("title", Words),
     _required("engine", Words),
     # software, hardware or node, and which.
@@ -391,6 +407,9 @@ finding_records = Table(
     Column("accepted_at", Moment),
     Column("accepted_by", Words),
     Column("accepted_reason", Words),
+    Column("closed_at", Moment),
+    Column("closed_by", Words),
+    Column("closed_reason", Words),
 )
 
 finding_series = Table(
@@ -398,12 +417,11 @@ finding_series = Table(
     metadata,
     _link("finding_id", "finding_records", primary_key=True),
     _link("series_id", "series", primary_key=True, index=True),
-    # The latest run that showed it; once accepted, the run whose behaviour is allowed.
-    _link("run_id", "runs"),
-    _required("first_order", BigInteger),
-    _required("last_order", BigInteger),
-    # failing, allowed or cleared.
     _required("state", Text),
+    _link("first_run_id", "runs"),
+    _required("first_order", BigInteger),
+    _link("run_id", "runs"),
+    _required("last_sweep_id", BigInteger),
 )
 
 finding_events = Table(
@@ -412,7 +430,6 @@ finding_events = Table(
     _id(),
     _link("finding_id", "finding_records", index=True),
     _link("sweep_id", "sweeps", nullable=True),
-    # opened, accepted, fixed or reopened.
     _required("kind", Text),
     _required("happened_at", Moment),
     Column("who", Words),
@@ -429,13 +446,15 @@ judgements = Table(
     _required("farm_version", Text),
     _required("verdict", Text),
     _required("reason", Words),
-    _required("symptoms", JSON),
+    _required("symptoms", Symptoms),
     _link("reference_id", "pins", nullable=True),
     _link("finding_id", "finding_records", nullable=True, index=True),
     Column("compared_with", Words),
     Column("error_ratio", Number),
     Column("detectable_ratio", Number),
     Column("detectable_scale", Number),
+    # The accepted finding that allows the run's fault. A trial has this, though it joins no finding.
+    Column("allowed_by", Id),
 )
 
 # Operations.

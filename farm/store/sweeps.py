@@ -53,8 +53,6 @@ class Sweep:
     finished_at: datetime | None
     #: Sweeps are numbered again as they are first judged. None until then.
     judged_order: int | None
-    #: The highest `judged_order` when it began, which is how much history it sees.
-    history_mark: int
     #: Each list of packages, with the versions that it resolved to for this sweep.
     locks: dict[str, list[str]]
     notes: list[str]
@@ -90,7 +88,6 @@ def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mappi
         started_at=now(),
         heartbeat_at=func.now(),
         driver=this_driver(),
-        history_mark=last_judged_order(connection),
         locks={},
         notes=[],
     )
@@ -149,6 +146,12 @@ def load_sweep(connection: Connection, sweep_id: int) -> Sweep:
     if not found:
         raise BadInput(f"there is no sweep {sweep_id}; `farm status` lists them")
     return found[0]
+
+
+def previous_night(connection: Connection, sweep: Sweep) -> Sweep | None:
+    """The job's last judged sweep before this one, leaving out trials."""
+    earlier = (sweeps.c.job == sweep.job, sweeps.c.id < sweep.id, sweeps.c.judged_order.is_not(None))
+    return next(iter(find_sweeps(connection, *earlier, ~sweeps.c.trial, limit=1)), None)
 
 
 def is_mine(connection: Connection, sweep_id: int) -> bool:

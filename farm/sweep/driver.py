@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
-from farm.analysis.judge import Draft, draft, judge, suspects
 from farm.engines import traits
 from farm.errors import BadInput, FarmError, InfrastructureFault, Obstacle
 from farm.fleet.assignment import Assignment
@@ -33,6 +32,7 @@ from farm.store.sweeps import (
 )
 from farm.sweep import control, layout
 from farm.sweep.heartbeat import Heartbeat
+from farm.sweep.judge import Draft, draft, judge, suspects
 from farm.sweep.locks import Locks
 from farm.sweep.references import Pinned, References, fallback_notes
 from farm_workers.interface import AUDIT_PATHS

@@ -19,7 +19,7 @@ from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE, Pin
 from farm.sweep.locks import Locks
-from farm.verdict.rules.twins import twin_for
+from farm.verdict.rules.tolerances import twin_for
 from farm_workers.protocol import Order
 from farm_workers.secrets import reveal
 

@@ -1,22 +1,42 @@
 """The verdicts, and the exit status that a set of them earns."""
 
 from collections.abc import Iterable
+from enum import StrEnum
 
 from farm.errors import Exit
 
-PASSES = ("identical", "noise", "improved")
-#: The verdicts that train a baseline.
-SOUND = (*PASSES, "new")
-#: The most urgent first.
-VERDICTS = ("regression", "error", "new", "improved", "noise", "identical", "skipped")
+
+class Verdict(StrEnum):
+    """The most urgent first."""
+
+    REGRESSION = "regression"
+    ERROR = "error"
+    NEW = "new"
+    IMPROVED = "improved"
+    NOISE = "noise"
+    IDENTICAL = "identical"
+    SKIPPED = "skipped"
+
+
+#: What tables print in place of the verdict of a run that a finding allows.
+ACCEPTED = "accepted"
+PASSES = (Verdict.IDENTICAL, Verdict.NOISE, Verdict.IMPROVED)
+#: Nothing was found wrong, unless the run is an accepted one.
+SOUND = (*PASSES, Verdict.NEW)
+#: All that tables print, the most urgent first.
+VERDICTS = (*list(Verdict)[:3], ACCEPTED, *list(Verdict)[3:])
+
+
+def shown(verdict: str | None, accepted: bool) -> str | None:
+    return ACCEPTED if accepted else verdict
 
 
 def exit_status(verdicts: Iterable[str | None], *, strict: bool = False) -> Exit:
-    """For one sweep. None stands for a run that was never judged."""
+    """For one sweep's verdicts, as they are shown. None stands for a run that was never judged."""
     found = set(verdicts)
-    if "regression" in found:
+    if Verdict.REGRESSION in found:
         return Exit.REGRESSION
-    if found & {"error", None} or found <= {"skipped"} or (strict and "new" in found):
+    if found & {Verdict.ERROR, None} or found <= {Verdict.SKIPPED} or (strict and Verdict.NEW in found):
         return Exit.NO_ANSWER
     return Exit.OK
 

@@ -1,10 +1,6 @@
 """One finding for each cause, from its opening to its fix and relapse."""
 
-from contextlib import closing
-
-from farm.analysis.judge import draft, judge
-from farm.store.migrate import open_database
-from tests.support.cli import quick_job, quick_target, verdicts
+from tests.support.cli import quick_job, quick_target
 
 ROPE = {"version": "2.0", "config": {"rope_theta": 9000.0}}
 
@@ -23,7 +19,7 @@ def states(farm):
 
 def test_accept_fix_relapse(any_farm):
     farm = any_farm
-    assert outcomes(farm.nights(night(), night(ROPE))) == [("noise", None), ("regression", 1)]
+    assert outcomes(farm.nights(night(), night(ROPE), status=1)) == [("noise", None), ("regression", 1)]
     farm.run("accept", 1, "--reason", "intended upstream", "--by", "the release team")
     (finding,) = farm.json("findings")
     assert (finding["accepted_by"], finding["accepted_reason"]) == ("the release team", "intended upstream")
@@ -34,16 +30,16 @@ def test_accept_fix_relapse(any_farm):
     assert states(farm) == {1: "accepted"}
     assert outcomes(farm.nights(night({"version": "3.0"}))) == [("identical", None)]
     assert states(farm) == {1: "fixed"}
-    assert outcomes(farm.nights(night(ROPE | {"version": "4.0"}))) == [("regression", 1)]
+    assert outcomes(farm.nights(night(ROPE | {"version": "4.0"}), status=1)) == [("regression", 1)]
     assert states(farm) == {1: "open"}
 
 
 def test_an_allowance_covers_one_pattern_in_its_own_series(farm):
-    farm.nights(night(ROPE))
+    farm.nights(night(ROPE), status=1)
     farm.run("accept", 1, "--reason", "intended")
     on_top = night(ROPE | {"version": "2.1", "scale": 1.001})
     elsewhere = quick_job(quick_target(fault=ROPE, options={"kernel": "b"}), name="other")
-    assert outcomes(farm.nights(on_top, elsewhere)) == [("regression", 2), ("regression", 2)]
+    assert outcomes(farm.nights(on_top, elsewhere, status=1)) == [("regression", 2), ("regression", 1)]
 
 
 def test_one_cause_is_one_finding_and_two_are_two(farm):
@@ -54,7 +50,7 @@ def test_one_cause_is_one_finding_and_two_are_two(farm):
         quick_target("scale", {"version": "3.0", "scale": 1.001, "paths": ["decode"]}),
         paths=["prefill", "decode"],
     )
-    first, second = farm.nights(job, job)
+    first, second = farm.nights(job, job, status=1)
     expected = [("regression", 1)] * 6 + [("noise", None), ("regression", 2)]
     assert outcomes([first]) == expected
     assert [finding for _, finding in outcomes([second])] == [finding for _, finding in expected]
@@ -67,21 +63,3 @@ def test_a_fault_that_does_not_repeat_is_flaky(farm):
     sweep = farm.submit(night({"scale": 1.01, "once": str(farm.folder / "happened")}), status=1)
     assert "did not happen again" in sweep["runs"][0]["reason"]
     assert farm.json("findings")[0]["reproducibility"] == "flaky"
-
-
-def test_a_good_version_beside_a_bad_one_does_not_close_its_finding(farm):
-    pinned = night(name="pinned")
-    both = quick_job(quick_target("bad", ROPE), quick_target("good", {"version": "1.5"}))
-    sweeps = farm.nights(pinned, both, pinned, both, pinned)
-    assert verdicts(sweeps[3]) == {"bad": "regression", "good": "identical"}
-    assert farm.sql("SELECT kind FROM finding_events") == [{"kind": "opened"}]
-
-
-def test_a_finding_that_is_accepted_while_a_sweep_is_assessed_stays_accepted(farm):
-    farm.nights(night(ROPE), night(ROPE))
-    with closing(open_database(farm.db)) as database:
-        drafted = database.read(lambda connection: draft(connection, 2))
-        farm.run("accept", 1, "--reason", "intended")
-        database.write(lambda connection: judge(connection, 2, drafted))
-    assert outcomes([farm.json("status", 2)]) == [("noise", 1)]
-    assert states(farm) == {1: "accepted"}

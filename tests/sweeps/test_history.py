@@ -17,7 +17,7 @@ def only(sweeps, key="verdict"):
 
 def test_regressions_never_train_a_baseline(any_farm):
     bad = night(version="2.0", config={"rms_norm_eps": 1e-3})
-    sweeps = any_farm.nights(night(), night(), bad, bad, night(version="3.0", noise=2e-7))
+    sweeps = any_farm.nights(night(), night(), bad, bad, night(version="3.0", noise=2e-7), status=1)
     assert only(sweeps) == ["noise", "identical", "regression", "regression", "noise"]
     assert "1.0 → 2.0" in only(sweeps, "reason")[2]
     assert only(sweeps, "finding_id") == [None, None, 1, 1, None]
@@ -31,7 +31,9 @@ def test_regressions_never_train_a_baseline(any_farm):
 
 def test_small_steps_are_caught_against_the_first_level(farm):
     usual = only(farm.nights(night()), "rms_error")[0]
-    sweeps = farm.nights(*(night(version=f"{step + 2}.0", noise=usual * 1.5**step) for step in range(5)))
+    sweeps = farm.nights(
+        *(night(version=f"{step + 2}.0", noise=usual * 1.5**step) for step in range(5)), status=1
+    )
     assert only(sweeps)[0] == "noise"
     assert "the series began with (at 1.0)" in only(sweeps, "reason")[only(sweeps).index("regression")]
 
@@ -39,7 +41,10 @@ def test_small_steps_are_caught_against_the_first_level(farm):
 def test_less_error_is_an_improvement_and_the_new_level_is_held(farm):
     rough = {"precision": "float16", "noise": 1e-4}
     sweeps = farm.nights(
-        night(**rough), night(version="2.0", precision="float16"), night(version="3.0", **rough, seed=1)
+        night(**rough),
+        night(version="2.0", precision="float16"),
+        night(version="3.0", **rough, seed=1),
+        status=1,
     )
     assert only(sweeps) == ["noise", "improved", "regression"]
 
@@ -49,13 +54,15 @@ def test_a_precision_that_changes_by_itself_is_a_regression(farm):
         quick_job(quick_target(fault=f, dtype=None))
         for f in ({}, {"version": "2.0", "default_dtype": "float16"})
     ]
-    sweeps = farm.nights(*jobs)
+    sweeps = farm.nights(*jobs, status=1)
     assert only(sweeps) == ["noise", "regression"]
     assert "changed by itself, from float32 to float16" in only(sweeps, "reason")[1]
 
 
 def test_what_a_series_could_do_and_cannot_now_is_an_error(farm):
-    sweeps = farm.nights(night(), night(version="2.0", do="refuse"), night(version="0.5", do="refuse"))
+    sweeps = farm.nights(
+        night(), night(version="2.0", do="refuse"), night(version="0.5", do="refuse"), status=3
+    )
     assert only(sweeps) == ["noise", "error", "skipped"]
 
 
@@ -66,7 +73,7 @@ def test_quantised_weights_start_new_but_are_still_checked(farm):
         quick_target("nan", coarse | {"nan": True}, options={"kind": 2}),
         paths=["prefill", "decode"],
     )
-    first, second = farm.nights(job, job)
+    first, second = farm.nights(job, job, status=1)
     assert verdicts(first) == {"fine": "new", "nan": "regression"}
     assert verdicts(second) == {"fine": "identical", "nan": "regression"}
     assert "unverified" in second["runs"][0]["reason"]
@@ -104,7 +111,10 @@ def test_a_changed_setting_or_model_is_named(farm):
 def test_unseen_prompts_fall_back_on_the_twin(farm):
     old, new = [{"ids": list(range(3, 40))}], [{"ids": list(range(50, 90))}]
     sweeps = farm.nights(
-        night() | {"prompts": old}, night(scale=1.01) | {"prompts": new}, night() | {"prompts": old + new}
+        night() | {"prompts": old},
+        night(scale=1.01) | {"prompts": new},
+        night() | {"prompts": old + new},
+        status=1,
     )
     assert only(sweeps) == ["noise", "regression", "noise"]
 
@@ -125,7 +135,7 @@ def test_a_trial_is_judged_but_leaves_no_mark(farm):
 
 
 def test_analyze_appends_the_same_verdicts(any_farm):
-    sweeps = any_farm.nights(night(), night(scale=1.01), night())
+    sweeps = any_farm.nights(night(), night(scale=1.01), night(), status=1)
     state = "SELECT finding_id, state FROM findings", "SELECT run_count, usual_error FROM baselines"
     before = [any_farm.sql(query) for query in state]
     assert any_farm.run("analyze").stdout.count("0 changed") == 3

@@ -5,7 +5,6 @@ from functools import partial
 
 from packaging.version import Version
 
-from farm.analysis.reasons import changes
 from farm.diagnose.bisect.answer import Answer, Step
 from farm.diagnose.bisect.faults import fails_alone, same_fault
 from farm.diagnose.bisect.narrowing import Ends, EndsAgree, EndUnusable, smallest_failure
@@ -20,6 +19,7 @@ from farm.fleet.cluster import Cluster
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.records import Run
+from farm.sweep.reasons import changes
 
 
 def bisect(database: Database, cluster: Cluster, question: Question, progress: Progress) -> Answer:
@@ -113,5 +113,5 @@ def _remarks(database: Database, question: Question, walk: _Walk, first_bad: str
         yield f"each release ran in an environment that the farm built, not in {python}"
     if fails_alone(ends.good):
         yield f"{suspect.good} has a lesser fault of its own (run {ends.good.id}): {ends.good.reason}"
-    if not database.read(partial(same_fault, run=walk.runs[first_bad], other=ends.bad)):
+    if not database.read(partial(same_fault, run=walk.runs[first_bad], other=ends.bad, good=ends.good)):
         yield (f"{first_bad} fails differently from {suspect.bad}, so a second change lies between those two")

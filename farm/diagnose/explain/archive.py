@@ -7,8 +7,6 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from farm import models
-from farm.analysis.history import History
-from farm.analysis.reasons import changes
 from farm.diagnose.explain.explanation import PositionError, TopToken
 from farm.diagnose.explain.rounding import Ruler, floats, rms
 from farm.diagnose.setups import Setup
@@ -21,6 +19,8 @@ from farm.store.matrices import read_matrix
 from farm.store.pins import REFERENCE, pinned
 from farm.store.records import Run, prompts_of
 from farm.store.series import declared_settings
+from farm.store.sweep_history import History
+from farm.sweep.reasons import changes
 from farm.verdict.rules.pairing import Floats
 from farm_workers.secrets import hide
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from farm.analysis.reasons import changes
 from farm.diagnose.explain.explanation import Modules
 from farm.diagnose.explain.inquiry import Inquiry
 from farm.diagnose.explain.modules import compare_captures, locate
@@ -15,6 +14,7 @@ from farm.diagnose.explain.rounding import Ruler
 from farm.diagnose.setups import Setup
 from farm.errors import FarmError
 from farm.fleet.ray_session import restore_home
+from farm.sweep.reasons import changes
 
 _FINER = {"float64": None, "float32": "float64"}
 

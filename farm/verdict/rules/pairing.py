@@ -1,15 +1,17 @@
 """Lays a run's errors beside the usual ones, position by position."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import pairwise
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farm.measure.positions import Positions
 
+T = TypeVar("T")
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
@@ -29,23 +31,50 @@ _GROWTH_POSITIONS = 256
 class Usual:
     """The error to expect at each position of one prompt."""
 
+    position: Ints
     error: Floats
     peak: Floats
     scale: Floats
 
     @classmethod
     def of(cls, runs: Sequence[Positions], factor: float = 1.0) -> Self:
-        """The typical value at each position among runs of one prompt."""
+        """The typical value at each position, among the runs of one prompt that have the last one's rows."""
+        position = positions_of(runs[-1])
+        runs = [run for run in runs if np.array_equal(positions_of(run), position)]
         error, peak, scale = (
             (runs[0][name] if len(runs) == 1 else np.median([run[name] for run in runs], axis=0)) * factor
             for name in ("rms_error", "peak_error", "scale_error")
         )
-        return cls(error, peak, scale)
+        return cls(position, error, peak, scale)
 
-    def at_least(self, other: "Usual", share: float) -> "Usual":
-        count = min(len(self.error), len(other.error))
-        error = np.fmax(self.error[:count], other.error[:count] * share)
-        return Usual(error, np.fmax(self.peak[:count], other.peak[:count] * share), self.scale[:count])
+    def at_least(self, other: "Usual | None", share: float = 1.0) -> "Usual":
+        """Raised to a share of another's error, wherever it is below that."""
+        if other is None:
+            return self
+        mine, theirs = in_common(self.position, other.position)
+        error, peak = self.error.copy(), self.peak.copy()
+        error[mine] = np.fmax(error[mine], other.error[theirs] * share)
+        peak[mine] = np.fmax(peak[mine], other.peak[theirs] * share)
+        return Usual(self.position, error, peak, self.scale)
+
+
+def usual_of(errors: Errors) -> dict[int, Usual]:
+    """One run's errors, as what to expect of another."""
+    return {prompt_id: Usual.of([rows]) for prompt_id, rows in errors.items()}
+
+
+def only(by_prompt: Mapping[int, T], prompt_ids: Iterable[int]) -> dict[int, T]:
+    return {prompt_id: by_prompt[prompt_id] for prompt_id in sorted(prompt_ids) if prompt_id in by_prompt}
+
+
+def positions_of(rows: Positions) -> Ints:
+    return rows["position"]
+
+
+def in_common(first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """Where in each of two lists of positions the shared ones are."""
+    _, mine, theirs = np.intersect1d(first, second, assume_unique=True, return_indices=True)
+    return mine, theirs
 
 
 @dataclass(frozen=True)
@@ -72,21 +101,27 @@ class Pairs:
     def log_ratio(self) -> Floats:
         return np.log(self.error / self.usual_error)
 
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Where each prompt's positions lie."""
+        bounds = [0, *(np.flatnonzero(np.diff(self.prompt)) + 1).tolist(), len(self)]
+        return [slice(*ends) for ends in pairwise(bounds)]
+
 
 def pair(errors: Errors, usual: Mapping[int, Usual], *, grows: bool = False) -> Pairs | None:
     """None if the two have no finite position in common."""
     columns = []
-    for prompt_id in sorted(errors.keys() & usual.keys()):
+    for prompt_id in sorted(prompt_id for prompt_id in errors if prompt_id in usual):
         expected = usual[prompt_id]
-        count = min(len(errors[prompt_id]), len(expected.error))
-        kept = np.flatnonzero(np.isfinite(errors[prompt_id]["rms_error"][:count] + expected.error[:count]))
-        rows = errors[prompt_id][kept]
+        mine, theirs = in_common(positions_of(errors[prompt_id]), expected.position)
+        finite = np.isfinite(errors[prompt_id]["rms_error"][mine] + expected.error[theirs])
+        rows, kept = errors[prompt_id][mine[finite]], theirs[finite]
         spread = np.fmax(rows["reference_spread"], np.finfo(np.float32).tiny)
         floor = _FLOOR * spread
         columns.append(
             (
                 np.full(len(kept), prompt_id),
-                kept,
+                expected.position[kept],
                 spread,
                 np.fmax(rows["rms_error"], floor),
                 np.fmax(rows["peak_error"], 3 * floor),
@@ -95,7 +130,7 @@ def pair(errors: Errors, usual: Mapping[int, Usual], *, grows: bool = False) -> 
                 np.fmax(expected.error[kept], floor),
                 np.fmax(expected.peak[kept], 3 * floor),
                 np.nan_to_num(expected.scale[kept]),
-                np.hypot(1.0, kept / _GROWTH_POSITIONS * grows),
+                np.hypot(1.0, expected.position[kept] / _GROWTH_POSITIONS * grows),
             )
         )
     pairs = Pairs(*map(np.concatenate, zip(*columns, strict=True))) if columns else None

@@ -46,7 +46,8 @@ def allow_for_flips(pairs: Pairs, z: float) -> Pairs:
 
 def _wrong_throughout(pairs: Pairs) -> bool:
     """Whether most of the long prompts, and more than one, have twice the usual error."""
-    prompts = np.split(pairs.log_ratio - np.log(pairs.allowance), np.flatnonzero(np.diff(pairs.prompt)) + 1)
+    allowed = pairs.log_ratio - np.log(pairs.allowance)
+    prompts = (allowed[span] for span in pairs.spans)
     wrong = [np.median(ratios) > np.log(2) for ratios in prompts if len(ratios) >= _LONG]
     return bool(sum(wrong) > max(1, len(wrong) / 2))
 

@@ -1,27 +1,30 @@
 """What is wrong whatever the precision, and so needs no yardstick."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from farm.verdict.rules.pairing import Errors, Usual, pair
-from farm.verdict.rules.shapes import describe_size
-from farm.verdict.rules.size import noise_of
-from farm.verdict.rules.symptoms import Symptom
+from farm.measure.positions import Positions
+from farm.verdict.rules.pairing import Errors, Usual, pair, positions_of
+from farm.verdict.rules.size import WHOLE, noise_of
+from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, times
 
 #: A constant row has a relative error of 1. Five-bit canaries have 0.23.
 _UNRELATED = 0.9
 #: Wide, because the error of quantised weights varies with the text and has no twin to pair it with.
 _STEP = 4.0
+#: Fewer positions than this say too little about the level of a whole text's error.
+_FEWEST = 16
+#: Each kind of broken row is counted in the field of that name.
+BROKEN = {Kind.NONFINITE: "NaN or infinity", Kind.CONSTANT: "constant logits"}
 
 
 def broken_rows(errors: Errors) -> Symptom | None:
-    for field, kind, what in (
-        ("nonfinite", "nonfinite", "NaN or infinity"),
-        ("constant", "constant", "constant logits"),
-    ):
+    for kind, what in BROKEN.items():
         found = [
-            (prompt_id, np.flatnonzero(rows[field]))
+            (prompt_id, positions_of(rows)[rows[kind.value] > 0])
             for prompt_id, rows in errors.items()
-            if rows[field].any()
+            if rows[kind.value].any()
         ]
         if found:
             count = sum(len(positions) for _, positions in found)
@@ -35,25 +38,48 @@ def broken_rows(errors: Errors) -> Symptom | None:
 def unrelated(errors: Errors) -> Symptom | None:
     rows = np.concatenate(list(errors.values()))
     if np.median(rows["rms_error"] - _UNRELATED * rows["reference_spread"]) > 0:
-        return Symptom("unrelated", "the logits bear no relation to the reference's")
+        return Symptom(Kind.UNRELATED, "the logits bear no relation to the reference's")
     return None
 
 
 def step(errors: Errors, z: float) -> Symptom | None:
     """A jump in the error, judged against the run's own earlier positions."""
+    rows = np.concatenate(list(errors.values()))
+    position = np.concatenate([positions_of(each) for each in errors.values()])
     start = 8
-    while True:
-        if not any(len(rows) >= start + 4 for rows in errors.values()):
-            return None
-        early = np.concatenate([rows[1:start] for rows in errors.values()])
-        level = np.median(early["rms_error"] / early["reference_spread"])
-        usual = {
-            prompt_id: Usual(level * rows["reference_spread"], rows["peak_error"], rows["scale_error"])
-            for prompt_id, rows in errors.items()
-        }
-        pairs = pair(errors, usual)
+    while position.max() >= start + 3:
+        early = rows[(position >= 1) & (position < start)]
+        pairs = pair(errors, _at_level(errors, _level(early))) if len(early) else None
         if pairs is not None and (later := pairs.position >= start).any():
             limit = _STEP * noise_of(pairs, z, 0.0).margin(pairs, later)
             if np.median(pairs.log_ratio[later]) > np.log(limit):
                 return describe_size(pairs, _STEP, "the error of its first positions")
         start *= 2
+    return None
+
+
+def above_other_prompts(errors: Errors, others: Errors, z: float) -> Symptom | None:
+    """Far more error than the same weights have on other text."""
+    if min(sum(map(len, each.values())) for each in (errors, others)) < _FEWEST:
+        return None
+    pairs = pair(errors, _at_level(errors, _level(np.concatenate(list(others.values())))))
+    if pairs is None:
+        return None
+    ratio = float(np.exp(np.median(pairs.log_ratio)))
+    if ratio <= _STEP * noise_of(pairs, z, 0.0).margin(pairs, WHOLE):
+        return None
+    return Symptom(Kind.SIZE, f"{times(ratio)} times the usual error on other prompts", ratio)
+
+
+def _level(rows: Positions) -> float:
+    with np.errstate(invalid="ignore", divide="ignore"):
+        relative = rows["rms_error"] / rows["reference_spread"]
+    known = relative[np.isfinite(relative)]
+    return float(np.median(known)) if len(known) else np.nan
+
+
+def _at_level(errors: Errors, level: float) -> dict[int, Usual]:
+    return {
+        prompt_id: replace(Usual.of([rows]), error=level * rows["reference_spread"])
+        for prompt_id, rows in errors.items()
+    }

@@ -1,7 +1,8 @@
-"""Is the error larger than usual, over the whole run or over a part of it?"""
+"""Is the error larger than usual: over the whole run, over a part of it, or wildly at a few positions?"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -18,6 +19,12 @@ _SCATTER_BOUNDS = (0.15, 0.8)
 #: A part of a run can be honestly worse than the whole, such as one prompt that takes another kernel.
 _PART_MARGIN = 1.25
 _SMALLEST_PART = 4
+#: A single position counts only at this many times the tolerated size, since one value is very noisy.
+_WILD = 8.0
+
+#: Some of a run's positions.
+Part = Mask | slice
+WHOLE = slice(None)
 
 
 @dataclass(frozen=True)
@@ -29,9 +36,9 @@ class Noise:
     #: Between whole runs of the baseline, as on a device that never repeats itself.
     between_runs: float
 
-    def margin(self, pairs: Pairs, part: Mask) -> float:
+    def margin(self, pairs: Pairs, part: Part) -> float:
         """The factor by which chance alone could move the part's median ratio."""
-        observations = max(1.0, part.sum() / CORRELATED)
+        observations = max(1.0, len(pairs.prompt[part]) / CORRELATED)
         prompts = len(np.unique(pairs.prompt[part]))
         # A median has pi/2 times the variance of a mean.
         variance = np.pi / 2 * self.scatter**2 / observations + _PROMPT_SCATTER**2 / prompts
@@ -51,22 +58,31 @@ def too_large(pairs: Pairs, log_ratio: Floats, size: float, noise: Noise, *, par
     over = allowed > np.log(size)
     if not over.any():
         return False
-    whole = np.ones(len(pairs), dtype=bool)
-    candidates = [(whole, size)] + [(part, size * _PART_MARGIN) for part in (_parts(pairs) if parts else ())]
+    smaller = ((part, size * _PART_MARGIN) for part in (_parts(pairs) if parts else ()))
     return any(
         np.median(allowed[part]) > np.log(limit * noise.margin(pairs, part))
-        for part, limit in candidates
-        if 2 * np.count_nonzero(over[part]) >= np.count_nonzero(part)
+        for part, limit in chain([(WHOLE, size)], smaller)
+        if 2 * np.count_nonzero(over[part]) >= len(over[part])
     )
 
 
-def _parts(pairs: Pairs) -> Iterator[Mask]:
-    """Each prompt, and each octave of positions with all that follows it."""
-    parts = [pairs.prompt == prompt for prompt in np.unique(pairs.prompt)]
-    parts.append(pairs.position < _SMALLEST_PART)
+def _parts(pairs: Pairs) -> Iterator[Part]:
+    """Each prompt, and each octave of positions alone and with all that follows it."""
+    # Slices, because a mask for each prompt would take memory in the square of their number.
+    yield from (span for span in pairs.spans if span.stop - span.start >= _SMALLEST_PART)
+    octaves = [pairs.position < _SMALLEST_PART]
     start = _SMALLEST_PART
     while start <= pairs.position.max():
         later = pairs.position >= start
-        parts += [later, later & (pairs.position < 2 * start)]
+        octaves += [later, later & (pairs.position < 2 * start)]
         start *= 2
-    return (part for part in parts if part.sum() >= _SMALLEST_PART)
+    yield from (part for part in octaves if part.sum() >= _SMALLEST_PART)
+
+
+def wild_positions(pairs: Pairs, size: float) -> Mask:
+    # A position that was lucky in the yardstick is held to the run's typical error instead.
+    def beyond(values: Floats, usual: Floats) -> Mask:
+        typical = np.median(usual / pairs.spread) * pairs.spread
+        return values > _WILD * size * np.fmax(usual, typical) * pairs.allowance
+
+    return beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, pairs.usual_peak)

@@ -9,6 +9,8 @@ the scorecard cannot run.
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from farm_workers.interface import PRECISIONS
+
 #: The chance that a sweep of honest runs raises any alarm.
 FALSE_ALARM_RATE = 1e-3
 #: A generous count of the regions, statistics and yardsticks that one run is tested on.
@@ -36,9 +38,10 @@ def tolerance_for(precision: str, *, alike: bool, history: bool) -> Tolerance:
     return Tolerance(1.25 if history else 1.4, 0.03) if alike else Tolerance(2.0, 0.06)
 
 
-def tolerance_between_paths(precision: str) -> Tolerance:
-    """Paths and hardware classes may use quite different kernels, so only a gross gap counts."""
-    if precision == "quantised":
+def tolerance_between_like_runs(precision: str, *, same_engine: bool) -> Tolerance:
+    """Other paths, hardware and options may use quite different kernels, so only a gross gap counts."""
+    # One engine may round the activations of a quantised model where another keeps them in 16 bits.
+    if precision == "quantised" and same_engine:
         return Tolerance(2.0, None)
     return Tolerance(5.0, None, grows=precision == "float32")
 
@@ -46,3 +49,35 @@ def tolerance_between_paths(precision: str) -> Tolerance:
 def critical_z(run_count: int) -> float:
     """Standard errors that a test needs, so that the false-alarm rate holds for the sweep as a whole."""
     return -NormalDist().inv_cdf(FALSE_ALARM_RATE / (_TESTS_PER_RUN * max(run_count, 1)))
+
+
+@dataclass(frozen=True)
+class Twin:
+    dtype: str
+    #: What its error is multiplied by.
+    factor: float = 1.0
+
+
+# A twin is the reference engine run at a lower precision, to show how much error that precision gives.
+# If the run's precision is the reference's own, such a twin would be the reference itself, with no error.
+# So a twin of another dtype is used, and its error is scaled. The factor includes the square root of 2,
+# because the run and the reference each round independently. The keys are the reference's dtype.
+_STAND_INS = {
+    # transformers keeps norms, softmax and RoPE in float32 even in a float64 model.
+    "float64": Twin("float32"),
+    # bfloat16 has about 20,000 times float32's error on canaries and 11,000 on distilgpt2. Longer sums
+    # add to float32's error alone, since both accumulate in float32, so wider models need more room.
+    "float32": Twin("bfloat16", 2**0.5 / 6000),
+    # float16 has three more bits than bfloat16.
+    "float16": Twin("bfloat16", 2**0.5 / 8),
+    "bfloat16": Twin("float16", 2**0.5),
+}
+
+
+def twin_for(precision: str, reference_dtype: str | None) -> Twin | None:
+    """None where there is no honest rounding to imitate, as with quantised weights."""
+    if precision == "quantised" or reference_dtype not in _STAND_INS:
+        return None
+    if PRECISIONS.index(precision) > PRECISIONS.index(reference_dtype):
+        return Twin(precision)
+    return _STAND_INS[reference_dtype]

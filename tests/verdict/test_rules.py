@@ -1,16 +1,18 @@
 """Each shape of error, on seeded random logits and through the real metrics."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 from farm.measure.metrics import measure
+from farm.verdict.decide import Case, decide
+from farm.verdict.faults import Fault, same_fault
 from farm.verdict.rules import sanity
-from farm.verdict.rules.compare import Yardstick, compare
-from farm.verdict.rules.pairing import Usual
-from farm.verdict.rules.patterns import resembles, usual_of
+from farm.verdict.rules.pairing import Usual, usual_of
 from farm.verdict.rules.symptoms import times
-from farm.verdict.rules.tolerances import critical_z, tolerance_for
-from farm.verdict.rules.twins import Twin, twin_for
+from farm.verdict.rules.tolerances import Twin, critical_z, tolerance_for, twin_for
+from farm.verdict.rules.yardstick import Yardstick, compare
 
 LENGTHS = (12, 1, 48, 75, 27, 5)
 ERROR = {"float32": 1e-6, "float16": 2.5e-3, "bfloat16": 2e-2, "quantised": 5e-2}
@@ -191,12 +193,34 @@ def test_a_yardstick_of_other_prompts_says_nothing():
     assert compare(errors(), yardstick, Z) is None
 
 
-def test_a_pattern_resembles_itself_and_no_other():
-    def window(onset, seed):
-        return errors(seed=seed, louder=lambda _, at: np.where(at >= onset, 1e4, 1))
+def test_noise_that_is_rolled_again_is_the_same_fault_and_another_onset_is_not():
+    honest = usual_of(errors(seed=0))
 
-    assert resembles(window(16, 1), window(16, 2))
-    assert not resembles(window(16, 1), window(32, 2))
+    def window(onset, seed):
+        fault = {"seed": seed, "louder": lambda _, at: np.where(at >= onset, 1e4, 1)}
+        return Fault(judged(**fault).symptom, "float32", errors(**fault), honest, frozenset((2, 3)))
+
+    assert same_fault(window(16, 1), window(16, 2), 1e-3)
+    assert not same_fault(window(16, 1), window(32, 2), 1e-3)
+
+
+def test_judging_takes_memory_in_step_with_the_number_of_prompts():
+    good, bad = (
+        errors(seed=seed, lengths=(8,), louder=lambda *_, k=k: k)[0] for seed, k in ((0, 1), (1, 100))
+    )
+
+    def peak(count):
+        usual = dict.fromkeys(range(count), Usual.of([good]))
+        yardstick = Yardstick("baseline", "", usual, tolerance_for("float32", alike=True, history=True))
+        tracemalloc.start()
+        try:
+            decision = decide(Case(dict.fromkeys(range(count), good) | {7: bad}, [yardstick]))
+            assert decision.failed == {7}
+            return tracemalloc.get_traced_memory()[1]
+        finally:
+            tracemalloc.stop()
+
+    assert peak(1000) < 4.5 * peak(250)
 
 
 def test_a_larger_sweep_asks_more_of_each_test():

@@ -1,37 +1,73 @@
-"""Judges a run's errors against a yardstick."""
+"""A yardstick says what honest error looks like. `compare` holds a run's errors to one."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from enum import Enum, StrEnum, auto
 
 import numpy as np
 
-from farm.verdict.rules.outliers import wild_positions
 from farm.verdict.rules.pairing import Errors, Pairs, Usual, pair
 from farm.verdict.rules.routing import allow_for_flips
 from farm.verdict.rules.scale import Scale, scale_of
-from farm.verdict.rules.shapes import describe_size, describe_vocabulary, describe_wild
-from farm.verdict.rules.size import Noise, noise_of, too_large
-from farm.verdict.rules.symptoms import Symptom
+from farm.verdict.rules.size import WHOLE, Noise, noise_of, too_large, wild_positions
+from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_vocabulary, describe_wild
 from farm.verdict.rules.tolerances import Tolerance
 
 #: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
 _PEAK_MARGIN = 1.5
 #: With routed experts, fewer wild positions than this may be flips that came too close together.
 _WILD_WITH_ROUTING = 4
+#: Each prompt is one more test, so one that is judged alone must fail this much more surely than a run.
+_CAUTION = 1.5
+
+
+class Basis(StrEnum):
+    """What a verdict rests on, as `compared_with` in the `verdicts` view gives it."""
+
+    AGAINST = "against"
+    #: The series' baseline for this software, for the nearest other version, and at its first or best level.
+    BASELINE = "baseline"
+    LAST_GOOD = "last good"
+    FIRST_LEVEL = "first level"
+    TWIN = "twin"
+    #: The baseline of the same settings on other hardware.
+    PEER = "peer"
+    #: Runs with the same weights, precision and quantisation, on another path, hardware class or target.
+    PATH = "path"
+    HARDWARE = "hardware"
+    LIKE = "like run"
+    WRONG_BITS = "wrong bits"
+    #: A fixed limit for a stated precision.
+    PRECISION = "precision"
+
+
+class Standing(Enum):
+    """What it means for a run to hold against a yardstick. Failing against one always counts."""
+
+    #: Nothing: the yardstick is too wide, or may be wrong itself.
+    ACCUSES = auto()
+    #: The run passes, but only because it matches an accepted or a coarser run. It teaches nothing.
+    EXCUSES = auto()
+    #: The run truly passes.
+    VOUCHES = auto()
 
 
 @dataclass(frozen=True)
 class Yardstick:
     """What honest error looks like, according to one source."""
 
-    #: baseline, last good, first level, against, twin, path or peer.
-    kind: str
-    #: Completes "3 times ...": "the usual error", "the float32 twin's error".
+    basis: Basis
+    #: Completes "3 times ...", as "the usual error" does.
     usual_name: str
     usual: Mapping[int, Usual]
     tolerance: Tolerance
     #: The deviation of log error between the runs that it rests on.
     between_runs: float = 0.0
+    standing: Standing = Standing.VOUCHES
+    #: False if it goes back to a run that nothing vouched for.
+    verified: bool = True
+    #: False if an honest run could fail against it, as a float16 run does against a float32 one.
+    fair: bool = True
 
 
 @dataclass(frozen=True)
@@ -44,6 +80,8 @@ class Comparison:
     #: The smallest ratio, and the smallest scale error, that would have been called a regression.
     detectable_ratio: float
     detectable_scale: float | None
+    #: The prompts of which every position was compared.
+    whole_prompts: frozenset[int]
 
 
 def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = False) -> Comparison | None:
@@ -57,7 +95,8 @@ def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = Fa
     noise = noise_of(pairs, z, yardstick.between_runs)
     scale = None if tolerance.scale is None else scale_of(pairs, tolerance.scale, z)
     ratio = float(np.exp(np.median(pairs.log_ratio)))
-    limit = tolerance.size * noise.margin(pairs, np.ones(len(pairs), dtype=bool))
+    limit = tolerance.size * noise.margin(pairs, WHOLE)
+    counts = {int(pairs.prompt[span.start]): span.stop - span.start for span in pairs.spans}
     return Comparison(
         yardstick,
         _symptom(pairs, yardstick, noise, scale, routed=routed),
@@ -65,7 +104,14 @@ def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = Fa
         improved=ratio * limit < 1,
         detectable_ratio=limit * float(np.median(pairs.allowance)),
         detectable_scale=scale.detectable if scale else None,
+        whole_prompts=frozenset(p for p, count in counts.items() if count == len(errors[p])),
     )
+
+
+def failing_prompts(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = False) -> set[int]:
+    """The prompts that clearly fail even when each is judged alone."""
+    alone = ((p, compare({p: rows}, yardstick, z * _CAUTION, routed=routed)) for p, rows in errors.items())
+    return {prompt_id for prompt_id, comparison in alone if comparison and comparison.symptom}
 
 
 def _symptom(
@@ -79,7 +125,7 @@ def _symptom(
         percent = np.format_float_positional(abs(scale.error) * 100, 2, fractional=False, trim="-")
         way = "large" if scale.error > 0 else "small"
         text = f"logits are {percent}% too {way}, as with a wrong temperature"
-        return Symptom("scale", text, float(np.exp(np.median(pairs.log_ratio))))
+        return Symptom(Kind.SCALE, text, float(np.exp(np.median(pairs.log_ratio))))
     peaks = np.log(pairs.peak / pairs.usual_peak)
     peaked = too_large(pairs, peaks, size * _PEAK_MARGIN, noise, parts=False)
     if peaked and (not larger or np.median(peaks - pairs.log_ratio) > np.log(3)):

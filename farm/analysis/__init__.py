@@ -1,1 +1,0 @@
-"""Judges stored runs against their history, and keeps baselines and findings."""

@@ -1,0 +1,201 @@
+"""One sweep's runs, beside the archive as it stood when each was first judged."""
+
+import re
+from collections import defaultdict
+from functools import cached_property, lru_cache
+
+from sqlalchemy import Connection
+
+from farm.hashing import content_hash
+from farm.store.audits import audit_data
+from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
+from farm.store.catalogue import load_facts, prompts_with
+from farm.store.judgements import Repeat, failed_in, repeats_in
+from farm.store.measurements import load_measurements
+from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
+from farm.store.records import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
+from farm.store.series import WEIGHTS_FILE
+from farm.store.sweeps import last_judged_order, load_plan, load_sweep
+from farm.verdict.audits.encoding import decode
+from farm.verdict.audits.tokenizer import differences
+from farm.verdict.decide import Decision
+from farm.verdict.faults import Fault
+from farm.verdict.rules.pairing import Errors, Usual
+from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z, twin_for
+from farm_workers.audits.records import Audit, TokenizerAudit
+from farm_workers.interface import AUDIT_PATHS
+
+#: Options and variables with such a name change how weights or caches are rounded, in any engine.
+_QUANTISATION = re.compile(r"quant|bit|dtype|type_[kv]|cache_type|cache_impl|(fp|int)[48]", re.IGNORECASE)
+
+
+def grade(run: Run) -> str:
+    """Runs of one model that share this are like runs: they should be about equally far from the reference.
+
+    It is their weights file, their precision and their quantisation settings.
+    """
+    chosen = {
+        name: value
+        for name, value in (run.settings or {}).items()
+        if name == WEIGHTS_FILE or ("." in name and _QUANTISATION.search(name))
+    }
+    return content_hash([run.precision, run.quant, run.precision == "quantised" and run.dtype, chosen])
+
+
+class History:
+    """Runs of one model are judged one after another, so small caches serve a sweep of any size."""
+
+    def __init__(self, connection: Connection, sweep_id: int) -> None:
+        self.connection = connection
+        self.sweep = load_sweep(connection, sweep_id)
+        self.plan = load_plan(connection, sweep_id)
+        self.runs = sweep_runs(connection, sweep_id, reruns=True)
+        #: The place in the order of judging that goes to runs which have none yet.
+        self.next_order = last_judged_order(connection) + 1
+        count = max(sum(run.rerun_of is None for run in self.runs), 1)
+        #: What a test needs, so that the false-alarm rate holds for the sweep as a whole.
+        self.z, self.rate = critical_z(count), FALSE_ALARM_RATE / count
+        self.run = lru_cache(1024)(self._run)
+        self.errors = lru_cache(64)(self._errors)
+        self.audit = lru_cache(64)(self._audit)
+        self.usual = lru_cache(16)(self._usual)
+        self.twin = lru_cache(16)(self._twin)
+        self.grade = lru_cache(None)(self._grade)
+        self.pin = lru_cache(None)(self._pin)
+        self.is_replaced = lru_cache(None)(self._is_replaced)
+        self.reference_version = lru_cache(None)(self._reference_version)
+        self.facts = lru_cache(None)(self._facts)
+        self._own = {run.id: run for run in self.runs}
+        self._by_weights: dict[int, list[Run]] = defaultdict(list)
+        for run in self.runs:
+            if run.state == RunState.SCORED:
+                self._by_weights[run.weights_id].append(run)
+
+    def order(self, run: Run) -> int:
+        return run.judged_order or self.next_order
+
+    def mark(self, run: Run) -> int:
+        """A run's history is what was judged up to this place, so judging it again sees no later night."""
+        return self.order(run) - 1
+
+    def baselines(self, run: Run, reach: Reach = "series") -> list[Baseline]:
+        return baselines_of(self.connection, run, self.mark(run), reach)
+
+    def beside(self, run: Run, target: str) -> list[Run]:
+        """This sweep's scored runs of a target on the same model and node, or failing that the same class."""
+        place = (run.model, target, run.node_class, None)
+        found = [
+            o
+            for o in self._by_weights[run.weights_id]
+            if (o.model, o.target, o.node_class, o.rerun_of) == place
+        ]
+        return [other for other in found if other.node == run.node] or found
+
+    def against(self, run: Run) -> list[Run]:
+        """The runs on this path of the target that the run's own is `against`."""
+        name = self.plan.target(run.target).against
+        return [other for other in self.beside(run, name) if other.path == run.path] if name else []
+
+    def kin(self, run: Run) -> list[Run]:
+        """This sweep's other scored runs, reruns too, that have the run's settings and path."""
+        return [o for o in self._by_weights[run.weights_id] if o.family == run.family and o.id != run.id]
+
+    def like(self, run: Run) -> list[Run]:
+        """This sweep's other runs that should be about as far from the reference as this one."""
+        return [
+            other
+            for other in self._by_weights[run.weights_id]
+            if other.rerun_of is None
+            and other.rms_error is not None
+            and other.id not in (run.id, run.rerun_of)
+            if other.reference_id == run.reference_id and self.grade(other.id) == self.grade(run.id)
+        ]
+
+    def repeats(self, run: Run) -> list[Repeat]:
+        """Earlier like runs that failed with some of this run's bits, under a reference that still counts."""
+        return [
+            repeat
+            for repeat in self._repeats.get(run.id, ())
+            if self.order(repeat.failed) <= self.mark(run) and grade(repeat.failed) == self.grade(run.id)
+            if repeat.failed.reference_id == run.reference_id
+            or not self.is_replaced(repeat.failed.reference_id)
+        ]
+
+    def honest(self, run: Run) -> dict[int, Usual]:
+        """The error that rounding alone gives at the run's precision, where a twin shows it."""
+        measured = run.reference_id and run.precision and run.path not in AUDIT_PATHS
+        return self.twin(run.reference_id, run.precision) if measured else {}
+
+    def fault(self, run: Run, decision: Decision | None = None) -> Fault:
+        """What a failing run shows, by the decision just made or else by its stored judgement."""
+        ours = run.sweep_id == self.sweep.id
+        reruns = self.kin(run) if ours else reruns_of(self.connection, run)
+        again = [
+            o.logits_hash for o in reruns if (o.rerun_of, o.node) == (run.id, run.node) and o.logits_hash
+        ]
+        return Fault(
+            (decision or run).symptoms[0],
+            run.precision,
+            self.errors(run.id),
+            self.honest(run),
+            decision.failed if decision else failed_in(self.connection, [run.id]),
+            run.routed,
+            # With no rerun to go by, a CPU is taken to repeat itself and a GPU not to.
+            repeats=again[0] == run.logits_hash if again else run.device == "cpu",
+            audit=self.audit(run.id),
+        )
+
+    def prompt_ids(self, run: Run, *, only_differing: bool = False) -> set[int]:
+        """The prompts that a run scored or tokenised."""
+        audit = self.audit(run.id)
+        if not isinstance(audit, TokenizerAudit):
+            return {prompt.prompt_id for prompt in prompts_of(self.connection, run.id)}
+        differing = {difference.prompt for difference in differences(audit)}
+        wanted = (p.expected for p in audit.prompts if p.prompt in differing or not only_differing)
+        return prompts_with(self.connection, run.weights_id, wanted)
+
+    @cached_property
+    def _repeats(self) -> dict[int, list[Repeat]]:
+        return repeats_in(self.connection, self.sweep.id)
+
+    def _run(self, run_id: int) -> Run:
+        return self._own.get(run_id) or load_run(self.connection, run_id)
+
+    def _grade(self, run_id: int) -> str:
+        return grade(self.run(run_id))
+
+    def _errors(self, run_id: int) -> Errors:
+        return errors_of(self.connection, run_id)
+
+    def _audit(self, run_id: int) -> Audit | None:
+        run = self.run(run_id)
+        audited = run.path in AUDIT_PATHS and run.state == RunState.SCORED
+        return decode(run.path, audit_data(self.connection, run_id)) if audited else None
+
+    def _usual(self, baseline: Baseline) -> tuple[dict[int, Usual], float]:
+        found = evidence_of(self.connection, baseline)
+        return {prompt_id: Usual.of(runs) for prompt_id, runs in found.errors.items()}, found.spread
+
+    def _twin(self, pin_id: int, precision: str) -> dict[int, Usual]:
+        twin = twin_for(precision, self.pin(pin_id).recipe.target.dtype)
+        if twin is None:
+            return {}
+        ids = {p: row.measurement_id or 0 for p, row in pinned(self.connection, pin_id, twin.dtype).items()}
+        loaded = load_measurements(self.connection, ids.values())
+        return {prompt_id: Usual.of([loaded[each]], twin.factor) for prompt_id, each in ids.items()}
+
+    def _pin(self, pin_id: int) -> Pin:
+        pin = load_pin(self.connection, pin_id)
+        assert pin is not None, "a run's reference is a foreign key"
+        return pin
+
+    def _is_replaced(self, pin_id: int) -> bool:
+        pin = self.pin(pin_id)
+        return pin != pin_in_force(self.connection, pin.weights_id, pin.request)
+
+    def _reference_version(self, pin_id: int) -> str | None:
+        row = next(iter(pinned(self.connection, pin_id, REFERENCE).values()), None)
+        return self.facts(row.software_id).get("engine_version") if row else None
+
+    def _facts(self, set_id: int | None) -> dict[str, str]:
+        return load_facts(self.connection, set_id)

@@ -1,0 +1,155 @@
+"""Judges a sweep, and records its verdicts, baselines and findings in one transaction."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+from farm.errors import BadInput
+from farm.findings.blame import blame, doubted_references
+from farm.findings.grouping import Grouping
+from farm.findings.ledger import Ledger
+from farm.plan import Plan
+from farm.store import pins
+from farm.store.baselines import train, untrain
+from farm.store.blocks import Blocks
+from farm.store.columns import now
+from farm.store.database import Connection, Database, exclusive
+from farm.store.findings import MemberState, last_event
+from farm.store.judgements import append_judgement, record_failure
+from farm.store.matrices import are_available
+from farm.store.records import Run, RunPrompt, prompts_of, sweep_runs
+from farm.store.runs import replace_reference
+from farm.store.sweep_history import History
+from farm.store.sweeps import SweepState, add_notes, load_plan, load_sweep, update_sweep
+from farm.store.writer import Stored, measure_stored
+from farm.sweep.cases import decide_sweep
+from farm.sweep.reasons import series_notes
+from farm.verdict.decide import Decision
+from farm.verdict.words import Verdict
+from farm_workers.interface import AUDIT_PATHS
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A sweep's decisions, made in a reading transaction so that no other writer waits for them."""
+
+    sweep_id: int
+    decisions: Mapping[int, Decision]
+    #: What they rest on that can still change. If any of it has, they are made again.
+    runs: list[Run]
+    last_event: int | None
+    next_order: int
+
+
+def draft(connection: Connection, sweep_id: int) -> Draft:
+    event = last_event(connection)
+    history = History(connection, sweep_id)
+    return Draft(sweep_id, decide_sweep(history), history.runs, event, history.next_order)
+
+
+def suspects(connection: Connection, drafted: Draft) -> list[Run]:
+    """Regressions worth running again: those that no open finding accounts for, and have had no rerun."""
+    failed = {id_: each for id_, each in drafted.decisions.items() if each.verdict == Verdict.REGRESSION}
+    if not failed:
+        return []
+    history = History(connection, drafted.sweep_id)
+    repeated = {run.rerun_of for run in history.runs}
+    unchecked = (r for r in drafted.runs if r.id in failed and r.rerun_of is None and r.id not in repeated)
+    grouping = Grouping(history, drafted.decisions)
+    return [run for run in unchecked if not grouping.in_series(run, [MemberState.FAILING])]
+
+
+def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -> None:
+    """Also judges a sweep again: judgements are appended, and baselines and findings follow the new ones."""
+    exclusive(connection)
+    history = History(connection, sweep_id)
+    today = (history.runs, last_event(connection), history.next_order)
+    fresh = drafted and (drafted.runs, drafted.last_event, drafted.next_order) == today
+    decisions = dict(drafted.decisions) if drafted and fresh else decide_sweep(history)
+    ended = [run for run in history.runs if run.id in decisions]
+    # A trial and a rerun get a verdict, and leave no other mark.
+    counted = [] if history.sweep.trial else [run for run in ended if run.rerun_of is None]
+
+    remarks = doubted_references(history, decisions)
+    failed = (run for run in ended if run.rerun_of is None and decisions[run.id].symptoms)
+    blames = {run.id: blame(history, run, decisions) for run in failed}
+    for run_id, found in blames.items():
+        if decisions[run_id].verdict == Verdict.REGRESSION:
+            parts = (decisions[run_id].reason, *found.remarks, remarks.get(run_id))
+            decisions[run_id] = replace(decisions[run_id], reason="; ".join(filter(None, parts)))
+
+    ledger = Ledger(history, decisions)
+    finding_ids = ledger.file(counted, blames)
+    for run in counted:
+        _learn(history, run, decisions[run.id])
+    for run in ended:
+        append_judgement(connection, run, decisions[run.id], finding_ids.get(run.id), history.order(run))
+    ledger.close(counted, finding_ids)
+
+    add_notes(connection, sweep_id, series_notes(history))
+    order = max(map(history.order, ended), default=history.sweep.judged_order or history.next_order)
+    finished_at = history.sweep.finished_at or now()
+    update_sweep(connection, sweep_id, state=SweepState.FINISHED, finished_at=finished_at, judged_order=order)
+
+
+def _learn(history: History, run: Run, decision: Decision) -> None:
+    connection = history.connection
+    untrain(connection, run)
+    # An audit can finish without a reference, but a baseline belongs to one.
+    if decision.teaches and run.reference_id:
+        train(connection, run, history.order(run), verified=decision.verified, sets_level=decision.sets_level)
+    audit_failed = decision.symptoms and run.path in AUDIT_PATHS
+    failed = history.prompt_ids(run, only_differing=True) if audit_failed else decision.failed
+    # Night after night of one fault would otherwise record the same wrong bits each time.
+    known = any(repeat.failed.logits_hash == run.logits_hash for repeat in history.repeats(run))
+    record_failure(connection, run, failed, set() if known else decision.condemned, jointly=decision.jointly)
+
+
+def judge_again(database: Database, sweep_id: int) -> None:
+    """Against the references that are in force now."""
+    if database.read(partial(load_sweep, sweep_id=sweep_id)).judged_order is None:
+        raise BadInput(
+            f"sweep {sweep_id} has not finished; `farm resume {sweep_id}` finishes one that was interrupted"
+        )
+    plan = database.read(partial(load_plan, sweep_id=sweep_id))
+    store = Blocks(database)
+    for run, pin_id, prompts in database.read(lambda connection: list(_outdated(connection, sweep_id))):
+        _measure_again(store, plan, run, pin_id, prompts)
+    drafted = database.read(partial(draft, sweep_id=sweep_id))
+    database.write(partial(judge, sweep_id=sweep_id, drafted=drafted))
+
+
+def _outdated(
+    connection: Connection, sweep_id: int
+) -> Iterator[tuple[Run, int, list[tuple[RunPrompt, int]]]]:
+    """Runs whose reference has been replaced, with the new one's matrix for each of their prompts."""
+    successors: dict[int, pins.Pin | None] = {}
+    for run in sweep_runs(connection, sweep_id, reruns=True):
+        if run.reference_id is None:
+            continue
+        if run.reference_id not in successors:
+            old = pins.load_pin(connection, run.reference_id)
+            successors[run.reference_id] = old and pins.pin_in_force(connection, old.weights_id, old.request)
+        pin = successors[run.reference_id]
+        if pin is None or pin.id == run.reference_id:
+            continue
+        scored, prompts = pins.pinned(connection, pin.id, pins.REFERENCE), prompts_of(connection, run.id)
+        # A run whose logits are gone keeps the reference that it was measured against.
+        kept = are_available(connection, {p.matrix_id for p in prompts})
+        if kept and all(p.prompt_id in scored for p in prompts):
+            yield run, pin.id, [(p, scored[p.prompt_id].matrix_id) for p in prompts]
+
+
+def _measure_again(
+    store: Blocks, plan: Plan, run: Run, pin_id: int, prompts: list[tuple[RunPrompt, int]]
+) -> None:
+    planned = plan.model(run.model).prompts
+    stored = {
+        p.slot: Stored(
+            p.prompt_id,
+            p.matrix_id,
+            measure_stored(store, p.prompt_id, planned[p.slot].ids, p.matrix_id, base),
+        )
+        for p, base in prompts
+    }
+    store.database.write(lambda connection: replace_reference(connection, run.id, pin_id, planned, stored))

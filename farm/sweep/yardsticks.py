@@ -1,0 +1,199 @@
+"""Chooses what a run's error is held against, prompt by prompt. docs/method.md has the same as a table."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from dataclasses import replace
+
+from farm.store.baselines import Baseline, in_force, nearest_first, prompts_in
+from farm.store.findings import members_in
+from farm.store.judgements import has_failed_against
+from farm.store.records import Run
+from farm.store.sweep_history import History
+from farm.verdict.rules.pairing import Usual, only, usual_of
+from farm.verdict.rules.tolerances import tolerance_between_like_runs, tolerance_for
+from farm.verdict.rules.yardstick import Basis, Standing, Yardstick
+from farm_workers.interface import PRECISIONS
+
+#: One kernel may be far more exact than its precision promises, and the others need not match that.
+#: So a like run counts as having at least this share of the twin's error.
+_TWIN_SHARE = 0.2
+#: A failure on one of these bases shows that the series' own baseline may be wrong too.
+_FROM_OUTSIDE = (Basis.PATH, Basis.HARDWARE, Basis.LIKE, Basis.WRONG_BITS, Basis.AGAINST)
+
+
+def against(
+    history: History, run: Run, other: Run, *, taught: bool = True, verified: bool = True
+) -> Yardstick:
+    """Another run as the yardstick. It can vouch only if it was fit to teach itself, and is no coarser."""
+    alike = (run.engine, run.device) == (other.engine, other.device)
+    like = history.grade(run.id) == history.grade(other.id)
+    ranks = [PRECISIONS.index(str(each.precision)) for each in (other, run)]
+    as_fine = like or (ranks[0] <= ranks[1] and other.precision != "quantised")
+    same_weights = alike and (run.dtype, run.quant) == (other.dtype, other.quant)
+    return Yardstick(
+        Basis.AGAINST,
+        f"the error of {other.target}",
+        _floored(history, other, usual_of(history.errors(other.id))),
+        tolerance_for(str(other.precision), alike=alike, history=same_weights),
+        standing=Standing.VOUCHES if taught and as_fine else Standing.EXCUSES,
+        verified=verified and as_fine,
+        fair=alike and like,
+    )
+
+
+def yardsticks(history: History, run: Run, baselines: list[Baseline]) -> Iterator[Yardstick]:
+    """The series' history where it has some, then whatever else is known of the other prompts."""
+    unseen = set(history.errors(run.id))
+    for yardstick in _from_history(history, run, [b for b in baselines if b.precision == run.precision]):
+        if yardstick.standing == Standing.VOUCHES:
+            unseen -= yardstick.usual.keys()
+        yield yardstick
+    if unseen:
+        yield _twin(history, run, unseen)
+        yield from _peers(history, run, unseen)
+    for other, basis, name in like_runs(history, run):
+        yield _wide(history, run, other, basis, name, usual_of(history.errors(other.id)))
+    doubtful = (
+        set(history.errors(run.id)) if is_doubted(history, run) else unseen - history.honest(run).keys()
+    )
+    for baseline, usual in _covering(history, like_baselines(history, run) if doubtful else [], doubtful):
+        other = history.run(baseline.first_run_id)
+        yield _wide(history, run, other, Basis.LIKE, f"the error of {other.target} in run {other.id}", usual)
+
+
+def like_runs(history: History, run: Run) -> Iterator[tuple[Run, Basis, str]]:
+    """The best like runs in this sweep, each with its name: on another path, elsewhere, in another engine."""
+
+    def best(wanted: Callable[[Run], bool]) -> Run | None:
+        # The truncated path covers too little to stand for the others.
+        return min(
+            filter(wanted, others),
+            key=lambda o: (
+                o.path != run.path,
+                o.path == "truncated",
+                o.rms_error,
+                o.path,
+                o.hardware,
+                o.target,
+            ),
+            default=None,
+        )
+
+    def here(other: Run) -> bool:
+        return (other.target, other.hardware) == (run.target, run.hardware)
+
+    others = history.like(run)
+    if other := best(lambda o: o.engine == run.engine and not here(o)):
+        elsewhere = other.hardware != run.hardware
+        name = f"the error on {other.hardware}" if elsewhere else f"the error of {other.target}"
+        yield other, Basis.HARDWARE if elsewhere else Basis.LIKE, name
+    if other := best(lambda o: here(o) and o.path != run.path):
+        yield other, Basis.PATH, f"the error of the {other.path} path"
+    # Where there is a twin, it says more about another engine than that engine's run can.
+    if run.precision == "quantised" and (other := best(lambda o: o.engine != run.engine)):
+        yield other, Basis.LIKE, f"the error of {other.target}"
+
+
+def like_baselines(history: History, run: Run) -> list[Baseline]:
+    """The best baseline of each series of like runs, the best first."""
+    best: dict[int, Baseline] = {}
+    for baseline in sorted(history.baselines(run, "weights"), key=lambda b: b.first_error or 0.0):
+        if baseline.first_error and baseline.precision == run.precision:
+            best.setdefault(baseline.series_id, baseline)
+    return [b for b in best.values() if history.grade(b.first_run_id) == history.grade(run.id)]
+
+
+def is_doubted(history: History, run: Run) -> bool:
+    """Whether the series has failed by evidence from outside it, so that its own baselines are not enough."""
+    return bool(members_in(history.connection, run.series_id)) and has_failed_against(
+        history.connection, run.series_id, _FROM_OUTSIDE, history.mark(run)
+    )
+
+
+def _from_history(history: History, run: Run, baselines: list[Baseline]) -> Iterator[Yardstick]:
+    tolerance = tolerance_for(str(run.precision), alike=True, history=True)
+    current = in_force(run, baselines)
+    vouching = set(current)
+
+    def made(baseline: Baseline, usual: dict[int, Usual], basis: Basis, name: str) -> Yardstick:
+        standing = (
+            Standing.VOUCHES if basis != Basis.FIRST_LEVEL and baseline in vouching else Standing.ACCUSES
+        )
+        spread = history.usual(baseline)[1]
+        return Yardstick(
+            basis, name, _floored(history, run, usual), tolerance, spread, standing, baseline.verified
+        )
+
+    # Baselines from before an improvement come last, and can only accuse.
+    ordered = sorted(nearest_first(run, baselines), key=lambda baseline: baseline not in vouching)
+    borrowed: dict[int, Baseline] = {}
+    for baseline, usual in _covering(history, ordered, set(history.errors(run.id))):
+        own = baseline.software_id == run.software_id
+        borrowed |= {} if own else dict.fromkeys(usual, baseline)
+        yield made(baseline, usual, Basis.BASELINE if own else Basis.LAST_GOOD, "the usual error")
+
+    # Without these, many small steps would each pass against the one before.
+    improved = [baseline for baseline in baselines if baseline.improved_order]
+    for sources in ([b for b in current if b not in improved], *([b] for b in improved)):
+        for baseline, usual in _covering(history, sources, borrowed.keys()):
+            verb = "improved to" if baseline.improved_order else "began with"
+            name = f"the error that the series {verb} (at {baseline.engine_version})"
+            if unchecked := {p: each for p, each in usual.items() if borrowed[p] != baseline}:
+                yield made(baseline, unchecked, Basis.FIRST_LEVEL, name)
+
+
+def _covering(
+    history: History, baselines: Iterable[Baseline], prompts: Set[int]
+) -> Iterator[tuple[Baseline, dict[int, Usual]]]:
+    """Each prompt's usual error, from the first of the baselines that has it."""
+    wanted = set(prompts)
+    for baseline in baselines:
+        if not wanted:
+            return
+        if found := wanted & prompts_in(history.connection, baseline):
+            wanted -= found
+            yield baseline, only(history.usual(baseline)[0], found)
+
+
+def _twin(history: History, run: Run, prompts: Set[int]) -> Yardstick:
+    reference = history.pin(run.reference_id).recipe.target
+    alike = (run.engine, run.device) == (reference.engine, reference.device)
+    return Yardstick(
+        Basis.TWIN,
+        f"the error that {run.precision} rounding gives",
+        only(history.honest(run), prompts),
+        tolerance_for(str(run.precision), alike=alike, history=False),
+        standing=Standing.ACCUSES if is_its_own_reference(run) else Standing.VOUCHES,
+    )
+
+
+def is_its_own_reference(run: Run) -> bool:
+    """A reference below float64 is only another run, so having its very bits proves nothing."""
+    return run.rms_error == 0 and run.precision != "float64"
+
+
+def _peers(history: History, run: Run, prompts: Set[int]) -> Iterator[Yardstick]:
+    by_series: dict[int, list[Baseline]] = {}
+    for baseline in history.baselines(run, "family"):
+        if baseline.series_id != run.series_id and baseline.precision == run.precision:
+            by_series.setdefault(baseline.series_id, []).append(baseline)
+    peers = [baseline for baselines in by_series.values() for baseline in in_force(run, baselines)]
+    for peer, usual in _covering(history, nearest_first(run, peers), prompts):
+        wide = _wide(history, run, run, Basis.PEER, f"the usual error on {peer.hardware}", usual)
+        yield replace(wide, standing=Standing.VOUCHES, verified=peer.verified)
+
+
+def _wide(
+    history: History, run: Run, other: Run, basis: Basis, name: str, usual: Mapping[int, Usual]
+) -> Yardstick:
+    twin = history.honest(run)
+    floored = {p: each.at_least(twin.get(p), _TWIN_SHARE) for p, each in usual.items()}
+    tolerance = tolerance_between_like_runs(str(run.precision), same_engine=run.engine == other.engine)
+    return Yardstick(basis, name, floored, tolerance, standing=Standing.ACCUSES)
+
+
+def _floored(history: History, run: Run, usual: dict[int, Usual]) -> dict[int, Usual]:
+    """A run at the reference's own precision can equal it exactly, which no other release need do."""
+    if run.precision != history.pin(run.reference_id).recipe.target.dtype:
+        return usual
+    twin = history.honest(run)
+    return {p: each.at_least(twin.get(p)) for p, each in usual.items()}

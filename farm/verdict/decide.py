@@ -1,0 +1,302 @@
+"""The one place where a verdict is made. Sweeps, `farm compare` and `farm bisect` all call `decide`.
+
+The caller gathers the evidence as a `Case`. What may follow from a run, for baselines and findings, is
+decided here too, so that no caller can teach from a run that should not teach.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from farm.verdict.audits.sampler import judge_sampler
+from farm.verdict.audits.sampler_change import changed_defaults
+from farm.verdict.audits.tokenizer import judge_tokenizer
+from farm.verdict.faults import Fault, allows, known_prompts
+from farm.verdict.rules import sanity
+from farm.verdict.rules.pairing import Errors, Usual, only
+from farm.verdict.rules.symptoms import Kind, Symptom
+from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z
+from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick, compare, failing_prompts
+from farm.verdict.words import PASSES, Verdict
+from farm_workers.audits.records import Audit, SamplerAudit
+
+_HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
+
+
+@dataclass(frozen=True)
+class Match:
+    """A passing run with the very same bits."""
+
+    #: Completes "the same bits as ...".
+    name: str
+    basis: Basis = Basis.BASELINE
+    verified: bool = True
+    detectable_ratio: float | None = None
+    detectable_scale: float | None = None
+
+
+@dataclass(frozen=True)
+class WrongBits:
+    """Prompts on which the run has the very bits that failed in another run."""
+
+    run_id: int
+    symptom: Symptom
+    prompts: frozenset[int]
+
+
+@dataclass(frozen=True)
+class Allowance:
+    finding_id: int
+    #: Why the finding was accepted.
+    reason: str
+    #: What was accepted. None allows the run whatever it shows: these very bits were accepted.
+    fault: Fault | None
+
+
+@dataclass(frozen=True)
+class Case:
+    """All that is known about one run."""
+
+    #: By prompt. Left empty when `match` settles the matter, since reading them takes time.
+    errors: Errors = field(default_factory=dict)
+    yardsticks: Sequence[Yardstick] = ()
+    match: Match | None = None
+    #: How many standard errors a test needs, and the run's share of the false-alarm rate for an audit.
+    z: float = critical_z(1)
+    rate: float = FALSE_ALARM_RATE
+    precision: str | None = None
+    routed: bool = False
+    #: The error that rounding alone gives at this precision.
+    honest: Mapping[int, Usual] = field(default_factory=dict)
+    #: What a passing run of the series had on other prompts. It is all that a new prompt may have.
+    other_prompts: Errors = field(default_factory=dict)
+    #: False when `errors` are measured from another run or file, which may be far off itself.
+    from_reference: bool = True
+    wrong_bits: WrongBits | None = None
+    #: What is wrong apart from the numbers: the precision changed, or a path was dropped.
+    change: Symptom | None = None
+    #: A sampler's or tokenizer's audit in place of logits, and the series' last good one.
+    audit: Audit | None = None
+    earlier_audit: Audit | None = None
+    #: Read only if the run fails.
+    allowances: Iterable[Allowance] = ()
+
+
+@dataclass(frozen=True)
+class Decision:
+    verdict: Verdict
+    reason: str
+    #: What is wrong, the gravest first. An accepted run has these too.
+    symptoms: tuple[Symptom, ...] = ()
+    #: The comparison that the verdict rests on: its basis, and the error as a multiple of the usual one.
+    basis: Basis | None = None
+    error_ratio: float | None = None
+    #: The smallest ratio, and the smallest scale error, that would have been called a regression.
+    detectable_ratio: float | None = None
+    detectable_scale: float | None = None
+    #: What vouched for each prompt. It is empty when `match` or an audit vouches for the whole run.
+    vouched: Mapping[int, Basis] = field(default_factory=dict)
+    #: Whether the run trains its series' baseline, and whether that baseline counts as verified.
+    teaches: bool = False
+    verified: bool = False
+    #: The run is better than its series was, so other software is held to it from now on.
+    sets_level: bool = False
+    failed: frozenset[int] = frozenset()
+    #: The prompts whose bits are wrong wherever they turn up: each by itself, or only all together.
+    condemned: frozenset[int] = frozenset()
+    jointly: bool = False
+    #: The accepted finding that allows the run's fault.
+    allowed_by: int | None = None
+
+    @property
+    def closes(self) -> bool:
+        """A true pass, which alone may close a finding."""
+        return self.teaches and self.verdict in PASSES
+
+
+def decide(case: Case) -> Decision:
+    decision = _on_audit(case, case.audit) if case.audit else _on_logits(case)
+    if not decision.symptoms:
+        return decision
+    fault = Fault(
+        decision.symptoms[0],
+        case.precision,
+        case.errors,
+        case.honest,
+        decision.failed,
+        case.routed,
+        audit=case.audit,
+    )
+    for allowance in case.allowances:
+        if allowance.fault is None or _allowed(case, allowance.fault, fault):
+            return replace(
+                decision,
+                verdict=Verdict.SKIPPED if fault.symptom.kind == Kind.DROPPED else Verdict.NOISE,
+                reason=f"accepted as finding {allowance.finding_id} ({allowance.reason}): {decision.reason}",
+                allowed_by=allowance.finding_id,
+            )
+    return decision
+
+
+def _allowed(case: Case, accepted: Fault, fault: Fault) -> bool:
+    new = only(case.errors, case.errors.keys() - known_prompts(accepted, case.errors))
+    found = _on_logits(replace(case, errors=new, change=None, wrong_bits=None)).symptoms if new else ()
+    return allows(accepted, fault, next(iter(found), None), case.rate)
+
+
+def _on_audit(case: Case, audit: Audit) -> Decision:
+    sampler = isinstance(audit, SamplerAudit)
+    outcome = judge_sampler(audit, case.rate) if isinstance(audit, SamplerAudit) else judge_tokenizer(audit)
+    problem, basis = None if outcome.passed else outcome.text, None
+    if outcome.passed and isinstance(audit, SamplerAudit) and isinstance(case.earlier_audit, SamplerAudit):
+        problem, basis = changed_defaults(audit, case.earlier_audit, case.rate), Basis.BASELINE
+    if problem:
+        symptom = Symptom(Kind.SAMPLER if sampler else Kind.TOKENIZER, problem)
+        return Decision(Verdict.REGRESSION, problem, (symptom,), basis)
+    passed = Decision(
+        Verdict.NOISE, outcome.text, detectable_scale=outcome.detectable, teaches=True, verified=True
+    )
+    if case.match is None:
+        return passed
+    reason = f"the same {'draws' if sampler else 'ids'} as {case.match.name}: {outcome.text}"
+    return replace(passed, verdict=Verdict.IDENTICAL, reason=reason, basis=Basis.BASELINE)
+
+
+def _on_logits(case: Case) -> Decision:
+    if not case.errors:
+        return _unmeasured(case)
+    comparisons = [
+        found
+        for yardstick in case.yardsticks
+        if (found := compare(case.errors, yardstick, case.z, routed=case.routed))
+    ]
+    vouching = _cover(comparisons, Standing.VOUCHES)
+    return _failed(case, comparisons, vouching) or _passed(case, comparisons, vouching)
+
+
+def _unmeasured(case: Case) -> Decision:
+    if case.change:
+        return Decision(Verdict.ERROR, case.change.text, (case.change,))
+    match = case.match
+    assert match and not case.wrong_bits, "only a repeat of a passing run needs no measuring"
+    return Decision(
+        Verdict.IDENTICAL,
+        f"the same bits as {match.name}",
+        basis=match.basis,
+        error_ratio=1.0,
+        detectable_ratio=match.detectable_ratio,
+        detectable_scale=match.detectable_scale,
+        teaches=True,
+        verified=match.verified,
+    )
+
+
+def _cover(comparisons: Sequence[Comparison], standing: Standing) -> dict[int, Comparison]:
+    """For each prompt, the first yardstick of that standing which has all of its positions."""
+    covering: dict[int, Comparison] = {}
+    for comparison in comparisons:
+        if comparison.yardstick.standing == standing:
+            covering = dict.fromkeys(comparison.whole_prompts, comparison) | covering
+    return covering
+
+
+def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, object]) -> Decision | None:
+    accusing = [comparison for comparison in comparisons if comparison.symptom]
+    broken = sanity.broken_rows(case.errors)
+    symptom, suspects = (accusing[0].symptom, set()) if accusing else _without_yardstick(case, vouching)
+    basis = accusing[0].yardstick.basis if accusing else None
+    if case.wrong_bits and not (symptom or broken):
+        known = case.wrong_bits
+        text = f"the same bits as run {known.run_id}, which failed: {known.symptom.text}"
+        symptom, basis = replace(known.symptom, text=text), Basis.WRONG_BITS
+    # A changed precision comes last, so that accepting it does not accept a fault that came with it.
+    symptoms = tuple(filter(None, (broken, symptom, case.change)))
+    if not symptoms:
+        return None
+
+    alone = {p for p, rows in case.errors.items() if sanity.broken_rows({p: rows})} if broken else set()
+    failed = alone | (case.wrong_bits.prompts if case.wrong_bits else set())
+    for comparison in accusing:
+        found = failing_prompts(case.errors, comparison.yardstick, case.z, routed=case.routed)
+        covered = case.errors.keys() & comparison.yardstick.usual.keys()
+        failed |= found or covered
+        if comparison.yardstick.fair:
+            alone |= found
+            suspects |= covered
+    return replace(
+        _resting_on(
+            accusing[0] if accusing else None, Verdict.REGRESSION, "; ".join(s.text for s in symptoms)
+        ),
+        symptoms=symptoms,
+        basis=basis,
+        failed=frozenset(failed or suspects),
+        # Bits that a fault has spared are honest, so where no prompt fails alone only the whole is wrong.
+        condemned=frozenset(alone or suspects),
+        jointly=not alone,
+    )
+
+
+def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> tuple[Symptom | None, set[int]]:
+    """The checks that need no history, with the prompts that they found it on."""
+    if not case.from_reference:
+        return None, set()
+    if symptom := sanity.unrelated(case.errors):
+        return symptom, set(case.errors)
+    unseen = only(case.errors, case.errors.keys() - vouching.keys())
+    # Together, for a fault too mild for one prompt to show; then alone, so that the rest cannot hide one.
+    groups = [unseen, *({p: rows} for p, rows in unseen.items() if len(unseen) > 1)] if unseen else []
+    for group in groups:
+        if symptom := (
+            sanity.unrelated(group)
+            or sanity.step(group, case.z)
+            or sanity.above_other_prompts(group, case.other_prompts, case.z)
+        ):
+            return symptom, set(group)
+    return None, set()
+
+
+def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, Comparison]) -> Decision:
+    vouched = {prompt_id: comparison.yardstick.basis for prompt_id, comparison in vouching.items()}
+    unvouched = case.errors.keys() - vouching.keys()
+    if lacking := unvouched - _cover(comparisons, Standing.EXCUSES).keys():
+        some = (
+            f"{len(lacking)} of its {len(case.errors)} prompts" if len(lacking) < len(case.errors) else "it"
+        )
+        reason = (
+            f"there is nothing yet to compare {some} with. No gross fault shows, "
+            "and later runs will be held to this one"
+        )
+        # Having matched an accepted run on its other prompts, it may share that run's fault.
+        return Decision(Verdict.NEW, reason, vouched=vouched, teaches=lacking == unvouched)
+
+    passing = [each for each in comparisons if each.yardstick.standing != Standing.ACCUSES]
+    main = max(passing, key=lambda comparison: len(comparison.whole_prompts))
+    improved = main.improved and main.yardstick.basis in (*_HISTORY, Basis.AGAINST)
+    verdict = Verdict.IMPROVED if improved else Verdict.NOISE
+    reason = f"{main.ratio:.2f} times {main.yardstick.usual_name}"
+    if case.match:
+        verdict, reason = Verdict.IDENTICAL, f"the same bits as {case.match.name}"
+    # Without history, being better than a like `against` run is the series' first improvement.
+    levels = [each for each in passing if each.yardstick.basis in _HISTORY] or [
+        each for each in passing if each.yardstick.basis == Basis.AGAINST and each.yardstick.fair
+    ]
+    sure = {p for each in passing if each.yardstick.verified for p in each.whole_prompts}
+    return replace(
+        _resting_on(main, verdict, reason),
+        vouched=vouched,
+        teaches=not unvouched,
+        verified=not unvouched and sure >= case.errors.keys(),
+        sets_level=not unvouched and any(each.improved for each in levels),
+    )
+
+
+def _resting_on(comparison: Comparison | None, verdict: Verdict, reason: str) -> Decision:
+    if comparison is None:
+        return Decision(verdict, reason)
+    return Decision(
+        verdict,
+        reason,
+        basis=comparison.yardstick.basis,
+        error_ratio=comparison.ratio,
+        detectable_ratio=comparison.detectable_ratio,
+        detectable_scale=comparison.detectable_scale,
+    )

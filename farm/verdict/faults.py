@@ -1,0 +1,297 @@
+"""When two failing runs show the same fault, and how much an accepted fault allows.
+
+Runs of one model are compared position by position on the prompts that they share. Where they share
+none, only the kind and the size of their errors can be compared.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from farm.measure.positions import Positions
+from farm.verdict.audits.sampler_change import same_sampler
+from farm.verdict.audits.tokenizer import edits
+from farm.verdict.rules.pairing import (
+    Errors,
+    Floats,
+    Ints,
+    Pairs,
+    Usual,
+    in_common,
+    only,
+    pair,
+    positions_of,
+    usual_of,
+)
+from farm.verdict.rules.sanity import BROKEN
+from farm.verdict.rules.size import CORRELATED
+from farm.verdict.rules.symptoms import Kind, Symptom
+from farm.verdict.rules.tolerances import Tolerance
+from farm.verdict.rules.yardstick import Basis, Yardstick, compare
+from farm_workers.audits.records import Audit, SamplerAudit, TokenizerAudit
+
+#: A fault is "no larger" within the limits that a 16-bit series has against its own history.
+_NO_LARGER = Tolerance(1.25, 0.1)
+_Z = 4.0
+#: Two runs with one fault differ by their rounding alone: the square root of 2 times the honest error
+#: at most, with room for the positions where rounding is unlucky.
+_ROUNDING = 6.0
+#: A single position is this much less certain than the bulk of a prompt.
+_ONE_POSITION = 8.0
+#: A fault that is itself a kind of rounding changes by at least this share at a typical position when it
+#: is rolled again: white noise over 256 tokens changes by 4%. A smaller change has another cause.
+_ROLLED = 0.02
+#: A fault that has shrunk keeps its shape to within this share.
+_SAME_SHAPE = 0.1
+#: One fault's error differs by up to these factors from one prompt to another, and between models.
+_ACROSS_PROMPTS, _ACROSS_MODELS = 2.0, 10.0
+
+
+@dataclass(frozen=True)
+class Fault:
+    """What one failing run shows."""
+
+    symptom: Symptom
+    precision: str | None = None
+    errors: Errors = field(default_factory=dict)
+    #: The error that rounding alone gives at this precision. Quantised weights have none.
+    honest: Mapping[int, Usual] = field(default_factory=dict)
+    #: The prompts that it fails on.
+    prompts: frozenset[int] = frozenset()
+    routed: bool = False
+    #: False if it gives other bits each time, so that only its size can be compared.
+    repeats: bool = True
+    audit: Audit | None = None
+
+
+def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: float) -> bool:
+    """Whether `fault` is the accepted one and no more: the same kind, no larger, on old prompts and new.
+
+    `on_new_prompts` is what is wrong with the prompts that the accepted run did not have, and `rate` the
+    run's share of the false-alarm rate.
+    """
+    if accepted.precision != fault.precision:
+        return False
+    if not fault.errors or not accepted.errors:
+        return _same_without_logits(accepted, fault, rate)
+    if on_new_prompts and on_new_prompts.kind.general != accepted.symptom.kind.general:
+        return False
+    if not _overlap(accepted, fault) and not similar(accepted, fault, rate):
+        return False
+    if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
+        return False
+    gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
+    return _same_kind(accepted, fault) if gaps is None else gaps.are_rounding() or gaps.is_smaller_copy()
+
+
+def known_prompts(accepted: Fault, errors: Errors) -> set[int]:
+    """Those on which an accepted run says what to expect. A row that was broken there says nothing."""
+
+    def is_mended(theirs: Positions, mine: Positions) -> bool:
+        there, here = in_common(positions_of(theirs), positions_of(mine))
+        return any(np.any((theirs[k.value][there] > 0) & (mine[k.value][here] == 0)) for k in BROKEN)
+
+    return {p for p, rows in accepted.errors.items() if p not in errors or not is_mended(rows, errors[p])}
+
+
+def same_fault(first: Fault, later: Fault, rate: float) -> bool:
+    """For two runs of one model: whether whoever has read about the first knows what the later shows."""
+    if not first.errors or not later.errors:
+        return _same_without_logits(first, later, rate)
+    if (first.symptom.kind == Kind.PRECISION) != (later.symptom.kind == Kind.PRECISION):
+        return False
+    if not _overlap(first, later):
+        # Each may have had its chance on the other's prompts, and passed there.
+        met = first.prompts & later.errors.keys() or later.prompts & first.errors.keys()
+        return not met and similar(first, later, rate)
+    if not first.repeats and similar(first, later, rate, within=_ACROSS_PROMPTS):
+        return True
+    if _worse(later, first) or _worse(first, later):
+        return False
+    if not (_fits_new_prompts(first, later) or _fits_new_prompts(later, first, within=_ACROSS_MODELS)):
+        return False
+    gaps = _Gaps.between(later, first)
+    return _same_kind(first, later) if gaps is None else gaps.are_rounding() or gaps.is_rolled_again()
+
+
+def similar(first: Fault, other: Fault, rate: float, *, within: float = _ACROSS_MODELS) -> bool:
+    """The test for runs that cannot be laid side by side: the same kind of error, of about the same size."""
+    if not first.errors or not other.errors:
+        return _same_without_logits(first, other, rate)
+    if not _same_kind(first, other):
+        return False
+    if first.symptom.kind in (*BROKEN, Kind.PRECISION):
+        return True
+    if first.symptom.kind == Kind.SCALE:
+        return 1 / _ACROSS_PROMPTS < _scale(first) / _scale(other) < _ACROSS_PROMPTS
+    return 1 / within < _size(first) / _size(other) < within
+
+
+def agree(errors: Errors, other: Errors) -> bool:
+    """Whether two runs are so much closer to each other than to the reference that both err alike."""
+    pairs = pair(errors, usual_of(other))
+    return pairs is not None and bool(np.quantile(np.abs(pairs.log_ratio), 0.6) < _ROLLED)
+
+
+def _same_without_logits(first: Fault, later: Fault, rate: float) -> bool:
+    if isinstance(first.audit, TokenizerAudit) and isinstance(later.audit, TokenizerAudit):
+        return edits(later.audit) <= edits(first.audit)
+    if isinstance(first.audit, SamplerAudit) and isinstance(later.audit, SamplerAudit):
+        return same_sampler(later.audit, first.audit, rate)
+    return first.symptom.kind == later.symptom.kind == Kind.DROPPED
+
+
+def _same_kind(first: Fault, other: Fault) -> bool:
+    mine, theirs = first.symptom, other.symptom
+    # A late onset is not seen in prompts that end before it, nor an early one in a few wild positions.
+    told = {mine.kind, theirs.kind}.isdisjoint((Kind.PROMPTS, Kind.WILD))
+    return mine.kind.general == theirs.kind.general and not (told and mine.starts_late != theirs.starts_late)
+
+
+def _overlap(first: Fault, other: Fault) -> bool:
+    return not first.prompts.isdisjoint(other.prompts)
+
+
+def _worse(fault: Fault, other: Fault) -> bool:
+    """On the prompts that they share: more error than `other` has, or rows broken that it has whole."""
+    shared = only(other.errors, fault.errors)
+    for kind in BROKEN:
+        if not other.repeats and _broken_share(other.errors, kind):
+            continue
+        for prompt_id, theirs in shared.items():
+            mine = fault.errors[prompt_id]
+            here, there = in_common(positions_of(mine), positions_of(theirs))
+            if np.any((mine[kind.value][here] > 0) & (theirs[kind.value][there] == 0)):
+                return True
+    # Where the fault spares a position, the two differ as honest runs do, at the coarser precision.
+    usual = {
+        p: each.at_least(fault.honest.get(p), _ACROSS_PROMPTS).at_least(other.honest.get(p))
+        for p, each in usual_of(shared).items()
+    }
+    comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, _NO_LARGER), _Z, routed=fault.routed)
+    return bool(comparison and comparison.symptom)
+
+
+@dataclass(frozen=True)
+class _Gaps:
+    """Two runs' errors side by side, with the honest error at each position as their unit."""
+
+    pairs: Pairs
+    unit: Floats
+    routed: bool
+
+    @classmethod
+    def between(cls, fault: Fault, other: Fault) -> "_Gaps | None":
+        """None if they share no position, or the honest error is not known."""
+        shared = only(fault.errors, other.errors.keys() & fault.honest.keys() & other.honest.keys())
+        pairs = pair(shared, usual_of(other.errors), grows=True)
+        if pairs is None:
+            return None
+        unit = np.empty(len(pairs))
+        for span in pairs.spans:
+            prompt_id = int(pairs.prompt[span.start])
+            honest = fault.honest[prompt_id].at_least(other.honest[prompt_id])
+            # A position that was lucky in the twin says little about the others.
+            error = np.fmax(honest.error, np.median(honest.error))
+            unit[span] = np.interp(pairs.position[span], honest.position, error)
+        return cls(pairs, np.fmax(unit, 2.0**-23 * pairs.spread) * pairs.allowance, fault.routed)
+
+    def are_rounding(self) -> bool:
+        """This sees a second fault on top of the first, even a much smaller one."""
+        return self._within(np.abs(self.pairs.error - self.pairs.usual_error) / self.unit)
+
+    def is_smaller_copy(self) -> bool:
+        faulty = self.pairs.usual_error > _ROUNDING * self.unit
+        share = float(np.exp(np.median(self.pairs.log_ratio[faulty]))) if faulty.any() else 1.0
+        expected = share * self.pairs.usual_error
+        gap = np.abs(self.pairs.error - expected) - _SAME_SHAPE * expected
+        return share < 1 - _SAME_SHAPE and self._within(gap / self.unit)
+
+    def is_rolled_again(self) -> bool:
+        """Whether the errors differ at each position but not on the whole, as two rolls of noise do."""
+        faulty = self.pairs.usual_error > _ROUNDING * self.unit
+        ratio, position = self.pairs.log_ratio[faulty], self.pairs.position[faulty]
+        if len(ratio) < 2 * CORRELATED or np.median(np.abs(ratio)) <= _ROLLED:
+            return False
+        # Neighbours give the scatter, since a trend along the prompt would widen the plain deviation.
+        scatter = np.median(np.abs(np.diff(ratio))) / 0.954
+        halves = np.array_split(ratio[np.argsort(position, kind="stable")], 2)
+        return all(abs(part.mean()) < _Z * scatter / np.sqrt(len(part)) for part in (ratio, *halves))
+
+    def _within(self, gap: Floats) -> bool:
+        # Rounding can send a token to another expert, which moves a few positions by any amount.
+        if self.routed:
+            return bool(np.quantile(gap, 0.8) <= _ROUNDING)
+        by_prompt = (np.quantile(gap[span], 0.8) for span in self.pairs.spans if gap[span].max() > _ROUNDING)
+        return bool(gap.max() <= _ONE_POSITION * _ROUNDING and max(by_prompt, default=0) <= _ROUNDING)
+
+
+def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = _ACROSS_PROMPTS) -> bool:
+    """On each prompt that `known` lacks, no part of the error is larger than it was at such positions."""
+    new = only(fault.errors, fault.errors.keys() - known.errors.keys())
+    if not new:
+        return True
+    if any(_broken_share(new, kind) > within * _broken_share(known.errors, kind) for kind in BROKEN):
+        return False
+    seen = _Profile.of(known.errors)
+    # The most that was seen in each octave of positions or before it.
+    ceiling = np.zeros((64, seen.parts.shape[1]))
+    np.maximum.at(ceiling, seen.octave, seen.parts)
+    ceiling = np.maximum.accumulate(ceiling)
+    # A scale error is the same on every prompt, so it needs less room than the rest.
+    room = np.array([_NO_LARGER.size if known.symptom.kind == Kind.SCALE else within, within, within])
+    for prompt_id, rows in new.items():
+        mine = _Profile.of({prompt_id: rows})
+        limit = ceiling[mine.octave] * room
+        if honest := fault.honest.get(prompt_id):
+            level = np.median(honest.peak) / np.nanmedian(rows["reference_spread"])
+            limit = np.fmax(limit, _ACROSS_PROMPTS * level)
+        over = mine.parts / np.fmax(limit, 2.0**-23)
+        if len(over) and not fault.routed and over.max() > _ONE_POSITION:
+            return False
+        if any(np.median(over[mine.octave == octave], axis=0).max() > 1 for octave in set(mine.octave)):
+            return False
+    return True
+
+
+@dataclass(frozen=True)
+class _Profile:
+    """Errors as shares of the logits' spread, so that different prompts can be compared."""
+
+    #: 0 for the first 4 positions, 1 for the next 4, 2 for the next 8, and so on.
+    octave: Ints
+    #: For each position: the scale error, the error that is left without it, and the largest single error.
+    parts: Floats
+
+    @classmethod
+    def of(cls, errors: Errors) -> "_Profile":
+        pairs = pair(errors, usual_of(errors))
+        if pairs is None:
+            return cls(np.zeros(0, np.int64), np.zeros((0, 3)))
+        rest = np.sqrt(np.fmax((pairs.error / pairs.spread) ** 2 - pairs.scale**2, 0))
+        octave = np.log2(np.fmax(pairs.position, 2)).astype(np.int64) - 1
+        return cls(octave, np.column_stack([np.abs(pairs.scale), rest, pairs.peak / pairs.spread]))
+
+
+def _broken_share(errors: Errors, kind: Kind) -> float:
+    return max((float(np.mean(rows[kind.value] > 0)) for rows in errors.values()), default=0.0)
+
+
+def _failing(fault: Fault) -> Pairs | None:
+    errors = only(fault.errors, fault.prompts) or fault.errors
+    return pair(errors, usual_of(errors))
+
+
+def _size(fault: Fault) -> float:
+    """The error where it is large, as a share of the logits' spread."""
+    pairs = _failing(fault)
+    if pairs is None:
+        return np.nan
+    relative = pairs.error / pairs.spread
+    return float(relative.max() if fault.symptom.kind == Kind.WILD else np.quantile(relative, 0.9))
+
+
+def _scale(fault: Fault) -> float:
+    pairs = _failing(fault)
+    return (float(np.median(pairs.scale)) or np.nan) if pairs else np.nan

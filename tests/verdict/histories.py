@@ -1,0 +1,363 @@
+"""Random histories whose truth is known. After every step, the promises of docs/findings.md must hold.
+
+`python -m tests.verdict.histories 1000` plays that many seeds. A failure prints its steps.
+"""
+
+import random
+import shutil
+import sys
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from farm.store.migrate import open_database
+from tests.verdict.lab import PROMPTS, ROUNDING, Bug, Build, Lab
+
+STEPS = 14
+PASSES = ("identical", "noise", "improved")
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What really happened in a run."""
+
+    build: Build
+    #: For each prompt of the run, the bugs that struck it.
+    bugs: dict
+
+    @property
+    def struck(self):
+        return {prompt for prompt, bugs in self.bugs.items() if bugs}
+
+    @property
+    def faults(self):
+        return frozenset().union(*self.bugs.values())
+
+
+class World:
+    """A nightly job with two targets, and the things that people do around it."""
+
+    def __init__(self, lab, seed):
+        self.lab, self.random = lab, random.Random(seed)
+        self.precision = self.random.choice(("float32", "bfloat16", "quantised", "quantised"))
+        lab.twins &= {self.precision}
+        self.paths = self.random.choice((("prefill",), ("prefill",), ("prefill", "decode")))
+        self.builds = {"prod": Build(precision=self.precision)}
+        self.prompts = (0, 1, 2)
+        self.releases = [self.builds["prod"]]
+        self.interrupted, self.log, self.seen = [], [], Counter()
+        #: By sweep and target, then by run.
+        self.made, self.truth = {}, {}
+        #: By series: the runs that were accepted there.
+        self.accepted = defaultdict(list)
+        self.runs, self.states = {}, {}
+
+    def play(self):
+        steps = {
+            self.night: 3, self.ship_fault: 4, self.add_second_fault: 2, self.fix: 4, self.upgrade: 1,
+            self.roll_back: 2, self.change_prompts: 3, self.change_setting: 2, self.accept: 4,
+            self.use_against: 2, self.smoke_job: 2, self.coarse_job: 1, self.trial: 1, self.interrupt: 1,
+            self.resume: 2, self.repin: 0.5, self.prune: 0.5, self.judge_again: 1, self.close: 0.5,
+        }  # fmt: skip
+        first = self.random.choice((self.night, self.night, self.ship_fault))
+        for step in (first, *self.random.choices(list(steps), list(steps.values()), k=STEPS)):
+            self.log.append(step.__name__)
+            step()
+        self.log.append("judge_again")
+        self.judge_again()
+
+    # The steps.
+
+    def night(self):
+        self._judge(self._start(self.builds))
+
+    def ship_fault(self):
+        self._ship(lambda old: (self._bug(),))
+
+    def add_second_fault(self):
+        self._ship(lambda old: (*old.bugs[:1], self._bug()))
+
+    def fix(self):
+        self._ship(lambda old: ())
+
+    def upgrade(self):
+        self._ship(lambda old: old.bugs)
+
+    def roll_back(self):
+        """Back to an earlier release's bits, under its own version or a new one."""
+        name, old = self.random.choice(list(self.builds)), self.random.choice(self.releases)
+        version = self.random.choice((old.version, f"{len(self.releases) + 1}.0"))
+        self._deploy(name, replace(old, version=version, keys=self.builds[name].keys))
+
+    def change_prompts(self):
+        self.prompts = self._some_prompts(range(len(PROMPTS)))
+        self.night()
+
+    def change_setting(self):
+        name = self.random.choice(list(self.builds))
+        keys = self.builds[name].keys | {"threads": self.random.choice((None, 1, 2))}
+        self._deploy(name, replace(self.builds[name], keys=keys))
+
+    def use_against(self):
+        if self.builds.pop("next", None):
+            return self.night()
+        keys = {
+            "against": self.random.choice(("prod", "prod", None)),
+            "threads": self.random.choice((None, 3)),
+        }
+        return self._deploy("next", replace(self.random.choice(self.releases), keys=keys))
+
+    def smoke_job(self):
+        self._judge(self._start(self.builds, job="smoke", prompts=self._some_prompts(self.prompts)))
+
+    def coarse_job(self):
+        coarse = Build(precision="quantised", level=6, keys={"options": {"bits": 2}})
+        candidate = replace(self.builds["prod"], keys=self.builds["prod"].keys | {"against": "coarse"})
+        self._judge(self._start({"coarse": coarse, "candidate": candidate}, job="other"))
+
+    def trial(self):
+        bugs = self.random.choice(((), (self._bug(),)))
+        sweep_id = self._start({"prod": self.builds["prod"].but("99.0", *bugs, roll=99)}, trial=True)
+        before = self.states
+        for run in self._judge(sweep_id):
+            assert (run.baseline_id, run.finding_id) == (None, None), "a trial left a mark"
+        assert self.states == before, "a trial changed a finding"
+
+    def interrupt(self):
+        self.interrupted.append(self._start(self.builds))
+
+    def resume(self):
+        if self.interrupted:
+            self._judge(self.interrupted.pop(0))
+
+    def accept(self):
+        waiting = [finding_id for finding_id, state in self.states.items() if state == "open"]
+        if not waiting:
+            return
+        chosen = self.random.sample(waiting, self.random.randint(1, len(waiting)))
+        self.log.append(f"  {chosen}")
+        self.lab.accept(*chosen)
+        for run in self.runs.values():
+            if run.finding_id in chosen:
+                self.accepted[run.series_id].append(run)
+        self._look()
+        self.night()
+
+    def close(self):
+        if standing := [each for each, state in self.states.items() if state in ("open", "accepted")]:
+            self.lab.close(self.random.choice(standing))
+            self._look()
+
+    def prune(self):
+        self.lab.archive.prune()
+
+    def repin(self):
+        self.lab.repin()
+        self._look()
+        for run in self.runs.values():
+            self._check_verdict(run)
+
+    def judge_again(self):
+        runs, states = self.runs, self.states
+        self.lab.judge_again()
+        self._look()
+        assert self.states == states, "judging again changed a finding"
+        for old, new in zip(runs.values(), self.runs.values(), strict=True):
+            # Accepting reaches the latest sweep that showed the fault.
+            allowed = new.accepted and any(
+                r.finding_id == new.allowed_by for rs in self.accepted.values() for r in rs
+            )
+            assert new.shown == old.shown or (allowed and old.symptoms), f"judging again changed run {old.id}"
+            assert new.finding_id == old.finding_id, f"judging again moved run {old.id}"
+
+    # What the steps share.
+
+    def _bug(self):
+        kind = self.random.choice(("nan", "scale", "rope", "window", "blur"))
+        size = ROUNDING[self.precision] * self.random.choice(
+            (15, 45) if self.precision != "float32" else (30, 1000)
+        )
+        prompts = self.random.choice((None, None, (self.random.randrange(len(PROMPTS)),)))
+        paths = self.random.choice((None, None, self.paths[-1:]))
+        return Bug(kind, 0 if kind == "nan" else size, prompts, paths)
+
+    def _some_prompts(self, among):
+        return tuple(sorted(self.random.sample(list(among), self.random.randint(1, min(4, len(among))))))
+
+    def _ship(self, bugs):
+        name = self.random.choice(list(self.builds))
+        old = self.builds[name]
+        # Some changes arrive with no new version, and some change no honest bit.
+        version = self.random.choice((old.version, *[f"{len(self.releases) + 1}.0"] * 4))
+        self._deploy(
+            name, old.but(version, *bugs(old), roll=self.random.choice((old.roll, len(self.releases))))
+        )
+
+    def _deploy(self, name, build):
+        self.builds[name] = build
+        self.releases.append(build)
+        self.night()
+
+    def _start(self, builds, prompts=None, **job):
+        prompts = prompts or self.prompts
+        sweep_id = self.lab.start(builds, prompts=prompts, paths=self.paths, **job)
+        self.log.append(f"  sweep {sweep_id} on prompts {prompts}")
+        for name, build in builds.items():
+            self.made[sweep_id, name] = build, prompts
+            self.log.append(
+                f"    {name}: {build.version} {build.precision} roll {build.roll} {build.keys} {build.bugs}"
+            )
+        return sweep_id
+
+    def _judge(self, sweep_id):
+        before = self.states
+        self.lab.archive.judge(sweep_id)
+        self._look()
+        runs = [run for run in self.runs.values() if run.sweep_id == sweep_id]
+        for run in runs:
+            self.seen[str(run.shown)] += 1
+            outcome = f"{run.shown} {run.finding_id} {run.reason}"
+            self.log.append(f"    run {run.id} {run.target} {run.path} s{run.series_id}: {outcome}")
+        self.log.append(f"    {self.states}")
+        for run in runs:
+            self._check_verdict(run)
+            self._check_finding(run, before)
+        for finding_id, state in self.states.items():
+            if state == "fixed" and before.get(finding_id) != "fixed":
+                self.seen["fixes"] += 1
+                self._check_fixed(finding_id)
+        return runs
+
+    def _look(self):
+        self.runs, self.states = {run.id: run for run in self.lab.runs() if run.verdict}, self.lab.states()
+        for run in self.runs.values():
+            build, prompts = self.made[run.sweep_id, run.target]
+            bugs = {p: frozenset(b for b in build.bugs if b.strikes(run.model, run.path, p)) for p in prompts}
+            self.truth[run.id] = Truth(build, bugs)
+
+    # The promises.
+
+    def _check_verdict(self, run):
+        truth = self.truth[run.id]
+        if not truth.struck:
+            assert run.shown in (*PASSES, "new"), f"honest run {run.id} is {run.shown}: {run.reason}"
+            assert run.shown != "new" or run.precision == "quantised", (
+                f"the twin should vouch for run {run.id}"
+            )
+        elif run.accepted:
+            assert run.baseline_id is None, f"accepted run {run.id} trained a baseline"
+            assert self._was_accepted(run), f"run {run.id} shows more than was accepted"
+        elif self._can_be_seen(run):
+            assert run.verdict == "regression", f"faulty run {run.id} is {run.shown}: {run.reason}"
+        assert not (run.symptoms and run.baseline_id), f"failed run {run.id} trained a baseline"
+
+    def _can_be_seen(self, run):
+        """Quantised weights have no twin, so their faults show only beside something better."""
+        truth = self.truth[run.id]
+        if run.precision != "quantised" or any(bug.kind == "nan" for bug in truth.faults):
+            return True
+        known = [o for o in self.runs.values() if o.judged_order <= run.judged_order and o.id != run.id]
+        known = [o for o in known if o.reference_id == run.reference_id and o.target != "coarse"]
+        for other in known:
+            theirs, earlier = self.truth[other.id], other.judged_order < run.judged_order
+            if not earlier and truth.struck - theirs.struck:
+                return True
+            same_bits = other.logits_hash == run.logits_hash
+            if earlier and same_bits and other.finding_id and other.compared_with != "against":
+                return True
+        # Software that began its series with the fault keeps that baseline.
+        taught = [
+            o for o in known if o.baseline_id and o.series_id == run.series_id and o.sweep_id != run.sweep_id
+        ]
+        if any(o.software_id == run.software_id and self.truth[o.id].struck for o in taught):
+            return False
+        return any(
+            not self.truth[o.id].struck and truth.struck & self.truth[o.id].bugs.keys() for o in taught
+        )
+
+    def _was_accepted(self, run):
+        """Each of its bugs is one that was accepted, or the same kind and no larger."""
+        allowed = [o for others in self.accepted.values() for o in others if o.finding_id == run.allowed_by]
+        bugs = frozenset().union(*(self.truth[other.id].faults for other in allowed))
+        return all(any(self._covers(old, new) for old in bugs) for new in self.truth[run.id].faults)
+
+    def _covers(self, old, new):
+        if "nan" in (old.kind, new.kind):
+            return old.kind == new.kind
+        # Without a twin, only the size of an error can be told, and not a smaller one that lies on top of it.
+        return new.size <= old.size and (old.kind == new.kind or self.precision == "quantised")
+
+    def _check_finding(self, run, before):
+        truth = self.truth[run.id]
+        if run.verdict == "regression" and not run.trial:
+            assert run.finding_id, f"regression {run.id} has no finding"
+            late = any(other.sweep_id > run.sweep_id for other in self.runs.values())
+            assert late or self.states[run.finding_id] == "open", f"the finding of run {run.id} is not open"
+        for other in self.runs.values():
+            if other.id == run.id or not run.finding_id or other.finding_id != run.finding_id:
+                continue
+            theirs = self.truth[other.id]
+            if not (run.accepted or other.accepted):
+                mine, others = ({bug.kind == "nan" for bug in each.faults} for each in (truth, theirs))
+                assert (True in mine) == (True in others), f"runs {run.id} and {other.id} share a finding"
+            if run.precision != "quantised" and not (run.accepted or other.accepted or True in mine):
+                for prompt in truth.struck & theirs.struck:
+                    kinds = [
+                        sorted((bug.kind, bug.size) for bug in each.bugs[prompt]) for each in (truth, theirs)
+                    ]
+                    assert kinds[0] == kinds[1], f"runs {run.id} and {other.id} share a finding"
+        # The very run that was accepted stays accepted, and a repeat opens no second finding.
+        earlier = [
+            o for o in self.runs.values() if o.series_id == run.series_id and o.sweep_id < run.sweep_id
+        ]
+        last = max((o for o in earlier if not o.trial), key=lambda o: o.id, default=None)
+        if last and last.finding_id and last.logits_hash == run.logits_hash and run.finding_id:
+            assert run.finding_id in before, f"run {run.id} repeats run {last.id}, yet opened a finding"
+
+    def _check_fixed(self, finding_id):
+        for failed in (run for run in self.runs.values() if run.finding_id == finding_id):
+            struck = self.truth[failed.id].struck
+            later = [
+                o
+                for o in self.runs.values()
+                if o.series_id == failed.series_id and o.sweep_id > failed.sweep_id
+            ]
+            passes = [self.truth[o.id] for o in later if o.shown in PASSES and not o.trial]
+            over = [each for each in passes if struck <= each.bugs.keys() or failed.precision == "quantised"]
+            mended = any(struck & each.bugs.keys() - each.struck for each in over)
+            closed = "close" in self.log
+            assert mended or closed, f"finding {finding_id} is fixed, but no later run mended run {failed.id}"
+
+
+def play(empty_archive, folder, seed):
+    """Returns how many runs had each verdict, and how many findings were fixed."""
+    with closing(open_database(str(shutil.copy(empty_archive, folder / f"{seed}.db")))) as database:
+        world = World(Lab(database), seed)
+        try:
+            world.play()
+        except Exception as error:
+            error.add_note("\n".join([f"seed {seed}", *world.log]))
+            raise
+    (folder / f"{seed}.db").unlink()
+    return world.seen
+
+
+def main(count, first=0):
+    seen, failed = Counter(), []
+    with TemporaryDirectory() as name:
+        empty = Path(name) / "empty.db"
+        open_database(str(empty), create=True).close()
+        for seed in range(first, first + count):
+            try:
+                seen += play(empty, Path(name), seed)
+            except AssertionError as error:
+                failed.append(seed)
+                print(*error.__notes__, f"FAILED seed {seed}: {error}\n", sep="\n", flush=True)
+    print(f"{count - len(failed)} of {count} histories kept every promise: {dict(seen)}")
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))

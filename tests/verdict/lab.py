@@ -1,0 +1,169 @@
+"""Made-up engines with known faults, judged on the real store."""
+
+import zlib
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
+
+import numpy as np
+
+from farm.findings import triage
+from farm.plan import Cell, Model, Plan, Prompt, Reference, Source, Target
+from farm.store.judgements import judged_sweeps
+from farm.store.records import find_runs
+from farm.sweep.judge import judge_again
+from scorecard.archive import Archive, Engine
+
+PROMPTS = tuple(Prompt(index, (index + 1,) * length) for index, length in enumerate((32, 40, 28, 48, 36, 24)))
+VOCABULARY = 256
+#: Honest error, as a share of the logits' spread.
+ROUNDING = {"float32": 1e-6, "float16": 1e-3, "bfloat16": 1e-2, "quantised": 1.5e-2}
+
+
+@cache
+def noise(length, *key):
+    return np.random.default_rng(zlib.crc32(repr(key).encode())).standard_normal((length, VOCABULARY))
+
+
+@dataclass(frozen=True)
+class Bug:
+    #: nan, scale, rope (it grows with position), window (from position 16) or blur (it is everywhere).
+    kind: str
+    size: float = 0.0
+    #: Where it strikes. None means everywhere.
+    prompts: tuple[int, ...] | None = None
+    paths: tuple[str, ...] | None = None
+    models: tuple[str, ...] | None = None
+
+    def strikes(self, model, path, prompt):
+        places = ((model, self.models), (path, self.paths), (prompt, self.prompts))
+        return all(listed is None or here in listed for here, listed in places)
+
+    def apply(self, values, model, prompt):
+        if self.kind == "nan":
+            return np.where(np.arange(VOCABULARY) == 3, np.nan, values)
+        if self.kind == "scale":
+            return values * (1 + self.size)
+        position = np.arange(len(values))[:, None]
+        weight = {"rope": position / 24, "window": position >= 16, "blur": 1}[self.kind]
+        # A wrong formula moves each position by its own amount, and by the same amount every time.
+        reach = np.exp(0.3 * noise(len(values), "reach", self.kind, model, prompt)[:, :1])
+        return values + self.size * weight * reach * noise(len(values), self.kind, model, prompt)
+
+
+@dataclass(frozen=True)
+class Build:
+    """What a target runs on one night."""
+
+    version: str = "1.0"
+    bugs: tuple[Bug, ...] = ()
+    precision: str = "float32"
+    #: Builds with the same roll round alike, and so give the same bits.
+    roll: int = 0
+    #: A multiple of the honest error.
+    level: float = 1.0
+    drops: tuple[str, ...] = ()
+    hardware: str = "x86"
+    software: dict = field(default_factory=dict)
+    #: The keys of its target in the job.
+    keys: dict = field(default_factory=dict)
+
+    def but(self, version=None, *bugs, **changes):
+        return replace(self, version=version or self.version, bugs=bugs, **changes)
+
+    def logits(self, model, path, prompt):
+        length = len(prompt.ids)
+        values = noise(length, "exact", model, prompt.index)
+        for bug in self.bugs:
+            if bug.strikes(model, path, prompt.index):
+                values = bug.apply(values, model, prompt.index)
+        rounding = noise(
+            length, "rounding", model, path, prompt.index, self.precision, self.hardware, self.roll
+        )
+        hardness = np.exp(0.3 * noise(length, "hardness", model, prompt.index)[:, :1])
+        return (values + self.level * ROUNDING[self.precision] * hardness * rounding).astype("f4")
+
+
+def model_of(name, prompts=PROMPTS):
+    source = Source("folder", name, name)
+    reference = Reference(source, Target("reference", "made-up", "float64"))
+    return Model(name, source, reference, tuple(prompts), VOCABULARY, 0, name)
+
+
+class Lab:
+    def __init__(self, database):
+        self.database, self.archive = database, Archive(database)
+        self._pins = {}
+        self.twins = {"float32", "float16", "bfloat16"}
+
+    def night(self, build=None, **job):
+        """One run's night. `sweep` takes several targets."""
+        (run,) = self.sweep({"t": build or Build()}, **job)
+        return run
+
+    def sweep(self, builds, **job):
+        return self.archive.judge(self.start(builds, **job))
+
+    def start(
+        self, builds, *, job="nightly", prompts=(0, 1, 2), paths=("prefill",), models=("a",), trial=False
+    ):
+        """A sweep that is interrupted before it is judged."""
+        for name in set(models) - self._pins.keys():
+            self._pin(name)
+        slots = tuple(range(len(prompts)))
+        plan = Plan(
+            job,
+            None,
+            tuple(model_of(name, (PROMPTS[index] for index in prompts)) for name in models),
+            tuple(_target(name, build) for name, build in builds.items()),
+            tuple(
+                Cell(model, target, path, slots) for model in models for target in builds for path in paths
+            ),
+        )
+
+        def engine(model, target, path):
+            build = builds[target]
+            score = None if path in build.drops else partial(build.logits, model, path)
+            return Engine(
+                {"engine_version": build.version} | build.software, build.precision, score, build.hardware
+            )
+
+        return self.archive.score(plan, engine, trial=trial)
+
+    def accept(self, *finding_ids):
+        self.database.write(lambda connection: triage.accept(connection, finding_ids, "us", "intended"))
+
+    def close(self, finding_id):
+        self.database.write(lambda connection: triage.close(connection, finding_id, "us", "retired"))
+
+    def repin(self):
+        for name in self._pins:
+            self._pin(name)
+        self.judge_again()
+
+    def judge_again(self):
+        for sweep_id in self.database.read(judged_sweeps):
+            judge_again(self.database, sweep_id)
+
+    def findings(self):
+        listed = self.database.read(partial(triage.list_findings, ended_too=True))
+        return {finding.finding_id: finding for finding in listed}
+
+    def states(self):
+        return {finding_id: finding.state for finding_id, finding in self.findings().items()}
+
+    def runs(self):
+        return self.database.read(find_runs)
+
+    def _pin(self, name):
+        generation = self._pins[name] = self._pins.get(name, 0) + 1
+
+        def exact(prompt):
+            return noise(len(prompt.ids), "exact", name, prompt.index) * (1 + generation * 1e-14)
+
+        twins = {each: partial(Build(precision=each, roll=-1).logits, name, "prefill") for each in self.twins}
+        self.archive.pin(model_of(name), exact, twins)
+
+
+def _target(name, build):
+    dtype, quant = ("float16", "q4") if build.precision == "quantised" else (build.precision, None)
+    return Target(name, "made-up", dtype, quant, **build.keys)
