@@ -6,8 +6,8 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
-from farm.bundle.importing import check, import_result, imported_as
-from farm.bundle.packing import pack
+from farm.bundle.intake import check, import_result, imported_as
+from farm.bundle.pack import pack
 from farm.bundle.result import open_result
 from farm.cli import options
 from farm.cli.bars import showing_progress

@@ -16,7 +16,7 @@ from farm.store.outcomes import sweep_result
 from farm.store.sweeps import load_plan
 from farm.sweep.control import check_resumable
 from farm.sweep.driver import finish_sweep
-from farm.sweep.resuming import with_secrets
+from farm.sweep.secrets import with_secrets
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -17,8 +17,8 @@ from farm.nightly.news import notify
 from farm.plan import Plan
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
-from farm.sweep.capacity import check_disk
 from farm.sweep.driver import run_sweep
+from farm.sweep.layout import check_disk
 from farm.verdict.words import worst
 
 

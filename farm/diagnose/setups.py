@@ -15,7 +15,7 @@ from farm.store.pins import REFERENCE, load_pin, pinned
 from farm.store.records import Run
 from farm.store.sweep_history import History
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
-from farm.sweep.resuming import restored, with_secrets
+from farm.sweep.secrets import restored, with_secrets
 from farm.verdict.words import SOUND
 from farm_workers.secrets import HIDDEN, hide
 

@@ -3,14 +3,11 @@
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from functools import partial
 
 from farm.engines import traits
 from farm.errors import BadInput, FarmError, InfrastructureFault, Obstacle
-from farm.fleet.assignment import Assignment
 from farm.fleet.cluster import Cluster
-from farm.fleet.dispatch import Dispatcher
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers, threads_for
 from farm.plan import Plan, Target
@@ -31,10 +28,11 @@ from farm.store.sweeps import (
     update_sweep,
 )
 from farm.sweep import control, layout
-from farm.sweep.heartbeat import Heartbeat
+from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.judge import Draft, draft, judge, suspects
-from farm.sweep.locks import Locks
+from farm.sweep.orders import NodeOrders
 from farm.sweep.references import Pinned, References, fallback_notes
+from farm.sweep.tasks import Locks
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.protocol import Failure, Order
 
@@ -53,7 +51,7 @@ def run_sweep(
     made: list[int] = []
 
     def begin(connection: Connection) -> int:
-        # Taking turns, sweeps that share models cannot deadlock over them, and each moves the rotation on.
+        # One sweep begins at a time, so that two cannot deadlock over a model or both pick the same node.
         exclusive(connection)
         # A restart of the database can hide that the last try was committed.
         if made and is_mine(connection, made[-1]):
@@ -106,38 +104,27 @@ def _drive(
     sweep_id: int,
     intake: Intake | None = None,
 ) -> None:
-    """Each step starts from the database, so any can be taken up again."""
-
-    def conclude(connection: Connection, drafted: Draft) -> None:
-        if load_sweep(connection, sweep_id).state != SweepState.FINISHED:
-            control.hold(connection, sweep_id)
-            judge(connection, sweep_id, drafted)
-            update_sweep(connection, sweep_id, driver=None)
-
-    try:
-        with Heartbeat(database, sweep_id) as heartbeat:
-            sweep = _Sweep(database, Dispatcher(cluster, database, progress, heartbeat.check), plan, sweep_id)
-            # The machine that scored a bundle may be gone, so importing again must retry a failed reference.
-            sweep.compute_references(retriable=intake is not None)
-            if intake:
-                intake(heartbeat.check)
-            else:
-                sweep.score_pending()
-            sweep.compute_twins()
-            drafted = database.read(partial(draft, sweep_id=sweep_id))
-            if not intake and sweep.rerun_suspects(drafted):
-                drafted = database.read(partial(draft, sweep_id=sweep_id))
-            database.write(partial(conclude, drafted=drafted))
-    except BaseException as error:
-        with suppress(FarmError):
-            database.write(partial(control.let_go, sweep_id=sweep_id), patient=False)
-        if not isinstance(error, control.Stopped):
-            again = "importing again" if intake else f"`farm resume {sweep_id}`"
-            progress.say(f"sweep {sweep_id} is unfinished; {again} does the rest")
-        raise
+    """The whole of a sweep. Each step starts from the database, so any can be taken up again."""
+    again = "importing again" if intake else f"`farm resume {sweep_id}`"
+    say_unfinished = partial(progress.say, f"sweep {sweep_id} is unfinished; {again} does the rest")
+    with control.heartbeat(database, sweep_id, say_unfinished) as check:
+        sweep = _Sweep(database, Dispatcher(cluster, database, progress, check), plan, sweep_id)
+        # The machine that scored a bundle may be gone, so importing again must retry a failed reference.
+        sweep.compute_references(retriable=intake is not None)
+        if intake:
+            intake(check)
+        else:
+            sweep.score_pending()
+        sweep.compute_twins()
+        drafted = sweep.draft_verdicts()
+        if not intake and sweep.rerun_suspects(drafted):
+            drafted = sweep.draft_verdicts()
+        sweep.conclude(drafted)
 
 
 class _Sweep:
+    """The steps of `_drive`."""
+
     def __init__(self, database: Database, dispatcher: Dispatcher, plan: Plan, sweep_id: int) -> None:
         self._database = database
         self._dispatcher = dispatcher
@@ -155,7 +142,7 @@ class _Sweep:
         self._unreferenced: set[str] = set()
 
     def compute_references(self, *, retriable: bool) -> None:
-        """With the twins that the targets' dtypes call for, since the model's process is there anyway."""
+        """Also the twins for the targets' dtypes, which saves starting the reference's engine again."""
         # Sampler and tokenizer runs are not measured against the reference.
         pending = [run for run in self._pending() if run.path not in AUDIT_PATHS]
         problems = {}
@@ -186,17 +173,17 @@ class _Sweep:
         groups: dict[tuple[str, str], list[Run]] = defaultdict(list)
         for run in self._pending():
             groups[run.target, str(run.node)].append(run)
-        assignments = []
+        planned = []
         for (name, _), group in groups.items():
             try:
-                assignments.append(self._assignment(self._plan.target(name), group))
+                planned.append(self._orders(self._plan.target(name), group))
             except FarmError as error:
                 self._fail(group, Obstacle.of(error), retriable=isinstance(error, InfrastructureFault))
         self._database.write(partial(update_sweep, sweep_id=self._id, locks=self._locks.storable()))
-        self._dispatcher.run(assignments)
+        self._dispatcher.run(planned)
 
     def compute_twins(self) -> None:
-        """For the precisions that the engines turned out to use."""
+        """An engine may have used a precision that its target did not name, which needs a twin too."""
         used: dict[str, set[str]] = defaultdict(set)
         for run in self._runs():
             if run.precision and run.path not in AUDIT_PATHS and run.model not in self._unreferenced:
@@ -212,8 +199,11 @@ class _Sweep:
                 raise InfrastructureFault(note)
         self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
 
+    def draft_verdicts(self) -> Draft:
+        return self._database.read(partial(draft, sweep_id=self._id))
+
     def rerun_suspects(self, drafted: Draft) -> bool:
-        """False if there were none."""
+        """Score failing runs again, to tell a bad node or a flaky run from a fault. False if none failed."""
         if self._row.trial:
             return False
         found = self._database.read(partial(suspects, drafted=drafted))
@@ -231,17 +221,27 @@ class _Sweep:
             self.score_pending()
         return bool(new)
 
-    def _assignment(self, target: Target, group: Sequence[Run]) -> Assignment:
+    def conclude(self, drafted: Draft) -> None:
+        def work(connection: Connection) -> None:
+            # The transaction is repeated if a restart of the database hid that it had been committed.
+            if load_sweep(connection, self._id).state != SweepState.FINISHED:
+                control.hold(connection, self._id)
+                judge(connection, self._id, drafted)
+                update_sweep(connection, self._id, driver=None)
+
+        self._database.write(work)
+
+    def _orders(self, target: Target, group: Sequence[Run]) -> NodeOrders:
         node = self._node(target, group)
         models = {run.model: self._models[run.model] for run in group}
         rerun = group[0].rerun_of is not None
         where = "" if self._dispatcher.cluster.local else f" on {node.name}"
-        return Assignment(
+        return NodeOrders(
             f"{target.name}{where}{', again' if rerun else ''}",
             node,
             target,
             self._locks.of(target, node),
-            # From all of the target's models, so that a rerun or a resumed sweep computes the same bits.
+            # Threads can change bits, so they are chosen from all of the target's models, even in a rerun.
             threads_for(
                 target, [self._models[model] for model, name, _ in self._slots if name == target.name], node
             ),

@@ -1,11 +1,16 @@
-"""Lays a plan's cells out over a cluster's nodes, as runs."""
+"""Lays a plan's cells out over a cluster's nodes as runs, and checks that the disk can hold them."""
 
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from farm.errors import BadInput
 from farm.fleet.nodes import Node
 from farm.fleet.placement import Placement, fits, peers, place
+from farm.job.estimate import estimate
 from farm.plan import Cell, Plan, Target
+from farm.store.database import Database
+from farm.store.pins import is_pinned
 from farm.store.records import Run, RunState
 from farm.store.sweeps import NewRun
 
@@ -34,7 +39,7 @@ def _place(
     plan: Plan, target: Target, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]
 ) -> Placement:
     if target.against:
-        # It goes where its baseline goes, wherever it fits there.
+        # It shares nodes with the target that it is judged against, so that hardware is no difference.
         theirs = _place(plan, plan.target(target.against), nodes, last_used).nodes
         everywhere = replace(target, nodes=replace(target.nodes, each="node"))
         shared = place(everywhere, [node for node in theirs if fits(target, node)], {})
@@ -59,4 +64,24 @@ def _runs(cell: Cell, target: Target, placement: Placement) -> Iterator[NewRun]:
             name,
             RunState.SKIPPED if target.optional or cell.skip else RunState.ERROR,
             cell.skip or problem,
+        )
+
+
+def check_disk(database: Database, plan: Plan) -> None:
+    """Refuse a job that would fill SQLite's disk. A PostgreSQL server's disk cannot be seen from here."""
+    if database.file is None:
+        return
+    needed = estimate(plan).stored_bytes
+    free = shutil.disk_usage(next(folder for folder in database.file.parents if folder.exists())).free
+    if needed > free:
+        known = database.read(
+            lambda connection: tuple(m for m in plan.models if is_pinned(connection, m.source.weights_hash))
+        )
+        cells = tuple(cell for cell in plan.cells if any(cell.model == model.name for model in known))
+        needed -= estimate(replace(plan, models=known, cells=cells)).reference_bytes
+    if needed > free:
+        raise BadInput(
+            f"{plan.file or plan.name}: this job may store {needed / 1e9:,.1f} GB, "
+            f"but the disk of {database} has {free / 1e9:,.1f} GB free. "
+            "Use fewer or shorter prompts, fewer paths or targets, or `--db` on a larger disk"
         )

@@ -7,8 +7,6 @@ from dataclasses import asdict, dataclass, replace
 
 from farm.engines import traits
 from farm.errors import FarmError, Obstacle
-from farm.fleet.assignment import Assignment
-from farm.fleet.dispatch import Dispatcher
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
 from farm.hashing import content_hash
@@ -18,7 +16,9 @@ from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE, Pin
-from farm.sweep.locks import Locks
+from farm.sweep.dispatcher import Dispatcher
+from farm.sweep.orders import NodeOrders
+from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import twin_for
 from farm_workers.protocol import Order
 from farm_workers.secrets import reveal
@@ -85,14 +85,14 @@ class References:
             for role in (REFERENCE, *sorted({twin.dtype for twin in twins if twin})):
                 if slots := self._missing(one, role):
                     groups[content_hash(asdict(one.recipe.target))].append((one, role, slots))
-        assignments = []
-        for work in groups.values():
+        planned = []
+        for missing in groups.values():
             try:
-                assignments.append(self._assignment(work))
+                planned.append(self._orders(missing))
             except FarmError as error:
-                problems |= {(one.model.name, role): Obstacle.of(error) for one, role, _ in work}
-        for assignment, ended in zip(assignments, self.dispatcher.run(assignments), strict=True):
-            for order in assignment.orders:
+                problems |= {(one.model.name, role): Obstacle.of(error) for one, role, _ in missing}
+        for work, ended in zip(planned, self.dispatcher.run(planned), strict=True):
+            for order in work.orders:
                 if problem := ended.get(order.key):
                     problems[order.model, str(order.role)] = problem
         return problems
@@ -104,23 +104,23 @@ class References:
         }
         return tuple(sorted(slots.values()))
 
-    def _assignment(self, work: list[tuple[Pinned, str, tuple[int, ...]]]) -> Assignment:
-        recipe = work[0][0].recipe
+    def _orders(self, missing: list[tuple[Pinned, str, tuple[int, ...]]]) -> NodeOrders:
+        recipe = missing[0][0].recipe
         node = self._node(recipe)
         models = {
-            one.model.name: replace(one.model, source=one.recipe.source, gguf=None) for one, _, _ in work
+            one.model.name: replace(one.model, source=one.recipe.source, gguf=None) for one, _, _ in missing
         }
         orders = tuple(
             Order(
                 key, one.model.name, "prefill", slots, None if role == REFERENCE else role, one.pin_id, role
             )
-            for key, (one, role, slots) in enumerate(work, 1)
+            for key, (one, role, slots) in enumerate(missing, 1)
         )
-        stored = {one.model.name: one.stored for one, _, _ in work}
+        stored = {one.model.name: one.stored for one, _, _ in missing}
         threads = threads_for(recipe.target, list(models.values()), node)
         label = "reference" if any(order.role == REFERENCE for order in orders) else "twins"
         lock = self.locks.of(recipe.target, node)
-        return Assignment(label, node, recipe.target, lock, threads, models, stored, orders)
+        return NodeOrders(label, node, recipe.target, lock, threads, models, stored, orders)
 
     def _node(self, reference: Reference) -> Node:
         target = replace(reference.target, nodes=replace(reference.target.nodes, each="node"))
@@ -154,7 +154,7 @@ def _has_float64(target: Target) -> bool:
 
 
 def _adapt(pinned: Reference, asked: Reference) -> Reference:
-    """The pinned recipe, with today's secrets, nodes and patience, and today's place for the same weights."""
+    """What decides the logits comes from the pin. Secrets, nodes, timeouts and paths come from the job."""
     decisive = {
         name: reveal(getattr(pinned.target, name), getattr(asked.target, name)) for name in pins.DECISIVE
     }

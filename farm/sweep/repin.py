@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from farm.engines import traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
-from farm.fleet.dispatch import Dispatcher
 from farm.plan import Model, Prompt, Reference, Target
 from farm.progress import Progress
 from farm.store import pins
@@ -13,8 +12,9 @@ from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
 from farm.store.records import RunState, latest_run_of, load_run
 from farm.store.sweeps import load_plan
-from farm.sweep.locks import Locks
+from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.references import Pinned, References
+from farm.sweep.tasks import Locks
 
 
 @dataclass(frozen=True)

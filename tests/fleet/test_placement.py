@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from farm.fleet.engine_process import with_reserved_gpus
 from farm.fleet.nodes import Node, name_nodes, parse_gpu_listing
 from farm.fleet.placement import gpus_for, memory_for, peers, place, threads_for
-from farm.fleet.scoring import with_reserved_gpus
 from farm.plan import Cell, NodeChoice, Plan, Target
 from farm.sweep.layout import first_runs
 from farm_workers.supervisor import environment

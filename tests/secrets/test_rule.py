@@ -11,7 +11,7 @@ from farm.job import job_from_dict
 from farm.plan import Reference, Source, Target
 from farm.store.pins import request_of
 from farm.store.series import declared_settings
-from farm.sweep.resuming import restored, without_secrets
+from farm.sweep.secrets import restored, without_secrets
 from farm_workers.secrets import hide, reveal, scrub
 
 SECRET_NAMES = """

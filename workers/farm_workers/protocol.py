@@ -25,7 +25,7 @@ DISK_FULL_STATUS = 74
 
 @dataclass(frozen=True)
 class Order:
-    """One path over some prompts of one model. `farm.fleet` says how orders relate to runs."""
+    """The unit of work: one path over some prompts of one model. It gives a run, a reference or a twin."""
 
     #: Unique within a request. Every message about the order carries it.
     key: int
@@ -35,9 +35,9 @@ class Order:
     slots: tuple[int, ...]
     #: Overrides the target's, for a twin.
     dtype: str | None = None
-    #: The engine ignores these two. The pinned reference that the logits are measured against; or, with a
-    #: `role` ("reference", or a twin's dtype), the one that they become part of.
+    #: For the farm only: the pinned reference that the logits are measured against, or become part of.
     pin_id: int = 0
+    #: For the farm only: "reference" or a twin's dtype if the logits are pinned, and None for a run.
     role: str | None = None
 
 

@@ -13,12 +13,12 @@ from farm.diagnose.bisect.suspects import Suspect, with_pins
 from farm.engines import traits
 from farm.environments.requirements import parse
 from farm.errors import FarmError, InfrastructureFault
-from farm.fleet import tasks
 from farm.fleet.cluster import Cluster
 from farm.plan import Cell
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.records import Run, sweep_runs
+from farm.sweep import tasks
 from farm.sweep.driver import run_sweep
 from farm_workers.protocol import Failure
 

@@ -14,8 +14,8 @@ from farm.diagnose.explain.rounding import floats
 from farm.diagnose.setups import Setup
 from farm.engines import traits
 from farm.errors import FarmError, Obstacle
+from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.provision import provision
-from farm.fleet.scoring import request_for, run_engine
 from farm.plan import Prompt
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture, interface

@@ -16,7 +16,7 @@ from farm.diagnose.explain.passes import Pass, Ready
 from farm.diagnose.explain.rounding import Ruler, centred, rms, row_errors
 from farm.diagnose.explain.script import script_for
 from farm.diagnose.setups import Setup
-from farm.fleet.scoring import with_reserved_gpus
+from farm.fleet.engine_process import with_reserved_gpus
 from farm.plan import SETTING_GROUPS
 from farm.store.series import declared_settings
 from farm.verdict.rules.pairing import Floats

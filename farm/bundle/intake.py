@@ -7,7 +7,6 @@ from functools import partial
 from farm.bundle.result import Provenance, ResultFile, keyed_cells
 from farm.errors import BadInput
 from farm.fleet.cluster import Cluster
-from farm.fleet.ingest import Ingest
 from farm.plan import Plan
 from farm.progress import Progress
 from farm.store.bundles import imported_sweep, plan_of_bundle, record_import
@@ -17,7 +16,8 @@ from farm.store.records import RunState, pending_runs
 from farm.store.runs import has_retriable_runs
 from farm.store.sweeps import NewRun, SweepState, add_runs, create_sweep
 from farm.sweep.driver import finish_sweep
-from farm.sweep.resuming import with_secrets
+from farm.sweep.ingest import Ingest
+from farm.sweep.secrets import with_secrets
 from farm_workers.bundle.formats import TargetStart
 from farm_workers.protocol import Begin, Block, Failed, Message, Order, Scored
 from farm_workers.secrets import scrub

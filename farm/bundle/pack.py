@@ -13,16 +13,16 @@ from farm.bundle.result import keyed_cells
 from farm.engines import WeightFormat, traits
 from farm.environments.requirements import parse
 from farm.errors import FarmError, Obstacle
+from farm.fleet.engine_process import request_for
 from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
 from farm.fleet.provision import model_files
-from farm.fleet.scoring import request_for
 from farm.models.folder import small_files
 from farm.models.sources import gguf_parts
 from farm.plan import Model, Plan, Target
 from farm.store.bundles import record_bundle
 from farm.store.database import Database
-from farm.sweep.resuming import without_secrets
+from farm.sweep.secrets import without_secrets
 from farm_workers import interface
 from farm_workers.bundle.formats import MANIFEST, Manifest, PackedTarget, Weights, dump_manifest
 from farm_workers.protocol import Order

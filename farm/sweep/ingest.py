@@ -1,12 +1,15 @@
 """Turns an engine's messages into stored logits and ended runs: the one way into the archive."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
 
 import numpy as np
 
 from farm.errors import Obstacle
-from farm.fleet.assignment import Advanced, Ended
+from farm.fleet.engine_process import request_for, run_engine
+from farm.fleet.provision import Provisions
 from farm.logits import Logits, as_floats
 from farm.plan import Model, Target
 from farm.store.audits import attach_audit
@@ -18,11 +21,14 @@ from farm.store.lanes import Lanes
 from farm.store.pins import REFERENCE, pin_logits, pinned
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run
 from farm.store.writer import MatrixWriter, Stored, WrongShape
+from farm.sweep.orders import Advanced, Ended, NodeOrders, Update
 from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode, received
 from farm_workers.blocks import values_of
 from farm_workers.interface import AUDIT_PATHS, PRECISIONS
-from farm_workers.protocol import Begin, Block, Failed, Failure, Loading, Message, Order, Scored
+from farm_workers.protocol import Begin, Block, Failed, Failure, Loading, Message, Order, Restarted, Scored
+
+_PROGRESS_SECONDS = 0.25
 
 
 class Ingest:
@@ -150,3 +156,36 @@ class Ingest:
         self._database.write(work)
         del self.open[order.key]
         yield Ended(order.key)
+
+
+def score(database: Database, work: NodeOrders, provisions: Provisions) -> Iterator[Update]:
+    """The body of the Ray task. Every order has ended in the database when it returns."""
+    yield Advanced(0)
+    target, models, orders = work.target, work.models, work.orders
+    ingest = Ingest(database, target, models, work.stored, orders)
+    request, failed = request_for(target, work.threads, models, provisions.files, orders, work.samplers)
+    for message in failed:
+        yield from ingest.take(message)
+    with closing(run_engine(provisions.python, request)) as messages:
+        yield from _thinned(_follow(messages, ingest))
+
+
+def _follow(messages: Iterator[Message], ingest: Ingest) -> Iterator[Update]:
+    # An order whose logits are unusable ends before the engine has finished it.
+    while ingest.open:
+        message = next(messages)
+        yield from [message] if isinstance(message, Restarted) else ingest.take(message)
+
+
+def _thinned(updates: Iterable[Update]) -> Iterator[Update]:
+    """The same updates, with advances added together so that few cross the network."""
+    held, sent_at = 0, time.monotonic()
+    for update in updates:
+        if not isinstance(update, Advanced):
+            held = 0
+            yield update
+            continue
+        held += update.positions
+        if time.monotonic() - sent_at > _PROGRESS_SECONDS:
+            yield Advanced(held)
+            held, sent_at = 0, time.monotonic()

@@ -1,4 +1,4 @@
-"""Sees assignments through on their nodes: provisioning, scoring, and retries after infrastructure faults."""
+"""Sees orders through on their nodes: provisioning, scoring, and retries after infrastructure faults."""
 
 import time
 from collections import ChainMap, Counter, defaultdict, deque
@@ -10,14 +10,14 @@ from itertools import chain
 from typing import Any
 
 from farm.errors import Obstacle
-from farm.fleet import tasks
-from farm.fleet.assignment import Advanced, Assignment, Event
 from farm.fleet.cluster import Cluster, describe_failure
 from farm.fleet.nodes import Node
 from farm.fleet.placement import gpus_for, memory_for, peers
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.runs import abandon_runs, move_runs
+from farm.sweep import tasks
+from farm.sweep.orders import Advanced, NodeOrders, Update
 from farm_workers.protocol import Failure, Restarted
 from farm_workers.supervisor import ATTEMPTS
 
@@ -31,10 +31,10 @@ class _Stage(StrEnum):
 
 @dataclass
 class _State:
-    """How far an assignment has come."""
+    """How far one node's orders have come."""
 
-    assignment: Assignment
-    #: Where it is now, which is not the assignment's node if that was lost.
+    work: NodeOrders
+    #: Where they are now: another node, if the first was lost.
     node: Node
     bar: int
     #: Positions by order.
@@ -42,7 +42,7 @@ class _State:
     #: The orders that are over, each with its obstacle if it had one.
     ended: dict[int, Obstacle | None] = field(default_factory=dict)
     stage: _Stage = _Stage.PREPARING
-    #: Since an order last ended, or the assignment last moved.
+    #: Tries since an order last ended, or the orders last moved.
     attempts: int = 1
     moves: int = 0
     queued_at: float = 0.0
@@ -50,9 +50,9 @@ class _State:
     done: int = 0
     advanced: int = 0
 
-    def remaining(self) -> Assignment:
-        orders = tuple(order for order in self.assignment.orders if order.key not in self.ended)
-        return replace(self.assignment, node=self.node, orders=orders)
+    def remaining(self) -> NodeOrders:
+        orders = tuple(order for order in self.work.orders if order.key not in self.ended)
+        return replace(self.work, node=self.node, orders=orders)
 
     def run_ids(self) -> list[int]:
         return [order.key for order in self.remaining().orders if order.role is None]
@@ -72,17 +72,17 @@ class Dispatcher:
         self._database = database
         self._check = check
         self._waiting: dict[Any, _State] = {}
-        # A node provisions one assignment at a time; downloads and builds would only contend.
+        # A node prepares for one target at a time, since downloads and builds would slow each other.
         self._lines: dict[str, deque[_State]] = defaultdict(deque)
 
-    def run(self, assignments: Sequence[Assignment]) -> list[dict[int, Obstacle | None]]:
-        """For each assignment, every order's key with its obstacle, or None. No run is left pending."""
+    def run(self, planned: Sequence[NodeOrders]) -> list[dict[int, Obstacle | None]]:
+        """For each of `planned`, its orders' keys, each with its obstacle or None. No run is left pending."""
         import ray
 
-        sharing = Counter(one.node.id for one in assignments)
+        sharing = Counter(one.node.id for one in planned)
         states = [
             [self._announce(part) for part in one.split(one.node.cpus // sharing[one.node.id])]
-            for one in assignments
+            for one in planned
         ]
         try:
             for state in chain(*states):
@@ -100,10 +100,10 @@ class Dispatcher:
             self._lines.clear()
         return [dict(ChainMap(*(state.ended for state in parts))) for parts in states]
 
-    def _announce(self, assignment: Assignment) -> _State:
-        sizes = {order.key: assignment.positions(order) for order in assignment.orders}
-        bar = self.progress.add(assignment.label, sum(sizes.values()))
-        return _State(assignment, assignment.node, bar, sizes)
+    def _announce(self, work: NodeOrders) -> _State:
+        sizes = {order.key: work.positions(order) for order in work.orders}
+        bar = self.progress.add(work.label, sum(sizes.values()))
+        return _State(work, work.node, bar, sizes)
 
     def _join_line(self, state: _State) -> None:
         self._show(state, _Stage.PREPARING)
@@ -138,33 +138,33 @@ class Dispatcher:
             self._provision(line[0])
 
     def _start(self, state: _State, provisions: Any) -> None:
-        assignment = state.remaining()
-        target = assignment.target
+        work = state.remaining()
+        target = work.target
         if provisions.built:
             self.progress.say(f"built an environment for {target.name} on {state.node.name}")
         resources = {
-            "num_cpus": assignment.threads,
+            "num_cpus": work.threads,
             "num_gpus": gpus_for(target, state.node),
-            "memory": memory_for(target, list(assignment.models.values()), state.node),
+            "memory": memory_for(target, list(work.models.values()), state.node),
         }
-        arguments = (self._database, assignment, provisions)
+        arguments = (self._database, work, provisions)
         self._waiting[self.cluster.submit(tasks.score, state.node.id, *arguments, **resources)] = state
         state.queued_at = time.monotonic()
         self._show(state, _Stage.QUEUED)
 
-    def _take(self, state: _State, event: Event) -> None:
-        if isinstance(event, Advanced):
-            state.advanced += event.positions
-        elif isinstance(event, Restarted):
-            self._say_retry(state, event.reason)
+    def _take(self, state: _State, update: Update) -> None:
+        if isinstance(update, Advanced):
+            state.advanced += update.positions
+        elif isinstance(update, Restarted):
+            self._say_retry(state, update.reason)
         else:
-            state.ended[event.key] = event.obstacle
-            state.done += state.sizes[event.key]
+            state.ended[update.key] = update.obstacle
+            state.done += state.sizes[update.key]
             state.advanced, state.attempts = 0, 1
         self._show(state, _Stage.SCORING)
 
     def _retry(self, state: _State, cause: str) -> None:
-        """A task fails only through the infrastructure: an engine's own error arrives as an event."""
+        """A task fails only through the infrastructure: an engine's own error arrives as an update."""
         if not state.remaining().orders:
             self._show(state, _Stage.DONE)
             return
@@ -186,23 +186,23 @@ class Dispatcher:
 
     def _successor(self, state: _State) -> Node | None:
         """The same node if it has come back, or else a peer of its class."""
-        # Work that brings nodes down must not go through the whole class.
+        # The work itself may be what brings nodes down, so it is not tried on every node of the class.
         if state.moves == ATTEMPTS - 1:
             return None
         self.cluster.refresh()
-        lost, assignment = state.node, state.assignment
+        lost, work = state.node, state.work
         able = [
             node
-            for node in peers(assignment.target, lost.hardware(assignment.target), self.cluster.nodes)
-            if (state.assignment.movable or node.name == lost.name)
-            and node.cpus >= assignment.threads
+            for node in peers(work.target, lost.hardware(work.target), self.cluster.nodes)
+            if (state.work.movable or node.name == lost.name)
+            and node.cpus >= work.threads
             and (self._database.file is None or node.host == lost.host)
         ]
         return min(able, key=lambda node: (node.name != lost.name, node.name), default=None)
 
     def _say_retry(self, state: _State, cause: str) -> None:
         state.advanced = 0
-        self.progress.say(f"{state.assignment.label}: {cause}; trying again on {state.node.name}")
+        self.progress.say(f"{state.work.label}: {cause}; trying again on {state.node.name}")
 
     def _expire_queued(self) -> None:
         import ray
@@ -210,7 +210,7 @@ class Dispatcher:
         now = time.monotonic()
         busy = {state.node.id for state in self._waiting.values() if state.stage == _Stage.SCORING}
         for handle, state in list(self._waiting.items()):
-            limit = state.assignment.target.queue_timeout
+            limit = state.work.target.queue_timeout
             if state.node.id in busy:
                 # Waiting for this sweep's own work is no sign of trouble.
                 state.queued_at = now
@@ -224,7 +224,7 @@ class Dispatcher:
     def _give_up(self, state: _State, cause: str) -> None:
         lost = Obstacle(Failure.INFRASTRUCTURE, cause)
         self._database.write(partial(abandon_runs, run_ids=state.run_ids(), obstacle=lost, retriable=True))
-        self.progress.say(f"{state.assignment.label}: {cause}")
+        self.progress.say(f"{state.work.label}: {cause}")
         state.ended |= {order.key: lost for order in state.remaining().orders}
         self._show(state, _Stage.DONE)
 

@@ -1,4 +1,8 @@
-"""What one node is to score for one target, and what it reports back as it works."""
+"""One target's orders on one node, and the updates that the node sends back as it carries them out.
+
+An order (`farm_workers.protocol.Order`) is the unit of work: one path over some prompts of one model. Each
+run is one order, whose key is the run's id. References and twins are computed by orders too.
+"""
 
 from dataclasses import dataclass, replace
 
@@ -14,7 +18,7 @@ _MODELS_PER_PROCESS = 8
 
 
 @dataclass(frozen=True)
-class Assignment:
+class NodeOrders:
     #: Its name on progress bars and in messages.
     label: str
     node: Node
@@ -29,7 +33,7 @@ class Assignment:
     #: Whether another node of the same class may take over if the node is lost.
     movable: bool = True
 
-    def split(self, cpus: int) -> list["Assignment"]:
+    def split(self, cpus: int) -> list["NodeOrders"]:
         """Tiny models get one thread each, so only more processes can use more CPUs. No model is divided."""
         tiny = self.threads == 1 and self.target.threads is None and not self.target.gpus
         count = min(cpus, len(self.models) // _MODELS_PER_PROCESS) if tiny else 1
@@ -70,4 +74,4 @@ class Ended:
     obstacle: Obstacle | None = None
 
 
-Event = Advanced | Ended | Restarted
+Update = Advanced | Ended | Restarted

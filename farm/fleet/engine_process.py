@@ -1,59 +1,17 @@
-"""Carries out orders on this node, through the supervisor."""
+"""What an engine process is asked on a node, and how it is kept to the GPUs and memory that Ray reserved."""
 
 import os
-import time
-from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from collections.abc import Generator, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 import psutil
 
 from farm.errors import Obstacle
-from farm.fleet.assignment import Advanced, Assignment, Event
-from farm.fleet.ingest import Ingest
-from farm.fleet.provision import Provisions
 from farm.plan import Model, Target
-from farm.store.database import Database
 from farm_workers import interface
-from farm_workers.protocol import Failed, Message, Order, Request, Restarted
+from farm_workers.protocol import Failed, Message, Order, Request
 from farm_workers.supervisor import Supervisor
-
-_PROGRESS_SECONDS = 0.25
-
-
-def score(database: Database, assignment: Assignment, provisions: Provisions) -> Iterator[Event]:
-    """The body of the Ray task. Every order has ended in the database when it returns."""
-    yield Advanced(0)
-    target, models, orders = assignment.target, assignment.models, assignment.orders
-    ingest = Ingest(database, target, models, assignment.stored, orders)
-    request, failed = request_for(
-        target, assignment.threads, models, provisions.files, orders, assignment.samplers
-    )
-    for message in failed:
-        yield from ingest.take(message)
-    with closing(run_engine(provisions.python, request)) as messages:
-        yield from _thinned(_follow(messages, ingest))
-
-
-def _follow(messages: Iterator[Message], ingest: Ingest) -> Iterator[Event]:
-    # An order whose logits are unusable ends before the engine has finished it.
-    while ingest.open:
-        message = next(messages)
-        yield from [message] if isinstance(message, Restarted) else ingest.take(message)
-
-
-def _thinned(events: Iterable[Event]) -> Iterator[Event]:
-    """The same events, with advances added together so that few cross the network."""
-    held, sent_at = 0, time.monotonic()
-    for event in events:
-        if not isinstance(event, Advanced):
-            held = 0
-            yield event
-            continue
-        held += event.positions
-        if time.monotonic() - sent_at > _PROGRESS_SECONDS:
-            yield Advanced(held)
-            held, sent_at = 0, time.monotonic()
 
 
 def request_for(

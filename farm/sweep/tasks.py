@@ -1,0 +1,84 @@
+"""The functions that a sweep has Ray run on nodes.
+
+Each does its imports only once the user's home is restored, since libraries choose their cache folders as
+they are imported.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from farm.errors import BadInput, FarmError, InfrastructureFault
+from farm.fleet.cluster import Cluster
+from farm.fleet.nodes import Node
+from farm.fleet.ray_session import restore_home
+from farm.plan import Target
+from farm_workers.collector import importing
+from farm_workers.secrets import HIDDEN, hide
+
+if TYPE_CHECKING:
+    from farm.fleet.provision import Provisions
+    from farm.store.database import Database
+    from farm.sweep.orders import NodeOrders, Update
+
+
+def lock(packages: Sequence[str]) -> tuple[str, ...]:
+    """Exact versions for a target's packages; none if this node's own environment has just those."""
+    restore_home()
+    from farm.environments import cache as environments
+    from farm.environments.uv import Unsolvable
+
+    try:
+        return () if environments.satisfied_here(packages) else environments.resolve(packages)
+    except (BadInput, Unsolvable):
+        raise
+    except FarmError as error:
+        raise InfrastructureFault(str(error)) from error
+
+
+class Locks:
+    """Resolves each list of packages once, so that every node of a sweep installs the same versions."""
+
+    def __init__(self, cluster: Cluster, known: dict[str, list[str]]) -> None:
+        """`known` is what an interrupted sweep had resolved already."""
+        self._cluster = cluster
+        # A line that held a password was stored without it, and cannot be installed from.
+        self._locks: dict[str, tuple[str, ...] | FarmError] = {
+            key: tuple(lines) for key, lines in known.items() if not any(HIDDEN in line for line in lines)
+        }
+
+    def of(self, target: Target, node: Node) -> tuple[str, ...]:
+        if not target.packages:
+            return ()
+        key = json.dumps(hide(sorted(target.packages)))
+        if key not in self._locks:
+            try:
+                self._locks[key] = self._cluster.call(lock, node, target.packages)
+            except FarmError as error:
+                self._locks[key] = error
+        found = self._locks[key]
+        if isinstance(found, FarmError):
+            raise found
+        return found
+
+    def storable(self) -> dict[str, list[str]]:
+        return {key: hide(lines) for key, lines in self._locks.items() if isinstance(lines, tuple)}
+
+
+def provision(work: "NodeOrders") -> "Provisions":
+    restore_home()
+    with importing():
+        from farm.fleet.provision import provision
+
+    return provision(work.target, work.lock, work.models)
+
+
+def score(database: "Database", work: "NodeOrders", provisions: "Provisions") -> Iterator["Update"]:
+    restore_home()
+    with importing():
+        from farm.sweep.ingest import score
+
+    try:
+        yield from score(database, work, provisions)
+    finally:
+        database.close()
