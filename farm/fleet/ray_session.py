@@ -29,11 +29,13 @@ from farm_workers.supervisor import ATTEMPTS
 #: Tells tasks the home that Ray's own processes are kept out of.
 REAL_HOME = "FARM_REAL_HOME"
 
-_NO_REPORTING = {
+_ALWAYS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled:",
     # Under `uv run`, Ray would upload the working directory.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # As Ray shuts down, removing its crash handler would also remove the program's own for SIGTERM.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
 }
 #: Despite its name, this is what keeps Ray on loopback. It is read when Ray is imported.
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
@@ -66,7 +68,7 @@ def quiet_settings(home: Path) -> dict[str, str]:
     token.write_text(secrets.token_hex(32))
     # User-installed packages are found through the home folder, unless their place is named.
     real = {REAL_HOME: os.environ.get(REAL_HOME, str(Path.home())), "PYTHONUSERBASE": site.getuserbase()}
-    return _NO_REPORTING | _LOOPBACK | _PRIVATE | real | {"HOME": str(home)}
+    return _ALWAYS | _LOOPBACK | _PRIVATE | real | {"HOME": str(home)}
 
 
 def restore_home() -> None:
@@ -80,7 +82,7 @@ def ray_session(address: str | None) -> Iterator[None]:
     """Join the cluster at `address`, or start a private one that ends with the block."""
     with ExitStack() as stack:
         if address:
-            settings = _NO_REPORTING | (_LOOPBACK if _reach(address) else {})
+            settings = _ALWAYS | (_LOOPBACK if _reach(address) else {})
             options: dict[str, object] = {"address": address}
         else:
             parent = tempfile.gettempdir()
