@@ -11,7 +11,7 @@ from farm.cli.output import print_json, say, size
 from farm.store.migrate import open_database
 from farm.store.prune import preview, prune
 
-#: There is no `m`: someone who meant months would lose what is minutes old.
+#: `m` is left out: read as minutes, it would drop recent logits for someone who meant months.
 _UNITS = {"s": "seconds", "h": "hours", "d": "days", "": "days", "w": "weeks"}
 _LONGEST = timedelta(days=365_000)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.compare.sides import Chunk, Listing, Matrix, Scores, Side
 from farm.errors import BadInput
-from farm.job.hints import shown
+from farm.text import shown
 
 #: With fewer tokens listed, a near-tie could leave two honest sides with none in common.
 _ENOUGH_TOKENS = 5

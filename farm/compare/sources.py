@@ -11,7 +11,7 @@ import numpy as np
 from farm.compare import arrays, topk
 from farm.compare.sides import Side
 from farm.errors import BadInput
-from farm.job.text import similar_file
+from farm.job.text_files import similar_file
 from farm.logits import Logits
 
 _FORMATS = ".npy, .npz, .safetensors, top-k JSON, or the file of llama-perplexity --kl-divergence-base"

@@ -12,8 +12,8 @@ from typing import Any
 from farm.compare.sides import Listed, Listing, Side
 from farm.compare.topk_forms import Written, prompts_in
 from farm.errors import BadInput
-from farm.job.hints import FENCE, shown
-from farm.job.text import read_text
+from farm.job.text_files import FENCE, read_text
+from farm.text import shown
 
 _LARGEST_FILE = 256 << 20
 #: OpenAI's value for a token too unlikely to report.

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from farm.errors import BadInput
-from farm.job.hints import shown
+from farm.text import shown
 
 _TOKEN_KEYS = ("token", "tok_str")
 _VALUE_KEYS = ("logprob", "prob", "probability")

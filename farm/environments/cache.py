@@ -98,7 +98,7 @@ def _install(lines: list[str], shared: Shared, home: Path) -> None:
 
 
 def _check_fit(site_packages: Path, shared: Shared) -> None:
-    """The lock may come from a node with another torch."""
+    """Checks that this node's torch suits the packages, since another node may have made the lock."""
     for package in metadata.distributions(path=[str(site_packages)]):
         for needed in requirements_of([package]):
             lent = shared.get(canonicalize_name(needed.name))

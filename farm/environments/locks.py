@@ -45,7 +45,7 @@ def resolve(packages: Sequence[str]) -> Lock:
 
 
 def cache_key(*parts: object) -> str:
-    """Stands for `parts` with this node's Python."""
+    """A hash of `parts` and of this node's Python version and platform."""
     described = json.dumps([sys.version, sysconfig.get_platform(), *parts])
     return hashlib.sha256(described.encode()).hexdigest()[:20]
 

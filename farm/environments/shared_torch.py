@@ -36,7 +36,7 @@ def node_torch() -> Shared:
 
 
 def requirements_of(packages: Iterable[metadata.Distribution], extra: str = "") -> list[Requirement]:
-    """Those that apply on this node."""
+    """The packages' requirements whose markers hold on this node."""
     parsed = (parse(line) for package in packages for line in package.requires or ())
     return [r for r in parsed if r and (not r.marker or r.marker.evaluate({"extra": extra}))]
 

@@ -1,10 +1,13 @@
 """Runs uv with the node's pip settings, which uv does not read by itself."""
 
-import configparser
+import ast
 import os
+import re
 import subprocess
 import sys
+import time
 import tomllib
+from functools import lru_cache
 from pathlib import Path
 
 import platformdirs
@@ -83,38 +86,38 @@ def uv_settings() -> tuple[dict[str, str], list[str]]:
     return {k: v for k, v in variables.items() if not os.environ.get(k)}, ["--no-index"] if no_index else []
 
 
-def _config_folders(program: str) -> list[Path]:
-    """The system's and then the user's: later ones win."""
-    system = platformdirs.site_config_dir(program, multipath=True).split(os.pathsep)
-    return [*map(Path, system), platformdirs.user_config_path(program)]
-
-
 def _pip_settings() -> dict[str, str]:
-    *system, user = (folder / "pip.conf" for folder in _config_folders("pip"))
-    files = [
-        *system,
-        Path("/etc/pip.conf"),
-        Path.home() / ".pip/pip.conf",
-        user,
-        Path(sys.prefix, "pip.conf"),
-    ]
-    if chosen := os.environ.get("PIP_CONFIG_FILE"):
-        files = [] if chosen == os.devnull else [*files, Path(chosen)]
-    parser = configparser.RawConfigParser(strict=False)
-    for file in files:
-        try:
-            parser.read(file, encoding="utf-8")
-        except (configparser.Error, UnicodeError):
-            # The parser's message quotes the line, which may hold a password.
-            raise FarmError(f"pip's settings in {file} cannot be read. Check `pip config list`.") from None
-    pairs = [pair for name in ("global", "install") if name in parser for pair in parser.items(name)]
-    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_") and value]
-    return {key.lower().replace("_", "-"): value for key, value in pairs}
+    """What `pip install` would use. Its variables win over its files."""
+    variables = {name: value for name, value in os.environ.items() if name.startswith("PIP_") and value}
+    in_files = _ask_pip(variables.get("PIP_CONFIG_FILE"), Path.home(), time.monotonic() // 60)
+    return in_files | {name[4:].lower().replace("_", "-"): value for name, value in variables.items()}
+
+
+@lru_cache(maxsize=1)
+def _ask_pip(*_cache_key: object) -> dict[str, str]:
+    """The settings in pip's files. Starting pip is slow, so an answer is kept for up to a minute."""
+    done = subprocess.run(
+        [sys.executable, "-P", "-m", "pip", "config", "list"],
+        # A quiet pip would list nothing, and uv would then install from the wrong index.
+        env=os.environ | {"PIP_QUIET": "0", "PYTHONIOENCODING": "utf-8"},
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        encoding="utf-8",
+    )
+    if done.returncode:
+        # pip's message quotes the broken line, which may hold a password.
+        raise FarmError(f"pip's settings cannot be read. See why with: {sys.executable} -m pip config list")
+    return {
+        key: ast.literal_eval(value)
+        for section in ("global", "install")
+        for key, value in re.findall(rf"(?m)^{section}\.([\w-]+)=(['\"].+['\"])$", done.stdout)
+    }
 
 
 def _uv_file_settings() -> set[str]:
     """The keys set in uv's own files, which variables would override."""
-    files = [folder / "uv.toml" for folder in (Path("/etc/uv"), *_config_folders("uv"))]
+    system = platformdirs.site_config_dir("uv", multipath=True).split(os.pathsep)
+    files = [Path(folder, "uv.toml") for folder in ("/etc/uv", *system, platformdirs.user_config_dir("uv"))]
     if chosen := os.environ.get("UV_CONFIG_FILE"):
         files = [Path(chosen)]
     elif os.environ.get("UV_NO_CONFIG"):

@@ -1,7 +1,10 @@
 """YAML as lists and dicts that remember their lines, with every scalar kept as it was written.
 
-YAML's own typing would turn the prompt `no` into False and `007` into 7. Here the schema decides
-what a scalar means. Working from the parser's events also stops a file at the first limit it passes.
+YAML's own typing would turn the prompt `no` into False and `007` into 7, so here the schema decides
+what a scalar means.
+
+PyYAML parses the text, but its composer is not used. That one drops anchors, so the prompt `&amp more`
+would silently become `more`, and it builds the whole tree before any limit can be checked.
 """
 
 import re
@@ -12,18 +15,23 @@ from typing import Any
 import yaml
 
 from farm.errors import BadInput
-from farm.job import limits
-from farm.job.hints import FENCE, shown
+from farm.job.text_files import FENCE
+from farm.text import shown
+
+MOST_LEVELS = 32
+#: Keys and values in a job file, and their characters, counting each use of an alias in full.
+MOST_VALUES = 500_000
+MOST_CHARACTERS = 32 * 2**20
 
 _QUOTE = "If this is text, put all of it in quotes."
-_TOO_DEEP = f"nested deeper than the limit of {limits.NESTING} levels. Flatten it."
+_TOO_DEEP = f"nested deeper than the limit of {MOST_LEVELS} levels. Flatten it."
 _CORE_TAG = "tag:yaml.org,2002:"
 
 
 class Bare(str):
     """A scalar with no quotes, which may stand for a number, a boolean or null."""
 
-    #: YAML dropped a part of the line that looks more like text than like a comment or an anchor.
+    #: YAML took part of the line for a comment or an anchor, as in `Ticket #12`, where text was likely meant.
     clipped = False
 
 
@@ -64,7 +72,7 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str, label: str) -> str:
     context = f" {error.context} from line {start}" if start != line else ""
     rows = text.split("\n")
     row = "".join(rows[line - 1 : line])
-    # libyaml looks ahead, and can reach a limit of its own first.
+    # libyaml reads ahead, so it can reach its own limit on nesting before we reach ours.
     if "nesting depth" in problem:
         return f"{label}:{line}: {_TOO_DEEP}"
     if row.startswith("```"):
@@ -102,15 +110,15 @@ class _Reader:
     def count(self, event: Any, values: int, characters: int) -> None:
         self.values += values
         self.characters += characters
-        if self.values > limits.VALUES or self.characters > limits.CHARACTERS:
+        if self.values > MOST_VALUES or self.characters > MOST_CHARACTERS:
             raise self.error(
                 event,
-                f"with its aliases expanded, the job passes the limit of {limits.VALUES:,} values or "
-                f"{limits.CHARACTERS:,} characters. Use fewer aliases, or move the prompts to a file.",
+                f"with its aliases expanded, the job passes the limit of {MOST_VALUES:,} values or "
+                f"{MOST_CHARACTERS:,} characters. Use fewer aliases, or move the prompts to a file.",
             )
 
     def value(self, event: Any, depth: int) -> Any:
-        if depth > limits.NESTING:
+        if depth > MOST_LEVELS:
             raise self.error(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
@@ -136,6 +144,7 @@ class _Reader:
 
     def scalar(self, event: Any) -> str:
         if event.style or event.tag == _CORE_TAG + "str":
+            # This joins the two halves of an emoji that was written as two escapes.
             return str(event.value).encode("utf-16", "surrogatepass").decode("utf-16", "surrogatepass")
         bare, end = Bare(event.value), event.end_mark
         after = self.rows[end.line][end.column : end.column + 3] if end.line < len(self.rows) else ""
@@ -166,7 +175,7 @@ class _Reader:
                         event, "`<<` merges mappings. Give it an alias of one, as in `<<: *base`."
                     )
             elif key in items:
-                # `NAME=secret` is a key to YAML.
+                # YAML reads `{NAME=secret}` as one key, so only what comes before `=` is shown.
                 name = shown(key.partition("=")[0])
                 raise self.error(event, f"duplicate key {name}, also on line {items.lines[key]}. Keep one.")
             else:

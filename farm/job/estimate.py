@@ -7,18 +7,18 @@ from farm.plan import Cell, Model, Plan, Target
 from farm_workers.interface import LOGIT_PATHS, truncated_length
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
-#: Stored bits a logit. A reference is stored whole, and any other run as its difference from that.
+#: Bits for each logit. A reference is stored whole, and any other run as its difference from that.
 _REFERENCE_BITS = {"float64": 56.0, "float32": 26.0, "float16": 13.0, "bfloat16": 10.0}
 _RUN_BITS = {"float64": 32.0, "float32": 6.5, "float16": 4.5, "bfloat16": 4.5}
 #: Logits that come as float32 but were computed more coarsely, so that most of their bits are noise.
 _COARSE_BITS = 22.0
-#: An interpreter with torch and transformers imported.
+#: The memory of an interpreter with torch and transformers imported.
 _ENGINE_BYTES = 600 * 2**20
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """For one node a target. A target that is placed on several nodes makes its runs on each."""
+    """It counts one node for each target. A target that is placed on several makes its runs on each."""
 
     runs: int
     #: Scored by the job's targets, without references and twins.

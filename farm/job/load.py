@@ -3,24 +3,28 @@
 from pathlib import Path
 from typing import Any
 
-from farm.job import document, limits
+from farm.job import document
 from farm.job.entries import Job
 from farm.job.origin import Origin
 from farm.job.prompt_files import read_prompts
 from farm.job.schema import JobKeys
 from farm.job.sources import models_of, read_models
 from farm.job.targets import read_targets
-from farm.job.text import read_text
+from farm.job.text_files import read_text
 from farm.plan import Schedule
 from farm_workers.interface import PATHS
+
+MOST_JOB_BYTES = 4 * 2**20
+#: A job has one run for each model, target and path.
+MOST_RUNS = 100_000
 
 
 def load_job(path: Path) -> Job:
     """Read and check a job file and its prompt files, or raise `BadInput`. `-` is standard input."""
     if str(path) == "-":
-        text = read_text(Path("/dev/stdin"), limits.JOB_BYTES)
+        text = read_text(Path("/dev/stdin"), MOST_JOB_BYTES)
         return job_from_dict(document.parse(text, "job"), Path.cwd(), "job")
-    data = document.parse(read_text(path, limits.JOB_BYTES), str(path))
+    data = document.parse(read_text(path, MOST_JOB_BYTES), str(path))
     file = Origin(str(path), Path.cwd()).path(str(path))
     return _job(data, Origin(str(path), file.parent, data), path.stem, file)
 
@@ -46,9 +50,9 @@ def _job(data: Any, origin: Origin, name: str, file: Path | None) -> Job:
         here = origin["targets"][index]
         target_models[target.name] = models_of(keys.targets[index], models, here["models"])
         runs += len(target_models[target.name]) * len(paths)
-        if runs > limits.RUNS:
+        if runs > MOST_RUNS:
             raise here.error(
-                f"models × targets × paths passes the limit of {limits.RUNS:,} runs. Split the job."
+                f"models × targets × paths passes the limit of {MOST_RUNS:,} runs. Split the job."
             )
     for index, target in enumerate(targets):
         if target.against and (unmatched := target_models[target.name] - target_models[target.against]):

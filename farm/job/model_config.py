@@ -44,7 +44,7 @@ def _lengths(config: dict[str, Any]) -> tuple[int | None, int | None]:
         kind, factor = rope.get("rope_type") or rope.get("type"), _number(rope, "factor") or 1
         key = "original_max_position_embeddings"
         original = _number(config, key) or _number(rope, key) or positions
-        # Some configs count the stretch in max_position_embeddings and some do not.
+        # RoPE scaling extends the context. Some configs include that in max_position_embeddings; some do not.
         if kind == "dynamic":
             longest = max(longest, positions * factor)
             stable.append(positions)

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import ErrorDetails
 
 from farm.errors import BadInput
-from farm.job.hints import shown
+from farm.text import shown
 
 Schema = TypeVar("Schema", bound=BaseModel)
 
@@ -73,7 +73,7 @@ class Origin:
             lines.append(f"... and {len(errors) - _MOST_ERRORS:,} more.")
         raise BadInput("\n".join(lines))
 
-    def _describe(self, error: ErrorDetails) -> str:
+    def _describe(self, error: Mapping[str, Any]) -> str:
         origin, context = self, error.get("ctx", {})
         for step in error["loc"]:
             origin = origin[step]

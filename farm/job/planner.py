@@ -1,13 +1,11 @@
 """From a `Job` to a `Plan`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 
 from farm.errors import BadInput, FarmError
-from farm.job import limits
 from farm.job.entries import Job, ModelEntry, PromptEntry, SourceEntry
-from farm.job.matrix import path_slots
 from farm.job.model_config import Shape, read_shape
 from farm.job.prompt_files import built_in_prompts
 from farm.job.token_ids import Encoder
@@ -15,6 +13,12 @@ from farm.models.folder import Contents
 from farm.models.sources import resolve, resolve_gguf
 from farm.plan import Cell, Gguf, Model, Plan, Prompt, Reference, Source
 from farm_workers import canaries
+
+#: The tokens of all prompts, summed over the models.
+MOST_TOKENS = 20_000_000
+#: These paths score a position before the engine has seen the whole prompt, or in a padded batch.
+#: If RoPE depends on the total length, they cannot match the reference, which sees each prompt whole.
+_OTHER_LENGTHS = ("decode", "chunked", "batched", "generate", "truncated")
 
 
 def plan_job(job: Job) -> Plan:
@@ -36,10 +40,10 @@ def plan_job(job: Job) -> Plan:
         for prompt in _prompts(job, entry, contents, shape):
             prompts.append(prompt)
             tokens += len(prompt.ids)
-            if tokens > limits.TOKENS:
+            if tokens > MOST_TOKENS:
                 raise BadInput(
                     f"{entry.source.where}: with this model the prompts pass the limit of "
-                    f"{limits.TOKENS:,} tokens in a job. Split the job."
+                    f"{MOST_TOKENS:,} tokens in a job. Split the job."
                 )
         models.append(
             Model(
@@ -54,7 +58,7 @@ def plan_job(job: Job) -> Plan:
                 gguf=_gguf(entry),
             )
         )
-        slots = {path: path_slots(path, prompts, shape.stable_length) for path in job.paths}
+        slots = {path: _path_slots(path, prompts, shape.stable_length) for path in job.paths}
         cells += [Cell(entry.name, target, path, *slots[path]) for target in targets for path in job.paths]
     file = str(job.file) if job.file else None
     return Plan(job.name, file, tuple(models), job.targets, tuple(cells), job.samplers, job.schedule)
@@ -98,7 +102,7 @@ def _encoded(entries: list[tuple[int, PromptEntry]], model: ModelEntry, encoder:
 
 
 def _built_in_prompts(model: ModelEntry, encoder: Encoder) -> list[Prompt]:
-    """Those that the model can take. The user did not write the others, so they are no fault."""
+    """The built-in prompts that the model can take. The user did not write them, so a misfit is no error."""
     prompts, refusals = [], []
     for index, entry in enumerate(built_in_prompts()):
         try:
@@ -117,7 +121,27 @@ def _canary_prompts(job: Job, model: ModelEntry, shape: Shape) -> list[Prompt]:
         if prompts := list(_encoded(entries, model, Encoder(None, shape))):
             return prompts
     except BadInput:
-        # Beside a real model, the ids were written for that one.
+        # If the job also has a real model, its ids were meant for that one and need not fit the canary.
         if all(other.source.kind == "canary" for other in job.models):
             raise
     return [Prompt(index, tuple(ids)) for index, ids in enumerate(canaries.prompts(model.source.location))]
+
+
+def _path_slots(
+    path: str, prompts: Sequence[Prompt], stable_length: int | None
+) -> tuple[tuple[int, ...], str | None]:
+    """The places of the prompts that a path scores, and why it is skipped if there are none."""
+    kept = list(enumerate(prompts))
+    reason = None
+    if path in ("sampler", "tokenizer"):
+        kept = [(slot, prompt) for slot, prompt in kept if prompt.choice is None]
+    if path == "tokenizer":
+        kept = [(slot, prompt) for slot, prompt in kept if prompt.text is not None or prompt.chat]
+        reason = "there are no text or chat prompts to tokenise"
+    elif path in _OTHER_LENGTHS and stable_length is not None:
+        kept = [(slot, prompt) for slot, prompt in kept if len(prompt.ids) <= stable_length]
+        reason = (
+            f"every prompt is longer than {stable_length} tokens, "
+            "past which this model's RoPE depends on the total length by design"
+        )
+    return tuple(slot for slot, _ in kept), None if kept else reason

@@ -9,13 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from farm import places
-from farm.job import limits, values
+from farm.job import values
 from farm.job.entries import PromptEntry
-from farm.job.hints import FENCE, shown
 from farm.job.origin import Origin
 from farm.job.prompts import read_prompt
-from farm.job.records import csv_records, prompt_fields
-from farm.job.text import read_text, similar_file
+from farm.job.records import MOST_PROMPT_FILE_BYTES, csv_records, prompt_fields
+from farm.job.text_files import FENCE, read_text, similar_file
+from farm.text import shown
+
+#: Sequences to score: a prompt counts once, and once more for each choice.
+MOST_PROMPTS = 100_000
 
 Records = Iterator[tuple[Any, Origin]]
 
@@ -26,8 +29,8 @@ def read_prompts(data: Any, origin: Origin) -> tuple[PromptEntry, ...]:
     for record, here in _job_records(data, origin):
         prompts.append(read_prompt(record, here))
         sequences += 1 + len(prompts[-1].choices)
-        if sequences > limits.PROMPTS:
-            raise here.error(f"more prompts and choices than the limit of {limits.PROMPTS:,}. Split the job.")
+        if sequences > MOST_PROMPTS:
+            raise here.error(f"more prompts and choices than the limit of {MOST_PROMPTS:,}. Split the job.")
     if not prompts:
         raise origin.error("there are no prompts. Add one, or remove `prompts` to use the built-in set.")
     return tuple(prompts)
@@ -70,7 +73,7 @@ def _file_records(written: Any, origin: Origin) -> Records:
     if not os.path.exists(path):
         raise origin.error(f"no file {path}.{similar_file(path) or ' Relative paths start at the job file.'}")
     empty = True
-    for record in reader(read_text(path, limits.PROMPT_FILE_BYTES), Origin(str(path), path.parent)):
+    for record in reader(read_text(path, MOST_PROMPT_FILE_BYTES), Origin(str(path), path.parent)):
         empty = False
         yield record
     if empty:

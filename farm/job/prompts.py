@@ -5,8 +5,8 @@ from typing import Any
 
 from farm.job.document import Bare
 from farm.job.entries import PromptEntry
-from farm.job.hints import did_you_mean, shown
 from farm.job.origin import Origin
+from farm.text import did_you_mean, shown
 
 KINDS = ("text", "ids", "chat")
 _KEYS = (*KINDS, "choices")

@@ -9,10 +9,12 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
-from farm.job import limits
-from farm.job.hints import FENCE, did_you_mean, nearest, shown
 from farm.job.origin import Origin
 from farm.job.prompts import KINDS
+from farm.job.text_files import FENCE
+from farm.text import did_you_mean, nearest, shown
+
+MOST_PROMPT_FILE_BYTES = 32 * 2**20
 
 _FIELDS = {
     **dict.fromkeys(("text", "prompt", "prompts", "prompt_text"), "text"),
@@ -21,7 +23,7 @@ _FIELDS = {
     "choices": "choices",
 }
 _DELIMITERS = ",;\t|"
-#: For a file with one column, where a comma or a semicolon is part of the prompt. Unicode keeps it unused.
+#: A character that no text holds. As the delimiter of a one-column file, it leaves commas in the prompt.
 _NO_DELIMITER = "\uffff"
 _MOST_TITLE_LINES = 50
 
@@ -57,7 +59,7 @@ def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Ori
     if text.count("\n") == text.count("\r\n"):
         # Every line break was converted, so those inside cells were too.
         text = re.sub("\r+\n", "\n", text)
-    csv.field_size_limit(max(csv.field_size_limit(), limits.PROMPT_FILE_BYTES))
+    csv.field_size_limit(max(csv.field_size_limit(), MOST_PROMPT_FILE_BYTES))
     lines = io.StringIO(text, newline="").readlines()
     if lines[0].startswith("```"):
         raise replace(origin, line=1).error(FENCE)

@@ -8,9 +8,12 @@ from cronsim import CronSim, CronSimError
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from farm.engines import DEFAULT_ENGINE
-from farm.job import limits, values
-from farm.job.hints import did_you_mean, shown, unknown
+from farm.job import values
 from farm.job.origin import KeyProblem
+from farm.text import did_you_mean, shown, unknown
+
+MOST_MODELS = 1_000
+MOST_TARGETS = 1_000
 
 Word = Annotated[str, BeforeValidator(values.word)]
 Words = Annotated[list[Word], BeforeValidator(values.listed)]
@@ -164,7 +167,7 @@ class JobKeys(Keys):
     )
 
     name: Word | None = None
-    models: Annotated[list[ModelKeys], Listed] = Field(min_length=1, max_length=limits.MODELS)
+    models: Annotated[list[ModelKeys], Listed] = Field(min_length=1, max_length=MOST_MODELS)
     #: Read by `farm.job.prompts`, since a prompt file holds the same entries.
     prompts: Any = None
     paths: Annotated[list[Annotated[str, BeforeValidator(values.path_name)]], Listed] = Field(
@@ -173,4 +176,4 @@ class JobKeys(Keys):
     samplers: Annotated[list[SamplerKeys], Listed] = Field([], max_length=100)
     reference: ReferenceKeys | None = None
     schedule: ScheduleKeys | None = None
-    targets: Annotated[list[TargetKeys], Listed] = Field(min_length=1, max_length=limits.TARGETS)
+    targets: Annotated[list[TargetKeys], Listed] = Field(min_length=1, max_length=MOST_TARGETS)

@@ -9,11 +9,11 @@ from pathlib import PurePath
 from farm.engines import WeightFormat, traits
 from farm.errors import BadInput
 from farm.job.entries import GgufEntry, ModelEntry, ReferenceEntry, SourceEntry
-from farm.job.hints import shown, unknown
 from farm.job.origin import Origin
 from farm.job.schema import GgufKeys, JobKeys, ModelKeys, ReferenceKeys, TargetKeys
 from farm.job.targets import reference_target
-from farm.job.text import similar_file
+from farm.job.text_files import similar_file
+from farm.text import shown, unknown
 from farm_workers import canaries
 
 _HUB_ID = re.compile(r"(?:https://huggingface\.co/)?((?:\w[\w.-]*/)?\w[\w.-]*)/?(?:@(\w[\w./-]*))?", re.ASCII)
@@ -64,7 +64,7 @@ def models_of(target: TargetKeys, models: tuple[ModelEntry, ...], origin: Origin
             raise origin[index].error(f"{problem} A target picks among the job's `models`.")
         chosen += matches
     if traits(target.engine).weights is WeightFormat.SAFETENSORS:
-        # These never read a GGUF, so further entries for the same weights would only repeat the runs.
+        # An engine that reads no GGUF would run the same weights again for each entry, so it takes one.
         first: dict[SourceEntry, ModelEntry] = {}
         chosen = [m for m in sorted(chosen, key=lambda m: bool(m.gguf)) if first.setdefault(m.source, m) is m]
     return frozenset(model.name for model in chosen)
@@ -138,7 +138,7 @@ def _reference(keys: ReferenceKeys | None, origin: Origin) -> ReferenceEntry:
 
 
 def _named_apart(models: list[ModelEntry]) -> tuple[ModelEntry, ...]:
-    """Entries for one source differ in their GGUF, so all but one are named after it."""
+    """Entries that share a source are told apart by their GGUF file, which goes into their names."""
     ggufs: dict[SourceEntry, set[GgufEntry | None]] = defaultdict(set)
     for model in models:
         if model.gguf in ggufs[model.source]:

@@ -8,10 +8,10 @@ from dataclasses import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
 from farm.engines import BUILT_IN, WeightFormat, traits
-from farm.job.hints import nearest, shown, unknown
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
 from farm.plan import NodeChoice, Target
+from farm.text import nearest, shown, unknown
 from farm_workers.secrets import hide
 
 _QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "f16", "bfloat16": "bf16"}
@@ -129,7 +129,7 @@ def _environment(env: dict[str, str], origin: Origin) -> dict[str, str]:
 
 
 def _secrets(keys: EngineKeys, origin: Origin) -> tuple[str, ...]:
-    """A name may be that of a variable on the nodes, so only a near miss of a setting counts as a mistake."""
+    """A name may be a variable that only the nodes have, so only a likely typo of a setting is refused."""
     names = set(_names([keys.env, keys.options, keys.generate_options]))
     for index, name in enumerate(keys.secrets):
         if name not in names and (meant := nearest(name, names - set(keys.secrets), cutoff=0.85)):

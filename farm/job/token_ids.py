@@ -13,7 +13,7 @@ from farm.job.entries import PromptEntry
 from farm.job.model_config import Shape
 from farm.plan import Prompt
 
-#: Far above any tokenizer's average, so that a huge text is refused without being tokenised.
+#: No tokenizer averages this many characters a token, so a huge text is refused without being tokenised.
 _MOST_CHARACTERS_A_TOKEN = 256
 
 

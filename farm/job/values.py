@@ -6,9 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from farm.engines import engine_names, traits
-from farm.job import limits
-from farm.job.document import Bare
-from farm.job.hints import shown, unknown
+from farm.job.document import MOST_LEVELS, Bare
+from farm.text import shown, unknown
 from farm_workers.interface import PATHS
 
 _DTYPES = {
@@ -134,8 +133,8 @@ def secret_name(value: Any) -> str:
 
 def json_value(value: Any, depth: int = 0) -> Any:
     """An engine's option, with bare scalars given their types."""
-    if depth > limits.NESTING:
-        raise ValueError(f"nested deeper than the limit of {limits.NESTING} levels. Flatten it.")
+    if depth > MOST_LEVELS:
+        raise ValueError(f"nested deeper than the limit of {MOST_LEVELS} levels. Flatten it.")
     if isinstance(value, Bare):
         value = _typed(value)
     if isinstance(value, dict):

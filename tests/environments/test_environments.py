@@ -235,11 +235,20 @@ def test_pips_indexes_are_all_searched(tmp_path, no_settings, monkeypatch):
         file.with_name("index.html").write_text(f'<a href="{file.name}">{file.name}</a>')
     main, extra = (tmp_path / "main").as_uri(), (tmp_path / "extra").as_uri()
     (tmp_path / "pip.conf").write_text(
-        f"[global]\nindex-url = {main}\nfind-links = {tmp_path}\n[install]\nextra_index_url =\n  {extra}"
+        f"[global]\nquiet = 1\nindex-url = {main}\nfind-links = {tmp_path}\n"
+        f"[install]\nextra_index_url =\n  {extra}"
     )
     monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
     assert resolve(["alpha==1"]) == ("alpha==1", NUMPY)
     assert resolve(["alpha"]) == ("alpha==2", NUMPY)
+
+
+def test_a_broken_pip_file_is_not_quoted(tmp_path, no_settings, monkeypatch):
+    (tmp_path / "pip.conf").write_text("index-url = file://user:s3cret@/simple")
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    with pytest.raises(FarmError, match="pip config list") as caught:
+        uv_settings()
+    assert "s3cret" not in str(caught.value)
 
 
 def test_uvs_own_settings_win(tmp_path, no_settings, monkeypatch):
@@ -262,6 +271,7 @@ def test_satisfied_here():
         assert not satisfied_here([NUMPY, other])
 
 
+@pytest.mark.slow
 def test_an_old_transformers_runs_on_the_nodes_torch():
     lock = resolve(["transformers==4.52.3"])
     assert not any(line.startswith(("torch", "nvidia")) for line in lock)

@@ -6,7 +6,8 @@ import random
 import pytest
 
 from farm.errors import BadInput
-from farm.job import job_from_dict, limits, load_job
+from farm.job import job_from_dict, load_job
+from farm.job.load import MOST_JOB_BYTES
 
 MODELS = "models: [canary:llama]\n"
 TARGETS = "targets: [transformers]\n"
@@ -178,7 +179,7 @@ def aliases(levels):
         (lambda: "name: caf\xe9".encode("cp1252"), "job.yaml:1: not valid UTF-8"),
         (lambda: "```yaml\n" + MODELS, "Markdown"),
         (lambda: "name:\xa0x\n" + MODELS, "no-break space"),
-        (lambda: "#" * (limits.JOB_BYTES + 1), "limit of 4 MiB"),
+        (lambda: "#" * (MOST_JOB_BYTES + 1), "limit of 4 MiB"),
         (lambda: "a: " + "[" * 100_000, "limit of 32 levels"),
         (lambda: "a: " + "[" * 40 + "]" * 40, "limit of 32 levels"),
         (lambda: aliases(12), "aliases expanded"),

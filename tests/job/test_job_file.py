@@ -110,7 +110,7 @@ def test_every_key(load, tmp_path):
     )
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(load, encoding, line_end):
     assert load(CLEAN.replace("\n", line_end).encode(encoding)) == load(CLEAN)

@@ -3,7 +3,6 @@
 import pytest
 
 from farm.errors import BadInput
-from farm.job import limits
 from farm.job.estimate import estimate, reference_memory
 from farm.job.model_config import read_shape
 from farm_workers import canaries
@@ -99,7 +98,7 @@ def test_a_reference_may_have_other_weights_but_not_another_vocabulary(plan, mak
 
 
 def test_the_number_of_tokens_has_a_limit(plan, monkeypatch):
-    monkeypatch.setattr(limits, "TOKENS", 15)
+    monkeypatch.setattr("farm.job.planner.MOST_TOKENS", 15)
     with pytest.raises(BadInput, match=r"models\[1\].*limit of 15 tokens"):
         plan("canary:opt", "canary:llama", prompts=[{"ids": [3] * 10}])
 

@@ -3,7 +3,7 @@
 import pytest
 
 from farm.errors import BadInput
-from farm.job import job_from_dict, limits
+from farm.job import job_from_dict
 from farm.job.entries import PromptEntry
 
 TEXTS = [" Où est  ", 'Say "hi", then; stop']
@@ -25,7 +25,7 @@ def read(tmp_path):
 
 
 @pytest.mark.parametrize("name", FILES)
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
 def test_encodings_and_line_ends(read, name, encoding, line_end):
     assert [p.text for p in read(name, FILES[name].replace("\n", line_end).encode(encoding))] == TEXTS
@@ -48,8 +48,12 @@ def test_csv_layouts(read, content):
 
 
 def test_only_line_ends_split_a_text_file(read):
-    text = "a\x0cb\u2028c\x85d\x00"
+    text = "a\x0cb\u2028c\x85d"
     assert [p.text for p in read("p.txt", f"{text}\n# e\n")] == [text, "# e"]
+
+
+def test_a_zero_byte_can_be_written_as_an_escape(read):
+    assert read("p.jsonl", '"a\\u0000"')[0].text == "a\0"
 
 
 def test_line_breaks_in_a_cell(read):
@@ -82,6 +86,8 @@ def test_files_and_inline_prompts_mix(read):
     [
         ("p.txt", "\n \n", "no prompts in"),
         ("p.txt", "a\ncafé".encode("cp1252"), "p.txt:2: not valid UTF-8"),
+        ("p.txt", "a\nb".encode("utf-16-le"), "p.txt:1: holds a zero byte, as UTF-16 without"),
+        ("p.txt", "a\nb".encode("utf-16-be"), "p.txt:1: holds a zero byte, as UTF-16 without"),
         ("p.jsonl", '"a"\n{"text": "b",}', "p.jsonl:2: not valid JSON"),
         ("p.jsonl", '{"text": "a", "text": "b"}', "p.jsonl:1: duplicate key 'text'"),
         ("p.jsonl", '{"txet": "a"}', "Did you mean 'text'?"),
@@ -106,6 +112,6 @@ def test_refusals(read, name, content, words):
 
 
 def test_the_number_of_prompts_has_a_limit(read, monkeypatch):
-    monkeypatch.setattr(limits, "PROMPTS", 3)
+    monkeypatch.setattr("farm.job.prompt_files.MOST_PROMPTS", 3)
     with pytest.raises(BadInput, match=r"p\.txt:4: more prompts"):
         read("p.txt", "a\n" * 9)

@@ -4,7 +4,9 @@ import codecs
 from pathlib import Path
 
 from farm.errors import BadInput
-from farm.job.hints import did_you_mean
+from farm.text import did_you_mean
+
+FENCE = "this is a Markdown code fence. Remove the lines that start with ```."
 
 # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
 _MARKS = (
@@ -30,13 +32,20 @@ def read_text(path: Path, limit: int) -> str:
         raise BadInput(f"{path}: larger than the limit of {limit // 2**20} MiB. Split it into several jobs.")
     if data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise BadInput(f"{path}: this is a workbook or an archive, not text. Save it as UTF-8 text or CSV.")
-    encoding = _encoding(data)
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8")
     try:
-        return data.decode(encoding).lstrip("\ufeff")
+        text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        # A guess at a legacy code page could change a prompt without anyone noticing.
+        # A guess at another encoding could change a prompt without anyone noticing.
         line = data[: error.start].decode(encoding, "replace").count("\n") + 1
         raise BadInput(f"{path}:{line}: not valid {encoding.upper()}. Save the file as UTF-8.") from None
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise BadInput(
+            f"{path}:{line}: holds a zero byte, as UTF-16 without a byte order mark does. Save the file as "
+            'UTF-8. A prompt that needs the character can have "\\u0000" in a .jsonl file.'
+        )
+    return text.lstrip("\ufeff")
 
 
 def similar_file(path: Path) -> str:
@@ -44,14 +53,3 @@ def similar_file(path: Path) -> str:
         return did_you_mean(path.name, [sibling.name for sibling in path.parent.iterdir()])
     except OSError:
         return ""
-
-
-def _encoding(data: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if data.startswith(mark):
-            return encoding
-    # UTF-16 with no mark: every ASCII character, such as a line end, has a zero byte on one side.
-    even, odd = data[:4096:2].count(0), data[1:4096:2].count(0)
-    if len(data) % 2 == 0 and max(even, odd) * 8 > min(len(data), 4096):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return "utf-8"
