@@ -1,25 +1,30 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --constraint constraints.txt
-# One process more than two cores, since tests spend much of their time waiting.
-PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
+# One process more than two cores, since tests on real Ray spend much of their time waiting.
+PYTEST_ALL := $(PYTEST) --numprocesses 3
 
-.PHONY: demo quick test lint bench scorecard drill
+.PHONY: demo quick test test-long lint bench scorecard drill
 
 demo: .venv/installed
 	$(BIN)/farm submit jobs/quickstart.yaml
 
 quick: .venv/installed-quick
-	$(PYTEST) -m "not long and not tools and not gpu" $(ARGS)
+	$(PYTEST) --numprocesses 2 -m "not (slow or long or tools or gpu)" $(ARGS)
 
 test: tools
-	$(PYTEST) $(ARGS)
+	$(PYTEST_ALL) -m "not long" $(ARGS)
+
+test-long: tools
+	$(PYTEST_ALL) -m long $(ARGS)
 
 lint: .venv/installed-quick
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(BIN)/deptry farm workers migrations
 
 bench: tools
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -49,7 +54,8 @@ $(BIN)/python:
 	$(INSTALL) --editable '.[dev,postgres]'
 	touch .venv/installed $@
 
-# llama-cpp-python builds from source the first time, which takes about ten minutes of CPU.
+# llama-cpp-python builds from source the first time, which takes minutes.
+.venv/installed-dev: export CMAKE_ARGS += '-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/.ci/llama-lean.cmake'
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev,llama,postgres]'
 	touch .venv/installed .venv/installed-quick $@

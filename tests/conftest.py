@@ -8,7 +8,7 @@ import pytest
 pytest_plugins = ["tests.support.fixtures"]
 
 #: `make quick` leaves out the tests that use these fixtures.
-_MARKERS = {"postgres": "tools", "browser": "tools", "ray_env": "long", "smollm_folder": "long"}
+_MARKERS = {"postgres": "tools", "browser": "tools", "ray_env": "slow", "smollm_folder": "slow"}
 
 
 def pytest_configure(config):

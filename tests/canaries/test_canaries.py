@@ -124,6 +124,7 @@ def test_every_path_agrees_with_the_reference(name, tmp_path):
     assert wrong == UPSTREAM_FAULTS.get(name, set())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", canaries.names())
 def test_flipping_any_switch_moves_the_logits(name, tmp_path):
     prompts = canaries.prompts(name)[::2]

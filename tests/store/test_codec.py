@@ -125,6 +125,7 @@ def test_blocks_of_the_first_release_still_decode():
     check_golden_blocks()
 
 
+@pytest.mark.slow
 def test_they_decode_when_subnormals_are_flushed_and_without_vector_instructions():
     script = """
 import os

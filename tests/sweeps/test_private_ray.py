@@ -12,6 +12,8 @@ import pytest
 from tests.drill.lab import wait_for
 from tests.support.cli import Farm, quick_job, quick_target
 
+pytestmark = pytest.mark.slow
+
 #: Loaded by every Python process. It notes and stops a lookup or connection that polling would miss.
 GUARD = """
 import ipaddress, os, socket, sys

@@ -11,6 +11,8 @@ from farm.models import fetch
 from farm_workers import canaries
 from tests.support.cli import PRIVATE_RAY, Farm, hf, verdicts
 
+pytestmark = pytest.mark.slow
+
 JOB = {
     "models": ["canary:llama"],
     "targets": [hf("f32"), hf("plain", env={"ATEN_CPU_CAPABILITY": "default"}), hf("bf16", "BF16")],
