@@ -14,12 +14,11 @@ from farm.store import pins
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts, store_model
 from farm.store.database import Connection, Database
-from farm.store.lanes import Lanes
 from farm.store.prune import prune
 from farm.store.records import Run, sweep_runs
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run, set_reference
 from farm.store.sweeps import NewRun, add_runs, create_sweep
-from farm.store.writer import MatrixWriter, Stored
+from farm.store.writer import Lanes, MatrixWriter, Stored
 from farm.sweep.judge import judge
 from farm_workers.protocol import Failure
 

@@ -5,9 +5,9 @@ from dataclasses import asdict
 from typing import Any
 
 from farm.cli.output import print_table, say
-from farm.store.audits import audit_data
 from farm.store.database import Connection
 from farm.store.records import Run
+from farm.store.runs import audit_data
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.audits.counts import counts_of
 from farm.verdict.audits.encoding import decode

@@ -1,16 +1,37 @@
-"""Column types that behave the same on SQLite and PostgreSQL."""
+"""What tables are built from: column types that behave the same on SQLite and PostgreSQL, and shorthands."""
 
 import math
 from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import JSON, BigInteger, DateTime, Dialect, Double, Integer, Text, TypeDecorator
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Integer,
+    MetaData,
+    Text,
+    TypeDecorator,
+)
 
 from farm.verdict.rules.symptoms import Kind, Symptom
 
 #: SQLite numbers its rows by itself only for a key that is declared INTEGER.
 Id = BigInteger().with_variant(Integer(), "sqlite")
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_name)s",
+    }
+)
 
 
 class Moment(TypeDecorator[datetime]):
@@ -78,3 +99,19 @@ class Symptoms(TypeDecorator[tuple[Symptom, ...]]):
 
 def now() -> datetime:
     return datetime.now(UTC)
+
+
+def row_id() -> Column[int]:
+    return Column("id", Id, primary_key=True)
+
+
+def unique_hash() -> Column[str]:
+    return Column("hash", Text, nullable=False, unique=True)
+
+
+def link(name: str, table: str, *, nullable: bool = False, **options: Any) -> Column[int]:
+    return Column(name, Id, ForeignKey(f"{table}.id"), nullable=nullable, **options)
+
+
+def required(name: str, kind: Any, **options: Any) -> Column[Any]:
+    return Column(name, kind, nullable=False, **options)

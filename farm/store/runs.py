@@ -16,7 +16,8 @@ from farm.store.catalogue import store_facts
 from farm.store.columns import now
 from farm.store.measurements import load_measurements
 from farm.store.records import RunState
-from farm.store.schema import run_choices, run_prompts, runs
+from farm.store.rows import insert_missing, intern
+from farm.store.schema import audit_counts, audit_records, audits, run_choices, run_prompts, runs
 from farm.store.series import series_of, series_without_file
 from farm.store.writer import Stored
 from farm_workers.protocol import Failure
@@ -179,3 +180,22 @@ def _score_choices(connection: Connection, run_id: int, scored: Iterable[tuple[P
         for choice, share in zip(choices, shares, strict=True):
             choice |= {"probability": np.exp(choice["logprob"]), "share": share}
         connection.execute(run_choices.insert(), choices)
+
+
+def attach_audit(connection: Connection, run_id: int, data: str, counts: Iterable[Mapping[str, Any]]) -> None:
+    """Give a sampler or tokenizer run what it found. The record's hash stands in for that of logits.
+
+    Runs that found the same share one record, and `counts` is read only for a new one.
+    """
+    digest = content_hash(data)
+    record_id, made = intern(connection, audit_records, {"hash": digest}, data=data)
+    if made:
+        insert_missing(connection, audit_counts, [{"record_id": record_id, **row} for row in counts])
+    connection.execute(audits.insert().values(run_id=run_id, record_id=record_id))
+    connection.execute(runs.update().filter_by(id=run_id).values(logits_hash=digest))
+
+
+def audit_data(connection: Connection, run_id: int) -> str:
+    query = select(audit_records.c.data).join(audits).where(audits.c.run_id == run_id)
+    data: str = connection.execute(query).scalar_one()
+    return data

@@ -7,13 +7,13 @@ from functools import cached_property, lru_cache
 from sqlalchemy import Connection
 
 from farm.hashing import content_hash
-from farm.store.audits import audit_data
 from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
 from farm.store.catalogue import load_facts, prompts_with
 from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
 from farm.store.records import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
+from farm.store.runs import audit_data
 from farm.store.series import WEIGHTS_FILE
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.verdict.audits.encoding import decode

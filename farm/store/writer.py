@@ -1,10 +1,15 @@
 """Stores and measures one prompt's logits as their blocks arrive."""
 
+import os
+import sys
+import threading
 from collections import deque
-from collections.abc import Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -14,10 +19,44 @@ from farm.store import codec
 from farm.store.blocks import Base, Blocks
 from farm.store.catalogue import prompt_tokens
 from farm.store.database import Database
-from farm.store.lanes import Lanes
 from farm.store.matrices import Layout, Part, RowReader, row_positions, store_matrix
 from farm.store.matrices import WrongShape as WrongShape
 from farm.store.measurements import Subject, find_measurement, outdated_measurements, store_measurement
+
+T = TypeVar("T")
+
+#: More threads would only queue for the one connection to the database.
+_MOST_THREADS = 4
+#: Handing a smaller block to a thread takes longer than storing it.
+_WORTH_A_THREAD = 1 << 16
+
+
+class Lanes:
+    """Threads that store blocks side by side. Hashing, the codec and the metrics all release the GIL."""
+
+    def __init__(self, threads: int | None = None) -> None:
+        threads = threads or min(_MOST_THREADS, os.cpu_count() or 1)
+        self._pool = ThreadPoolExecutor(threads, "store", _give_way)
+        self._room = threading.Semaphore(threads + 1)
+
+    def start(self, work: Callable[[], T], logits: int) -> Future[T]:
+        """Waits while every thread is busy, so that blocks queue in the spool and not in memory."""
+        if logits < _WORTH_A_THREAD:
+            done: Future[T] = Future()
+            done.set_result(work())
+            return done
+        self._room.acquire()
+        started = self._pool.submit(work)
+        started.add_done_callback(lambda _: self._room.release())
+        return started
+
+
+def _give_way() -> None:
+    """Lowers this thread's priority: an engine's threads wait for each other, so delaying one stalls all."""
+    # Elsewhere a priority belongs to the whole process, and the next engine would inherit it.
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.nice(10)
 
 
 @dataclass(frozen=True)

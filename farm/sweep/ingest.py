@@ -12,15 +12,13 @@ from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.provision import Provisions
 from farm.logits import Logits, as_floats
 from farm.plan import Model, Target
-from farm.store.audits import attach_audit
 from farm.store.block_cache import cache_for
 from farm.store.blocks import Blocks
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.database import Connection, Database
-from farm.store.lanes import Lanes
 from farm.store.pins import REFERENCE, pin_logits, pinned
-from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run
-from farm.store.writer import MatrixWriter, Stored, WrongShape
+from farm.store.runs import Resolved, Witness, abandon_runs, attach_audit, attach_logits, finish_run
+from farm.store.writer import Lanes, MatrixWriter, Stored, WrongShape
 from farm.sweep.orders import Advanced, Ended, NodeOrders, Update
 from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode, received

@@ -11,12 +11,11 @@ from farm.store import prune as pruning
 from farm.store.baselines import EVIDENCE_RUNS
 from farm.store.blocks import Blocks
 from farm.store.columns import now
-from farm.store.lanes import Lanes
 from farm.store.matrices import Layout, Part, read_matrix, store_matrix
 from farm.store.prune import preview, prune
 from farm.store.schema import blocks, matrices
 from farm.store.sweeps import create_sweep, update_sweep
-from farm.store.writer import MatrixWriter
+from farm.store.writer import Lanes, MatrixWriter
 from tests.support.cli import quick_job, quick_target
 
 MONTH = timedelta(days=30)

@@ -19,12 +19,11 @@ from farm.progress import Progress
 from farm.store import schema
 from farm.store.blocks import Blocks
 from farm.store.catalogue import prompt_tokens, store_model
-from farm.store.lanes import Lanes
 from farm.store.matrices import read_matrix
 from farm.store.migrate import HEAD, VERSION_TABLE, open_database
 from farm.store.query import query
 from farm.store.verify import verify
-from farm.store.writer import MatrixWriter, WrongShape
+from farm.store.writer import Lanes, MatrixWriter, WrongShape
 from farm_workers.blocks import cut
 from farm_workers.interface import Refused, Rows
 from tests.support.cli import ROOT, quick_job

@@ -16,12 +16,11 @@ from farm.measure.positions import METRICS, VERSION
 from farm.progress import Progress
 from farm.store import export, schema
 from farm.store.blocks import Blocks
-from farm.store.lanes import Lanes
 from farm.store.matrices import RowReader, WrongShape, layout_of, matrix_parts, store_matrix
 from farm.store.measurements import load_measurements
 from farm.store.migrate import open_database
 from farm.store.verify import verify
-from farm.store.writer import MatrixWriter, measure_stored
+from farm.store.writer import Lanes, MatrixWriter, measure_stored
 from tests.store.test_archive import IDS, stored_prompt
 
 EXACT = np.random.default_rng(0).normal(0, 3, (len(IDS), 64))
