@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING, Any
 
-from farm.compare.comparing import compare_logits
-from farm.compare.result import CompareResult
+from farm.compare.comparison import compare_logits
 from farm.errors import BadInput, Exit, FarmError
 from farm.logits import Logits, as_floats
-from farm.results import PastRun, RunResult, SweepResult
+from farm.results import CompareResult, PastRun, RunResult, SweepResult
 
 if TYPE_CHECKING:
     from farm.store.database import Database

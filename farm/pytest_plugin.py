@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from farm.compare.result import CompareResult
+    from farm.results import CompareResult
 
 _FLAG = "--update-logit-snapshots"
 _PLAIN_NAME = re.compile(r"[\w.\[\]-]{1,120}", re.ASCII)
@@ -31,7 +31,7 @@ class LogitSnapshot:
     ) -> "CompareResult":
         """Fail if `values` differ from the snapshot by more than rounding at `precision` explains."""
         __tracebackhide__ = True
-        from farm.compare.comparing import compare_logits
+        from farm.compare.comparison import compare_logits
         from farm.compare.sources import find_snapshot, save_snapshot
         from farm.errors import BadInput
 

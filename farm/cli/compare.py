@@ -5,9 +5,9 @@ from pathlib import Path
 
 from farm.cli import options
 from farm.cli.output import counted, print_json, print_table, say, verdict_cell
-from farm.compare.comparing import compare_logits
-from farm.compare.result import CompareResult
+from farm.compare.comparison import compare_logits
 from farm.errors import Exit
+from farm.results import CompareResult
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 
 from farm.compare.alignment import Pair
-from farm.compare.judging import located
-from farm.compare.measuring import Measured, measure_whole
+from farm.compare.differences import Measured, measure_whole
 from farm.compare.noise import FLOAT32, QUANTISED, Limit
-from farm.compare.result import CompareResult
 from farm.compare.sides import Matrix, Side
+from farm.compare.verdicts import located
 from farm.errors import BadInput, FarmError
 from farm.logits import Logits
 from farm.measure.positions import Positions
+from farm.results import CompareResult
 from farm.store.baselines import baselines_of, evidence_of, last_good, latest_usual_error
 from farm.store.blocks import Blocks
 from farm.store.catalogue import prompt_tokens

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from farm.compare.alignment import Pair, first_row
-from farm.compare.result import Differences
 from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores
 from farm.errors import BadInput
 from farm.logits import as_floats
 from farm.measure.bounds import Bounds, Row, bound
 from farm.measure.positions import Positions, blank, summarise
+from farm.results import Differences
 
 
 @dataclass(frozen=True)

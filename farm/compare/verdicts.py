@@ -4,16 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 
-from farm.compare.measuring import Measured
+from farm.compare.differences import Measured
 from farm.compare.noise import FLOAT32, LADDER, Limit
-from farm.compare.result import CompareResult
+from farm.results import CompareResult
 from farm.verdict.decide import Case, Decision, decide
 from farm.verdict.rules.pairing import Usual, pair, positions_of
 from farm.verdict.rules.symptoms import times
 from farm.verdict.rules.tolerances import Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick
 
-#: Fewer than a sweep needs, because a limit lies beyond the honest range and not at its middle.
+#: Standard errors that make a regression. A sweep needs more, but a limit already lies beyond honest runs.
 _Z = 3.0
 #: A row's largest error is 3 to 5.5 times its RMS in honest runs.
 _PEAK = 5.5

@@ -6,14 +6,14 @@ from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from farm.compare import judging
+from farm.compare import verdicts
 from farm.compare.alignment import align
-from farm.compare.measuring import Measured, measure_pairs
+from farm.compare.differences import Measured, measure_pairs
 from farm.compare.noise import Limit, limit_for
-from farm.compare.result import CompareResult
 from farm.compare.sides import Matrix, Side
 from farm.compare.sources import open_side
 from farm.errors import BadInput
+from farm.results import CompareResult
 
 
 def compare_logits(
@@ -40,11 +40,11 @@ def compare_logits(
 
 
 def _judge(measured: Measured, limit: Limit | None, *, routed: bool) -> CompareResult:
-    if result := judging.settled(measured):
+    if result := verdicts.settled(measured):
         return result
     if limit is None:
-        return judging.without_precision(measured, routed=routed)
-    return judging.by_limit(measured, limit, routed=routed)
+        return verdicts.without_precision(measured, routed=routed)
+    return verdicts.by_limit(measured, limit, routed=routed)
 
 
 def _limit_of_dtypes(sides: tuple[Side, Side]) -> Limit | None:
@@ -78,7 +78,7 @@ def _with_database(
         )
         measured = measure_pairs(pairs)
         if limit is None and run_a and stored.can_vouch(run_a, run_b, measured):
-            return judging.settled(measured) or stored.by_baseline(run_a, run_b, pairs, measured)
+            return verdicts.settled(measured) or stored.by_baseline(run_a, run_b, pairs, measured)
         if limit is None and run_a and (fixed := stored.as_a_fix(run_a, run_b, pairs, measured)):
             return fixed
     runs = [run for run in (run_a, run_b) if run]
