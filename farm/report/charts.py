@@ -136,11 +136,11 @@ def trend_chart(canvas: Canvas, trend: Trend) -> Markup:
 
 def position_chart(canvas: Canvas, where: Where) -> Markup:
     error = where.measured["rms_error"]
-    x = np.arange(len(error), dtype=np.float64)
+    x = where.measured["position"].astype(np.float64)
     usual = where.expected.error if where.expected else np.empty(0)
-    frame = _frame(canvas, min(0, len(x) - 2), max(1, len(x) - 1), np.concatenate([error, usual]))
-    ticks = MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]).tick_values(0, max(1, len(x) - 1))
-    frame.ticks([(tick, f"{tick:,.0f}") for tick in ticks if 0 <= tick < len(x)])
+    frame = _frame(canvas, min(0, x[-1] - 1), max(1, x[-1]), np.concatenate([error, usual]))
+    ticks = MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]).tick_values(0, max(1, x[-1]))
+    frame.ticks([(tick, f"{tick:,.0f}") for tick in ticks if 0 <= tick <= x[-1]])
     shown = where.worst if where.named is None else where.named
     frame.rules([shown], frame.labels([(shown, f"position {shown}")]))
     if where.expected:

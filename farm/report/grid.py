@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from farm.report import limits
-from farm.report.scope import tally
+from farm.report import scope
+from farm.report.scope import Some, tally
 from farm.store.baselines import version_key
 from farm.store.history import Standing
 
@@ -25,7 +25,7 @@ class Cell:
 @dataclass(frozen=True)
 class Grid:
     engine: str
-    versions: limits.Some[str]
+    versions: Some[str]
     #: By hardware: a cell for each version, or None where it did not run.
     rows: dict[str, list[Cell | None]]
 
@@ -39,7 +39,7 @@ def grids(standings: Sequence[Standing]) -> list[Grid]:
 
 def _grid(engine: str, runs: Sequence[Standing]) -> Grid:
     # The versions in use lately, not the highest: a job may stay on an old one.
-    recent = limits.Some.first(list(dict.fromkeys(r.engine_version for r in reversed(runs))), limits.VERSIONS)
+    recent = Some.first(list(dict.fromkeys(r.engine_version for r in reversed(runs))), scope.MOST_VERSIONS)
     # Versions that are no numbers, such as commits, keep the order in which they ran.
     versions = list(reversed(recent.shown))
     versions.sort(key=lambda version: version_key(version)[0])
@@ -51,7 +51,7 @@ def _grid(engine: str, runs: Sequence[Standing]) -> Grid:
         hardware: [_cell(places.get((hardware, version), ())) for version in versions]
         for hardware in sorted({hardware for hardware, _ in places})
     }
-    return Grid(engine, limits.Some(versions, recent.left_out), rows)
+    return Grid(engine, Some(versions, recent.left_out), rows)
 
 
 def _cell(runs: Sequence[Standing]) -> Cell | None:

@@ -2,8 +2,11 @@
 
 import base64
 import hashlib
+import math
 from collections import defaultdict
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cache, partial
 from importlib.resources import files
 from typing import Any
@@ -11,16 +14,13 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from farm.report import charts, limits
+from farm.report import charts, scope
 from farm.report.canvas import canvas
 from farm.report.grid import grids
-from farm.report.heat import Heat, heat
-from farm.report.problems import Problem, open_problems, problems_of
-from farm.report.regression import Change, Where, changes, last_good_run, where
-from farm.report.scope import describe_sweep, tally, unanswered
+from farm.report.regression import Change, Heat, Where, changes, heat, last_good_run, where
+from farm.report.scope import Problem, Some, describe_sweep, open_problems, problems_of, tally, unanswered
 from farm.report.top_tokens import TopTokens, top_tokens
 from farm.report.trends import Trend, most_urgent, trends
-from farm.report.wording import FILTERS
 from farm.store.blocks import Blocks
 from farm.store.columns import now
 from farm.store.database import Connection, Database
@@ -63,13 +63,13 @@ def render(database: Database, sweep_id: int | None = None) -> str:
 
 
 def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dict[str, Any]:
-    period = period_of(connection, sweep_id, limits.HISTORY)
-    jobs = limits.Some.first(period.latest, limits.JOBS)
+    period = period_of(connection, sweep_id, scope.HISTORY)
+    jobs = Some.first(period.latest, scope.MOST_JOBS)
     latest = [describe_sweep(connection, each) for each in jobs.shown]
     sweep = None if sweep_id is None else latest[0]
     problems = problems_of(connection, sweep) if sweep else open_problems(connection)
     history = cache(partial(History, connection))
-    deepest = problems.shown[: limits.REGRESSIONS]
+    deepest = problems.shown[: scope.MOST_REGRESSIONS]
     standing = standings(connection, period)
     series = trends(connection, period, most_urgent(standing))
     by_model: dict[str, list[Trend]] = defaultdict(list)
@@ -82,10 +82,10 @@ def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dic
     return {
         "sweep": sweep,
         "times": sorted(period.times.values()),
-        "latest": limits.Some(latest, jobs.left_out),
+        "latest": Some(latest, jobs.left_out),
         "problems": problems,
-        "other_findings": limits.Some.first([f for f in others if f.id not in listed], limits.FINDINGS),
-        "errors": limits.Some.first(unanswered(latest), limits.ERRORS),
+        "other_findings": Some.first([f for f in others if f.id not in listed], scope.MOST_FINDINGS),
+        "errors": Some.first(unanswered(latest), scope.MOST_ERRORS),
         "grids": grids(standing),
         "depths": [_depth(history(problem.run.sweep_id), blocks, problem) for problem in deepest],
         "series": series,
@@ -120,3 +120,49 @@ def _templates() -> Environment:
 def _harmless(value: object) -> object:
     """Escaping stops markup, but not characters that hide or reorder the text around them."""
     return printable(value, lines=True) if type(value) is str else value
+
+
+# How the templates write numbers, times, lists and tokens.
+
+
+def number(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return "NaN"
+    if math.isinf(value) or value == 0 or 0.01 <= abs(value) < 1000:
+        return f"{value:.3g}"
+    mantissa, exponent = f"{value:.1e}".split("e")
+    return f"{mantissa}e{int(exponent)}"
+
+
+def percent(share: float) -> str:
+    return "NaN" if math.isnan(share) else f"{share:.1%}"
+
+
+def moment(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
+
+
+def names(values: Iterable[object], most: int = 3) -> str:
+    """Each once, and only the first few of many."""
+    unique = list(dict.fromkeys(str(value) for value in values if value))
+    more = len(unique) - most
+    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:most])} and {more} more"
+
+
+def visible(token: str) -> str:
+    """A token that stands alone, with its white space drawn."""
+    return token.replace(" ", "␣").replace("\n", "↵").replace("\t", "⇥")
+
+
+def unbroken(token: str) -> str:
+    """A token among others. A line may break before it, but not after the space that it starts with."""
+    return token.replace(" ", "\N{NO-BREAK SPACE}").replace("\n", "↵\n")
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    function.__name__: function for function in (number, percent, moment, counted, names, visible, unbroken)
+}

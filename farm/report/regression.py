@@ -1,11 +1,13 @@
 """A regression in depth: where its error lies, and what changed since the last good run."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from farm.measure.positions import Positions
+from farm.report import scope
 from farm.store.baselines import last_good, latest_run_in
 from farm.store.catalogue import prompt_tokens
 from farm.store.history import latest_in_series
@@ -13,16 +15,18 @@ from farm.store.records import Run, RunPrompt, prompts_of
 from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
 from farm.sweep import yardsticks
-from farm.verdict.rules.pairing import Floats
+from farm.verdict.rules.pairing import Floats, in_common
 from farm.verdict.rules.yardstick import Yardstick
 from farm.verdict.words import SOUND
+
+LEVELS = 4
 
 
 @dataclass(frozen=True)
 class Expected:
     #: Completes "3 times ...", as in the run's reason.
     name: str
-    #: By position; NaN where nothing is known.
+    #: For each measured row; NaN where nothing is known.
     error: Floats
     #: The ratio to that error which honest changes stay under.
     size: float
@@ -58,11 +62,11 @@ def where(history: History, run: Run) -> Where | None:
     measured = errors[prompt_id]
     return Where(
         next(prompt for prompt in prompts_of(history.connection, run.id) if prompt.prompt_id == prompt_id),
-        prompt_tokens(history.connection, prompt_id)[: len(measured)],
+        prompt_tokens(history.connection, prompt_id),
         measured,
         _expected(history, run, prompt_id),
         named.position if named else None,
-        int(np.argmax(np.nan_to_num(measured["kl"], nan=np.inf))),
+        int(measured["position"][np.argmax(np.nan_to_num(measured["kl"], nan=np.inf))]),
     )
 
 
@@ -79,9 +83,10 @@ def _expected(history: History, run: Run, prompt_id: int) -> Expected | None:
     chosen = min(covering, key=lambda yardstick: yardstick.basis != run.compared_with, default=None)
     if chosen is None:
         return None
-    error = np.full(len(history.errors(run.id)[prompt_id]), np.nan)
-    known = chosen.usual[prompt_id].error[: len(error)]
-    error[: len(known)] = known
+    positions, usual = history.errors(run.id)[prompt_id]["position"], chosen.usual[prompt_id]
+    mine, theirs = in_common(positions, usual.position)
+    error = np.full(len(positions), np.nan)
+    error[mine] = usual.error[theirs]
     return Expected(chosen.usual_name, error, chosen.tolerance.size)
 
 
@@ -113,3 +118,47 @@ def _facts(history: History, run: Run) -> Iterator[tuple[str, str]]:
     }
     for prefix, set_id in sets.items():
         yield from ((f"{prefix}.{key}", value) for key, value in history.facts(set_id).items())
+
+
+@dataclass(frozen=True)
+class Token:
+    position: int
+    id: int
+    text: str | None
+    error: float
+    #: 0 is within rounding, LEVELS is the worst, and None is a row with NaN or infinity.
+    level: int | None
+
+
+@dataclass(frozen=True)
+class Heat:
+    tokens: list[Token]
+    #: The largest error of each level from 1 up. Empty if every token is within rounding.
+    steps: list[float]
+    #: How many tokens the whole prompt has.
+    length: int
+
+
+def heat(where: Where) -> Heat:
+    """Grades each token by the error in the logits that follow it.
+
+    Levels are even steps up to the worst error: on a logarithmic scale, a gross fault would be one colour.
+    """
+    errors = where.measured["rms_error"]
+    positions = [int(position) for position in where.measured["position"]]
+    rounding = np.nan_to_num(where.expected.error) * where.expected.size if where.expected else 0.0
+    beyond = np.isfinite(errors) & (errors > rounding)
+    steps = np.linspace(0, errors[beyond].max(), LEVELS + 1)[1:] if beyond.any() else np.empty(0)
+    levels = np.where(beyond, np.searchsorted(steps, errors) + 1, 0)
+    centre = bisect_left(positions, where.worst if where.named is None else where.named)
+    start = max(0, min(centre - scope.MOST_TOKENS // 2, len(errors) - scope.MOST_TOKENS))
+    tokens = [
+        Token(
+            positions[at],
+            *where.tokens[positions[at]],
+            errors[at],
+            int(levels[at]) if np.isfinite(errors[at]) else None,
+        )
+        for at in range(start, min(len(errors), start + scope.MOST_TOKENS))
+    ]
+    return Heat(tokens, steps.tolist(), len(errors))

@@ -45,7 +45,8 @@ def top_tokens(connection: Connection, blocks: Blocks, where: Where, source: Sou
     try:
         reference, run = (_row(connection, blocks, matrix_id, where.worst) for matrix_id in matrix_ids)
     except FarmError as error:
-        ids = [int(where.measured[name][where.worst]) for name in ("reference_top_token", "top_token")]
+        (row,) = where.measured[where.measured["position"] == where.worst]
+        ids = [int(row[name]) for name in ("reference_top_token", "top_token")]
         texts = _texts(where, source, ids)
         first, second = ([Candidate(token, texts.get(token))] for token in ids)
         return TopTokens(where.worst, first, second, str(error))

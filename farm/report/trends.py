@@ -6,8 +6,8 @@ from datetime import datetime
 from functools import cache, partial
 from itertools import groupby
 
-from farm.report import limits
-from farm.report.scope import URGENCY, tally
+from farm.report import scope
+from farm.report.scope import URGENCY, Some, tally
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection
 from farm.store.history import Period, Point, Standing, points_of
@@ -48,9 +48,9 @@ def most_urgent(standings: Sequence[Standing]) -> list[int]:
     return [run.id for run in sorted(last.values(), key=place)]
 
 
-def trends(connection: Connection, period: Period, run_ids: Sequence[int]) -> limits.Some[Trend]:
+def trends(connection: Connection, period: Period, run_ids: Sequence[int]) -> Some[Trend]:
     """Of these runs' series."""
-    kept = limits.Some.first(run_ids, limits.SERIES)
+    kept = Some.first(run_ids, scope.MOST_SERIES)
     found = load_runs(connection, kept.shown)
     points = points_of(connection, period, [run.series_id for run in found.values()])
     facts = cache(partial(load_facts, connection))
@@ -58,7 +58,7 @@ def trends(connection: Connection, period: Period, run_ids: Sequence[int]) -> li
     for run in map(found.__getitem__, kept.shown):
         own = points[run.series_id]
         made.append(Trend(run, own, period.times, dict(_band(own)), dict(_changes(own, facts))))
-    return limits.Some(made, kept.left_out)
+    return Some(made, kept.left_out)
 
 
 def _band(points: Sequence[Point]) -> Iterator[tuple[int, tuple[float, float]]]:

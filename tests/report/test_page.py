@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from farm.report import limits, render
+from farm.report import render, scope
 from farm.store.migrate import open_database
 from tests.support import browser as browsers
 from tests.support.browser import visit
@@ -246,7 +246,7 @@ def test_without_the_tokenizer_other_tokens_are_ids(look, archive):
 
 def test_it_says_what_it_leaves_out(look, archive, monkeypatch):
     for name, limit in {"SERIES": 2, "VERSIONS": 1, "REGRESSIONS": 1, "TOKENS": 10}.items():
-        monkeypatch.setattr(limits, name, limit)
+        monkeypatch.setattr(scope, f"MOST_{name}", limit)
     with look(archive.db) as seen:
         said = " ".join(seen.texts(".left-out"))
         for part in ("Left out: 2 versions", "Left out: 1 regression", "Left out: 1 series", "Positions "):

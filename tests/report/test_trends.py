@@ -2,7 +2,7 @@
 
 from contextlib import closing
 
-from farm.report import limits
+from farm.report import scope
 from farm.report.trends import most_urgent, trends
 from farm.store.history import period_of, standings
 from farm.store.migrate import open_database
@@ -16,7 +16,7 @@ def test_a_failure_is_labelled_with_its_own_version(farm):
     assert list(verdicts(sweep).values()) == ["noise", "regression", "noise", "skipped"]
 
     def chart(connection):
-        period = period_of(connection, None, limits.HISTORY)
+        period = period_of(connection, None, scope.HISTORY)
         return trends(connection, period, most_urgent(standings(connection, period))).shown
 
     with closing(open_database(farm.db)) as database:
