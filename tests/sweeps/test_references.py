@@ -26,7 +26,7 @@ def test_the_note_says_how_much_memory_float64_needs(farm, monkeypatch):
     assert any("a node with 1,000,000 GB of memory" in note for note in farm.submit(job)["notes"])
 
 
-@pytest.mark.parametrize("broken", [{"engine": "nowhere:Engine"}])
+@pytest.mark.parametrize("broken", [{"engine": "nowhere:Engine"}, {"nodes": {"labels": {"rack": "none"}}}])
 def test_a_failed_reference_costs_only_the_runs_that_need_it(farm, broken):
     job = audited_job(farm, paths=("prefill", "sampler", "tokenizer"))
     job["reference"] |= broken
