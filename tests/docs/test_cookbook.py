@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from contextlib import closing
+from pathlib import Path
 from statistics import mean
 
 import pytest
@@ -116,7 +117,7 @@ def test_the_page_lists_every_column_of_every_view(archive):
 
 
 def test_every_question_has_a_test():
-    asked = re.findall(r'archive\.ask\("(.+?)"\)', (ROOT / "tests" / "test_cookbook.py").read_text())
+    asked = re.findall(r'archive\.ask\("(.+?)"\)', Path(__file__).read_text())
     assert sorted(asked) == sorted(QUERIES)
     assert len(QUERIES) == 10
 
