@@ -9,12 +9,19 @@ from farm.errors import BadInput
 from farm.fleet.cluster import Cluster
 from farm.plan import Plan
 from farm.progress import Progress
-from farm.store.bundles import imported_sweep, plan_of_bundle, record_import
 from farm.store.catalogue import store_model
 from farm.store.database import Connection, Database, exclusive
 from farm.store.records import RunState, pending_runs
 from farm.store.runs import has_retriable_runs
-from farm.store.sweeps import NewRun, SweepState, add_runs, create_sweep
+from farm.store.sweeps import (
+    NewRun,
+    SweepState,
+    add_runs,
+    create_sweep,
+    imported_sweep,
+    plan_of_bundle,
+    record_import,
+)
 from farm.sweep.driver import finish_sweep
 from farm.sweep.ingest import Ingest
 from farm.sweep.secrets import with_secrets

@@ -20,8 +20,8 @@ from farm.fleet.provision import model_files
 from farm.models.folder import small_files
 from farm.models.sources import gguf_parts
 from farm.plan import Model, Plan, Target
-from farm.store.bundles import record_bundle
 from farm.store.database import Database
+from farm.store.sweeps import record_bundle
 from farm.sweep.secrets import without_secrets
 from farm_workers import interface
 from farm_workers.bundle.formats import MANIFEST, Manifest, PackedTarget, Weights, dump_manifest

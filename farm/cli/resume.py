@@ -10,10 +10,9 @@ from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.nightly.news import notify
-from farm.store.bundles import refuse_imported
 from farm.store.migrate import open_database
 from farm.store.outcomes import sweep_result
-from farm.store.sweeps import load_plan
+from farm.store.sweeps import load_plan, refuse_imported
 from farm.sweep.control import check_resumable
 from farm.sweep.driver import finish_sweep
 from farm.sweep.secrets import with_secrets

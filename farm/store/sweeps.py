@@ -1,4 +1,4 @@
-"""Sweeps, from their creation to their end."""
+"""Sweeps, from their creation to their end, and the bundles that some are imported from."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from farm.store.database import database_time
 from farm.store.drivers import Driver, this_driver
 from farm.store.records import RunState
 from farm.store.rows import insert_one, intern, select_fields
-from farm.store.schema import plans, runs, sweeps
+from farm.store.schema import bundle_results, bundles, plans, runs, sweeps
 from farm_workers.protocol import Failure
 from farm_workers.secrets import hide
 
@@ -213,3 +213,32 @@ def add_notes(connection: Connection, sweep_id: int, notes: Iterable[str]) -> No
     """Things that a person should know about a sweep as a whole. Each is said once."""
     known = load_sweep(connection, sweep_id).notes
     update_sweep(connection, sweep_id, notes=list(dict.fromkeys([*known, *notes])))
+
+
+def record_bundle(connection: Connection, digest: str, plan: Plan) -> None:
+    intern(connection, bundles, {"hash": digest}, plan_id=store_plan(connection, plan))
+
+
+def plan_of_bundle(connection: Connection, digest: str) -> Plan | None:
+    """With its secrets hidden. A result's plan comes from here, never from the result itself."""
+    query = (
+        select(plans.c.body).join(bundles, bundles.c.plan_id == plans.c.id).where(bundles.c.hash == digest)
+    )
+    body = connection.scalar(query)
+    return None if body is None else PLAN.validate_python(body)
+
+
+def refuse_imported(connection: Connection, sweep_id: int) -> None:
+    """The cluster must not score what another machine was asked to."""
+    if connection.scalar(select(bundle_results.c.hash).filter_by(sweep_id=sweep_id)):
+        raise BadInput(f"sweep {sweep_id} came from a bundle. To finish it, run `farm bundle import` again")
+
+
+def imported_sweep(connection: Connection, checksum: str, *, trial: bool) -> Sweep | None:
+    """The sweep that a bundle's result has become."""
+    imported = select(bundle_results.c.sweep_id).filter_by(hash=checksum)
+    return next(iter(find_sweeps(connection, sweeps.c.id.in_(imported), sweeps.c.trial == trial)), None)
+
+
+def record_import(connection: Connection, sweep_id: int, checksum: str) -> None:
+    connection.execute(bundle_results.insert(), {"sweep_id": sweep_id, "hash": checksum})
