@@ -75,8 +75,13 @@ class Dispatcher:
         # A node prepares for one target at a time, since downloads and builds would slow each other.
         self._lines: dict[str, deque[_State]] = defaultdict(deque)
 
-    def run(self, planned: Sequence[NodeOrders]) -> list[dict[int, Obstacle | None]]:
-        """For each of `planned`, its orders' keys, each with its obstacle or None. No run is left pending."""
+    def run(
+        self, planned: Sequence[NodeOrders], count: Callable[[int], None] = lambda _: None
+    ) -> list[dict[int, Obstacle | None]]:
+        """For each of `planned`, its orders' keys, each with its obstacle or None. No run is left pending.
+
+        `count` is told, about once a second, how many orders have ended.
+        """
         import ray
 
         sharing = Counter(one.node.id for one in planned)
@@ -93,6 +98,7 @@ class Dispatcher:
                 for handle in ready:
                     self._step(handle)
                 self._expire_queued()
+                count(sum(len(state.ended) for state in chain(*states)))
         finally:
             for handle in self._waiting:
                 ray.cancel(handle, force=True)

@@ -180,7 +180,14 @@ class _Sweep:
             except FarmError as error:
                 self._fail(group, Obstacle.of(error), retriable=isinstance(error, InfrastructureFault))
         self._database.write(partial(update_sweep, sweep_id=self._id, locks=self._locks.storable()))
-        self._dispatcher.run(planned)
+        # Runs that are repeated to confirm a failure are not counted: the user did not ask for them.
+        asked = {run.id for run in self._runs() if run.rerun_of is None}
+        left = sum(order.key in asked for work in planned for order in work.orders)
+
+        def count(ended: int) -> None:
+            self._dispatcher.progress.runs_done(self._id, len(asked) - max(left - ended, 0), len(asked))
+
+        self._dispatcher.run(planned, count)
 
     def compute_twins(self) -> None:
         """An engine may have used a precision that its target did not name, which needs a twin too."""

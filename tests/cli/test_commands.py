@@ -61,6 +61,12 @@ def test_a_dry_run_prints_the_runs_and_their_needs(idle):
     assert not (idle.folder / "farm.db").exists()
 
 
+def test_a_sweep_counts_its_runs_when_the_output_is_no_terminal(farm):
+    job = quick_job(paths=["prefill", "decode"])
+    counts = [line for line in farm.run("submit", farm.write(job)).stderr.splitlines() if "runs done" in line]
+    assert (counts[0], counts[-1]) == ("sweep 1: 0 of 2 runs done", "sweep 1: 2 of 2 runs done")
+
+
 def test_a_cluster_out_of_reach_is_no_answer(idle):
     idle.env["RAY_ADDRESS"] = "127.0.0.1:1"
     assert "cannot reach the Ray cluster" in idle.run("submit", idle.write(quick_job()), status=3).stderr
