@@ -7,8 +7,7 @@ from pathlib import Path
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
-from farm.diagnose.bisect.answer import Answer
-from farm.diagnose.bisect.driver import bisect
+from farm.diagnose.bisect.driver import Answer, bisect
 from farm.diagnose.bisect.questions import about_finding, about_target
 from farm.diagnose.bisect.suspects import named_suspect
 from farm.errors import BadInput, Exit

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from farm.diagnose.bisect.search import search
+from farm.diagnose.bisect.releases import search
 from farm.diagnose.bisect.suspects import changed_packages, with_pins
 from farm.diagnose.setups import Setup
 from farm.plan import Target

@@ -1,16 +1,15 @@
 """Drives a bisect from its question to its answer."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from functools import partial
 
 from packaging.version import Version
 
-from farm.diagnose.bisect.answer import Answer, Step
+from farm.diagnose.bisect.ends import Ends, EndsAgree, EndUnusable, smallest_failure
 from farm.diagnose.bisect.faults import fails_alone, same_fault
-from farm.diagnose.bisect.narrowing import Ends, EndsAgree, EndUnusable, smallest_failure
-from farm.diagnose.bisect.questions import Question, cases
-from farm.diagnose.bisect.releases import releases_between
-from farm.diagnose.bisect.search import search
+from farm.diagnose.bisect.questions import Question, experiments
+from farm.diagnose.bisect.releases import releases_between, search
 from farm.diagnose.bisect.suspects import Suspect, versions_in
 from farm.diagnose.bisect.trials import Trials, Uninstallable
 from farm.diagnose.setups import setup_of
@@ -22,6 +21,48 @@ from farm.store.records import Run
 from farm.sweep.reasons import changes
 
 
+@dataclass(frozen=True)
+class Step:
+    version: str
+    #: good, bad or untested.
+    outcome: str
+    reason: str | None
+    #: None for a release that could not be resolved.
+    run_id: int | None
+    #: Whether the run was in the archive already.
+    reused: bool
+
+
+@dataclass(frozen=True)
+class Answer:
+    """As `farm bisect --json` prints it."""
+
+    package: str
+    #: Adjacent releases, going from the good end to the bad one. A fix came with `last_good`.
+    last_good: str
+    first_bad: str
+    #: "break", or "fix" when the good end is the newer.
+    kind: str
+    #: Releases between the two that could not be tested. Any of them may hold the change.
+    untested: tuple[str, ...]
+    #: Other software that differs between the two.
+    also_changed: tuple[str, ...]
+    model: str
+    target: str
+    path: str
+    prompts: tuple[str, ...]
+    hardware: str | None
+    node: str
+    finding_id: int | None
+    last_good_run_id: int
+    first_bad_run_id: int
+    #: How many releases lie between the ends.
+    releases: int
+    #: The two ends, then each release in the order that it was tried.
+    steps: tuple[Step, ...]
+    notes: tuple[str, ...]
+
+
 def bisect(database: Database, cluster: Cluster, question: Question, progress: Progress) -> Answer:
     """Searches the releases of the first suspect whose two ends differ."""
     trials = Trials(database, cluster, progress)
@@ -29,7 +70,7 @@ def bisect(database: Database, cluster: Cluster, question: Question, progress: P
     for suspect in question.suspects:
         progress.say(f"{suspect.package}: checking the ends, {suspect.good} and {suspect.bad}")
         try:
-            ends = smallest_failure(database, trials, cases(question, cluster.alive()), suspect)
+            ends = smallest_failure(database, trials, experiments(question, cluster.alive()), suspect)
         except (EndsAgree, EndUnusable) as error:
             if question.finding_id is None:
                 raise
@@ -37,7 +78,9 @@ def bisect(database: Database, cluster: Cluster, question: Question, progress: P
             progress.say(cleared[-1])
             continue
         walk = _Walk(database, trials, progress, ends, suspect)
-        releases = cluster.call(releases_between, ends.case.node, suspect.package, suspect.good, suspect.bad)
+        releases = cluster.call(
+            releases_between, ends.experiment.node, suspect.package, suspect.good, suspect.bad
+        )
         return _answer(database, question, walk, releases, cleared)
     listed = "".join(f"\n- {problem}" for problem in cleared)
     raise FarmError(f"finding {question.finding_id}: no one changed package accounts for it{listed}")
@@ -58,7 +101,7 @@ class _Walk:
 
     def is_bad(self, version: str) -> bool | None:
         try:
-            [run] = self._trials.runs(self.ends.case, self.suspect, version).values()
+            [run] = self._trials.runs(self.ends.experiment, self.suspect, version).values()
         except Uninstallable as error:
             self._note(version, "untested", str(error), None)
             return None
@@ -82,7 +125,7 @@ def _answer(
     database: Database, question: Question, walk: _Walk, releases: list[str], cleared: list[str]
 ) -> Answer:
     boundary = search(releases, walk.is_bad)
-    suspect, case, cell = walk.suspect, walk.ends.case, walk.ends.cell
+    suspect, experiment, cell = walk.suspect, walk.ends.experiment, walk.ends.cell
     good, bad = walk.runs[boundary.last_good], walk.runs[boundary.first_bad]
     before, after = (versions_in(database.read(partial(setup_of, run=run))) for run in (good, bad))
     return Answer(
@@ -95,9 +138,9 @@ def _answer(
         model=cell.model,
         target=cell.target,
         path=cell.path,
-        prompts=tuple(case.plan.model(cell.model).prompts[slot].label for slot in cell.slots),
+        prompts=tuple(experiment.plan.model(cell.model).prompts[slot].label for slot in cell.slots),
         hardware=bad.hardware,
-        node=case.node.name,
+        node=experiment.node.name,
         finding_id=question.finding_id,
         last_good_run_id=good.id,
         first_bad_run_id=bad.id,

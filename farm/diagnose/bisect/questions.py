@@ -32,7 +32,7 @@ class Question:
 
 
 @dataclass(frozen=True)
-class Case:
+class Experiment:
     """Some of a target's cells, on one node."""
 
     plan: Plan
@@ -42,8 +42,8 @@ class Case:
     def target(self) -> Target:
         return self.plan.targets[0]
 
-    def only(self, *cells: Cell) -> "Case":
-        return Case(_only(self.plan, cells), self.node)
+    def only(self, *cells: Cell) -> "Experiment":
+        return Experiment(_only(self.plan, cells), self.node)
 
 
 def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
@@ -60,7 +60,7 @@ def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
 
 def about_finding(connection: Connection, finding_id: int) -> Question:
     finding = load_finding(connection, finding_id)
-    # The first night is the nearest to the last good one.
+    # The runs that first showed it are the fewest releases away from a good one.
     shown = [setup_of(connection, run) for run in first_runs_showing(connection, finding_id)]
     shown.sort(key=lambda s: (s.model.parameters, PATHS.index(s.run.path) if s.run else 0))
     for bad in shown:
@@ -78,7 +78,7 @@ def about_finding(connection: Connection, finding_id: int) -> Question:
     )
 
 
-def cases(question: Question, nodes: Sequence[Node]) -> Iterator[Case]:
+def experiments(question: Question, nodes: Sequence[Node]) -> Iterator[Experiment]:
     """Where to look for the problem, the cheapest first."""
     plan, target = question.plan, question.plan.targets[0]
     if question.shown_by:
@@ -95,7 +95,7 @@ def cases(question: Question, nodes: Sequence[Node]) -> Iterator[Case]:
                 placed = replace(placed, threads=threads)
             trial = replace(plan, name=f"{plan.name} (bisect)", targets=(placed,), schedule=None)
             names = {model.name for model in group}
-            yield Case(trial, node).only(*(cell for cell in plan.cells if cell.model in names))
+            yield Experiment(trial, node).only(*(cell for cell in plan.cells if cell.model in names))
 
 
 def threads_in(plan: Plan, target: Target, node: Node) -> int:

@@ -1,8 +1,11 @@
-"""What a node can say of packages. These functions are Ray tasks."""
+"""A package's releases: the Ray tasks that list them on a node, and the binary search through them."""
 
 import sys
 import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from importlib import metadata
+from itertools import pairwise
 from pathlib import Path
 
 from packaging.version import Version
@@ -44,3 +47,31 @@ def installed_version(package: str) -> str | None:
         return Version(metadata.version(package)).public
     except metadata.PackageNotFoundError:
         return None
+
+
+@dataclass(frozen=True)
+class Boundary:
+    last_good: str
+    first_bad: str
+    #: The releases between the two, none of which could be tested.
+    untested: tuple[str, ...]
+
+
+def search(releases: Sequence[str], is_bad: Callable[[str], bool | None]) -> Boundary:
+    """`releases` run from a good one to a bad one. `is_bad` gives None for one that cannot be tested."""
+    good, bad = 0, len(releases) - 1
+    untestable: list[int] = []
+    while True:
+        # A release that cannot be tested often has neighbours like it, so the widest gap is halved.
+        marks = [good, *sorted(place for place in untestable if good < place < bad), bad]
+        start, end = max(pairwise(marks), key=lambda gap: gap[1] - gap[0])
+        if end - start < 2:
+            return Boundary(releases[good], releases[bad], tuple(releases[good + 1 : bad]))
+        middle = (start + end) // 2
+        outcome = is_bad(releases[middle])
+        if outcome is None:
+            untestable.append(middle)
+        elif outcome:
+            bad = middle
+        else:
+            good = middle

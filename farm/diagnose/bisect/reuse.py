@@ -3,7 +3,7 @@
 from dataclasses import replace
 from functools import cache, partial
 
-from farm.diagnose.bisect.questions import Case, threads_in
+from farm.diagnose.bisect.questions import Experiment, threads_in
 from farm.diagnose.setups import lock_in
 from farm.plan import SETTING_GROUPS, Cell, Plan, Prompt, Target
 from farm.store.catalogue import find_weights, load_facts
@@ -15,26 +15,34 @@ from farm.store.sweeps import load_plan
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.secrets import HIDDEN, hide
 
-#: On these paths, a run with further prompts says nothing of a run without them.
+#: On these paths prompts affect each other, so a stored run must have exactly the same ones.
 _WHOLE_PATHS = ("batched", "repeat", *AUDIT_PATHS)
 
 
 def stored_run(
-    connection: Connection, case: Case, cell: Cell, lock: tuple[str, ...], torch: str | None, *, exact: bool
+    connection: Connection,
+    experiment: Experiment,
+    cell: Cell,
+    lock: tuple[str, ...],
+    torch: str | None,
+    *,
+    exact: bool,
 ) -> Run | None:
     """The latest with the cell's prompts, weights, settings, environment, hardware and reference.
 
     `torch` is the version that the node lends today. Unless `exact`, the run may have further prompts.
     """
-    model, target = case.plan.model(cell.model), case.target
+    model, target = experiment.plan.model(cell.model), experiment.target
     weights_id = find_weights(connection, model.source.weights_hash)
     pin = pin_in_force(connection, weights_id, request_of(model.reference)) if weights_id else None
     if pin is None:
         return None
-    node = case.node.name if target.nodes.each == "node" else None
+    node = experiment.node.name if target.nodes.each == "node" else None
     plans, hidden = cache(partial(load_plan, connection)), hide(lock)
-    wanted = _prompts(case.plan, cell)
-    for row in locked_runs(connection, pin.id, target.engine, cell.path, case.node.hardware(target), node):
+    wanted = _prompts(experiment.plan, cell)
+    for row in locked_runs(
+        connection, pin.id, target.engine, cell.path, experiment.node.hardware(target), node
+    ):
         # Most runs are ruled out here, without reading their plans.
         if hidden not in row.locks.values():
             continue
@@ -44,9 +52,10 @@ def stored_run(
         whole = exact or cell.path in _WHOLE_PATHS
         if (
             list(lock_in(row.locks, theirs)) == hidden
-            and _decisive(plan, theirs, case, lock) == _decisive(case.plan, target, case, lock)
+            and _decisive(plan, theirs, experiment, lock)
+            == _decisive(experiment.plan, target, experiment, lock)
             and plan.model(row.model).gguf == model.gguf
-            and (cell.path != "sampler" or plan.samplers == case.plan.samplers)
+            and (cell.path != "sampler" or plan.samplers == experiment.plan.samplers)
             and (scored == wanted if whole else all(prompt in scored for prompt in wanted))
             and _same_torch(connection, run := load_run(connection, row.id), lock, torch)
         ):
@@ -59,12 +68,12 @@ def _prompts(plan: Plan, cell: Cell) -> list[Prompt]:
     return [replace(prompts[slot], index=0) for slot in cell.slots]
 
 
-def _decisive(plan: Plan, target: Target, case: Case, lock: tuple[str, ...]) -> object:
+def _decisive(plan: Plan, target: Target, experiment: Experiment, lock: tuple[str, ...]) -> object:
     """All that can change a target's logits, beside its lock."""
     groups = (target.hide(getattr(target, group)) for group in SETTING_GROUPS)
     settings = [{name: value for name, value in group.items() if value != HIDDEN} for group in groups]
     software = (target.python, [] if lock else sorted(target.packages))
-    threads = threads_in(plan, target, case.node)
+    threads = threads_in(plan, target, experiment.node)
     return hide([target.dtype, target.quant, target.device, target.gpus, threads, settings, software])
 
 

@@ -47,7 +47,7 @@ def changed_packages(good: Setup, bad: Setup) -> list[Suspect]:
         for name in dict.fromkeys(order)
         if name in before and name in after and Version(before[name]) != Version(after[name])
     ]
-    # Naming a torch that the node only lent would download another for every release.
+    # Only what the lock names is held. Pinning the torch that the node lent would download another.
     held = {name: after[name] for name in [*named, *changed] if name in _pins(bad.lock)}
     if (engine := order[0]) in after:
         held[engine] = after[engine]

@@ -1,4 +1,4 @@
-"""Gets the runs of a case at one release: from the archive, or else from a trial sweep."""
+"""Gets the runs of an experiment at one release: from the archive, or else from a trial sweep."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
-from farm.diagnose.bisect.questions import Case
+from farm.diagnose.bisect.questions import Experiment
 from farm.diagnose.bisect.releases import installed_version
 from farm.diagnose.bisect.reuse import stored_run
 from farm.diagnose.bisect.suspects import Suspect, with_pins
@@ -36,20 +36,25 @@ class Trials:
         #: The ids of the runs that had to be made.
         self.made: set[int] = set()
 
-    def runs(self, case: Case, suspect: Suspect, version: str, *, exact: bool = False) -> dict[Cell, Run]:
+    def runs(
+        self, experiment: Experiment, suspect: Suspect, version: str, *, exact: bool = False
+    ) -> dict[Cell, Run]:
         """`exact` rules out a stored run that has further prompts."""
-        packages, lock = self._environment(case, suspect, version)
-        case = replace(case, plan=replace(case.plan, targets=(replace(case.target, packages=packages),)))
-        torch = self._ask(installed_version, case.node.id, "torch")
+        packages, lock = self._environment(experiment, suspect, version)
+        experiment = replace(
+            experiment,
+            plan=replace(experiment.plan, targets=(replace(experiment.target, packages=packages),)),
+        )
+        torch = self._ask(installed_version, experiment.node.id, "torch")
         found = {}
-        for cell in case.plan.cells:
+        for cell in experiment.plan.cells:
             run = self._database.read(
-                partial(stored_run, case=case, cell=cell, lock=lock, torch=torch, exact=exact)
+                partial(stored_run, experiment=experiment, cell=cell, lock=lock, torch=torch, exact=exact)
             )
             if run and _is_settled(run, at_end=version in (suspect.good, suspect.bad)):
                 found[cell] = run
-        if missing := {(cell.model, cell.path): cell for cell in case.plan.cells if cell not in found}:
-            plan, tags = case.only(*missing.values()).plan, {"bisect": f"{suspect.package}=={version}"}
+        if missing := {(cell.model, cell.path): cell for cell in experiment.plan.cells if cell not in found}:
+            plan, tags = experiment.only(*missing.values()).plan, {"bisect": f"{suspect.package}=={version}"}
             sweep_id = run_sweep(self._database, self._cluster, plan, self._progress, trial=True, tags=tags)
             for run in self._database.read(partial(sweep_runs, sweep_id=sweep_id)):
                 found[missing[run.model, run.path]] = run
@@ -57,25 +62,27 @@ class Trials:
         return found
 
     def _environment(
-        self, case: Case, suspect: Suspect, version: str
+        self, experiment: Experiment, suspect: Suspect, version: str
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The target's packages at this release, and their lock."""
-        packages, pin = case.target.packages, {suspect.package: version}
-        engine = traits(case.target.engine).package
+        packages, pin = experiment.target.packages, {suspect.package: version}
+        engine = traits(experiment.target.engine).package
         if engine and not packages:
             # The target had its engine from an interpreter that cannot be given another release.
-            here = self._ask(installed_version, case.node.id, engine)
+            here = self._ask(installed_version, experiment.node.id, engine)
             packages = (f"{engine}=={here}" if here else engine,)
         named = {engine, *(found.name for found in map(parse, packages) if found)}
         for held in (suspect.held, {name: v for name, v in suspect.held.items() if name in named}):
             if held.keys() - pin.keys():
                 with suppress(Uninstallable):
-                    return self._locked(case, with_pins(packages, {**held, **pin}))
-        return self._locked(case, with_pins(packages, pin))
+                    return self._locked(experiment, with_pins(packages, {**held, **pin}))
+        return self._locked(experiment, with_pins(packages, pin))
 
-    def _locked(self, case: Case, packages: tuple[str, ...]) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    def _locked(
+        self, experiment: Experiment, packages: tuple[str, ...]
+    ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         try:
-            return packages, self._ask(tasks.lock, case.node.id, packages)
+            return packages, self._ask(tasks.lock, experiment.node.id, packages)
         except InfrastructureFault:
             raise
         except FarmError as error:
@@ -90,5 +97,5 @@ def _is_settled(run: Run, *, at_end: bool) -> bool:
     """Whether another try would end alike. A download, a timeout or a lack of memory may go better."""
     if run.state != "error":
         return True
-    # An end that fails stops the bisect, so whoever starts it again has mended something.
+    # An end that fails stops the bisect. The user has probably fixed the cause since, so it is retried.
     return not at_end and run.failure == Failure.EXCEPTION

@@ -1,11 +1,11 @@
-"""Checks both ends, and finds the smallest model, path and prompt that tell them apart."""
+"""A bisect's good and bad ends, and the smallest model, path and prompt that tell them apart."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 from farm.diagnose.bisect.faults import failing_prompts, fails_alone, fault
-from farm.diagnose.bisect.questions import Case
+from farm.diagnose.bisect.questions import Experiment
 from farm.diagnose.bisect.suspects import Suspect
 from farm.diagnose.bisect.trials import Trials, Uninstallable
 from farm.errors import BadInput, FarmError
@@ -28,23 +28,25 @@ class EndUnusable(FarmError):
 class Ends:
     """One cell, with its runs at the two ends."""
 
-    case: Case
+    experiment: Experiment
     prompt_ids: frozenset[int]
     good: Run
     bad: Run
 
     @property
     def cell(self) -> Cell:
-        return self.case.plan.cells[0]
+        return self.experiment.plan.cells[0]
 
     def fault(self, database: Database, run: Run) -> str | None:
         return database.read(partial(fault, run=run, good=self.good, bad=self.bad, prompts=self.prompt_ids))
 
 
-def smallest_failure(database: Database, trials: Trials, cases: Iterable[Case], suspect: Suspect) -> Ends:
+def smallest_failure(
+    database: Database, trials: Trials, experiments: Iterable[Experiment], suspect: Suspect
+) -> Ends:
     tried: list[Ends] = []
-    for case in cases:
-        found = _ends(database, trials, case, suspect)
+    for experiment in experiments:
+        found = _ends(database, trials, experiment, suspect)
         for ends in sorted(found, key=_only_precision):
             if _differ(database, ends):
                 return _narrowed(database, trials, ends, suspect)
@@ -52,23 +54,23 @@ def smallest_failure(database: Database, trials: Trials, cases: Iterable[Case], 
     raise _why_not(database, tried, suspect)
 
 
-def _ends(database: Database, trials: Trials, case: Case, suspect: Suspect) -> list[Ends]:
+def _ends(database: Database, trials: Trials, experiment: Experiment, suspect: Suspect) -> list[Ends]:
     """The smallest model first, and then the simplest path."""
     runs = {}
     for end, version in (("bad", suspect.bad), ("good", suspect.good)):
         try:
-            runs[end] = trials.runs(case, suspect, version, exact=end == "bad")
+            runs[end] = trials.runs(experiment, suspect, version, exact=end == "bad")
         except Uninstallable as error:
             raise EndUnusable(
                 f"the {end} end, {suspect.package} {version}, does not install: {error}"
             ) from None
     found = []
     for cell in sorted(
-        case.plan.cells, key=lambda c: (case.plan.model(c.model).parameters, PATHS.index(c.path))
+        experiment.plan.cells, key=lambda c: (experiment.plan.model(c.model).parameters, PATHS.index(c.path))
     ):
-        ids = database.write(partial(store_model, model=case.plan.model(cell.model))).prompt_ids
+        ids = database.write(partial(store_model, model=experiment.plan.model(cell.model))).prompt_ids
         prompt_ids = frozenset(ids[slot] for slot in cell.slots)
-        found.append(Ends(case.only(cell), prompt_ids, runs["good"][cell], runs["bad"][cell]))
+        found.append(Ends(experiment.only(cell), prompt_ids, runs["good"][cell], runs["bad"][cell]))
     return found
 
 
@@ -77,21 +79,21 @@ def _differ(database: Database, ends: Ends) -> bool:
 
 
 def _only_precision(ends: Ends) -> bool:
-    """A changed dtype tells any two runs apart, so it is what is searched for only if nothing else fails."""
+    """Whether only the dtype differs. That is a change of default, so a real failure is preferred to it."""
     return ends.good.precision != ends.bad.precision and not fails_alone(ends.bad)
 
 
 def _narrowed(database: Database, trials: Trials, whole: Ends, suspect: Suspect) -> Ends:
     """Fewer prompts, if the bad end still fails when it is given no others."""
     for slots in _fewer_prompts(database, whole):
-        [ends] = _ends(database, trials, whole.case.only(replace(whole.cell, slots=slots)), suspect)
+        [ends] = _ends(database, trials, whole.experiment.only(replace(whole.cell, slots=slots)), suspect)
         if _differ(database, ends) and _only_precision(ends) == _only_precision(whole):
             return ends
     return whole
 
 
 def _fewer_prompts(database: Database, ends: Ends) -> Iterator[tuple[int, ...]]:
-    model = ends.case.plan.model(ends.cell.model)
+    model = ends.experiment.plan.model(ends.cell.model)
     ids = database.write(partial(store_model, model=model)).prompt_ids
     failing = database.read(partial(failing_prompts, run=ends.bad, good=ends.good))
     by_length = sorted(ends.cell.slots, key=lambda slot: len(model.prompts[slot].ids))
@@ -99,7 +101,7 @@ def _fewer_prompts(database: Database, ends: Ends) -> Iterator[tuple[int, ...]]:
     if shortest is None or len(by_length) == 1:
         return
     yield (shortest,)
-    # State left behind, and padding, both come from a longer prompt.
+    # A fault in padding, or in state that an earlier prompt left, shows only beside a longer prompt.
     if len(by_length) > 2 and shortest != by_length[-1]:
         yield tuple(sorted((shortest, by_length[-1])))
 
