@@ -84,7 +84,7 @@ def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mappi
         "scored_at": provenance.scored_at.isoformat(timespec="seconds"),
     }
     sweep_id = create_sweep(connection, plan, trial=trial, tags=facts | dict(tags))
-    # With no class, since the machine is not one that the cluster could be asked for again.
+    # The runs get no node class, since the cluster cannot score them again on that machine.
     new = [
         NewRun(cell, provenance.node, None, RunState.SKIPPED if cell.skip else RunState.PENDING, cell.skip)
         for cell in plan.cells

@@ -10,7 +10,7 @@ import torch
 
 from farm.diagnose.explain.modules import compare_captures, locate
 from farm.diagnose.explain.reproducer import data_files
-from farm.diagnose.explain.rounding import Ruler
+from farm.diagnose.explain.ruler import Ruler
 from farm.diagnose.explain.script import script_for
 from farm.models.canary_cache import canary
 from farm_workers import canaries, capture

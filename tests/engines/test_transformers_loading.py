@@ -6,7 +6,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from farm_workers import canaries, engines, torch_facts
-from farm_workers.engines.transformers import loading, resolved
+from farm_workers.engines.transformers import loader, resolved
 from farm_workers.interface import Refused, Target, Unsupported
 from tests.support.transformers_paths import gap, load, load_canary, score
 
@@ -109,7 +109,7 @@ def test_a_models_own_code_runs_only_when_the_target_says_so(tmp_path):
 
 def test_a_config_cannot_name_a_kernel_to_download():
     with pytest.raises(Refused, match="names code on the hub"):
-        loading._refuse_hub_kernels({"text_config": {"_attn_implementation_internal": "some/kernel"}})
+        loader._refuse_hub_kernels({"text_config": {"_attn_implementation_internal": "some/kernel"}})
 
 
 @pytest.mark.parametrize(
@@ -130,7 +130,7 @@ def test_wrong_settings_are_refused_with_the_fix(settings, words, tmp_path):
 
 
 def test_a_device_map_without_accelerate_says_what_to_install(tmp_path, monkeypatch):
-    monkeypatch.setattr(loading, "find_spec", lambda _: None)
+    monkeypatch.setattr(loader, "find_spec", lambda _: None)
     with pytest.raises(Refused, match="pip install accelerate"):
         load_canary("llama", tmp_path, options={"device_map": "auto"})
 

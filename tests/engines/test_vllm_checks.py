@@ -7,8 +7,8 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
-from farm_workers.engines.vllm.failures import explain
-from farm_workers.engines.vllm.resolved import precision
+from farm_workers.engines.vllm.arguments import precision
+from farm_workers.engines.vllm.engine import load_failure
 from farm_workers.engines.vllm.start_check import check_rows
 from farm_workers.interface import Refused, Unsupported
 
@@ -54,7 +54,7 @@ def test_precision_is_the_coarsest_in_use(changes, expected):
 
 def test_an_unknown_architecture_is_skipped_without_the_list_of_all_others():
     error = ValueError("Model architectures ['X'] are not supported for now. Supported architectures: [...]")
-    explained = explain(error)
+    explained = load_failure(error)
     assert isinstance(explained, Unsupported)
     assert str(explained).endswith("['X'] are not supported for now.")
 
@@ -62,8 +62,8 @@ def test_an_unknown_architecture_is_skipped_without_the_list_of_all_others():
 def test_a_missing_kernel_is_skipped():
     with pytest.raises(AttributeError) as caught:
         torch.ops._C.no_such_scan()
-    assert isinstance(explain(caught.value), Unsupported)
-    assert "`no_such_scan` kernel" in str(explain(caught.value))
+    assert isinstance(load_failure(caught.value), Unsupported)
+    assert "`no_such_scan` kernel" in str(load_failure(caught.value))
 
 
 def test_a_layer_that_asserts_on_the_config_is_skipped():
@@ -73,8 +73,8 @@ def test_a_layer_that_asserts_on_the_config_is_skipped():
 
     with pytest.raises(AssertionError) as caught:
         Layer(SimpleNamespace(scale_by_layer=True))
-    assert isinstance(explain(caught.value), Unsupported)
-    assert "scale_by_layer" in str(explain(caught.value))
+    assert isinstance(load_failure(caught.value), Unsupported)
+    assert "scale_by_layer" in str(load_failure(caught.value))
 
 
 @pytest.mark.parametrize(
@@ -87,4 +87,4 @@ def test_a_layer_that_asserts_on_the_config_is_skipped():
     ],
 )
 def test_a_crash_stays_a_crash(error):
-    assert explain(error) is None
+    assert load_failure(error) is None

@@ -8,7 +8,7 @@ from tokenizers import Tokenizer
 
 from farm import models
 from farm.diagnose.explain.explanation import PositionError, TopToken
-from farm.diagnose.explain.rounding import Ruler, floats, rms
+from farm.diagnose.explain.ruler import Ruler, floats, rms
 from farm.diagnose.setups import Setup
 from farm.engines import traits
 from farm.errors import FarmError

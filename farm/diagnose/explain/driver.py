@@ -123,7 +123,7 @@ def _examine(subject: _Subject, address: str | None, *, reproduce: bool) -> Exam
         ready = cluster.call(get_ready, node, inquiry)
         gpus = min(max(gpus_for(side.target, node) for side in (good, bad)), len(node.gpus))
         needs = {"num_cpus": threads, "num_gpus": gpus, "memory": memory_for(bad.target, [bad.model], node)}
-        # It ends with the session. Cancelling a task just as it finishes can abort this process.
+        # It is left to end with the session: cancelling a task just as it finishes can abort this process.
         task = cluster.submit(examine, node.id, inquiry, ready, **needs)
         try:
             examination: Examination = ray.get(

@@ -10,7 +10,7 @@ from farm.diagnose.explain.inquiry import Inquiry
 from farm.diagnose.explain.modules import compare_captures, locate
 from farm.diagnose.explain.passes import Pass, Ready, prepare, run_passes
 from farm.diagnose.explain.reproducer import Reproducer, make_reproducer
-from farm.diagnose.explain.rounding import Ruler
+from farm.diagnose.explain.ruler import Ruler
 from farm.diagnose.setups import Setup
 from farm.errors import FarmError
 from farm.fleet.ray_session import restore_home
@@ -59,12 +59,12 @@ def examine(inquiry: Inquiry, ready: tuple[Ready, Ready]) -> Examination:
 
 
 def _good_passes(inquiry: Inquiry, ready: Ready, folder: Path) -> list[Pass]:
-    """As the good side rounds, and then at a finer precision."""
+    """The good side at its own precision, and then at a finer one, which measures its rounding."""
     good, run = inquiry.good, inquiry.good.run or inquiry.bad.run
     assert run is not None, "the bad side is a run"
     path, forms, dtype = inquiry.path, list(inquiry.forms), good.target.dtype
     if good.run is None:
-        # As for a twin. The reference's software has never been shown to be right on any other path.
+        # The reference's software is trusted only on `prefill`, so it runs that, at the run's dtype.
         path, forms, dtype = "prefill", [replace(form, others=()) for form in forms], run.dtype
     finer = _FINER.get(str(run.dtype), "float32")
     return run_passes(good, ready, forms, path, [dtype, finer] if finer else [dtype], inquiry.threads, folder)

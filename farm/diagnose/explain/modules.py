@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from farm.diagnose.explain.explanation import ModuleError, Modules
-from farm.diagnose.explain.rounding import Gap, Ruler, floats
+from farm.diagnose.explain.ruler import Gap, Ruler, floats
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture
 
@@ -22,7 +22,7 @@ _Key = tuple[str, str, int]
 @dataclass(frozen=True)
 class _Captured:
     module: str
-    side: str
+    direction: str
     turn: int
     kind: str
     callers: list[str]
@@ -40,7 +40,7 @@ class Event:
 
     #: Empty for the model itself.
     module: str
-    side: str
+    direction: str
     kind: str
     #: The modules that it ran within, the outermost first.
     callers: tuple[str, ...]
@@ -65,16 +65,16 @@ def compare_captures(
         if others and shared and len({array.shape for array in values}) == 1:
             gap = ruler.gap(values[0], values[1], values[2] if len(values) > 2 else None)
             events.append(
-                Event(mine.module, mine.side, mine.kind, tuple(mine.callers), values[0].shape[1], gap)
+                Event(mine.module, mine.direction, mine.kind, tuple(mine.callers), values[0].shape[1], gap)
             )
-        elif mine.side == "output":
+        elif mine.direction == "output":
             unmatched.append(mine.module)
     return events, list(dict.fromkeys(unmatched))
 
 
 def locate(events: Sequence[Event], unmatched: Sequence[str], ruler: Ruler) -> Modules:
     """The last event is the model's own output."""
-    outputs = [event for event in events if event.side == "output"]
+    outputs = [event for event in events if event.direction == "output"]
     limit = ruler.limit(events[-1].gap.ratio)
     first, where, harmless = None, None, []
     for place, event in enumerate(events if events[-1].gap.ratio > ruler.least else ()):
@@ -83,7 +83,7 @@ def locate(events: Sequence[Event], unmatched: Sequence[str], ruler: Ruler) -> M
         if not _heals(event, events[place + 1 : -1], max(ruler.least, limit**0.5)):
             first, where = _blame(event, outputs)
             break
-        if event.side == "output":
+        if event.direction == "output":
             harmless.append(event.module)
     layers = tuple(_described(event) for event in outputs if event.is_layer)
     return Modules(
@@ -92,11 +92,11 @@ def locate(events: Sequence[Event], unmatched: Sequence[str], ruler: Ruler) -> M
 
 
 def _heals(event: Event, later: Sequence[Event], right: float) -> bool:
-    """Whether what it flows into is right, so that the versions only divide the work differently."""
+    """Whether the values after it are right. If so, the versions only divide the work differently."""
     for other in later:
-        ends_layer = other.is_layer and other.side == "output"
-        encloses = other.side == "output" and other.module in event.callers
-        # A layer's input says nothing of what reaches the layer on the side, such as RoPE's angles.
+        ends_layer = other.is_layer and other.direction == "output"
+        encloses = other.direction == "output" and other.module in event.callers
+        # A layer's input clears only values of its own width: RoPE's angles reach the layer apart from it.
         feeds = other.is_layer and other.width == event.width
         if (encloses or feeds or ends_layer) and other.gap.ratio <= right:
             return True
@@ -106,7 +106,7 @@ def _heals(event: Event, later: Sequence[Event], right: float) -> bool:
 
 
 def _blame(event: Event, outputs: Sequence[Event]) -> tuple[ModuleError, str]:
-    if event.side == "output":
+    if event.direction == "output":
         return _described(event), "its output is the first value beyond rounding"
     # No module produced this value, so the code of the one that passed it on did.
     caller = event.callers[-1] if event.callers else ""
@@ -126,4 +126,4 @@ def _described(event: Event) -> ModuleError:
 def _read(folder: Path) -> dict[_Key, _Captured]:
     listed = json.loads((folder / capture.EVENTS).read_text("utf-8"))
     events = (_Captured(**fields, file=folder / f"{number}.npy") for number, fields in enumerate(listed))
-    return {(_STACK.sub("", event.module), event.side, event.turn): event for event in events}
+    return {(_STACK.sub("", event.module), event.direction, event.turn): event for event in events}

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from farm.diagnose.explain.inquiry import Form
-from farm.diagnose.explain.rounding import floats
+from farm.diagnose.explain.ruler import floats
 from farm.diagnose.setups import Setup
 from farm.engines import traits
 from farm.errors import FarmError, Obstacle

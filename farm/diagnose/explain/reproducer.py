@@ -13,7 +13,7 @@ import numpy as np
 
 from farm.diagnose.explain.inquiry import LAST_ROWS, Inquiry
 from farm.diagnose.explain.passes import Pass, Ready
-from farm.diagnose.explain.rounding import Ruler, centred, rms, row_errors
+from farm.diagnose.explain.ruler import Ruler, centred, rms, row_errors
 from farm.diagnose.explain.script import script_for
 from farm.diagnose.setups import Setup
 from farm.fleet.engine_process import with_reserved_gpus

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm_workers.audits.records import Row, Trial
-from farm_workers.audits.steps import Expected
+from farm_workers.audits.steps import Distribution
 
 _COLDEST, _HOTTEST = 0.01, 100.0
 
@@ -15,7 +15,7 @@ def agreement(draws: tuple[int, ...]) -> float:
     return float((counts * (counts - 1)).sum() / max(len(draws) * (len(draws) - 1), 1))
 
 
-def implied_agreement(row: Row, implied: Expected) -> float:
+def implied_agreement(row: Row, implied: Distribution) -> float:
     return float((implied.probabilities**2 / row.arrays[1]).sum())
 
 

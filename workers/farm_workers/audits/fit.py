@@ -48,7 +48,7 @@ def least_surprise(row: Row, counts: NDArray[np.float64], choices: Iterable[Step
 
 
 def divergence(share: Any, chance: Any) -> Any:
-    """KL between two coins, elementwise."""
+    """The KL divergence between two Bernoulli distributions, elementwise."""
     share, chance = np.clip(share, 1e-12, 1 - 1e-12), np.clip(chance, 1e-12, 1 - 1e-12)
     return share * np.log(share / chance) + (1 - share) * np.log((1 - share) / (1 - chance))
 

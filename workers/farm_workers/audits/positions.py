@@ -14,8 +14,8 @@ from farm_workers.audits.steps import POOL_WIDTH, penalised
 from farm_workers.blocks import cut, dtype_name
 from farm_workers.interface import Prompt, Refused, Scorer, Unsupported
 
-#: Only the start of each prompt is searched, and only so many positions in all, since each draw has a
-#: prompt to pay for.
+#: Only the start of each prompt is searched, and only so many positions in all, because the engine must
+#: compute the whole prompt up to a position in order to draw there.
 _LONGEST, _SEARCHED = 48, 256
 #: In nats. Below this, one token takes nearly every draw under any settings.
 _LEAST_ENTROPY = 0.5
@@ -23,7 +23,7 @@ _LEAST_ENTROPY = 0.5
 _NARROWER_BY = 1.5
 #: Tokens that keep their own level, beside those of the prompt.
 _HEAD = 256
-#: In nats below the top: where pools grow coarse, and where all the rest is one.
+#: In nats below the top logit. Past the first, pools are wider; past the second, all tokens share one.
 _COARSE, _FLOOR = 16.0, 60.0
 
 

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -121,3 +124,12 @@ class TokenizerAudit:
 
 
 Audit = SamplerAudit | TokenizerAudit
+
+
+def read_object(file: Path) -> dict[str, Any]:
+    """One of a model's optional JSON files. Empty if it is missing, or broken, which the engine reports."""
+    try:
+        found = json.loads(file.read_bytes())
+    except (OSError, ValueError):
+        return {}
+    return found if isinstance(found, dict) else {}

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.audits.files import read_object
 from farm_workers.audits.fit import least_surprise
 from farm_workers.audits.positions import Position, choose, row_at
-from farm_workers.audits.records import Defaults, Row, SamplerAudit, Seeds, Trial
+from farm_workers.audits.records import Defaults, Row, SamplerAudit, Seeds, Trial, read_object
 from farm_workers.audits.steps import OFF, Steps
 from farm_workers.interface import Prompt, Refused, Scorer, Unsupported
 
@@ -27,7 +26,7 @@ DEFAULT_SAMPLERS: tuple[dict[str, float], ...] = (
 )
 DRAWS, PROBE_DRAWS, SEED_DRAWS = 2000, 1000, 100
 
-#: Each passes all five settings, so that no default can interfere, or all but the one whose default it shows.
+#: Each passes all five settings, so that no default interferes, unless it omits one to reveal its default.
 PROBES: dict[str, tuple[str, dict[str, float]]] = {
     "plain": ("broad", OFF),
     "narrow": ("narrow", OFF),
@@ -45,7 +44,7 @@ PROBES: dict[str, tuple[str, dict[str, float]]] = {
     )
     for name in OFF
 }
-#: Below any surprise that is judged a mismatch, so that a mismatch always has its probes.
+#: Probes are drawn from this surprise up. It is below the limit for a mismatch, so each one has them.
 _SUSPECT = -math.log(1e-2)
 _ALIASES = {"repeat_penalty": "repetition_penalty"}
 #: Parts of the names of other settings that reshape a distribution, in one engine or another.
@@ -120,7 +119,7 @@ class _Drawer:
     def seeds(self) -> Seeds:
         seed, other = self._next_seed(), self._next_seed()
         broad, sampler = self._positions["broad"], {"temperature": 1.0}
-        # The other seed comes in between, so that a generator that merely stands still does not pass.
+        # Another seed is used between the two, or a generator that never advances would pass.
         first, second, again = (self._draw(broad, sampler, SEED_DRAWS, s) for s in (seed, other, seed))
         return Seeds(first, again, second)
 

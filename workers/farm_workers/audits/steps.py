@@ -40,7 +40,7 @@ class Steps:
     repetition_penalty: float = 1.0
     #: The cut-offs that come before the temperature instead.
     before_temperature: frozenset[str] = frozenset()
-    #: The cut-offs whose leavings top-p takes its share of.
+    #: The cut-offs that come before top-p, which then works on the tokens that they kept.
     before_top_p: frozenset[str] = frozenset({"top_k"})
 
     @classmethod
@@ -52,7 +52,7 @@ class Steps:
 
 
 @dataclass(frozen=True)
-class Expected:
+class Distribution:
     """By level. Ties and rounding at a cut-off leave some levels possible but not sure to be kept."""
 
     weights: NDArray[np.float64]
@@ -71,7 +71,7 @@ def penalised(logits: NDArray[np.float64], penalty: float) -> NDArray[np.float64
     return np.where(logits < 0, logits * penalty, logits / penalty)
 
 
-def expected(row: Row, steps: Steps, slack: float = 0.0) -> Expected:
+def expected(row: Row, steps: Steps, slack: float = 0.0) -> Distribution:
     """`slack` is how far the sampler's own logits may be from the row's."""
     raw, sizes, seen = row.arrays
     logits = np.where(seen, penalised(raw, steps.repetition_penalty), raw)
@@ -82,13 +82,13 @@ def expected(row: Row, steps: Steps, slack: float = 0.0) -> Expected:
     sure, possible = np.empty_like(seen), np.empty_like(seen)
     sure[order], possible[order] = _cut(logits[order], sizes[order], steps, slack)
     weights = np.exp(logits / steps.temperature) * sizes
-    return Expected(weights, sure, possible, _odds(slack, steps.temperature))
+    return Distribution(weights, sure, possible, _odds(slack, steps.temperature))
 
 
 def _cut(
     logits: NDArray[np.float64], sizes: NDArray[np.float64], steps: Steps, slack: float
 ) -> tuple[Mask, Mask]:
-    """Which levels every honest sampler keeps, and which some would. The logits fall from 0."""
+    """Which levels every honest sampler keeps, and which some would. Logits descend from 0."""
     # How many levels surely come before each one, and how many may, counting itself.
     ahead = np.searchsorted(-logits, -logits - slack, "left")
     abreast = np.searchsorted(-logits, -logits + slack, "right")

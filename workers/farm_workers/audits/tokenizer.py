@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from pathlib import Path
 
-from farm_workers.audits.files import read_object
-from farm_workers.audits.records import Tokenised, TokenizerAudit
+from farm_workers.audits.records import Tokenised, TokenizerAudit, read_object
 from farm_workers.interface import Prompt, Scorer
 
 #: How byte-level and SentencePiece vocabularies spell white space.

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from farm_workers import capture
 from farm_workers.capture.recorder import Recorder
-from farm_workers.capture.tracking import Tracker
+from farm_workers.capture.tracker import Tracker
 from farm_workers.engines import source_facts
 from farm_workers.engines.transformers import TransformersEngine
 from farm_workers.engines.transformers.scorer import TransformersScorer

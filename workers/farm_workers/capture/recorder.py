@@ -15,7 +15,7 @@ import torch
 from numpy.typing import NDArray
 
 from farm_workers import capture
-from farm_workers.capture.tracking import Place, Tracker
+from farm_workers.capture.tracker import Place, Tracker
 from farm_workers.torch_facts import to_numpy
 
 _FLOATS = (torch.float64, torch.float32, torch.float16, torch.bfloat16)
@@ -45,11 +45,11 @@ class Recorder:
         for hook in self._hooks:
             hook.remove()
         listed: list[dict[str, Any]] = []
-        for (module, side, turn), event in self._events.items():
+        for (module, direction, turn), event in self._events.items():
             positions = sorted(event.values)
             if len({event.values[position].shape for position in positions}) == 1:
                 np.save(folder / f"{len(listed)}.npy", np.stack([event.values[p] for p in positions]))
-                named = {"module": module, "side": side, "turn": turn, "positions": positions}
+                named = {"module": module, "direction": direction, "turn": turn, "positions": positions}
                 listed.append(named | {"kind": event.kind, "callers": event.callers})
         (folder / capture.EVENTS).write_text(json.dumps(listed))
 
@@ -68,14 +68,14 @@ class Recorder:
             name, "output", module, output[0] if isinstance(output, list | tuple) and output else output
         )
 
-    def _record(self, name: str, side: str, module: Any, value: Any) -> None:
+    def _record(self, name: str, direction: str, module: Any, value: Any) -> None:
         place = self._tracker.place
-        turn = self._turns[name, side]
-        self._turns[name, side] += 1
+        turn = self._turns[name, direction]
+        self._turns[name, direction] += 1
         if place is None or (columns := _by_column(value, place)) is None:
             return
         event = self._events.setdefault(
-            (name, side, turn), _Event(type(module).__name__, list(self._running))
+            (name, direction, turn), _Event(type(module).__name__, list(self._running))
         )
         wanted = [p for p in self._positions if place.start <= p < place.start + place.length]
         if wanted:

@@ -99,7 +99,7 @@ class LlamaCppEngine(Engine):
                 if unknown := re.search(r"unknown (model architecture|pre-tokenizer type): '.*?'", reason):
                     raise Unsupported(f"this llama.cpp cannot load the model: {unknown[0]}") from error
                 raise Refused(f"llama.cpp cannot load {file} with this target's options: {reason}") from error
-        # Or it prints a line for every draw.
+        # When verbose, the binding prints a line for every draw.
         llama.verbose = False
         return llama, "".join(log)
 

@@ -18,7 +18,7 @@ _TABULATED = {"GELU", "GEGLU", "GELU_QUICK", "GEGLU_QUICK"}
 
 
 @dataclass(frozen=True)
-class Resolved:
+class ModelFacts:
     #: The file's type, in llama.cpp's words.
     quant: str
     precision: str
@@ -27,7 +27,7 @@ class Resolved:
     settings: dict[str, str]
 
 
-def resolve(llama: Any, log: str) -> Resolved:
+def resolve(llama: Any, log: str) -> ModelFacts:
     """`log` is what the library said while it loaded."""
     tensor_types = sorted({name.lower() for name in re.findall(r"- type +(\w+): +\d+ tensors", log)})
     quant = _file_type(llama, tensor_types)
@@ -66,7 +66,7 @@ def resolve(llama: Any, log: str) -> Resolved:
         "n_batch": str(binding.llama_n_batch(llama.ctx)),
         "n_ubatch": str(binding.llama_n_ubatch(llama.ctx)),
     }
-    return Resolved(quant, precision, reuses_prefixes, settings)
+    return ModelFacts(quant, precision, reuses_prefixes, settings)
 
 
 def _coarsest(*types: str) -> str:

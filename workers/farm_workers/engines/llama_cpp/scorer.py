@@ -7,7 +7,7 @@ from typing import Any
 
 from farm_workers.engines.llama_cpp import completion
 from farm_workers.engines.llama_cpp.context import Context, Span, another_context
-from farm_workers.engines.llama_cpp.resolved import Resolved
+from farm_workers.engines.llama_cpp.resolved import ModelFacts
 from farm_workers.interface import CHUNK, Prompt, Rows, Scorer, Unsupported
 
 #: Sequences in one batch. Each takes a KV cache as large as the target's own.
@@ -16,7 +16,7 @@ _SEQUENCES = 4
 
 class LlamaCppScorer(Scorer):
     def __init__(
-        self, llama: Any, resolved: Resolved, weights_file_hash: str, generate_options: Mapping[str, Any]
+        self, llama: Any, resolved: ModelFacts, weights_file_hash: str, generate_options: Mapping[str, Any]
     ) -> None:
         self.precision = resolved.precision
         self.settings = resolved.settings | {"weights_file_hash": weights_file_hash}
@@ -47,7 +47,7 @@ class LlamaCppScorer(Scorer):
                 group[index] = prompt.ids
                 alike = len({len(ids) for ids in group.values()}) == 1
                 if alike and (len(group) == width - 1 or index == len(prompts) - 1):
-                    # Company of another length, whose logits are dropped.
+                    # A second sequence of another length makes it a real batch. Its logits are dropped.
                     group[None] = prompt.ids[:0:-1] or prompt.ids * 2
                 if len(group) == width or index == len(prompts) - 1:
                     yield from _together(context, group)
@@ -68,7 +68,7 @@ class LlamaCppScorer(Scorer):
             self._rewind(0)
             shared = len(prompt.ids) // 2 if self._reuses_prefixes else 0
             if shared:
-                # Another request caches the first half, goes its own way, and is cut back.
+                # Another request caches the first half, then other tokens, which are removed again.
                 rows, other_ending = 0, longest[shared:][::-1][:CHUNK]
                 for values in self._context.feed(prompt.ids[:shared] + other_ending):
                     if rows < shared:

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
-from farm_workers.engines.transformers.loading import load_network
+from farm_workers.engines.transformers.loader import load_network
 from farm_workers.engines.transformers.scorer import TransformersScorer
 from farm_workers.interface import Engine, Model, Scorer, Target
 

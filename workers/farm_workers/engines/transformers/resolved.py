@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from farm_workers.engines.transformers.loading import routes_experts
+from farm_workers.engines.transformers.loader import routes_experts
 from farm_workers.interface import Target
 
 _CUDA_MATMUL_FLAGS = (

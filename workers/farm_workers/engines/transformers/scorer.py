@@ -6,17 +6,21 @@ import gc
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
+from itertools import cycle, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import transformers
 
 from farm_workers.engines.transformers import generation, resolved
-from farm_workers.engines.transformers.batches import batches
-from farm_workers.engines.transformers.state import LoadedState
+from farm_workers.engines.transformers.loader import LoadedState
 from farm_workers.interface import CHUNK, Model, Prompt, Rows, Scorer, Target, Unsupported
 from farm_workers.torch_facts import to_numpy
+
+_MOST_MEMBERS = 8
+#: Logits in one batch: 512 MiB of float32. A prompt too long for this still gets one companion.
+_MOST_LOGITS = 1 << 27
 
 #: A model takes its cache back under the name that it returned it by, which varies by version and model.
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
@@ -24,7 +28,7 @@ _CACHE_NAMES = ("cache", "past_key_values", "cache_params", "state")
 #: Logits handed over at a time, so that a long prompt's are never all copied off a GPU at once.
 _SLICE_LOGITS = 1 << 22
 
-#: Below this many parameters, a model costs less to keep than Python's collector costs to run.
+#: A model with fewer parameters is left in memory, since running Python's collector would take longer.
 _WORTH_COLLECTING = 10_000_000
 
 
@@ -80,8 +84,8 @@ class TransformersScorer(Scorer):
     def repeat(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if not prompts:
             return
-        # Dynamic RoPE is meant to keep a long prompt's frequencies until it sees a short prompt. So the
-        # prompts go from short to long, after the shortest there can be.
+        # Dynamic RoPE keeps a long prompt's frequencies, by design, until it sees a short prompt. So the
+        # prompts go from short to long, after a minimal one that resets them.
         ordered = sorted(enumerate(prompts), key=lambda pair: (len(pair[1].ids), pair[1].ids))
         longest = ordered[-1][1].ids
         self._reset()
@@ -181,3 +185,34 @@ def _cache_name(output: Any) -> str | None:
 def _slices(place: int, logits: Any) -> Iterator[Rows]:
     for part in logits.split(max(1, _SLICE_LOGITS // logits.shape[-1])):
         yield Rows(place, to_numpy(part))
+
+
+class _BatchRow(NamedTuple):
+    #: Its place among the prompts; None for a filler, whose logits are dropped.
+    prompt: int | None
+    ids: tuple[int, ...]
+
+
+def batches(prompts: Sequence[Prompt], vocabulary: int) -> Iterator[list[_BatchRow]]:
+    """Every prompt once. Which prompts share a batch does not depend on their order."""
+    members = [_BatchRow(place, prompt.ids) for place, prompt in enumerate(prompts)]
+    members.sort(key=lambda member: (len(member.ids), member.ids))
+    batch: list[_BatchRow] = []
+    for member in members:
+        size = len(batch) + 1
+        if batch and (size > _MOST_MEMBERS or size * len(member.ids) * vocabulary > _MOST_LOGITS):
+            yield _unequal(batch, len(members[-1].ids))
+            batch = []
+        batch.append(member)
+    if batch:
+        yield _unequal(batch, len(members[-1].ids))
+
+
+def _unequal(batch: list[_BatchRow], longest: int) -> list[_BatchRow]:
+    length = len(batch[-1].ids)
+    if len(batch[0].ids) != length:
+        return batch
+    # A longer filler gets the prompts padded, which is the better test. It stops at the longest prompt,
+    # beyond which the model may have no positions, or other RoPE frequencies.
+    filler = min(length + CHUNK, longest) if length < longest else length // 2 or 2
+    return [*batch, _BatchRow(None, tuple(islice(cycle(reversed(batch[0].ids)), filler)))]

@@ -1,14 +1,15 @@
-"""What the farm passes to `LLM(...)`, and the models that it declines to."""
+"""What the farm passes to `LLM(...)`, the models that it skips, and the settings that vLLM resolves."""
 
 from __future__ import annotations
 
 import copy
 import dataclasses
 import inspect
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from farm_workers.interface import Model, Refused, Target, Unsupported
+from farm_workers.interface import PRECISIONS, Model, Refused, Target, Unsupported
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json", "tekken.json")
 
@@ -21,7 +22,7 @@ _FEWEST_CACHED_TOKENS = 32 * _CPU_BLOCK
 
 
 def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
-    """The target's settings, and beneath them the little that scoring needs."""
+    """The target's settings, over the few defaults that scoring needs."""
     if "model" in target.options:
         raise Refused("`options` cannot name the `model`. List it under the job's `models`")
     arguments: dict[str, Any] = {"model": model.folder}
@@ -110,3 +111,38 @@ def _cache_bytes(config: Any, context: int) -> int:
     else:
         width = config.get_total_num_kv_heads() * config.get_head_size()
     return int(tokens * config.get_total_num_hidden_layers() * 2 * width * 4)
+
+
+def resolved_settings(config: Any) -> dict[str, str]:
+    """What a started engine's `VllmConfig` says."""
+    model, cache, compilation = config.model_config, config.cache_config, config.compilation_config
+    dtype = str(model.dtype).removeprefix("torch.")
+    facts = {
+        "dtype": dtype,
+        "kv_cache_dtype": dtype if cache.cache_dtype == "auto" else cache.cache_dtype,
+        "quantization": model.quantization or "none",
+        "implementation": "transformers" if model.using_transformers_backend() else "vllm",
+        "execution": "compiled" if compilation.mode else "eager",
+        "cuda_graphs": getattr(compilation.cudagraph_mode, "name", "none").lower(),
+        "block_size": cache.block_size,
+        "prefix_caching": bool(cache.enable_prefix_caching),
+        "chunked_prefill": bool(config.scheduler_config.enable_chunked_prefill),
+        "async_scheduling": bool(config.scheduler_config.async_scheduling),
+        "max_num_batched_tokens": config.scheduler_config.max_num_batched_tokens,
+        "max_model_len": model.max_model_len,
+        "tensor_parallel_size": config.parallel_config.tensor_parallel_size,
+    }
+    if model.is_attention_free or model.is_hybrid:
+        for name in ("mamba_cache_dtype", "mamba_ssm_cache_dtype"):
+            facts[name] = dtype if getattr(cache, name) == "auto" else getattr(cache, name)
+    return {
+        name: str(value).lower() if isinstance(value, bool) else str(value) for name, value in facts.items()
+    }
+
+
+def precision(resolved: Mapping[str, str]) -> str:
+    """The coarsest type among the weights and the caches."""
+    types = {value for name, value in resolved.items() if name.endswith("dtype")}
+    if resolved["quantization"] != "none" or not types <= set(PRECISIONS):
+        return "quantised"
+    return max(types, key=PRECISIONS.index)

@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
-from farm_workers.engines.vllm import resolved, start_check, tap
-from farm_workers.engines.vllm.stepper import Request, Stepper
+from farm_workers.engines.vllm import start_check, tap
+from farm_workers.engines.vllm.arguments import precision, resolved_settings
+from farm_workers.engines.vllm.stepper import PromptRequest, Stepper
 from farm_workers.interface import (
     CHUNK,
     Model,
@@ -43,26 +44,26 @@ class VllmScorer(Scorer):
         if getattr(config.parallel_config, "enable_batch_sharded_sampling", False):
             raise Unsupported("the farm cannot read logits under `enable_batch_sharded_sampling`")
         self._stepper = Stepper(self._llm)
-        self.settings = self._resolved = resolved.settings(config) | self._stepper.facts
-        self.precision = resolved.precision(self.settings)
+        self.settings = self._resolved = resolved_settings(config) | self._stepper.facts
+        self.precision = precision(self.settings)
         probe = self._filler(min(6, config.model_config.max_model_len - 1))
         start_check.check(self._stepper, probe, eager=self.settings["execution"] == "eager")
 
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         for index, prompt in enumerate(prompts):
-            yield from self._run([Request(prompt.ids, index)])
+            yield from self._run([PromptRequest(prompt.ids, index)])
 
     def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if self._llm.llm_engine.vllm_config.speculative_config is not None:
             raise Unsupported("speculative decoding cannot be held to one given token at a time")
         for index, prompt in enumerate(prompts):
-            yield from self._run([Request(prompt.ids, index, given=1)])
+            yield from self._run([PromptRequest(prompt.ids, index, given=1)])
 
     def chunked(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if self.settings["chunked_prefill"] != "true":
             raise Unsupported("chunked prefill is off in vLLM for this model and these options")
         for index, prompt in enumerate(prompts):
-            request = Request(prompt.ids, index)
+            request = PromptRequest(prompt.ids, index)
             budget = min(CHUNK, truncated_length(len(prompt.ids)))
             with self._stepper.token_budget(budget):
                 yield from self._run([request])
@@ -72,10 +73,12 @@ class VllmScorer(Scorer):
     def batched(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         largest = 1
         for first in range(0, len(prompts), _BATCH):
-            batch = [Request(p.ids, index) for index, p in enumerate(prompts[first : first + _BATCH], first)]
+            batch = [
+                PromptRequest(p.ids, index) for index, p in enumerate(prompts[first : first + _BATCH], first)
+            ]
             if len({len(request.ids) for request in batch}) == 1:
                 length = len(batch[0].ids) // 2 or 2
-                batch.insert(0, Request(self._filler(length), padding=length))
+                batch.insert(0, PromptRequest(self._filler(length), padding=length))
             yield from self._run(batch)
             largest = max(largest, *(request.most_requests_in_a_step for request in batch))
         if prompts and largest == 1:
@@ -97,9 +100,9 @@ class VllmScorer(Scorer):
                 prefix = max(1, len(prompt.ids) // 2 // block) * block
                 # Windowed and recurrent layers keep a block only if the prompt goes on beyond it.
                 other = (prompt.ids[prefix] + 1) % self._model.vocab_size
-                warming = Request([*prompt.ids[:prefix], other], index, salt=salt, padding=1)
+                warming = PromptRequest([*prompt.ids[:prefix], other], index, salt=salt, padding=1)
                 yield from self._run([warming])
-            request = Request(prompt.ids, index, salt=salt, wanted=prefix)
+            request = PromptRequest(prompt.ids, index, salt=salt, wanted=prefix)
             yield from self._run([request])
             if prefix:
                 hits.append(request.cached or 0)
@@ -166,7 +169,7 @@ class VllmScorer(Scorer):
         if self._target.device == "cuda":
             torch.cuda.empty_cache()
 
-    def _run(self, requests: Sequence[Request]) -> Iterator[Rows]:
+    def _run(self, requests: Sequence[PromptRequest]) -> Iterator[Rows]:
         # What the last path added to the settings was about that path alone.
         self.settings = self._resolved
         return self._stepper.run(requests)
@@ -177,4 +180,4 @@ class VllmScorer(Scorer):
         return [quarter + 7 * position % max(1, 2 * quarter) for position in range(length)]
 
     def _discard(self, ids: Sequence[int]) -> None:
-        deque(self._run([Request(ids)]), maxlen=0)
+        deque(self._run([PromptRequest(ids)]), maxlen=0)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from farm_workers.engines.vllm.stepper import Request, Stepper
+from farm_workers.engines.vllm.stepper import PromptRequest, Stepper
 from farm_workers.interface import Refused
 
 #: Of a row's largest logit. The two sides may round differently in bfloat16, whose steps are up to
@@ -20,7 +20,7 @@ _TOLERANCE = 1 / 16
 def check(stepper: Stepper, ids: Sequence[int], eager: bool) -> None:
     from vllm import SamplingParams
 
-    rows = np.concatenate([_widen(part.values) for part in stepper.run([Request(ids)])])
+    rows = np.concatenate([_widen(part.values) for part in stepper.run([PromptRequest(ids)])])
     top = min(5, stepper.llm.llm_engine.model_config.max_logprobs) or None
     params = SamplingParams(max_tokens=1, temperature=0, logprobs=top, prompt_logprobs=top, detokenize=False)
     # Ranking log-probabilities would otherwise start a compiler, for an engine that has no other need of one.
@@ -33,7 +33,7 @@ def check(stepper: Stepper, ids: Sequence[int], eager: bool) -> None:
 def check_rows(rows: NDArray[np.float64], reported: Sequence[Mapping[int, float]]) -> None:
     """Refuse rows that are normalised, or that are not the ones behind vLLM's top log-probabilities."""
     if not np.isfinite(rows.max(axis=1)).all():
-        return  # That is for the verdict to report.
+        return  # NaN and infinity are a fault of the run, which its verdict reports.
     if (np.abs(np.logaddexp.reduce(rows, axis=1)) < 0.02).all():
         raise Refused("this vLLM gives log-softmax for this model, and raw logits cannot be had from it")
     for row, scores in zip(rows, reported, strict=False):

@@ -16,7 +16,7 @@ _MOST_IDLE_STEPS = 100
 
 
 @dataclass
-class Request:
+class PromptRequest:
     """Ids to score, and what the scheduler did with them."""
 
     ids: Sequence[int]
@@ -51,9 +51,9 @@ class Stepper:
     def new_salt(self) -> str:
         return next(self._names)
 
-    def run(self, requests: Sequence[Request]) -> Iterator[Rows]:
+    def run(self, requests: Sequence[PromptRequest]) -> Iterator[Rows]:
         """Submit requests together, and give each one's rows from its `wanted` on."""
-        running: dict[str, Request] = {}
+        running: dict[str, PromptRequest] = {}
         try:
             for request in requests:
                 running[self._add(request)] = request
@@ -66,14 +66,14 @@ class Stepper:
                 if idle > _MOST_IDLE_STEPS:
                     raise RuntimeError("vLLM's scheduler makes no progress; its KV cache may be too small")
                 yield from _deliver(pieces, running)
-        except BaseException:  # Including a reader that stops early: the next path needs an empty queue.
+        except BaseException:  # The next path needs an empty queue, even if the caller stopped reading early.
             self.engine.abort_request(list(running), internal=True)
             raise
         for request in requests:
             if request.wanted != request.end:
                 raise RuntimeError(f"vLLM computed {request.wanted} of a prompt's {request.end} rows")
 
-    def _add(self, request: Request) -> str:
+    def _add(self, request: PromptRequest) -> str:
         from vllm import SamplingParams
 
         given = request.given or len(request.ids)
@@ -99,7 +99,7 @@ class Stepper:
             self.scheduler.max_num_scheduled_tokens = usual
 
 
-def _deliver(pieces: Sequence[tap.Piece], running: dict[str, Request]) -> Iterator[Rows]:
+def _deliver(pieces: Sequence[tap.StepRows], running: dict[str, PromptRequest]) -> Iterator[Rows]:
     tokens: dict[str, int] = {}
     for piece in pieces:
         tokens[piece.request] = tokens.get(piece.request, 0) + len(piece.values)

@@ -23,7 +23,7 @@ _SLICE = 256
 
 
 @dataclass(frozen=True)
-class Piece:
+class StepRows:
     """Consecutive rows of one request, from one step."""
 
     request: str
@@ -37,7 +37,7 @@ class Tap:
 
         self.runner, self.model = runner, runner.get_model()
         self.reports = get_tp_group().rank_in_group == 0
-        self.pieces: list[Piece] = []
+        self.pieces: list[StepRows] = []
         #: By request, the ids that it must follow. Other requests are left alone.
         self.scripts: dict[str, Sequence[int]] = {}
         #: The hidden state and the logits of the last token recorded.
@@ -63,7 +63,9 @@ class Tap:
         state = self.runner.execute_model_state
         # Only the last stage of a pipeline has hidden states.
         if self.scripts and state is not None and state.hidden_states is not None:
-            if hasattr(state, "logits"):  # V1 has computed them by now; V2 is about to.
+            if hasattr(
+                state, "logits"
+            ):  # vLLM's V1 runner has computed the logits by now; its V2 runner is about to.
                 self.record(self.runner.input_batch.req_ids, state.hidden_states, state.logits)
             else:
                 self.pending = (state.input_batch.req_ids, state.hidden_states)
@@ -99,7 +101,7 @@ class Tap:
 
     def _keep(self, request: str, start: int, rows: Any) -> None:
         if self.reports:
-            self.pieces.append(Piece(request, start, to_numpy(rows.contiguous())))
+            self.pieces.append(StepRows(request, start, to_numpy(rows.contiguous())))
 
     def replay(self, on: bool) -> None:
         self.replaying = on and self.last[1] is not None
@@ -129,7 +131,7 @@ def follow(worker: Any, scripts: dict[str, Sequence[int]]) -> None:
     worker.model_runner.farm_tap.scripts = scripts
 
 
-def drain(worker: Any) -> list[Piece]:
+def drain(worker: Any) -> list[StepRows]:
     """Hand over what has been recorded since the last call."""
     tap: Tap = worker.model_runner.farm_tap
     pieces, tap.pieces = tap.pieces, []

@@ -1,4 +1,4 @@
-"""Calls `from_pretrained`, and refuses what would load as something other than the model."""
+"""Loads a model with `from_pretrained`, refuses one that loads wrongly, and keeps its state as loaded."""
 
 from __future__ import annotations
 
@@ -143,3 +143,30 @@ def _read_json(file: Path) -> dict[str, Any]:
     if not isinstance(content, dict):
         raise Refused(f"{file} must hold a JSON object")
     return content
+
+
+class LoadedState:
+    """Every module's attributes and buffers, since a call can change some, such as RoPE's frequencies."""
+
+    def __init__(self, network: Any, quantised: bool) -> None:
+        # Quantised layers may repack their weights on first use, and must remember that they did.
+        modules = [each for each in network.modules() if not (quantised and _holds_weights(each))]
+        tables = [table for module in modules for table in (vars(module), module._buffers)]
+        self._tables = [(table, dict(table)) for table in tables]
+        tensors = {id(value): value for table in tables for value in table.values() if torch.is_tensor(value)}
+        self._tensors = [(each, each.to("cpu", copy=True)) for each in tensors.values() if not each.is_meta]
+        self._versions = [tensor._version for tensor, _ in self._tensors]
+
+    def restore(self) -> None:
+        for table, loaded in self._tables:
+            table.clear()
+            table.update(loaded)
+        for place, (tensor, loaded) in enumerate(self._tensors):
+            # torch counts writes in place, which saves copying large masks that never change.
+            if tensor._version != self._versions[place]:
+                tensor.detach().copy_(loaded)
+                self._versions[place] = tensor._version
+
+
+def _holds_weights(module: Any) -> bool:
+    return bool(module._parameters or set(module._buffers) - module._non_persistent_buffers_set)

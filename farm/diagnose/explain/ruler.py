@@ -1,4 +1,4 @@
-"""How far beyond rounding a difference is, and how far counts."""
+"""Measures a difference as a multiple of rounding, and says from which multiple it is a fault."""
 
 import math
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Ruler:
-    #: The good side's.
+    #: The precision that the good side computes in.
     precision: str
     routed: bool = False
 
@@ -41,7 +41,7 @@ class Ruler:
 
     @property
     def least(self) -> float:
-        """The ratio that another order of summing stays under in the logits."""
+        """Summing in another order keeps the logits' error below this multiple of rounding."""
         return 2.0 if self.fine else 1.4
 
     def limit(self, logit_ratio: float) -> float:
