@@ -1,5 +1,7 @@
 """A job with everything resolved: plain data that can be stored and sent to any node."""
 
+import hashlib
+import json
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -172,3 +174,8 @@ class Plan:
 
     def target(self, name: str) -> Target:
         return next(target for target in self.targets if target.name == name)
+
+
+def content_hash(value: Any) -> str:
+    """A stable hash of plain data, such as a plan or a part of one."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True, separators=(",", ":")).encode()).hexdigest()

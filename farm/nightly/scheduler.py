@@ -10,12 +10,11 @@ from functools import partial
 from pathlib import Path
 
 from farm.errors import BadInput, FarmError
-from farm.hashing import content_hash
 from farm.job import load_job
 from farm.nightly.child import Child, Ending
 from farm.nightly.news import announce, failure_key, sweep_news
 from farm.nightly.slots import take_turn
-from farm.plan import Schedule
+from farm.plan import Schedule, content_hash
 from farm.store.database import Connection, Database
 from farm.store.outcomes import sweep_result
 from farm.store.schedule import SLOT_TAG, Slot, SlotState, sweep_of, update_slot

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from farm.hashing import content_hash
-from farm.plan import Model, Prompt
+from farm.plan import Model, Prompt, content_hash
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import fact_sets, facts, prompts, tokens, weights
 

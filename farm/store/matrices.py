@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from farm.errors import FarmError
-from farm.hashing import content_hash
 from farm.logits import Logits
+from farm.plan import content_hash
 from farm.store.blocks import Blocks
 from farm.store.columns import now
 from farm.store.rows import insert_missing, intern, select_fields

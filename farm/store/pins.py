@@ -8,8 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, select
 
-from farm.hashing import content_hash
-from farm.plan import Reference
+from farm.plan import Reference, content_hash
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields

@@ -9,9 +9,8 @@ import numpy as np
 from sqlalchemy import Connection, select
 
 from farm.errors import Obstacle
-from farm.hashing import content_hash
 from farm.measure.positions import Positions, summarise
-from farm.plan import Prompt, Target
+from farm.plan import Prompt, Target, content_hash
 from farm.store.catalogue import store_facts
 from farm.store.columns import now
 from farm.store.measurements import load_measurements

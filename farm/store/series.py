@@ -6,8 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from farm.hashing import content_hash
-from farm.plan import SETTING_GROUPS, Target
+from farm.plan import SETTING_GROUPS, Target, content_hash
 from farm.store.rows import intern
 from farm.store.schema import series
 from farm_workers.hardware import INSTRUCTION_CAPS

@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 
 from sqlalchemy import Connection
 
-from farm.hashing import content_hash
+from farm.plan import content_hash
 from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
 from farm.store.catalogue import load_facts, prompts_with
 from farm.store.judgements import Repeat, failed_in, repeats_in

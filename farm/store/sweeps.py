@@ -10,8 +10,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from farm.errors import BadInput
-from farm.hashing import content_hash
-from farm.plan import Cell, Plan
+from farm.plan import Cell, Plan, content_hash
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.columns import now
 from farm.store.database import database_time

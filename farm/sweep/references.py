@@ -9,9 +9,8 @@ from farm.engines import traits
 from farm.errors import FarmError, Obstacle
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
-from farm.hashing import content_hash
 from farm.job.estimate import reference_memory
-from farm.plan import Model, Reference, Target
+from farm.plan import Model, Reference, Target, content_hash
 from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive

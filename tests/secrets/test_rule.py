@@ -6,9 +6,8 @@ import pytest
 
 from farm.diagnose.explain.reproducer import is_harmless
 from farm.errors import BadInput
-from farm.hashing import content_hash
 from farm.job import job_from_dict
-from farm.plan import Reference, Source, Target
+from farm.plan import Reference, Source, Target, content_hash
 from farm.store.pins import request_of
 from farm.store.series import declared_settings
 from farm.sweep.secrets import restored, without_secrets

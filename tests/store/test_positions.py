@@ -11,8 +11,8 @@ from safetensors.numpy import load_file
 from sqlalchemy import select
 
 from farm.errors import FarmError
-from farm.hashing import content_hash
 from farm.measure.positions import METRICS, VERSION
+from farm.plan import content_hash
 from farm.progress import Progress
 from farm.store import export, schema
 from farm.store.blocks import Blocks
