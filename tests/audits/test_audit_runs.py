@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from farm_workers import canaries
@@ -45,6 +46,7 @@ def test_audits_are_stored_and_judged_without_a_reference(any_farm):
     assert (counts[0]["reference"], counts[0]["records"]) == (0, 2)
 
 
+@pytest.mark.slow
 def test_a_difference_is_found_accepted_watched_and_fixed(farm):
     known = {"version": "2.0", "temperature_last": True, "prefix": [BOS]}
     _, bad = farm.nights(job(farm), job(farm, known), status=1)
@@ -86,6 +88,7 @@ def test_a_change_in_which_defaults_apply_is_a_regression(farm):
     assert "now comes from the model's generation_config.json, and came from no default" in run["reason"]
 
 
+@pytest.mark.slow
 def test_faults_in_the_maths_and_the_sampler_are_apart(farm):
     others = target("maths", {"scale": 1.01, "version": "2"}), quick_target("plain")
     fault = {"scale": 1.01, "power": 2}

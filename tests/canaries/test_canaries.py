@@ -107,6 +107,7 @@ def test_every_weight_is_used_and_none_is_constant(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", canaries.names())
+@pytest.mark.slow
 def test_every_path_agrees_with_the_reference(name, tmp_path):
     # Within the trained length, since beyond it some RoPE types depend on the path by design.
     prompts = [ids for ids in canaries.prompts(name) if len(ids) < 32]

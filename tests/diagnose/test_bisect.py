@@ -7,6 +7,8 @@ import pytest
 from tests.support.cli import Farm, hf, quick_job, quick_target
 from tests.support.package_index import PackageIndex
 
+pytestmark = pytest.mark.slow
+
 WRONG = {"scale": 1.01, "paths": ["decode", "chunked"]}
 
 

@@ -13,6 +13,8 @@ from farm.store.migrate import open_database
 from tests.support.cli import ROOT, Farm, quick_job, quick_target
 from tests.support.worded_model import worded_model, words
 
+pytestmark = pytest.mark.slow
+
 PAGE = (ROOT / "docs/sql.md").read_text()
 SECTIONS = dict(re.findall(r"^### (.+?)\n(.*?)(?=^##|\Z)", PAGE, re.M | re.S))
 QUERIES = {

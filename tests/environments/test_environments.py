@@ -178,6 +178,7 @@ def project(folder, value):
 
 
 @pytest.mark.parametrize("kind", ["folder", "wheel", "url", "git"])
+@pytest.mark.slow
 def test_a_source_is_installed_again_when_it_changes(kind, wheels, served, monkeypatch):
     folder, address = served
     monkeypatch.chdir(folder)

@@ -43,6 +43,7 @@ def test_nothing_that_is_stored_or_printed_holds_one(any_farm, request):
     assert MARK not in "".join(one.stdout + one.stderr for one in done)
 
 
+@pytest.mark.slow
 def test_rotating_them_changes_nothing_but_an_ordinary_setting_starts_a_series(farm):
     other_kernel = licensed("good", 2)
     other_kernel["env"]["MY_KERNEL"] = "2"
@@ -55,6 +56,7 @@ def test_rotating_them_changes_nothing_but_an_ordinary_setting_starts_a_series(f
     assert MARK not in json.dumps(sweeps)
 
 
+@pytest.mark.slow
 def test_listing_a_secret_later_keeps_the_series(farm):
     sweeps = farm.nights(
         job("leaky", licensed("good", 1) | {"secrets": []}), job("leaky", licensed("good", 2))

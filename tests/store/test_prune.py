@@ -59,6 +59,7 @@ def test_pruning_keeps_metrics_references_evidence_and_findings(any_farm):
     farm.run("db", "verify")
 
 
+@pytest.mark.slow
 def test_passing_runs_are_pruned_when_the_software_changes_every_night(any_farm):
     farm = any_farm
     farm.nights(*(night(seed, version=f"1.{seed}") for seed in range(5)))
@@ -75,6 +76,7 @@ def test_passing_runs_are_pruned_when_the_software_changes_every_night(any_farm)
     farm.run("db", "verify")
 
 
+@pytest.mark.slow
 def test_a_pruned_series_keeps_a_baseline_when_its_reference_is_replaced(farm):
     farm.nights(*(night(seed, version=f"1.{seed}") for seed in range(3)))
     assert farm.json("db", "prune", "--older-than", "0", "--yes")["runs"] == 1

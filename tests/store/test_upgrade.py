@@ -34,6 +34,7 @@ def test_every_row_and_logit_is_still_there(farm, expected):
     farm.run("db", "verify")
 
 
+@pytest.mark.slow
 def test_its_history_and_its_bundle_are_still_of_use(farm, expected):
     sweep = farm.json("bundle", "import", "result")
     assert [run["verdict"] for run in sweep["runs"]] == ["identical"]

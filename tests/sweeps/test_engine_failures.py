@@ -5,6 +5,8 @@ import pytest
 
 from tests.support.cli import Farm, quick_job, quick_target, verdicts
 
+pytestmark = pytest.mark.slow
+
 SECRET = "hf_not_for_the_archive"
 
 

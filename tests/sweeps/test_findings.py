@@ -1,6 +1,10 @@
 """One finding for each cause, from its opening to its fix and relapse."""
 
+import pytest
+
 from tests.support.cli import quick_job, quick_target
+
+pytestmark = pytest.mark.slow
 
 ROPE = {"version": "2.0", "config": {"rope_theta": 9000.0}}
 

@@ -3,8 +3,12 @@
 import json
 from xml.etree import ElementTree
 
+import pytest
+
 from farm_workers import canaries
 from tests.support.cli import quick_job, quick_target, verdicts
+
+pytestmark = pytest.mark.slow
 
 
 def night(**fault):
