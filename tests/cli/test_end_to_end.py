@@ -12,7 +12,7 @@ import numpy as np
 from tests.support.cli import quick_job, quick_target, verdicts
 
 
-def test_from_a_sweep_to_an_accepted_finding(farm, ray_env):
+def test_from_a_sweep_to_a_closed_finding(farm, ray_env):
     farm.env |= ray_env
     job = quick_job(quick_target("good"), quick_target("bad", {"version": "2.0", "scale": 1.01}))
     sweep = farm.submit(job, status=1)
@@ -30,6 +30,8 @@ def test_from_a_sweep_to_an_accepted_finding(farm, ray_env):
     assert "0 changed" in farm.run("analyze", status=1).stdout
     farm.run("accept", 1, "--reason", "intended")
     assert [finding["state"] for finding in farm.json("findings")] == ["accepted"]
+    farm.run("close", 1, "--reason", "no longer run")
+    assert [finding["state"] for finding in farm.json("findings", "--all")] == ["closed"]
     assert farm.json("db", "verify")["problems"] == []
 
 

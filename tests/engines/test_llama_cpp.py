@@ -225,13 +225,15 @@ def test_draws_follow_the_seed_alone(model):
         assert len(set(greedy)) == 1
 
 
-def facts_in_a_new_process(library):
+def facts_in_a_new_process(library, status=0):
     script = (
         "import json; from farm_workers import engines, interface;"
         "print(json.dumps(engines.start(interface.Target('llama.cpp')).software()))"
     )
     environment = os.environ | {"LLAMA_CPP_LIB_PATH": str(library)}
-    return subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, text=True)
+    assert done.returncode == status, done.stderr
+    return done
 
 
 def test_a_users_own_build_is_other_software(llama_cpp, tmp_path):
@@ -239,7 +241,8 @@ def test_a_users_own_build_is_other_software(llama_cpp, tmp_path):
     assert engine.hardware().startswith(f"{hardware.cpu_model()} (")
     assert engine.software()["engine_version"] == llama_cpp.__version__
     assert (
-        "Refused: cannot use the llama.cpp in LLAMA_CPP_LIB_PATH" in facts_in_a_new_process(tmp_path).stderr
+        "Refused: cannot use the llama.cpp in LLAMA_CPP_LIB_PATH"
+        in facts_in_a_new_process(tmp_path, status=1).stderr
     )
 
     build = shutil.copytree(Path(llama_cpp.__file__).parent / "lib", tmp_path / "build")

@@ -24,9 +24,11 @@ def ray_node(tmp_path):
     (tmp_path / "ray").chmod(0o755)
     base = {"PATH": f"{tmp_path}:{os.defpath}", "HOME": str(tmp_path), "RAY_ADDRESS": "127.0.0.1:7000"}
 
-    def run(*words, **env):
+    def run(*words, fails=False, **env):
         env = base | {"FARM_NODE_ADDRESS": "127.0.0.2"} | env
-        return subprocess.run([INFRA / "ray-node", *words], env=env, capture_output=True, text=True)
+        done = subprocess.run([INFRA / "ray-node", *words], env=env, capture_output=True, text=True)
+        assert bool(done.returncode) == fails, done.stderr
+        return done
 
     return run
 
@@ -35,8 +37,8 @@ def ray_node(tmp_path):
     ("role", "option"), [("head", "--port=7000"), ("worker", "--address=127.0.0.1:7000")]
 )
 def test_a_node_starts_quiet_and_only_with_a_token(ray_node, tmp_path, role, option):
-    refused = ray_node(role, RAY_AUTH_TOKEN="")
-    assert refused.returncode and "RAY_AUTH_TOKEN" in refused.stderr and not refused.stdout
+    refused = ray_node(role, fails=True, RAY_AUTH_TOKEN="")
+    assert "RAY_AUTH_TOKEN" in refused.stderr and not refused.stdout
     given = set(ray_node(role, "--num-cpus=0", RAY_AUTH_TOKEN="x", RAY_AUTH_MODE="disabled").stdout.split())
     assert {option, "--node-ip-address=127.0.0.2", "--num-cpus=0"} <= given
     assert {"RAY_AUTH_MODE=token", "RAY_USAGE_STATS_ENABLED=0"} <= given
