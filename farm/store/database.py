@@ -64,6 +64,9 @@ def database_url(given: str | None) -> URL:
             "cannot read the database URL; write postgresql://user@host/name or a file's path"
         ) from None
     if url.get_backend_name() in ("postgresql", "postgres"):
+        if "@" in (url.host or ""):
+            # The rest of the password was taken for the host, which errors would print.
+            raise BadInput("the database URL has more than one @. In a password, write it as %40")
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() != "sqlite":
         raise BadInput(f"{url.get_backend_name()} is not supported; use PostgreSQL or SQLite")

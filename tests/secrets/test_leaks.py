@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from farm.errors import BadInput
+from farm.store.database import Database, database_url
 from tests.secrets.leaky_archive import MARK, SEARCH, job, target
 from tests.support.cli import verdicts
 
@@ -98,3 +100,25 @@ def test_a_mistake_in_the_list_is_refused_without_showing_a_value(farm, listed, 
     message = farm.run("submit", file, status=2).stderr
     assert complaint in message
     assert MARK not in message
+
+
+def test_a_databases_passwords_are_not_printed():
+    named = Database(database_url(f"postgresql://me:p%40{MARK}@127.0.0.1/farm?sslpassword={MARK}"))
+    assert str(named) == "postgresql://me:***@127.0.0.1/farm?sslpassword=***"
+    with pytest.raises(BadInput, match="%40") as refusal:
+        database_url(f"postgresql://me:p@{MARK}@127.0.0.1/farm")
+    assert MARK not in str(refusal.value)
+
+
+def test_a_reproducer_shows_only_values_known_to_be_harmless(farm):
+    nights = [licensed("t", 1, fault) | {"secrets": []} for fault in (None, {"scale": 1.01})]
+    for night in nights:
+        night["env"]["MY_KERNEL"] = "1"
+    (run,) = farm.nights(*(job("leaky", night) for night in nights), status=1)[1]["runs"]
+    farm.run("explain", run["run_id"], "--reproducer", "out")
+    case = json.loads((farm.folder / "out" / "case.json").read_text())
+    assert (case["env"], case["options"]["max_tokens"]) == ({"MY_KERNEL": "1"}, 64)
+    # Nothing marks this one as a secret.
+    assert "env.LICENCE" in case["left_out"]
+    files = [file for file in (farm.folder / "out").rglob("*") if file.is_file()]
+    assert [file.name for file in files if MARK.encode() in file.read_bytes()] == []
