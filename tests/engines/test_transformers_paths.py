@@ -7,7 +7,6 @@ import transformers
 from scipy.stats import chisquare
 
 from farm_workers import canaries
-from farm_workers.engines.transformers import batches
 from farm_workers.engines.transformers import scorer as scorer_module
 from farm_workers.interface import CHUNK, LOGIT_PATHS, Prompt, Refused, Unsupported
 from tests.support.transformers_paths import gap, load, load_canary, score
@@ -76,7 +75,7 @@ def test_long_prompts_come_in_slices(llama, monkeypatch):
 @pytest.mark.parametrize("lengths", [[1], [9], [4, 4], [3] * 9 + [5], [2, 900, 1000, 1000], range(1, 30)])
 def test_batches_are_unequal_bounded_and_no_longer_than_the_longest_prompt(lengths):
     vocabulary = 150_000
-    made = list(batches.batches([Prompt(tuple(range(length))) for length in lengths], vocabulary))
+    made = list(scorer_module.batches([Prompt(tuple(range(length))) for length in lengths], vocabulary))
     places = [member.prompt for batch in made for member in batch if member.prompt is not None]
     assert sorted(places) == list(range(len(lengths)))
     for batch in made:
