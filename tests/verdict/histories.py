@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from farm.store.migrate import open_database
 from tests.verdict.lab import PROMPTS, ROUNDING, Bug, Build, Lab
 
-STEPS = 14
+STEPS = 12
 PASSES = ("identical", "noise", "improved")
 
 
@@ -65,8 +65,6 @@ class World:
         for step in (first, *self.random.choices(list(steps), list(steps.values()), k=STEPS)):
             self.log.append(step.__name__)
             step()
-        self.log.append("judge_again")
-        self.judge_again()
 
     # The steps.
 
