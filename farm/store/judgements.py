@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from functools import cache
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from farm.store.columns import now
 from farm.store.records import Run, load_runs, prompts_of
@@ -67,19 +68,26 @@ def failed_in(connection: Connection, run_ids: Iterable[int]) -> frozenset[int]:
     return frozenset(connection.scalars(query))
 
 
-def repeats_in(connection: Connection, sweep_id: int) -> dict[int, list[Repeat]]:
-    """By run of a sweep: the bits that it shares with failed runs of other sweeps, the earliest first."""
+@cache
+def _repeats_query() -> Executable:
     wrong, mine, failed = failed_prompts.c, run_prompts.c, runs.alias()
-    query = (
+    return (
         select(mine.run_id, wrong.run_id, wrong.prompt_id, wrong.jointly)
         .select_from(runs.join(run_prompts))
         .join(failed_prompts, (wrong.matrix_id == mine.matrix_id) & (wrong.prompt_id == mine.prompt_id))
         .join(failed, failed.c.id == wrong.run_id)
-        .where(runs.c.sweep_id == sweep_id, failed.c.sweep_id != sweep_id)
+        .where(runs.c.sweep_id == bindparam("sweep"), failed.c.sweep_id != bindparam("sweep"))
     )
+
+
+def repeats_in(connection: Connection, sweep_id: int) -> dict[int, list[Repeat]]:
+    """By run of a sweep: the bits that it shares with failed runs of other sweeps, the earliest first."""
     shared: dict[tuple[int, int, bool], set[int]] = defaultdict(set)
-    for run_id, failed_id, prompt_id, jointly in connection.execute(query):
+    for run_id, failed_id, prompt_id, jointly in connection.execute(_repeats_query(), {"sweep": sweep_id}):
         shared[failed_id, run_id, jointly].add(prompt_id)
+    if not shared:
+        return {}
+    wrong = failed_prompts.c
     earlier = load_runs(connection, {failed_id for failed_id, _, _ in shared})
     counted = select(wrong.run_id, func.count(wrong.matrix_id)).where(wrong.run_id.in_(earlier))
     whole = {run_id: count for run_id, count in connection.execute(counted.group_by(wrong.run_id))}  # noqa: C416

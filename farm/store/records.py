@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection
+from sqlalchemy import ColumnElement, Connection, bindparam
 
 from farm.errors import BadInput
 from farm.measure.positions import Positions
@@ -97,6 +97,9 @@ _RUNS = select_fields(Run, runs, sweeps, weights, series, judgements).select_fro
     .outerjoin(series, series.c.id == runs.c.series_id)
     .outerjoin(judgements, judgements.c.id == runs.c.judgement_id)
 )
+# Judging asks these often, and building a query takes far longer than running it.
+_IN_SWEEP = _RUNS.where(runs.c.sweep_id == bindparam("sweep")).order_by(runs.c.id)
+_BY_ID = _RUNS.where(runs.c.id == bindparam("run"))
 
 
 def find_runs(
@@ -122,9 +125,8 @@ def load_runs(connection: Connection, run_ids: Iterable[int]) -> dict[int, Run]:
 
 
 def sweep_runs(connection: Connection, sweep_id: int, *, reruns: bool = False) -> list[Run]:
-    return [
-        run for run in find_runs(connection, runs.c.sweep_id == sweep_id) if reruns or run.rerun_of is None
-    ]
+    found = (Run(*row) for row in connection.execute(_IN_SWEEP, {"sweep": sweep_id}))
+    return [run for run in found if reruns or run.rerun_of is None]
 
 
 def reruns_of(connection: Connection, run: Run) -> list[Run]:
@@ -136,10 +138,10 @@ def pending_runs(connection: Connection, sweep_id: int) -> list[Run]:
 
 
 def load_run(connection: Connection, run_id: int) -> Run:
-    found = find_runs(connection, runs.c.id == run_id)
-    if not found:
+    row = connection.execute(_BY_ID, {"run": run_id}).first()
+    if row is None:
         raise BadInput(f"there is no run {run_id}; `farm status SWEEP` lists a sweep's runs")
-    return found[0]
+    return Run(*row)
 
 
 @dataclass(frozen=True)
@@ -157,9 +159,13 @@ class RunPrompt:
         return str(self.prompt_index) + ("" if self.choice_index is None else f".{self.choice_index}")
 
 
+_PROMPTS = (
+    select_fields(RunPrompt, run_prompts).filter_by(run_id=bindparam("run")).order_by(run_prompts.c.slot)
+)
+
+
 def prompts_of(connection: Connection, run_id: int) -> list[RunPrompt]:
-    query = select_fields(RunPrompt, run_prompts).filter_by(run_id=run_id)
-    return [RunPrompt(*row) for row in connection.execute(query.order_by(run_prompts.c.slot))]
+    return [RunPrompt(*row) for row in connection.execute(_PROMPTS, {"run": run_id})]
 
 
 @dataclass(frozen=True)

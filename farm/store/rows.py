@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from enum import StrEnum
+from functools import cache
 from typing import Any, get_args
 
 from sqlalchemy import Connection, Enum, Select, Table, select, type_coerce
 from sqlalchemy.dialects import postgresql, sqlite
 
 
+@cache
 def select_fields(record: type[Any], *tables: Table) -> "Select[*tuple[Any, ...]]":
     """A column for each field of a dataclass, from the first table that has one of that name."""
     columns = []

@@ -52,7 +52,7 @@ class World:
         self.made, self.truth = {}, {}
         #: By series: the runs that were accepted there.
         self.accepted = defaultdict(list)
-        self.runs, self.states = {}, {}
+        self.runs, self.states, self.closed = {}, {}, []
 
     def play(self):
         steps = {
@@ -145,7 +145,8 @@ class World:
 
     def close(self):
         if standing := [each for each, state in self.states.items() if state in ("open", "accepted")]:
-            self.lab.close(self.random.choice(standing))
+            self.closed.append(self.random.choice(standing))
+            self.lab.close(self.closed[-1])
             self._look()
 
     def prune(self):
@@ -221,7 +222,8 @@ class World:
         self.log.append(f"    {self.states}")
         for run in runs:
             self._check_verdict(run)
-            self._check_finding(run, before)
+            self._check_finding(run)
+            self._check_against_last_night(run, before)
         for finding_id, state in self.states.items():
             if state == "fixed" and before.get(finding_id) != "fixed":
                 self.seen["fixes"] += 1
@@ -233,6 +235,8 @@ class World:
         for run in self.runs.values():
             build, prompts = self.made[run.sweep_id, run.target]
             bugs = {p: frozenset(b for b in build.bugs if b.strikes(run.model, run.path, p)) for p in prompts}
+            # A row with NaN in it has no error to measure, so it shows no other bug.
+            bugs = {p: frozenset(b for b in found if b.kind == "nan") or found for p, found in bugs.items()}
             self.truth[run.id] = Truth(build, bugs)
 
     # The promises.
@@ -287,7 +291,7 @@ class World:
         # Without a twin, only the size of an error can be told, and not a smaller one that lies on top of it.
         return new.size <= old.size and (old.kind == new.kind or self.precision == "quantised")
 
-    def _check_finding(self, run, before):
+    def _check_finding(self, run):
         truth = self.truth[run.id]
         if run.verdict == "regression" and not run.trial:
             assert run.finding_id, f"regression {run.id} has no finding"
@@ -306,13 +310,33 @@ class World:
                         sorted((bug.kind, bug.size) for bug in each.bugs[prompt]) for each in (truth, theirs)
                     ]
                     assert kinds[0] == kinds[1], f"runs {run.id} and {other.id} share a finding"
-        # The very run that was accepted stays accepted, and a repeat opens no second finding.
-        earlier = [
-            o for o in self.runs.values() if o.series_id == run.series_id and o.sweep_id < run.sweep_id
-        ]
-        last = max((o for o in earlier if not o.trial), key=lambda o: o.id, default=None)
-        if last and last.finding_id and last.logits_hash == run.logits_hash and run.finding_id:
+
+    def _check_against_last_night(self, run, before):
+        """The same fault is no news, and its fix is."""
+        series = [o for o in self.runs.values() if o.series_id == run.series_id and not o.trial]
+        last = max((o for o in series if o.sweep_id != run.sweep_id), key=lambda o: o.id, default=None)
+        if run.trial or not (last and last.finding_id and last.sweep_id < run.sweep_id):
+            return
+        truth, theirs = self.truth[run.id], self.truth[last.id]
+        if truth.bugs == theirs.bugs and run.finding_id and last.reference_id == run.reference_id:
             assert run.finding_id in before, f"run {run.id} repeats run {last.id}, yet opened a finding"
+            was_allowed = (
+                last.accepted
+                and before[last.finding_id] == "accepted"
+                and last.target == run.target == "prod"
+            )
+            assert run.accepted or not was_allowed, f"run {run.id} shows only what was accepted"
+        showing = [o for o in self.runs.values() if o.finding_id == last.finding_id]
+        mended = run.shown in PASSES and run.baseline_id and not truth.struck
+        if mended and all(
+            (o.series_id, o.job, o.target) == (run.series_id, run.job, run.target)
+            and o.sweep_id < run.sweep_id
+            and self.truth[o.id].bugs.keys() <= truth.bugs.keys()
+            for o in showing
+        ):
+            assert self.states[last.finding_id] in ("fixed", "closed"), (
+                f"run {run.id} did not close its finding"
+            )
 
     def _check_fixed(self, finding_id):
         for failed in (run for run in self.runs.values() if run.finding_id == finding_id):
@@ -325,7 +349,7 @@ class World:
             passes = [self.truth[o.id] for o in later if o.shown in PASSES and not o.trial]
             over = [each for each in passes if struck <= each.bugs.keys() or failed.precision == "quantised"]
             mended = any(struck & each.bugs.keys() - each.struck for each in over)
-            closed = "close" in self.log
+            closed = finding_id in self.closed
             assert mended or closed, f"finding {finding_id} is fixed, but no later run mended run {failed.id}"
 
 
