@@ -123,6 +123,8 @@ def series_notes(history: History) -> Iterator[str]:
             yield f"{run.target}: other hardware starts new series ({old.hardware} → {run.hardware})"
     placed = {(run.target, run.node_class) for run in history.runs}
     targets = {target.name for target in history.plan.targets}
+    # A bundle's runs were not placed by class, so they have a node and no class.
+    targets -= {run.target for run in (*history.runs, *before.values()) if run.node and not run.node_class}
     for run in before.values():
         if (run.target, run.node_class) not in placed and run.target in targets:
             yield f"{run.target}: ran on {run.node_class} last time, but no node of that class took it now"

@@ -39,13 +39,18 @@ _Z = 4.0
 _ROUNDING = 6.0
 #: A single position is this much less certain than the bulk of a prompt.
 _ONE_POSITION = 8.0
+#: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
+#: The scorecard's faults, on other paths and at other precisions, stay under 2.
+_SHIFT = 3.0
+#: A gross fault can amplify float32's rounding, so a shift below this share of its error is not counted.
+_AMPLIFIED = 1e-3
 #: A fault that is itself a kind of rounding changes by at least this share at a typical position when it
 #: is rolled again: white noise over 256 tokens changes by 4%. A smaller change has another cause.
 _ROLLED = 0.02
 #: A fault that has shrunk keeps its shape to within this share.
 _SAME_SHAPE = 0.1
-#: One fault's error differs by up to these factors from one prompt to another, and between models.
-_ACROSS_PROMPTS, _ACROSS_MODELS = 2.0, 10.0
+#: One fault's error differs by up to these factors between prompts, between precisions and between models.
+_ACROSS_PROMPTS, _ACROSS_PRECISIONS, _ACROSS_MODELS = 2.0, 3.0, 10.0
 
 
 @dataclass(frozen=True)
@@ -82,7 +87,9 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
     if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
         return False
     gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
-    return _same_kind(accepted, fault) if gaps is None else gaps.are_rounding() or gaps.is_smaller_copy()
+    if gaps and gaps.are_rounding() and not _is_shifted(fault, accepted):
+        return True
+    return _same_kind(accepted, fault) and (gaps is None or gaps.is_smaller_copy())
 
 
 def known_prompts(accepted: Fault, errors: Errors) -> set[int]:
@@ -109,23 +116,22 @@ def same_fault(first: Fault, later: Fault, rate: float) -> bool:
         return True
     if _worse(later, first) or _worse(first, later):
         return False
+    # Beside the coarser run's rounding, every slight fault of the finer run would look like its fault.
+    if first.precision != later.precision and not _same_size(first, later, _ACROSS_PRECISIONS):
+        return False
     if not (_fits_new_prompts(first, later) or _fits_new_prompts(later, first, within=_ACROSS_MODELS)):
         return False
     gaps = _Gaps.between(later, first)
-    return _same_kind(first, later) if gaps is None else gaps.are_rounding() or gaps.is_rolled_again()
+    if gaps and gaps.are_rounding():
+        return not _is_shifted(later, first)
+    return _same_kind(first, later) and (gaps is None or gaps.is_rolled_again())
 
 
 def similar(first: Fault, other: Fault, rate: float, *, within: float = _ACROSS_MODELS) -> bool:
     """The test for runs that cannot be laid side by side: the same kind of error, of about the same size."""
     if not first.errors or not other.errors:
         return _same_without_logits(first, other, rate)
-    if not _same_kind(first, other):
-        return False
-    if first.symptom.kind in (*BROKEN, Kind.PRECISION):
-        return True
-    if first.symptom.kind == Kind.SCALE:
-        return 1 / _ACROSS_PROMPTS < _scale(first) / _scale(other) < _ACROSS_PROMPTS
-    return 1 / within < _size(first) / _size(other) < within
+    return _same_kind(first, other) and _same_size(first, other, within)
 
 
 def agree(errors: Errors, other: Errors) -> bool:
@@ -147,6 +153,15 @@ def _same_kind(first: Fault, other: Fault) -> bool:
     # A late onset is not seen in prompts that end before it, nor an early one in a few wild positions.
     told = {mine.kind, theirs.kind}.isdisjoint((Kind.PROMPTS, Kind.WILD))
     return mine.kind.general == theirs.kind.general and not (told and mine.starts_late != theirs.starts_late)
+
+
+def _same_size(first: Fault, other: Fault, within: float) -> bool:
+    kinds = {first.symptom.kind, other.symptom.kind}
+    if not kinds.isdisjoint((*BROKEN, Kind.PRECISION)):
+        return True
+    if Kind.SCALE in kinds:
+        return 1 / _ACROSS_PROMPTS < _scale(first) / _scale(other) < _ACROSS_PROMPTS
+    return 1 / within < _size(first) / _size(other) < within
 
 
 def _overlap(first: Fault, other: Fault) -> bool:
@@ -171,6 +186,25 @@ def _worse(fault: Fault, other: Fault) -> bool:
     }
     comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, _NO_LARGER), _Z, routed=fault.routed)
     return bool(comparison and comparison.symptom)
+
+
+def _is_shifted(fault: Fault, other: Fault) -> bool:
+    """Whether two runs' next-token log-probabilities are further apart than rounding explains.
+
+    A small fault hardly changes the size of a large one's error, but it moves these by its own full size.
+    """
+    shifts = [0.0]
+    for p in fault.errors.keys() & other.errors.keys() & fault.honest.keys() & other.honest.keys():
+        here, there = in_common(positions_of(fault.errors[p]), positions_of(other.errors[p]))
+        mine, theirs = fault.errors[p][here], other.errors[p][there]
+        honest = fault.honest[p].at_least(other.honest[p])
+        peak = np.interp(mine["position"], honest.position, np.fmax(honest.peak, np.median(honest.peak)))
+        unit = np.fmax(peak, _AMPLIFIED * theirs["rms_error"])
+        shift = np.abs(mine["next_logprob"] - theirs["next_logprob"]) / unit
+        if len(shift := shift[np.isfinite(shift)]) >= 2 * CORRELATED:
+            shifts.append(float(np.quantile(shift, 0.8)))
+    # Rounding can send a token to another expert, which moves the rest of its prompt.
+    return (float(np.median(shifts)) if fault.routed else max(shifts)) > _SHIFT
 
 
 @dataclass(frozen=True)

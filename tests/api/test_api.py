@@ -80,8 +80,8 @@ def test_load_logits(nights):
         (("t", "prefill"), ("bad", "prefill"), "regression", "the usual error of series"),
         (("t", "prefill"), ("bad", "truncated"), "regression", "the usual error of series"),
         (("t", "prefill"), ("wide", "prefill"), "noise", "the limit for float32"),
-        # A run that failed vouches for nothing.
-        (("bad", "prefill"), ("t", "prefill"), "regression", "the limit for float32"),
+        # The archive knows which side failed.
+        (("bad", "prefill"), ("t", "prefill"), "improved", "reference"),
     ],
 )
 def test_two_runs(nights, a, b, verdict, yardstick):

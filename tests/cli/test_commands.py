@@ -93,6 +93,7 @@ def test_an_unknown_id_is_bad_input(idle, words):
 
 
 def test_a_locale_that_lacks_a_character_loses_no_output(idle):
+    idle.run("db", "upgrade")
     idle.env |= PRIVATE_RAY | {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     query = "SELECT char(8594) AS arrow"
     assert idle.run("sql", query).stdout.split() == ["arrow", "\\u2192"]
@@ -101,8 +102,9 @@ def test_a_locale_that_lacks_a_character_loses_no_output(idle):
 
 
 @pytest.mark.parametrize("words", [["--help"], ["status"], ["sql", "SELECT 1"]])
-def test_light_commands_import_neither_torch_nor_ray(tmp_path, words):
-    command = [sys.executable, "-X", "importtime", "-m", "farm", *words]
+def test_light_commands_import_neither_torch_nor_ray(farm, words):
+    farm.run("db", "upgrade")
+    command = [sys.executable, "-X", "importtime", "-m", "farm", "--db", farm.db, *words]
     imported = {
         line.rpartition("|")[2].strip()
         for line in subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()

@@ -130,6 +130,7 @@ def test_a_finding_with_no_changed_package_has_nothing_to_bisect(farm):
 
 
 def test_bad_arguments_are_refused_before_any_work(farm):
+    farm.run("db", "upgrade")
     for words, message in [
         (("bisect", "99"), "there is no finding 99"),
         (("bisect", "99", "--good", "1"), "a finding brings its own"),

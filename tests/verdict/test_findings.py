@@ -111,3 +111,11 @@ def test_a_finding_that_is_accepted_while_a_sweep_is_being_judged_stays_accepted
     lab.accept(1)
     lab.database.write(lambda connection: judge(connection, sweep_id, drafted))
     assert (lab.runs()[-1].shown, lab.states()) == ("accepted", {1: "accepted"})
+
+
+def test_a_slight_float32_fault_is_not_taken_for_a_bfloat16_one(lab):
+    builds = {
+        "half": Build("2.0", (Bug("blur", 0.02),), "bfloat16"),
+        "single": GOOD.but("2.0", Bug("blur", 1e-4)),
+    }
+    assert filed(lab.sweep(builds)) == [1, 2]

@@ -184,3 +184,17 @@ def test_comparing_a_faulty_run_with_its_fix_is_an_improvement(lab, farm):
     assert farm.json("compare", 1, 3, status=1)["verdict"] == "regression"
     farm.run("logits", 2, "--out", "fixed.npz")
     assert farm.json("compare", 1, "fixed.npz")["verdict"] == "improved"
+
+
+def test_a_small_fault_does_not_hide_under_a_large_accepted_one(lab):
+    bad = Build("2.0", (Bug("rope", 0.45),), "bfloat16")
+    accepted(lab, bad)
+    assert lab.night(replace(bad, version="3.0", roll=1)).shown == "accepted"
+    assert lab.night(bad.but("4.0", *bad.bugs, Bug("window", 0.15))).finding_id == 2
+
+
+def test_accepting_nan_allows_no_finite_error_in_its_place(lab):
+    lab.night(QUANTISED)
+    accepted(lab, QUANTISED.but("2.0", Bug("nan")))
+    assert lab.night(QUANTISED.but("2.0", Bug("nan")), prompts=(0, 3)).shown == "accepted"
+    assert lab.night(QUANTISED.but("3.0", BLUR)).verdict == "regression"
