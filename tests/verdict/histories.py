@@ -75,7 +75,7 @@ class World:
         self._ship(lambda old: (self._bug(),))
 
     def add_second_fault(self):
-        self._ship(lambda old: (*old.bugs[:1], self._bug()))
+        self._ship(lambda old: (*old.bugs[:1], self._bug(unlike=old.bugs[:1])))
 
     def fix(self):
         self._ship(lambda old: ())
@@ -173,8 +173,9 @@ class World:
 
     # What the steps share.
 
-    def _bug(self):
-        kind = self.random.choice(("nan", "scale", "rope", "window", "blur"))
+    def _bug(self, unlike=()):
+        kinds = {"nan", "scale", "rope", "window", "blur"} - {bug.kind for bug in unlike}
+        kind = self.random.choice(sorted(kinds))
         size = ROUNDING[self.precision] * self.random.choice(
             (15, 45) if self.precision != "float32" else (30, 1000)
         )
@@ -377,6 +378,8 @@ def main(count, first=0):
             except AssertionError as error:
                 failed.append(seed)
                 print(*error.__notes__, f"FAILED seed {seed}: {error}\n", sep="\n", flush=True)
+            if (seed + 1) % 50 == 0:
+                print(f"played up to seed {seed}", flush=True)
     print(f"{count - len(failed)} of {count} histories kept every promise: {dict(seen)}")
     return bool(failed)
 
