@@ -4,7 +4,7 @@
 """
 
 import random
-import shutil
+import sqlite3
 import sys
 from collections import Counter, defaultdict
 from contextlib import closing
@@ -354,34 +354,36 @@ class World:
             assert mended or closed, f"finding {finding_id} is fixed, but no later run mended run {failed.id}"
 
 
-def play(empty_archive, folder, seed):
-    """Returns how many runs had each verdict, and how many findings were fixed."""
-    with closing(open_database(str(shutil.copy(empty_archive, folder / f"{seed}.db")))) as database:
-        world = World(Lab(database), seed)
-        try:
-            world.play()
-        except Exception as error:
-            error.add_note("\n".join([f"seed {seed}", *world.log]))
-            raise
-    (folder / f"{seed}.db").unlink()
-    return world.seen
+def play(folder, seeds):
+    """For each seed: a count of what its history saw, or the error with which it broke a promise."""
+    file = folder / "histories.db"
+    # One database is emptied for each history, since a new one would compile every query again.
+    with closing(open_database(str(file), create=True)) as database, closing(sqlite3.connect(file)) as live:
+        live.backup(empty := sqlite3.connect(":memory:"))
+        for seed in seeds:
+            empty.backup(live)
+            world = World(Lab(database), seed)
+            try:
+                world.play()
+                yield world.seen
+            except AssertionError as error:
+                yield AssertionError("\n".join([f"seed {seed}", *world.log, f"FAILED seed {seed}: {error}"]))
 
 
 def main(count, first=0):
-    seen, failed = Counter(), []
+    seen = Counter()
     with TemporaryDirectory() as name:
-        empty = Path(name) / "empty.db"
-        open_database(str(empty), create=True).close()
-        for seed in range(first, first + count):
-            try:
-                seen += play(empty, Path(name), seed)
-            except AssertionError as error:
-                failed.append(seed)
-                print(*error.__notes__, f"FAILED seed {seed}: {error}\n", sep="\n", flush=True)
-            if (seed + 1) % 50 == 0:
-                print(f"played up to seed {seed}", flush=True)
-    print(f"{count - len(failed)} of {count} histories kept every promise: {dict(seen)}")
-    return bool(failed)
+        for played, outcome in enumerate(play(Path(name), range(first, first + count)), 1):
+            if isinstance(outcome, AssertionError):
+                print(outcome, flush=True)
+                outcome = Counter(broken=1)
+            seen += outcome
+            if played % 50 == 0 or played == count:
+                print(
+                    f"{played - seen['broken']} of {played} histories kept every promise: {dict(seen)}",
+                    flush=True,
+                )
+    return bool(seen["broken"])
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ import numpy as np
 
 from farm.findings import triage
 from farm.plan import Cell, Model, Plan, Prompt, Reference, Source, Target
+from farm.store.findings import FindingState, findings_in
 from farm.store.judgements import judged_sweeps
 from farm.store.records import find_runs
 from farm.sweep.judge import judge_again
@@ -149,7 +150,9 @@ class Lab:
         return {finding.finding_id: finding for finding in listed}
 
     def states(self):
-        return {finding_id: finding.state for finding_id, finding in self.findings().items()}
+        return {
+            each.id: str(each.state) for each in self.database.read(lambda c: findings_in(c, *FindingState))
+        }
 
     def runs(self):
         return self.database.read(find_runs)

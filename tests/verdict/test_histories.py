@@ -6,6 +6,10 @@ from tests.verdict.histories import play
 
 
 @pytest.mark.slow
-def test_random_histories_keep_every_promise(empty_archive, tmp_path):
-    seen = sum((play(empty_archive, tmp_path, seed) for seed in range(24)), Counter())
+def test_random_histories_keep_every_promise(tmp_path):
+    seen = Counter()
+    for outcome in play(tmp_path, range(24)):
+        if isinstance(outcome, AssertionError):
+            raise outcome
+        seen += outcome
     assert min(seen[each] for each in ("regression", "accepted", "new", "identical", "noise", "fixes")) >= 5
