@@ -17,4 +17,4 @@ def run(args: argparse.Namespace) -> None:
     who = args.by or options.user_name()
     counts = open_database(args.db).write(lambda c: accept(c, args.findings, who, args.reason))
     for finding_id, count in counts.items():
-        say(f"Accepted finding {finding_id}. Its fault is allowed in {count} series, and no larger one.")
+        say(f"Accepted finding {finding_id}. The {count} series that failed with it may now show this fault.")

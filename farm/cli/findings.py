@@ -32,7 +32,8 @@ def run(args: argparse.Namespace) -> None:
     for finding_id in (finding.finding_id for finding in found if finding.abandoned):
         say(
             f"\nFinding {finding_id}: no job still runs all the settings and prompts that failed, so no "
-            f"sweep can close it. Run them again, or retire it: farm close {finding_id} --reason TEXT"
+            f"sweep can show it to be fixed. Run them again, or retire it: "
+            f"farm close {finding_id} --reason TEXT"
         )
 
 

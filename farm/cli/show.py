@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from numpy import format_float_positional
+
 from farm.cli import options, show_audit
 from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.report.details import path_gaps, run_details
@@ -104,7 +106,8 @@ def _section(title: str, headers: Sequence[str] | None, rows: Iterable[Iterable[
 def _sensitivity(run: dict[str, Any]) -> str | None:
     if run["detectable_ratio"] is None:
         return None
-    scale = f", or a scale error of {run['detectable_scale'] * 100:.2g}%" if run["detectable_scale"] else ""
+    percent = format_float_positional((run["detectable_scale"] or 0) * 100, 2, fractional=False, trim="-")
+    scale = f", or logits {percent}% too large or small" if run["detectable_scale"] else ""
     return f"{run['detectable_ratio']:.2g} times the usual error{scale}"
 
 

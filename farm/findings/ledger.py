@@ -11,7 +11,7 @@ from farm.store.baselines import version_key
 from farm.store.columns import now
 from farm.store.findings import EventKind, FindingState, Member, MemberState, Reproducibility, Scope
 from farm.store.judgements import failed_in
-from farm.store.records import Run
+from farm.store.records import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.rules.yardstick import Basis
@@ -78,11 +78,19 @@ class Ledger:
         return before.kind.general == after.kind.general and 1 / _SAME_SIZE < change < _SAME_SIZE
 
     def _other(self, run: Run, blame: Blame) -> int:
-        title = f"{run.model}, {run.path}: {self._decisions[run.id].reason}"
-        finding_id = self._grouping.elsewhere(run, blame, skip=run.finding_id) or store.open_finding(
-            self._connection, run, title, blame.scope, blame.culprit
+        if finding_id := self._grouping.elsewhere(run, blame, skip=run.finding_id):
+            return self._join(run, finding_id, blame)
+        decision = self._decisions[run.id]
+        # A second fault can hide behind the very words that describe the first.
+        members = store.members_in(self._connection, run.series_id)
+        standing = (m for m in members if m.state != MemberState.CLEARED and m.finding_id != run.finding_id)
+        if (other := next(standing, None)) and run.state == RunState.SCORED:
+            remark = f"unlike finding {other.finding_id}, so that fault has changed or there is a second one"
+            decision = self._decisions[run.id] = replace(decision, reason=f"{decision.reason}; {remark}")
+        title = f"{run.model}, {run.path}: {decision.reason}"
+        return self._join(
+            run, store.open_finding(self._connection, run, title, blame.scope, blame.culprit), blame
         )
-        return self._join(run, finding_id, blame)
 
     def _join(self, run: Run, finding_id: int, blame: Blame) -> int:
         member = self._member(run, finding_id)

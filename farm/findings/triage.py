@@ -36,7 +36,7 @@ class FindingSummary:
     closed_at: datetime | None
     closed_by: str | None
     closed_reason: str | None
-    #: No job runs the settings and prompts that failed in one of its series, so no sweep can close it.
+    #: No job runs the settings and prompts that failed, so no sweep can show it to be fixed.
     abandoned: bool
 
 
@@ -56,19 +56,21 @@ def list_findings(connection: Connection, *, ended_too: bool) -> list[FindingSum
             if run.state == RunState.ERROR and (run.job, run.target) == (failed.job, failed.target):
                 return True
             scored = {prompt.prompt_id for prompt in prompts_of(connection, run.id)}
-            if run.series_id == member.series_id and (not scored or prompts <= scored):
+            if run.series_id == member.series_id and (
+                not scored or prompts <= scored or run.finding_id == member.finding_id
+            ):
                 return True
         return False
 
     def summary(finding: Finding) -> FindingSummary:
         members = store.members_of(connection, finding.id)
-        live = (member for member in members if member.state != MemberState.CLEARED)
+        live = [member for member in members if member.state != MemberState.CLEARED]
         names = {field.name for field in fields(FindingSummary)}
         return FindingSummary(
             finding_id=finding.id,
             series_count=len(members),
             run_id=max(member.run_id for member in members),
-            abandoned=not all(map(is_still_run, live)),
+            abandoned=bool(live) and not any(map(is_still_run, live)),
             **{name: value for name, value in vars(finding).items() if name in names},
         )
 

@@ -42,6 +42,11 @@ def grade(run: Run) -> str:
     return content_hash([run.precision, run.quant, run.precision == "quantised" and run.dtype, chosen])
 
 
+def same_precision(run: Run, other: Run) -> bool:
+    """Bits that are wrong for one run are wrong for the other, whatever their settings."""
+    return (run.precision, run.quant) == (other.precision, other.quant)
+
+
 class History:
     """Runs of one model are judged one after another, so small caches serve a sweep of any size."""
 
@@ -112,11 +117,11 @@ class History:
         ]
 
     def repeats(self, run: Run) -> list[Repeat]:
-        """Earlier like runs that failed with some of this run's bits, under a reference that still counts."""
+        """Earlier runs that failed with some of this run's bits, under a reference that still counts."""
         return [
             repeat
             for repeat in self._repeats.get(run.id, ())
-            if self.order(repeat.failed) <= self.mark(run) and grade(repeat.failed) == self.grade(run.id)
+            if self.order(repeat.failed) <= self.mark(run) and same_precision(repeat.failed, run)
             if repeat.failed.reference_id == run.reference_id
             or not self.is_replaced(repeat.failed.reference_id)
         ]
@@ -143,6 +148,7 @@ class History:
             # With no rerun to go by, a CPU is taken to repeat itself and a GPU not to.
             repeats=again[0] == run.logits_hash if again else run.device == "cpu",
             audit=self.audit(run.id),
+            software_id=run.software_id,
         )
 
     def prompt_ids(self, run: Run, *, only_differing: bool = False) -> set[int]:

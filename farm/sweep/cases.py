@@ -7,7 +7,7 @@ from itertools import groupby
 from farm.store.baselines import Baseline, last_good, same_bits, version_key
 from farm.store.findings import MemberState, load_finding, members_in
 from farm.store.records import Run, RunState, prompts_of
-from farm.store.sweep_history import History
+from farm.store.sweep_history import History, same_precision
 from farm.sweep import yardsticks
 from farm.sweep.reasons import with_context
 from farm.verdict.decide import Allowance, Case, Decision, Match, WrongBits, decide
@@ -67,7 +67,7 @@ class _Model:
                 if (
                     (shared == wrong if decision.jointly else shared)
                     and not self._decisions[run.id].symptoms
-                    and history.grade(run.id) == history.grade(other.id)
+                    and same_precision(run, other)
                 ):
                     yield run.id, WrongBits(other.id, decision.symptoms[0], frozenset(p for p, _ in shared))
 
@@ -91,7 +91,13 @@ class _Model:
         if run.state != RunState.SCORED:
             dropped = _dropped(run, baselines)
             return Case(change=dropped) if dropped else None
-        case = Case(z=history.z, rate=history.rate, precision=run.precision, routed=run.routed)
+        case = Case(
+            z=history.z,
+            rate=history.rate,
+            software_id=run.software_id,
+            precision=run.precision,
+            routed=run.routed,
+        )
         good = last_good(run, baselines)
         if audit := history.audit(run.id):
             match = _match(history, run, baselines)
@@ -110,7 +116,8 @@ class _Model:
                 match = Match(f"{against.target} (run {against.id})", Basis.AGAINST)
         else:
             match = _match(history, run, baselines)
-        elsewhere = None if history.honest(run) else good or _best_like_baseline(history, run)
+        usual = good if good and good.precision == run.precision else None
+        elsewhere = None if history.honest(run) else usual or _best_like_baseline(history, run)
         return replace(
             case,
             errors=history.errors(run.id),

@@ -25,7 +25,9 @@ def with_context(
 ) -> Decision:
     if decision.verdict == Verdict.REGRESSION:
         baseline = last_good(run, baselines)
-        good = against or (history.run(baseline.first_run_id) if baseline else None)
+        good = history.run(baseline.first_run_id) if baseline else against
+        if against and history.grade(against.id) == history.grade(run.id):
+            good = against
         where = _where(history, run, decision.symptoms[0])
         return replace(decision, reason=f"{_what_changed(history, run, good)}; {decision.reason}{where}")
     if decision.verdict not in SOUND or decision.symptoms or run.path in AUDIT_PATHS:

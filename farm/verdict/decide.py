@@ -63,6 +63,7 @@ class Case:
     #: How many standard errors a test needs, and the run's share of the false-alarm rate for an audit.
     z: float = critical_z(1)
     rate: float = FALSE_ALARM_RATE
+    software_id: int | None = None
     precision: str | None = None
     routed: bool = False
     #: The error that rounding alone gives at this precision.
@@ -125,6 +126,7 @@ def decide(case: Case) -> Decision:
         decision.failed,
         case.routed,
         audit=case.audit,
+        software_id=case.software_id,
     )
     for allowance in case.allowances:
         if allowance.fault is None or _allowed(case, allowance.fault, fault):

@@ -68,6 +68,7 @@ class Fault:
     #: False if it gives other bits each time, so that only its size can be compared.
     repeats: bool = True
     audit: Audit | None = None
+    software_id: int | None = None
 
 
 def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: float) -> bool:
@@ -82,8 +83,12 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
         return _same_without_logits(accepted, fault, rate)
     if on_new_prompts and on_new_prompts.kind.general != accepted.symptom.kind.general:
         return False
-    if not _overlap(accepted, fault) and not similar(accepted, fault, rate):
-        return False
+    if not _overlap(accepted, fault):
+        # With nothing to lay side by side, two faults of one size look alike, unless they are of a kind
+        # that a number describes. So only the software that was accepted is given the benefit of the doubt.
+        told = fault.symptom.kind in (*BROKEN, Kind.SCALE) or fault.software_id == accepted.software_id
+        if not (told and similar(accepted, fault, rate)):
+            return False
     if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
         return False
     gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
@@ -111,7 +116,9 @@ def same_fault(first: Fault, later: Fault, rate: float) -> bool:
     if not _overlap(first, later):
         # Each may have had its chance on the other's prompts, and passed there.
         met = first.prompts & later.errors.keys() or later.prompts & first.errors.keys()
-        return not met and similar(first, later, rate)
+        return (
+            not met and similar(first, later, rate) and _fits_new_prompts(first, later, within=_ACROSS_MODELS)
+        )
     if not first.repeats and similar(first, later, rate, within=_ACROSS_PROMPTS):
         return True
     if _worse(later, first) or _worse(first, later):
@@ -119,7 +126,7 @@ def same_fault(first: Fault, later: Fault, rate: float) -> bool:
     # Beside the coarser run's rounding, every slight fault of the finer run would look like its fault.
     if first.precision != later.precision and not _same_size(first, later, _ACROSS_PRECISIONS):
         return False
-    if not (_fits_new_prompts(first, later) or _fits_new_prompts(later, first, within=_ACROSS_MODELS)):
+    if not (_fits_new_prompts(first, later) and _fits_new_prompts(later, first, within=_ACROSS_MODELS)):
         return False
     gaps = _Gaps.between(later, first)
     if gaps and gaps.are_rounding():

@@ -326,7 +326,9 @@ class World:
                 and before[last.finding_id] == "accepted"
                 and last.target == run.target == "prod"
             )
-            assert run.accepted or not was_allowed, f"run {run.id} shows only what was accepted"
+            signed = [o for o in self.accepted[run.series_id] if o.finding_id == last.finding_id][-1:]
+            known = any(truth.struck & self.truth[o.id].struck for o in signed)
+            assert run.accepted or not (was_allowed and known), f"run {run.id} shows only what was accepted"
         showing = [o for o in self.runs.values() if o.finding_id == last.finding_id]
         mended = run.shown in PASSES and run.baseline_id and not truth.struck
         if mended and all(
@@ -349,7 +351,8 @@ class World:
             ]
             passes = [self.truth[o.id] for o in later if o.shown in PASSES and not o.trial]
             over = [each for each in passes if struck <= each.bugs.keys() or failed.precision == "quantised"]
-            mended = any(struck & each.bugs.keys() - each.struck for each in over)
+            bugs = self.truth[failed.id].bugs
+            mended = any(not bugs[p] <= each.bugs[p] for each in over for p in struck & each.bugs.keys())
             closed = finding_id in self.closed
             assert mended or closed, f"finding {finding_id} is fixed, but no later run mended run {failed.id}"
 

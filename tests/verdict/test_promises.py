@@ -198,3 +198,25 @@ def test_accepting_nan_allows_no_finite_error_in_its_place(lab):
     accepted(lab, QUANTISED.but("2.0", Bug("nan")))
     assert lab.night(QUANTISED.but("2.0", Bug("nan")), prompts=(0, 3)).shown == "accepted"
     assert lab.night(QUANTISED.but("3.0", BLUR)).verdict == "regression"
+
+
+@pytest.mark.parametrize("bug", [Bug("nan"), Bug("blur", 1e-3)])
+def test_a_second_fault_on_a_new_prompt_does_not_join_an_open_finding(lab, bug):
+    lab.night(GOOD.but("1.0", SLIGHT), prompts=(0, 1))
+    both = GOOD.but("2.0", SLIGHT, replace(bug, prompts=(2,)))
+    assert lab.night(both).finding_id == 2
+    assert "unlike finding 1" in lab.findings()[2].title
+    lab.accept(1)
+    assert lab.night(both).verdict == "regression"
+
+
+def test_wrong_bits_stay_wrong_under_a_quantisation_setting_that_changes_nothing(lab):
+    bad = QUANTISED.but("2.0", BLUR)
+    assert shown(map(lab.night, (QUANTISED, bad))) == ["new", "regression"]
+    assert lab.night(replace(bad, keys={"options": {"kv_cache_dtype": "auto"}})).verdict == "regression"
+
+
+def test_other_software_on_other_prompts_is_not_taken_for_the_accepted_fault(lab):
+    accepted(lab, GOOD.but("2.0", ROPE))
+    assert lab.night(GOOD.but("2.0", ROPE), prompts=(4, 5)).shown == "accepted"
+    assert lab.night(GOOD.but("3.0", Bug("blur", 2e-3)), prompts=(4, 5)).verdict == "regression"

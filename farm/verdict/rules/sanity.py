@@ -68,7 +68,9 @@ def above_other_prompts(errors: Errors, others: Errors, z: float) -> Symptom | N
     ratio = float(np.exp(np.median(pairs.log_ratio)))
     if ratio <= _STEP * noise_of(pairs, z, 0.0).margin(pairs, WHOLE):
         return None
-    return Symptom(Kind.SIZE, f"{times(ratio)} times the usual error on other prompts", ratio)
+    return Symptom(
+        Kind.SIZE, f"{times(ratio)} times the error that earlier runs had with other prompts", ratio
+    )
 
 
 def _level(rows: Positions) -> float:
