@@ -92,7 +92,10 @@ def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
     name = f"the limit for {limit.name}"
     tolerance = Tolerance(1.0, share if limit.same_weights else None, grows=limit.grows)
     yardstick = Yardstick(Basis.PRECISION, name, usual, tolerance)
-    found = decide(Case(measured.errors, [yardstick], z=_Z, routed=routed, from_reference=False))
+    # A file may say nothing of some positions, as llama-perplexity's does of each chunk's first half.
+    known = {place: rows[np.isfinite(rows["rms_error"])] for place, rows in measured.errors.items()}
+    errors = {place: rows for place, rows in known.items() if len(rows)}
+    found = decide(Case(errors, [yardstick], z=_Z, routed=routed, from_reference=False))
     assert found.detectable_ratio is not None, "rows that are not broken have a finite error"
     ratio = measured.metrics.median_error / error
     detectable = found.detectable_ratio + measured.slack / error

@@ -94,7 +94,14 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
     gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
     if gaps and gaps.are_rounding() and not _is_shifted(fault, accepted):
         return True
-    return _same_kind(accepted, fault) and (gaps is None or gaps.is_smaller_copy())
+    if gaps:
+        return _same_kind(accepted, fault) and gaps.is_smaller_copy()
+    # Another fault scatters so widely about the accepted one that no test of significance would see it.
+    pairs = (
+        pair(only(fault.errors, accepted.prompts), usual_of(accepted.errors)) if accepted.repeats else None
+    )
+    larger = pairs is not None and np.quantile(pairs.log_ratio, 0.8) > np.log(_ACROSS_PROMPTS)
+    return _same_kind(accepted, fault) and not larger
 
 
 def known_prompts(accepted: Fault, errors: Errors) -> set[int]:

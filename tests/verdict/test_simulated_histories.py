@@ -16,7 +16,7 @@ def test_a_creep_of_two_per_cent_a_night_is_caught(tmp_path, new_software, words
     runs = simulate(tmp_path / "farm.db", creeping(50, 0.02, new_software=new_software), seed=2)
     first = next(run for run in runs if run.verdict == "regression")
     assert words in first.reason
-    assert first.symptoms[0]["kind"] == "size"
+    assert first.symptoms[0].kind == "size"
 
 
 def test_a_regression_never_becomes_the_baseline(tmp_path):
