@@ -55,7 +55,6 @@ $(BIN)/python:
 	touch .venv/installed $@
 
 # llama-cpp-python builds from source the first time, which takes minutes.
-.venv/installed-dev: export CMAKE_ARGS += '-DCMAKE_PROJECT_llama.cpp_INCLUDE=$(CURDIR)/.ci/llama-lean.cmake'
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(INSTALL) --editable '.[dev,llama,postgres]'
 	touch .venv/installed .venv/installed-quick $@
