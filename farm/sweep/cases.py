@@ -11,7 +11,7 @@ from farm.store.sweep_history import History, same_precision
 from farm.sweep import yardsticks
 from farm.sweep.reasons import with_context
 from farm.verdict.decide import Allowance, Case, Decision, Match, WrongBits, decide
-from farm.verdict.faults import Fault
+from farm.verdict.faults import Fault, same_fault
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import Verdict
@@ -80,6 +80,8 @@ class _Model:
             against = next(sound, None)
             if case := self._case(run, baselines, against):
                 decision = decide(replace(case, allowances=self._allowances(run, against)))
+                if decision.allowed_by and not run.verdict and _shows_open_finding(history, run, decision):
+                    decision = decide(case)
                 self._decisions[run.id] = with_context(history, run, baselines, against, decision)
             else:
                 self._decisions[run.id] = Decision(Verdict(run.state), str(run.cause))
@@ -148,14 +150,24 @@ class _Model:
         if run.allowed_by:
             yield allowance(run.allowed_by, run, None)
         for member in members_in(history.connection, run.series_id):
-            # Accepting does not rewrite the past: of the sweeps already judged, it reaches only the latest.
-            if member.state == MemberState.ALLOWED and (
-                not run.verdict or member.last_sweep_id <= run.sweep_id
-            ):
+            # Of the runs already judged, accepting reaches only its own finding's, in the latest sweep.
+            own = run.finding_id in (None, member.finding_id) and member.last_sweep_id <= run.sweep_id
+            if member.state == MemberState.ALLOWED and (own or not run.verdict):
                 first, last = history.run(member.first_run_id), history.run(member.run_id)
                 yield allowance(member.finding_id, last, _accepted_fault(history, first, last))
         if against and (theirs := self._decision(against)).allowed_by:
             yield allowance(theirs.allowed_by, against, history.fault(against, theirs))
+
+
+def _shows_open_finding(history: History, run: Run, decision: Decision) -> bool:
+    """A fault that is open in the series stays a regression, even where it could pass for an accepted one."""
+    members = members_in(history.connection, run.series_id)
+    firsts = [history.run(m.first_run_id) for m in members if m.state == MemberState.FAILING]
+    return any(
+        same_fault(history.fault(first), history.fault(run, decision), history.rate)
+        for first in firsts
+        if first.symptoms and first.finding_id != decision.allowed_by
+    )
 
 
 def _accepted_fault(history: History, first: Run, last: Run) -> Fault:

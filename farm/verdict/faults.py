@@ -40,8 +40,8 @@ _ROUNDING = 6.0
 #: A single position is this much less certain than the bulk of a prompt.
 _ONE_POSITION = 8.0
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
-#: The scorecard's faults, on other paths and at other precisions, stay under 2.
-_SHIFT = 3.0
+#: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
+_SHIFT = 2.0
 #: A gross fault can amplify float32's rounding, so a shift below this share of its error is not counted.
 _AMPLIFIED = 1e-3
 #: A fault that is itself a kind of rounding changes by at least this share at a typical position when it

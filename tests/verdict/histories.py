@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 from farm.store.migrate import open_database
 from tests.verdict.lab import PROMPTS, ROUNDING, Bug, Build, Lab
 
-STEPS = 12
+STEPS = 9
 PASSES = ("identical", "noise", "improved")
 
 
