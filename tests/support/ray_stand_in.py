@@ -12,6 +12,9 @@ import sys
 from contextlib import nullcontext
 from types import SimpleNamespace
 
+# Imported early: pytester forgets what a test imports, and a second copy would go unpatched.
+from farm.fleet import cluster
+
 NODE = {
     "NodeID": "1" * 56,
     "NodeName": "head",
@@ -110,5 +113,5 @@ def replace_ray(patch):
     }
     for name, members in modules.items():
         patch.setitem(sys.modules, name, SimpleNamespace(**members))
-    patch.setattr("farm.fleet.cluster.ray_session", nullcontext)
+    patch.setattr(cluster, "ray_session", nullcontext)
     patch.setenv("RAY_ADDRESS", "stand-in")
