@@ -11,7 +11,7 @@ from farm.store.sweep_history import History, same_precision
 from farm.sweep import yardsticks
 from farm.sweep.reasons import with_context
 from farm.verdict.decide import Allowance, Case, Decision, Match, WrongBits, decide
-from farm.verdict.faults import Fault, same_fault
+from farm.verdict.faults import Fault, is_no_better, same_fault
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import Verdict
@@ -80,6 +80,9 @@ class _Model:
             against = next(sound, None)
             if case := self._case(run, baselines, against):
                 decision = decide(replace(case, allowances=self._allowances(run, against)))
+                if decision.verdict == Verdict.NEW and (lasting := _lasting_fault(history, run)):
+                    case = replace(case, wrong_bits=lasting)
+                    decision = decide(replace(case, allowances=self._allowances(run, against)))
                 if decision.allowed_by and not run.verdict and _shows_open_finding(history, run, decision):
                     decision = decide(case)
                 self._decisions[run.id] = with_context(history, run, baselines, against, decision)
@@ -157,6 +160,24 @@ class _Model:
                 yield allowance(member.finding_id, last, _accepted_fault(history, first, last))
         if against and (theirs := self._decision(against)).allowed_by:
             yield allowance(theirs.allowed_by, against, history.fault(against, theirs))
+
+
+def _lasting_fault(history: History, run: Run) -> WrongBits | None:
+    """A series that has only ever failed must not start its baseline with a run that is just as far off."""
+    for member in members_in(history.connection, run.series_id):
+        failed = history.run(member.first_run_id)
+        alike = (failed.reference_id, failed.precision) == (run.reference_id, run.precision)
+        # A run can lose to a finer `against` target without being wrong.
+        if (
+            alike
+            and failed.symptoms
+            and member.first_order <= history.mark(run)
+            and failed.compared_with != Basis.AGAINST
+        ):
+            fault, errors = history.fault(failed), history.errors(run.id)
+            if is_no_better(errors, fault):
+                return WrongBits(failed.id, fault.symptom, fault.prompts & frozenset(errors), exact=False)
+    return None
 
 
 def _shows_open_finding(history: History, run: Run, decision: Decision) -> bool:

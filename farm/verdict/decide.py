@@ -41,6 +41,8 @@ class WrongBits:
     run_id: int
     symptom: Symptom
     prompts: frozenset[int]
+    #: False if the bits differ, but nothing vouches for them and they are no better.
+    exact: bool = True
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,8 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
     basis = accusing[0].yardstick.basis if accusing else None
     if case.wrong_bits and not (symptom or broken):
         known = case.wrong_bits
-        text = f"the same bits as run {known.run_id}, which failed: {known.symptom.text}"
+        likeness = "the same bits as" if known.exact else "as far from the reference as"
+        text = f"{likeness} run {known.run_id}, which failed: {known.symptom.text}"
         symptom, basis = replace(known.symptom, text=text), Basis.WRONG_BITS
     # A changed precision comes last, so that accepting it does not accept a fault that came with it.
     symptoms = tuple(filter(None, (broken, symptom, case.change)))

@@ -47,6 +47,8 @@ _AMPLIFIED = 1e-3
 #: A fault that is itself a kind of rounding changes by at least this share at a typical position when it
 #: is rolled again: white noise over 256 tokens changes by 4%. A smaller change has another cause.
 _ROLLED = 0.02
+#: Less than the smallest ratio that is called a regression, so an honest run is clear of it.
+_STILL_WRONG = 1.1
 #: A fault that has shrunk keeps its shape to within this share.
 _SAME_SHAPE = 0.1
 #: One fault's error differs by up to these factors between prompts, between precisions and between models.
@@ -146,6 +148,15 @@ def similar(first: Fault, other: Fault, rate: float, *, within: float = _ACROSS_
     if not first.errors or not other.errors:
         return _same_without_logits(first, other, rate)
     return _same_kind(first, other) and _same_size(first, other, within)
+
+
+def is_no_better(errors: Errors, failed: Fault) -> bool:
+    """Whether a run has as much error as a failed one had, on the prompts where that failed."""
+    pairs = pair(only(errors, failed.prompts), usual_of(failed.errors))
+    # Such faults leave the error as a whole almost as it was, so an honest run would match them.
+    if pairs is None or failed.symptom.kind in (*BROKEN, Kind.WILD, Kind.VOCABULARY, Kind.SCALE):
+        return False
+    return bool(np.linalg.norm(pairs.error) * _STILL_WRONG > np.linalg.norm(pairs.usual_error))
 
 
 def agree(errors: Errors, other: Errors) -> bool:

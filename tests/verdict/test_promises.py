@@ -220,3 +220,12 @@ def test_other_software_on_other_prompts_is_not_taken_for_the_accepted_fault(lab
     accepted(lab, GOOD.but("2.0", ROPE))
     assert lab.night(GOOD.but("2.0", ROPE), prompts=(4, 5)).shown == "accepted"
     assert lab.night(GOOD.but("3.0", Bug("blur", 2e-3)), prompts=(4, 5)).verdict == "regression"
+
+
+def test_a_series_that_has_only_failed_does_not_start_its_baseline_on_as_much_error(lab):
+    window = Bug("window", BLUR.size)
+    assert lab.night(QUANTISED.but("1.0", window)).verdict == "regression"
+    # The second fault hides the step that gave the first away.
+    run = lab.night(QUANTISED.but("2.0", window, BLUR, roll=1))
+    assert "as far from the reference as run 1, which failed" in run.reason
+    assert shown([run, lab.night(QUANTISED.but("3.0", roll=2))]) == ["regression", "new"]
