@@ -27,10 +27,16 @@ class Grouping:
 
     def in_series(self, run: Run, states: Collection[MemberState], skip: int | None = None) -> int | None:
         """A finding that the run's own series has shown in this same way, other than `skip`."""
-        for member in store.members_in(self._history.connection, run.series_id):
-            first = self._history.run(member.first_run_id)
-            asked = member.state in states and member.finding_id != skip and self._fails(first)
-            if asked and same_fault(self.fault(first.id), self.fault(run.id), self._history.rate):
+        history = self._history
+        members = store.members_in(history.connection, run.series_id)
+        asked = [member for member in members if member.state in states and member.finding_id != skip]
+        # The same bits are the same fault, even if another yardstick describes it in other words.
+        for member in asked:
+            if run.logits_hash and run.logits_hash == history.run(member.run_id).logits_hash:
+                return member.finding_id
+        for member in asked:
+            first = history.run(member.first_run_id)
+            if self._fails(first) and same_fault(self.fault(first.id), self.fault(run.id), history.rate):
                 return member.finding_id
         return None
 
