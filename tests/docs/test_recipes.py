@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from farm_workers.engines.llama_cpp.weights import quantised
 from tests.support.cli import ROOT, Farm, quick_job, verdicts
 from tests.support.gguf_models import model_in, tiny
 
@@ -78,6 +77,9 @@ def test_a_snapshot_after_an_upgrade(model, pytester):
     for name, row in (("before.json", before), ("after.json", after)):
         (farm.folder / name).write_text(json.dumps(row))
     assert farm.json(*command("farm compare before.json"))["verdict"] == "noise"
+
+    # Imported here, since `make quick` collects this file without llama.cpp.
+    from farm_workers.engines.llama_cpp.weights import quantised
 
     shutil.copy(quantised(Path(model_in(model).gguf), "q5_k_m", model / "cache", 1), "model.Q5_K_M.gguf")
 

@@ -90,6 +90,8 @@ def test_no_secret_stays_and_every_series_carries_on(old_farm, request):
     assert len(farm.json("reference", "list")) == references
     assert leaks(farm, request) == []
 
-    # The old bundle's result reports a URL with a token among its software.
+    # The old bundle's job file is gone, so its reference gets its secret from the environment.
+    farm.env["OPENAI_KEY"] = secrets(1)["OPENAI_KEY"]
+    # Its result reports a URL with a token among its software.
     assert verdicts(farm.json("bundle", "import", "result")) == {"good": "identical"}
     assert farm.sql(f"SELECT key FROM facts WHERE value LIKE '%token=query-{MARK}%'") == []
