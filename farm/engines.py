@@ -30,6 +30,8 @@ class Traits:
 
     #: The package that installs the engine. Its version is a run's `engine_version`.
     package: str | None = None
+    #: Where that package's commits are, for `farm bisect` to suggest.
+    repository: str | None = None
     #: Other names that a job may use, in lower case and without punctuation.
     spellings: tuple[str, ...] = ()
     weights: WeightFormat = WeightFormat.UNDECLARED
@@ -46,6 +48,7 @@ class Traits:
 BUILT_IN = {
     "transformers": Traits(
         package="transformers",
+        repository="https://github.com/huggingface/transformers",
         spellings=("hf", "huggingface", "hftransformers"),
         weights=WeightFormat.SAFETENSORS,
         float64_on_cpu=True,
@@ -55,11 +58,14 @@ BUILT_IN = {
     ),
     "llama.cpp": Traits(
         package="llama-cpp-python",
+        repository="https://github.com/abetlen/llama-cpp-python",
         spellings=("llamacpppython",),
         weights=WeightFormat.GGUF,
         computes_in_dtype=False,
     ),
-    "vllm": Traits(package="vllm", weights=WeightFormat.SAFETENSORS),
+    "vllm": Traits(
+        package="vllm", repository="https://github.com/vllm-project/vllm", weights=WeightFormat.SAFETENSORS
+    ),
 }
 
 

@@ -91,8 +91,9 @@ def _weight_bytes(model: Model) -> int:
 
 
 def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter) -> None:
+    model = request.models[orders[0].model]
     try:
-        scorer = engine.load(request.models[orders[0].model])
+        scorer = engine.load(model)
     except Exception as error:
         spool.send(_failed(orders, error))
         return
@@ -108,7 +109,8 @@ def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spoo
             spool.send(_failed([order], error))
         else:
             settings = {key: str(value) for key, value in scorer.settings.items()}
-            spool.send(Scored(order.key, scorer.precision, settings), found)
+            size = scorer.weights_bytes or _weight_bytes(model) or None
+            spool.send(Scored(order.key, scorer.precision, settings, size), found)
     scorer.close()
 
 

@@ -97,6 +97,8 @@ class Scorer(ABC):
     #: What the engine resolved: `dtype`, attention, cache type, threads. It is read after each path.
     #: A `weights_file_hash` names a file made from the weights, and becomes part of the series.
     settings: dict[str, str]
+    #: The size of the weights file that was loaded, where that is not one of the model's own files.
+    weights_bytes: int | None = None
     #: Sampler settings that apply unless they are passed, which the sampler path then names but lets pass.
     sampler_defaults: Mapping[str, float] = MappingProxyType({})
 

@@ -138,6 +138,8 @@ class Scored(Message):
     key: int
     precision: str
     settings: dict[str, str]
+    #: The size on disk of the weights that the engine read.
+    weights_bytes: int | None = None
 
 
 @dataclass(frozen=True)

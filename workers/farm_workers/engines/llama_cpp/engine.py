@@ -76,9 +76,10 @@ class LlamaCppEngine(Engine):
                     f"the target's {key} asks for {self._quant}, but {file} is {resolved.quant}. "
                     f"Leave {key} out to run the file as it is"
                 )
-            return LlamaCppScorer(
-                llama, resolved, weights.file_hash(file, cache), self.target.generate_options
-            )
+            digest = weights.file_hash(file, cache)
+            scorer = LlamaCppScorer(llama, resolved, digest, self.target.generate_options)
+            scorer.weights_bytes = file.stat().st_size
+            return scorer
         except BaseException:
             llama.close()
             raise
