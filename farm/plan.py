@@ -44,6 +44,8 @@ class Target:
     against: str | None = None
     #: Names of variables and options that are secret, beside those that the farm recognises.
     secrets: tuple[str, ...] = ()
+    #: The user's own limits, by the names of `farm.measure.quality.Quality`.
+    budget: dict[str, float] = field(default_factory=dict)
 
     def hide(self, value: Any) -> Any:
         """A copy of settings or facts that holds no secret, not even one of this target's by another name."""
@@ -53,9 +55,10 @@ class Target:
     def hidden(self) -> dict[str, Any]:
         """The target as it is stored."""
         fields = asdict(self)
-        if not self.secrets:
-            # So that plans keep the hashes that they had before there was such a field.
-            del fields["secrets"]
+        for name in ("secrets", "budget"):
+            if not fields[name]:
+                # So that plans keep the hashes that they had before there was such a field.
+                del fields[name]
         fields |= {name: self.hide(fields[name]) for name in SETTING_GROUPS}
         return fields | {name: hide(fields[name]) for name in ("packages", "nodes")}
 

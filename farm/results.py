@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from farm.errors import Exit
-from farm.verdict.words import PASSES, exit_status, shown
+from farm.verdict.words import PASSES, Verdict, exit_status, gated, shown
 
 
 @dataclass(frozen=True)
@@ -31,11 +31,20 @@ class RunResult:
     log: str | None
     #: True when an accepted finding allows what is wrong with the run.
     accepted: bool = False
+    #: The target that this run's own is judged against, and what the run changed beside that one's.
+    against: str | None = None
+    change: str | None = None
 
     @property
     def shown(self) -> str | None:
         """The verdict as tables print it."""
         return shown(self.verdict, self.accepted)
+
+    def counts_as(self, *, gate: bool) -> str | None:
+        """The verdict that the exit status goes by."""
+        if not gate:
+            return self.shown
+        return gated(self.shown, self.change) if self.against else Verdict.SKIPPED
 
 
 @dataclass(frozen=True)
@@ -47,8 +56,8 @@ class SweepResult:
     trial: bool
     notes: tuple[str, ...]
 
-    def status(self, *, strict: bool = False) -> Exit:
-        return exit_status((run.shown for run in self.runs), strict=strict)
+    def status(self, *, strict: bool = False, gate: bool = False) -> Exit:
+        return exit_status((run.counts_as(gate=gate) for run in self.runs), strict=strict)
 
 
 @dataclass(frozen=True)
@@ -79,6 +88,8 @@ class PastRun:
     top1_agreement: float | None
     logits_available: bool
     accepted: bool = False
+    against: str | None = None
+    change: str | None = None
 
 
 @dataclass(frozen=True)

@@ -3,11 +3,9 @@
 name: quantisation
 models:
   - HuggingFaceTB/SmolLM2-135M-Instruct
-prompts:
-  - The lighthouse keeper wrote the same line in the log every night for forty years.
-  - "for row in table:\n    print(row[0], sum(row[1:]))"
-  - chat: [{role: system, content: Be brief.}, {role: user, content: Why is the sky blue?}]
-paths: [prefill, decode]
+# About 1,700 tokens, which is enough to tell these quantisations apart by KL. See `farm drift --by quant`.
+prompts: prompts/prose.jsonl
+paths: [prefill]
 targets:
   - {name: f32, engine: llama.cpp, quant: f32, options: {type_k: 0, type_v: 0}}
   - {name: f16, engine: llama.cpp, quant: f16}

@@ -17,7 +17,7 @@ def pytest_configure(config):
     # In each process that imports numpy, idle threads would spin for a while.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Without bytecode, each of the many `farm` processes would start by compiling the same files.
-    for name in ("FARM_DB", "FARM_WEBHOOK", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
+    for name in ("FARM_DB", "FARM_WEBHOOK", "FARM_REPORT", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)
 
 

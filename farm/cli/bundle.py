@@ -9,18 +9,16 @@ from pathlib import Path
 from farm.bundle.intake import check, import_result, imported_as
 from farm.bundle.pack import pack
 from farm.bundle.result import open_result
-from farm.cli import options
+from farm.cli import ending, options
 from farm.cli.bars import showing_progress
 from farm.cli.main import add_database_option
 from farm.cli.output import print_json, say, size
-from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
 from farm.job.planner import plan_job
 from farm.nightly.news import notify
 from farm.store.migrate import open_database
-from farm.store.outcomes import sweep_result
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +38,7 @@ def arguments(parser: argparse.ArgumentParser) -> None:
     )
     options.add_address(importing)
     options.add_new_sweep(importing)
-    options.add_ci(importing)
+    ending.add_arguments(importing)
 
     for command in (packing, importing):
         options.add_json(command)
@@ -71,12 +69,11 @@ def _pack(args: argparse.Namespace) -> Exit:
 
 
 def _import(args: argparse.Namespace) -> Exit:
-    if args.junit:
-        options.check_writable(args.junit)
     result = open_result(args.result)
     with result.file:
         database = open_database(args.db)
         checked = check(database, result)
+        end = ending.Ending(args, [checked.plan])
         sweep_id = database.read(partial(imported_as, checked=checked, trial=args.trial))
         if sweep_id is None:
             with open_cluster(args.address) as cluster, showing_progress() as progress:
@@ -86,8 +83,5 @@ def _import(args: argparse.Namespace) -> Exit:
             notify(database, sweep_id)
         else:
             print(f"This result was imported before, as sweep {sweep_id}.", file=sys.stderr)
-    sweep = database.read(partial(sweep_result, sweep_id=sweep_id))
-    (print_json if args.json else print_sweep)(sweep)
-    if args.junit:
-        write_junit(args.junit, [sweep], strict=args.strict)
-    return sweep.status(strict=args.strict)
+    end.show(database, sweep_id)
+    return end.status

@@ -44,10 +44,9 @@ def _tag(text: str) -> tuple[str, str]:
     return key, value
 
 
-def add_ci(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--junit", type=Path, metavar="FILE", help="also write the verdicts as JUnit XML")
-    strict = "exit 3 if any verdict is `new`, which means that nothing showed what error to expect"
-    parser.add_argument("--strict", action="store_true", help=strict)
+def add_markdown(parser: argparse.ArgumentParser) -> None:
+    summary = "also write a summary in Markdown, fit for a pull request"
+    parser.add_argument("--markdown", type=Path, metavar="FILE", help=summary)
 
 
 def add_signature(parser: argparse.ArgumentParser) -> None:

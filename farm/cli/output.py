@@ -25,6 +25,10 @@ _VERDICT_STYLES = {
     "noise": "green",
     "identical": "green",
     "skipped": "dim",
+    "broken": "bold red",
+    "fixed": "green",
+    "both": "magenta",
+    "same": "green",
 }
 #: Into a file or a pipe, lines are not broken: a reader can wrap them, and grep needs them whole.
 _UNWRAPPED = 10_000
@@ -32,6 +36,7 @@ _UNWRAPPED = 10_000
 _GAP = 2
 #: A longer word, such as a hash or a path, may be broken.
 _LONGEST_KEPT_WORD = 24
+_MOST_NAMES = 3
 
 
 def console() -> Console:
@@ -89,21 +94,23 @@ def print_table(headers: Iterable[str] | None, rows: Iterable[Iterable[Any]], op
     A terminal that is too narrow loses the last `optional` columns, and if that is not enough, each
     row becomes a list of names and values.
     """
-    names = [cell(header) for header in (headers if headers is not None else ("", ""))]
+    titles = [cell(header) for header in (headers if headers is not None else ("", ""))]
     cells = [[cell(value) for value in row] for row in rows]
     out = console()
     widths: Sequence[int | None] | None = None
     if sys.stdout.isatty():
-        columns = [[text.plain for text in column] for column in zip(names, *cells, strict=True)]
-        widths = _share_width(columns, out.width) or _share_width(columns[: len(names) - optional], out.width)
+        columns = [[text.plain for text in column] for column in zip(titles, *cells, strict=True)]
+        widths = _share_width(columns, out.width) or _share_width(
+            columns[: len(titles) - optional], out.width
+        )
         if widths is None and headers is not None and cells:
             print_table(
-                None, [pair for row in cells for pair in (("", ""), *zip(names, row, strict=True))][1:]
+                None, [pair for row in cells for pair in (("", ""), *zip(titles, row, strict=True))][1:]
             )
             return
-    widths = widths or [None] * len(names)
+    widths = widths or [None] * len(titles)
     table = Table(box=None, pad_edge=False, show_header=headers is not None, header_style="bold")
-    for name, width in zip(names, widths, strict=False):
+    for name, width in zip(titles, widths, strict=False):
         table.add_column(name, width=width, overflow="fold")
     for row in cells:
         table.add_row(*row[: len(widths)])
@@ -133,6 +140,13 @@ def _longest_word(column: Sequence[str]) -> int:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def names(values: Iterable[str]) -> str:
+    """Each once, and only the first few of many."""
+    unique = list(dict.fromkeys(values))
+    more = len(unique) - _MOST_NAMES
+    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:_MOST_NAMES])} and {more} more"
 
 
 def size(count: float) -> str:

@@ -1,7 +1,6 @@
 """`farm report`."""
 
 import argparse
-import os
 import sys
 from pathlib import Path
 
@@ -25,27 +24,12 @@ def arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from farm.report import render
+    from farm.report.files import write_page
 
     options.check_writable(args.out)
     database = open_database(args.db)
     if database.file and args.out.exists() and args.out.samefile(database.file):
         raise BadInput(f"{args.out} is the database itself; name another file, such as report.html")
     page = render(database, args.sweep).encode()
-    _write(args.out, page)
+    write_page(args.out, page)
     print(f"Wrote {printable(str(args.out))} ({size(len(page))}).", file=sys.stderr)
-
-
-def _write(path: Path, page: bytes) -> None:
-    """Replaces the file atomically where possible, so that a web server never serves half a page."""
-    file = path.resolve()
-    if (path.exists() and not path.is_file()) or not os.access(file.parent, os.W_OK):
-        path.write_bytes(page)
-        return
-    draft = file.with_name(f".{file.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(page)
-        if file.exists():
-            draft.chmod(file.stat().st_mode)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)

@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from farm.cli import options
-from farm.errors import FarmError
+from farm.errors import BadInput, FarmError
+from farm.nightly import site
 from farm.nightly.child import Command
 from farm.nightly.outbox import deliver
 from farm.nightly.scheduler import Scheduler
@@ -30,11 +31,24 @@ class _Lines(logging.Formatter):
 def arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("jobs", nargs="+", type=Path, metavar="JOB", help="a job file with a `schedule`")
     options.add_address(parser)
+    parser.add_argument(
+        "--report",
+        metavar="FOLDER",
+        default=os.environ.get(site.FOLDER),
+        help=f"write the report here after each sweep, for a web server to publish (default: {site.FOLDER})",
+    )
+    parser.add_argument(
+        "--report-url",
+        metavar="URL",
+        default=os.environ.get(site.URL),
+        help=f"that folder's address, which the webhook links to (default: {site.URL})",
+    )
 
 
 def run(args: argparse.Namespace) -> None:
     log = _start_log()
     webhook = webhook_url()
+    _choose_site(args.report, args.report_url)
     database = open_database(args.db, create=True)
     env = {
         "FARM_DB": str(database.file or database.url.render_as_string(hide_password=False)),
@@ -53,6 +67,18 @@ def run(args: argparse.Namespace) -> None:
             time.sleep(_STEP_SECONDS)
     finally:
         scheduler.stop()
+
+
+def _choose_site(folder: str | None, url: str | None) -> None:
+    """The sweeps' processes learn of it from their environment."""
+    if url and not folder:
+        raise BadInput("--report-url is the address of a folder. Name that with --report")
+    if url:
+        site.check_url(url)
+        os.environ[site.URL] = url
+    if folder:
+        options.check_writable(Path(folder, "index.html"))
+        os.environ[site.FOLDER] = os.path.abspath(folder)
 
 
 def _start_log() -> logging.Logger:

@@ -6,8 +6,10 @@ from collections import Counter
 from rich.text import Text
 
 from farm.cli import options
+from farm.cli.ci_files import write_markdown
 from farm.cli.output import counted, print_json, print_table, say, verdict_cell
 from farm.cli.summary import print_sweep, tally
+from farm.errors import BadInput
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.outcomes import SweepSummary, recent_sweeps, sweep_result
@@ -23,14 +25,22 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--limit", type=options.identifier, default=20, metavar="N", help="sweeps to list (default: 20)"
     )
     options.add_json(parser)
+    options.add_markdown(parser)
 
 
 def run(args: argparse.Namespace) -> None:
+    if args.markdown and args.sweep is None:
+        raise BadInput(
+            "--markdown writes one sweep's summary. Name it, as in `farm status 12 --markdown FILE`"
+        )
     database = open_database(args.db)
     if args.sweep is None:
         _list(database, args.limit, as_json=args.json)
         return
     sweep = database.read(lambda connection: sweep_result(connection, args.sweep))
+    if args.markdown:
+        options.check_writable(args.markdown)
+        write_markdown(args.markdown, [sweep])
     if args.json:
         print_json(sweep)
         return

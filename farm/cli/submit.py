@@ -1,13 +1,11 @@
 """`farm submit`."""
 
 import argparse
-from functools import partial
 from pathlib import Path
 
-from farm.cli import options
+from farm.cli import ending, options
 from farm.cli.bars import showing_progress
 from farm.cli.output import counted, print_json, print_table, say, size
-from farm.cli.summary import print_sweep, write_junit
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
@@ -16,10 +14,8 @@ from farm.job.planner import plan_job
 from farm.nightly.news import notify
 from farm.plan import Plan
 from farm.store.migrate import open_database
-from farm.store.outcomes import sweep_result
 from farm.sweep.driver import run_sweep
 from farm.sweep.layout import check_disk
-from farm.verdict.words import worst
 
 
 def arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,32 +28,28 @@ def arguments(parser: argparse.ArgumentParser) -> None:
         "--dry-run", action="store_true", help="only list the runs and their storage and memory"
     )
     options.add_new_sweep(parser)
-    options.add_ci(parser)
+    ending.add_arguments(parser)
 
 
 def run(args: argparse.Namespace) -> Exit:
     # Every file is checked before the first is run.
     plans = [plan_job(job) for job in [load_job(path) for path in args.jobs]]
     if args.dry_run:
+        ending.check_gate(args, plans)
         for plan in plans:
             _preview(plan, as_json=args.json)
         return Exit.OK
-    if args.junit:
-        options.check_writable(args.junit)
+    end = ending.Ending(args, plans)
     database = open_database(args.db, create=True)
     for plan in plans:
         check_disk(database, plan)
-    results = []
     with open_cluster(args.address) as cluster:
         for plan in plans:
             with showing_progress() as progress:
                 sweep_id = run_sweep(database, cluster, plan, progress, trial=args.trial, tags=dict(args.tag))
             notify(database, sweep_id)
-            results.append(database.read(partial(sweep_result, sweep_id=sweep_id)))
-            (print_json if args.json else print_sweep)(results[-1])
-            if args.junit:
-                write_junit(args.junit, results, strict=args.strict)
-    return worst(result.status(strict=args.strict) for result in results)
+            end.show(database, sweep_id)
+    return end.status
 
 
 def _preview(plan: Plan, *, as_json: bool) -> None:

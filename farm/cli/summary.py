@@ -1,36 +1,44 @@
-"""A sweep's result: a grid of verdicts with the reasons for failures, or JUnit XML."""
+"""A sweep's result: what each candidate changed, a grid of verdicts, and the reasons for failures."""
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from rich.text import Text
 
-from farm.cli.output import counted, print_table, say, verdict_cell
+from farm.cli.changes import Contest, contests
+from farm.cli.output import counted, names, print_table, say, verdict_cell
+from farm.errors import Exit
 from farm.results import RunResult, SweepResult
-from farm.text import printable
-from farm.verdict.words import ACCEPTED, VERDICTS
+from farm.verdict.words import ACCEPTED, VERDICTS, Change
 
 _LOG_LINES = 8
-_MOST_NAMES = 3
 #: A longer grid would push its failures off a terminal of 24 lines, so only they are shown.
 _MOST_ROWS = 12
 _FAILURES = ("regression", "error")
-_JUNIT_OUTCOMES = {"regression": "failure", "error": "error", None: "error", "skipped": "skipped"}
+GATE = {
+    Exit.OK: "The gate passes: nothing was broken.",
+    Exit.REGRESSION: "The gate fails: something was broken.",
+    Exit.NO_ANSWER: "The gate has no answer: a run ended in an error, or had nothing to be compared with.",
+}
 
 
 def print_sweep(sweep: SweepResult, *, every_run: bool = False) -> None:
     """Unless `every_run` is set, a large sweep shows its failures and counts the rest."""
     say(f"Sweep {sweep.sweep_id}: {sweep.job}{' (trial)' if sweep.trial else ''}", "bold")
+    found = list(contests(sweep))
+    for contest in found:
+        _print_contest(contest)
+    if found:
+        say()
     whole = every_run or len(set(map(_row, sweep.runs))) <= _MOST_ROWS
     shown = sweep.runs if whole else _around_failures(sweep.runs)
     if shown:
         _print_grid(shown)
     # A sweep that skipped every run exits 3, so it has to say why.
     explained = sweep.runs if all(run.shown == "skipped" for run in sweep.runs) else shown
+    told = explained_by(sweep, found)
     for verdict in (*_FAILURES, ACCEPTED, "skipped"):
-        _print_reasons(verdict, [run for run in explained if run.shown == verdict])
+        _print_reasons(verdict, [run for run in explained if run.shown == verdict and run.run_id not in told])
     for note in sweep.notes:
         say(f"\nNote: {note}")
     counts = Counter(run.shown or "unjudged" for run in sweep.runs)
@@ -101,16 +109,10 @@ def _verdict(run: RunResult | None) -> Text:
 
 
 def _print_reasons(verdict: str, runs: Sequence[RunResult]) -> None:
-    groups: dict[object, list[RunResult]] = defaultdict(list)
-    for run in runs:
-        groups[run.finding_id or run.reason].append(run)
-    for group in groups.values():
+    for group in grouped(runs):
         first = group[0]
-        where = "; ".join(
-            _names([getattr(run, field) for run in group]) for field in ("model", "target", "path")
-        )
         finding = f", finding {first.finding_id}" if first.finding_id else ""
-        say(f"\n{verdict.capitalize()}{finding}: {where}", str(verdict_cell(verdict).style))
+        say(f"\n{verdict.capitalize()}{finding}: {extent(group)}", str(verdict_cell(verdict).style))
         say(f"  {first.reason}")
         for line in (first.log or "").splitlines()[-_LOG_LINES:]:
             say(f"  | {line}", "dim")
@@ -118,34 +120,37 @@ def _print_reasons(verdict: str, runs: Sequence[RunResult]) -> None:
             say(f"  Details: farm show {first.run_id}", "dim")
 
 
-def _names(values: Sequence[str]) -> str:
-    names = list(dict.fromkeys(values))
-    more = len(names) - _MOST_NAMES
-    return ", ".join(names) if more <= 1 else f"{', '.join(names[:_MOST_NAMES])} and {more} more"
+def grouped(runs: Sequence[RunResult]) -> list[list[RunResult]]:
+    """Runs that show one finding, or have one reason, together."""
+    groups: dict[object, list[RunResult]] = defaultdict(list)
+    for run in runs:
+        groups[run.finding_id or run.reason].append(run)
+    return list(groups.values())
 
 
-def write_junit(path: Path, sweeps: Sequence[SweepResult], *, strict: bool) -> None:
-    """A suite for each sweep, and a case for each run."""
-    root = Element("testsuites")
-    for sweep in sweeps:
-        suite = SubElement(root, "testsuite", name=printable(sweep.job), id=str(sweep.sweep_id))
-        for run in sweep.runs:
-            outcome = "error" if strict and run.verdict == "new" else _JUNIT_OUTCOMES.get(run.verdict)
-            _add_case(suite, run, outcome)
-        suite.set("tests", str(len(sweep.runs)))
-        for tag, attribute in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
-            suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
-    indent(root)
-    ElementTree(root).write(path, encoding="utf-8", xml_declaration=True)
+def extent(runs: Sequence[RunResult]) -> str:
+    return "; ".join(names([getattr(run, field) for run in runs]) for field in ("model", "target", "path"))
 
 
-def _add_case(suite: Element, run: RunResult, outcome: str | None) -> None:
-    name = printable(f"{run.target} {run.path} on {run.hardware or 'no node'}")
-    case = SubElement(suite, "testcase", classname=printable(run.model), name=name)
-    if outcome:
-        SubElement(case, outcome, message=printable(run.reason or "")).text = printable(
-            run.log or "", lines=True
-        )
-    SubElement(case, "system-out").text = printable(
-        f"run {run.run_id} on {run.node}: {run.shown}; {run.reason}"
-    )
+def _print_contest(contest: Contest) -> None:
+    say(f"\n{contest.target} against {contest.against}: {contest.answer}.", "bold")
+    for entry in contest.entries:
+        style = str(verdict_cell(entry.change).style)
+        heading = f"  {entry.change}, {counted(len(entry.runs), 'run')}: {entry.where}"
+        if not entry.shown_by:
+            say(f"{heading} ({entry.what})", style)
+            continue
+        first = entry.shown_by[0]
+        say(heading + (f" (finding {first.finding_id})" if first.finding_id else ""), style)
+        say(f"    {entry.what}")
+        say(f"    Details: farm show {first.run_id}", "dim")
+
+
+def explained_by(sweep: SweepResult, found: Sequence[Contest]) -> set[int]:
+    """The runs whose faults those contests describe, on either side."""
+    entries = [entry for contest in found for entry in contest.entries]
+    shared = {
+        (run.against, run.model, run.path) for e in entries if e.change == Change.BOTH for run in e.runs
+    }
+    others = (run for run in sweep.runs if (run.target, run.model, run.path) in shared and not run.against)
+    return {run.run_id for run in (*others, *(run for entry in entries for run in entry.shown_by))}

@@ -28,7 +28,12 @@ def blame(history: History, run: Run, decisions: Mapping[int, Decision]) -> Blam
     """A node or a hardware class is blamed only if the very same software passes elsewhere."""
     kin = [o for o in history.kin(run) if o.id in decisions and o.engine_version == run.engine_version]
     failed = [other for other in kin if decisions[other.id].symptoms] + [run]
-    passed = [other for other in kin if not decisions[other.id].symptoms]
+    # Only its own target is held to a budget.
+    passed = [
+        o
+        for o in kin
+        if not decisions[o.id].symptoms and (decisions[run.id].is_faulty or o.target == run.target)
+    ]
     again = [other for other in kin if other.rerun_of == run.id and other.node == run.node]
     flaky = bool(again) and again[0] in passed
     reproducibility = (Reproducibility.FLAKY if flaky else Reproducibility.REPRODUCIBLE) if again else None

@@ -10,6 +10,7 @@ from farm.store.records import Run, RunState, sweep_runs
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, same_fault, similar
+from farm.verdict.rules.symptoms import Kind
 
 #: How many of a finding's runs on other models a regression is compared with.
 _EXAMPLES = 8
@@ -49,6 +50,13 @@ class Grouping:
         for member, other in self._examples(sorted(on_model, key=lambda m: not _stands(m)), ruled_out):
             if other.engine == run.engine and self._same_on_one_model(run, other):
                 return member.finding_id
+
+        # What one model and target cost says nothing of another.
+        if fault.symptom.kind == Kind.BUDGET:
+            costs = (e for e in self._examples(on_model, ruled_out) if e[1].target == run.target)
+            return next(
+                (m.finding_id for m, o in costs if self.fault(o.id).symptom.kind == Kind.BUDGET), None
+            )
 
         # One fault gives one pattern on one model, so a like run with another pattern shows another fault.
         for member, other in self._examples(on_model, ruled_out):

@@ -14,6 +14,7 @@ from farm.store.judgements import failed_in
 from farm.store.records import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
+from farm.verdict.rules.symptoms import Kind
 from farm.verdict.rules.yardstick import Basis
 
 #: When a run is judged again, an error that has changed by more than this factor is another finding.
@@ -152,6 +153,9 @@ class Ledger:
             return False
         if any((other.job, other.target) == (run.job, run.target) for other in seen):
             return True
+        # Another target has another budget, or none.
+        if any(other.symptoms[0].kind == Kind.BUDGET for other in seen):
+            return False
         # An unverified baseline may have the very fault that only `against` could show.
         if not self._decisions[run.id].verified and any(o.compared_with == Basis.AGAINST for o in seen):
             return False

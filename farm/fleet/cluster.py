@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from farm.errors import FarmError, InfrastructureFault
+from farm.errors import BadInput, FarmError, InfrastructureFault
 from farm.fleet.nodes import Node, Probe, name_nodes, probe
 from farm.fleet.ray_session import keep_name, lasting_name, ray_session
 from farm_workers.supervisor import ATTEMPTS
@@ -41,8 +41,8 @@ class Cluster:
             except ray.exceptions.RayError as error:
                 failure = describe_failure(error)
                 if isinstance(cause := getattr(error, "cause", None), FarmError):
-                    kind = InfrastructureFault if isinstance(cause, InfrastructureFault) else FarmError
-                    raise kind(failure) from error
+                    kinds = (InfrastructureFault, BadInput, FarmError)
+                    raise next(kind for kind in kinds if isinstance(cause, kind))(failure) from error
         raise InfrastructureFault(f"failed {ATTEMPTS} times on {node.name}: {failure}")
 
     def alive(self) -> list[Node]:

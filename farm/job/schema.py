@@ -80,12 +80,20 @@ class EngineKeys(Keys):
     nodes: NodesKeys | None = None
 
 
+class BudgetKeys(Keys):
+    mean_kl: float | None = Field(default=None, gt=0)
+    p99_kl: float | None = Field(default=None, gt=0)
+    top1_agreement: float | None = Field(default=None, gt=0, le=1)
+    perplexity_ratio: float | None = Field(default=None, ge=1)
+
+
 class TargetKeys(EngineKeys):
     shorthand = "engine"
     misplaced: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("paths", "prompts", "samplers", "reference"), "It belongs at the top of the job."),
         **dict.fromkeys(("labels", "hardware", "each"), "It belongs under `nodes`."),
         **dict.fromkeys(("trust_remote_code", "attn_implementation"), "It belongs under `options`."),
+        **dict.fromkeys(BudgetKeys.model_fields, "It belongs under `budget`."),
         "version": "Write it as in `packages: [transformers==4.52.3]`.",
         "gguf": "It belongs to a model, as in `{source: org/model, gguf: ./model.gguf}`.",
     }
@@ -95,6 +103,7 @@ class TargetKeys(EngineKeys):
     models: Words | None = Field(default=None, min_length=1)
     optional: bool = False
     against: Word | None = None
+    budget: BudgetKeys | None = None
 
 
 class ReferenceKeys(EngineKeys):

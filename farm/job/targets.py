@@ -28,7 +28,8 @@ def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]
             message = f"duplicate target name {shown(name)}, also {also}. Give each target its own `name`."
             raise origin[index]["name"].error(message)
         target = _target(name, keys, origin[index])
-        targets[name] = replace(target, optional=keys.optional, against=keys.against)
+        budget = keys.budget.model_dump(exclude_none=True) if keys.budget else {}
+        targets[name] = replace(target, optional=keys.optional, against=keys.against, budget=budget)
     for index, target in enumerate(targets.values()):
         _check_against(target, targets, origin[index]["against"])
     return tuple(targets.values())

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 
 from farm.errors import FarmError
 from farm.nightly.outbox import deliver, enqueue
+from farm.nightly.site import link_to, publish
 from farm.nightly.webhook import webhook_url
 from farm.results import SweepResult
 from farm.store.columns import now
@@ -24,7 +25,11 @@ _log = logging.getLogger(__name__)
 
 
 def notify(database: Database, sweep_id: int) -> None:
-    """Announce what a sweep changed, and send whatever else is waiting. A failure is only a warning."""
+    """Publish a sweep's report, announce what it changed, and send whatever else is waiting.
+
+    A failure is only a warning.
+    """
+    publish(database, sweep_id)
     try:
         if url := webhook_url():
             announce(database, lambda connection: sweep_news(connection, sweep_id))
@@ -58,7 +63,8 @@ def sweep_news(connection: Connection, sweep_id: int) -> dict[str, str]:
         news[failure_key(sweep_id)] = (
             f"Sweep {sweep_id} of {sweep.job} failed: {failure}\nfarm status {sweep_id}"
         )
-    return news
+    link = link_to(sweep_id)
+    return {key: f"{text}\n{link}" if link else text for key, text in news.items()}
 
 
 def failure_key(sweep_id: int) -> str:

@@ -1,6 +1,7 @@
 """The scheduler: at each step it starts the sweeps that are due, and closes the slots of those that ended."""
 
 import logging
+import os
 from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from farm.errors import BadInput, FarmError
 from farm.job import load_job
 from farm.nightly.child import Child, Ending
 from farm.nightly.news import announce, failure_key, sweep_news
+from farm.nightly.site import page_of, publish
 from farm.nightly.slots import take_turn
 from farm.plan import Schedule, content_hash
 from farm.store.database import Connection, Database
@@ -158,6 +160,9 @@ class Scheduler:
             text = f"Sweep {sweep.id} of {slot.job} failed: {cause}\nfarm resume {sweep.id}"
             return {failure_key(sweep.id): text}
 
+        # The command writes the page. If it failed to, trying again here puts the cause in the log.
+        if sweep and cause is None and (page := page_of(sweep.id)) and not os.path.exists(page):
+            publish(self._database, sweep.id)
         announce(self._database, news)
         if sweep and cause is None:
             result = self._database.read(partial(sweep_result, sweep_id=sweep.id))

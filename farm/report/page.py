@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from farm.report import charts, scope
 from farm.report.canvas import canvas
-from farm.report.grid import grids
+from farm.report.grid import Overview
 from farm.report.regression import Change, Heat, Where, changes, heat, last_good_run, where
 from farm.report.scope import Problem, Some, describe_sweep, open_problems, problems_of, tally, unanswered
 from farm.report.top_tokens import TopTokens, top_tokens
@@ -71,6 +71,7 @@ def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dic
     history = cache(partial(History, connection))
     deepest = problems.shown[: scope.MOST_REGRESSIONS]
     standing = standings(connection, period)
+    overview = Overview(connection, standing)
     series = trends(connection, period, most_urgent(standing))
     by_model: dict[str, list[Trend]] = defaultdict(list)
     for trend in series.shown:
@@ -86,7 +87,8 @@ def _gather(connection: Connection, blocks: Blocks, sweep_id: int | None) -> dic
         "problems": problems,
         "other_findings": Some.first([f for f in others if f.id not in listed], scope.MOST_FINDINGS),
         "errors": Some.first(unanswered(latest), scope.MOST_ERRORS),
-        "grids": grids(standing),
+        "grids": overview.grids(),
+        "heat_map": overview.heat_map(),
         "depths": [_depth(history(problem.run.sweep_id), blocks, problem) for problem in deepest],
         "series": series,
         "by_model": by_model,

@@ -21,6 +21,7 @@ MOST_REGRESSIONS = 12
 MOST_ERRORS = 20
 #: As many as fit across the page.
 MOST_VERSIONS = 8
+MOST_PLATFORMS = 10
 #: Enough for every canary on the default paths and two hardware classes.
 MOST_SERIES = 400
 MOST_TOKENS = 600

@@ -38,6 +38,7 @@ def append_judgement(
         reference_id=run.reference_id,
         finding_id=finding_id,
         allowed_by=decision.allowed_by,
+        change=decision.change,
         compared_with=decision.basis,
         error_ratio=decision.error_ratio,
         detectable_ratio=decision.detectable_ratio,

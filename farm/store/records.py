@@ -13,8 +13,8 @@ from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
 from farm.store.rows import select_fields
 from farm.store.schema import judgements, run_choices, run_prompts, runs, series, sweeps, weights
-from farm.verdict.rules.symptoms import Symptom
-from farm.verdict.words import Verdict, shown
+from farm.verdict.rules.symptoms import Kind, Symptom
+from farm.verdict.words import Change, Verdict, shown
 from farm_workers.protocol import Failure
 
 
@@ -33,6 +33,7 @@ class Run:
     model: str
     weights_id: int
     target: str
+    against: str | None
     engine: str
     path: str
     dtype: str | None
@@ -55,6 +56,7 @@ class Run:
     judged_order: int | None
     engine_version: str | None
     precision: str | None
+    weights_bytes: int | None
     logits_hash: str | None
     mean_kl: float | None
     rms_error: float | None
@@ -73,6 +75,7 @@ class Run:
     symptoms: tuple[Symptom, ...]
     finding_id: int | None
     allowed_by: int | None
+    change: Change | None
     compared_with: str | None
     error_ratio: float | None
     detectable_ratio: float | None
@@ -85,6 +88,11 @@ class Run:
     @property
     def shown(self) -> str | None:
         return shown(self.verdict, self.accepted)
+
+    @property
+    def is_faulty(self) -> bool:
+        """Whether something is wrong with the engine, accepted or not. Going over a budget is no fault."""
+        return any(symptom.kind != Kind.BUDGET for symptom in self.symptoms)
 
     @property
     def device(self) -> str:

@@ -37,6 +37,7 @@ class Resolved:
     precision: str
     settings: Mapping[str, str]
     weights_file: str | None
+    weights_bytes: int | None = None
 
 
 def finish_run(
@@ -52,6 +53,7 @@ def finish_run(
     values = _witnessed(connection, witness) | {
         "series_id": series_id,
         "settings_id": store_facts(connection, resolved.settings),
+        "weights_bytes": resolved.weights_bytes,
         "dtype": resolved.settings.get("dtype", target.dtype),
     }
     connection.execute(runs.update().filter_by(id=run_id).values(values))

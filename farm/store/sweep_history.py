@@ -98,8 +98,7 @@ class History:
 
     def against(self, run: Run) -> list[Run]:
         """The runs on this path of the target that the run's own is `against`."""
-        name = self.plan.target(run.target).against
-        return [other for other in self.beside(run, name) if other.path == run.path] if name else []
+        return [o for o in self.beside(run, run.against) if o.path == run.path] if run.against else []
 
     def kin(self, run: Run) -> list[Run]:
         """This sweep's other scored runs, reruns too, that have the run's settings and path."""

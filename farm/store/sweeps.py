@@ -110,6 +110,7 @@ def add_runs(
             "model_revision": models[run.cell.model].source.revision,
             "weights_id": stored[run.cell.model].weights_id,
             "target": run.cell.target,
+            "against": targets[run.cell.target].against,
             "engine": targets[run.cell.target].engine,
             "dtype": targets[run.cell.target].dtype,
             "quant": targets[run.cell.target].quant,

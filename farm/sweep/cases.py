@@ -9,6 +9,7 @@ from farm.store.findings import MemberState, load_finding, members_in
 from farm.store.records import Run, RunState, prompts_of
 from farm.store.sweep_history import History, same_precision
 from farm.sweep import yardsticks
+from farm.sweep.changes import change_of
 from farm.sweep.reasons import with_context
 from farm.verdict.decide import Allowance, Case, Decision, Match, WrongBits, decide
 from farm.verdict.faults import Fault, is_no_better, same_fault
@@ -47,8 +48,10 @@ class _Model:
             for run in self._runs:
                 self._decision(run)
             if not (found := dict(self._passing_with_wrong_bits())):
-                return self._decisions
+                break
             self._wrong |= found
+        changes = {run.id: change_of(self._history, run, self._runs, self._decisions) for run in self._runs}
+        return {id_: replace(decision, change=changes[id_]) for id_, decision in self._decisions.items()}
 
     def _passing_with_wrong_bits(self) -> Iterator[tuple[int, WrongBits]]:
         history = self._history
@@ -76,7 +79,7 @@ class _Model:
             history = self._history
             baselines = history.baselines(run) if run.series_id and run.reference_id else []
             # A target that is itself a regression is no yardstick.
-            sound = (o for o in history.against(run) if self._decision(o).verdict != Verdict.REGRESSION)
+            sound = (o for o in history.against(run) if not _is_wrong(self._decision(o)))
             against = next(sound, None)
             if case := self._case(run, baselines, against):
                 decision = decide(replace(case, allowances=self._allowances(run, against)))
@@ -94,7 +97,7 @@ class _Model:
         """None for a run that has no result, unless that is news."""
         history = self._history
         if run.state != RunState.SCORED:
-            dropped = _dropped(run, baselines)
+            dropped = _dropped(run, baselines, against)
             return Case(change=dropped) if dropped else None
         case = Case(
             z=history.z,
@@ -102,6 +105,7 @@ class _Model:
             software_id=run.software_id,
             precision=run.precision,
             routed=run.routed,
+            budget=history.plan.target(run.target).budget,
         )
         good = last_good(run, baselines)
         if audit := history.audit(run.id):
@@ -110,7 +114,7 @@ class _Model:
             return replace(case, audit=audit, earlier_audit=earlier, match=match)
 
         wrong_bits = self._wrong_bits(run)
-        if not (against or wrong_bits) and (match := _settled_by_match(history, run, good)):
+        if not (against or wrong_bits or case.budget) and (match := _settled_by_match(history, run, good)):
             return replace(case, match=match)
         chosen, match = list(yardsticks.yardsticks(history, run, baselines)), None
         if against:
@@ -160,6 +164,10 @@ class _Model:
                 yield allowance(member.finding_id, last, _accepted_fault(history, first, last))
         if against and (theirs := self._decision(against)).allowed_by:
             yield allowance(theirs.allowed_by, against, history.fault(against, theirs))
+
+
+def _is_wrong(decision: Decision) -> bool:
+    return decision.verdict == Verdict.REGRESSION and decision.is_faulty
 
 
 def _lasting_fault(history: History, run: Run) -> WrongBits | None:
@@ -226,10 +234,14 @@ def _best_like_baseline(history: History, run: Run) -> Baseline | None:
     return next(iter(yardsticks.like_baselines(history, run)), None)
 
 
-def _dropped(run: Run, baselines: list[Baseline]) -> Symptom | None:
-    # An older release that never knew the model has lost nothing.
-    able = [b for b in baselines if version_key(b.engine_version) <= version_key(run.engine_version)]
-    if run.state != RunState.SKIPPED or not (before := last_good(run, able)):
+def _dropped(run: Run, baselines: list[Baseline], against: Run | None) -> Symptom | None:
+    def is_no_newer(other: Baseline | Run) -> bool:
+        # An older release that never knew the model has lost nothing.
+        return version_key(other.engine_version) <= version_key(run.engine_version)
+
+    beside = against if against and against.series_id == run.series_id and is_no_newer(against) else None
+    before = last_good(run, list(filter(is_no_newer, baselines))) or beside
+    if run.state != RunState.SKIPPED or not before:
         return None
     return Symptom(
         Kind.DROPPED, f"this worked with {run.engine} {before.engine_version}, but now: {run.cause}"

@@ -29,6 +29,7 @@ from farm.store.sweeps import (
 )
 from farm.sweep import control, layout
 from farm.sweep.dispatcher import Dispatcher
+from farm.sweep.distances import keep_distances
 from farm.sweep.judge import Draft, draft, judge, suspects
 from farm.sweep.orders import NodeOrders
 from farm.sweep.references import Pinned, References, fallback_notes
@@ -120,6 +121,7 @@ def _drive(
         if not intake and sweep.rerun_suspects(drafted):
             drafted = sweep.draft_verdicts()
         sweep.conclude(drafted)
+    keep_distances(database, cluster, progress, sweep_id)
 
 
 class _Sweep:

@@ -128,7 +128,7 @@ class Ingest:
             return
         model = self._models[order.model]
         stored = self._stored.pop(order.key, {})
-        resolved = Resolved(precision, settings, settings.get("weights_file_hash"))
+        resolved = Resolved(precision, settings, settings.get("weights_file_hash"), scored.weights_bytes)
         audit = None
         if order.path in AUDIT_PATHS:
             try:

@@ -49,7 +49,11 @@ def draft(connection: Connection, sweep_id: int) -> Draft:
 
 def suspects(connection: Connection, drafted: Draft) -> list[Run]:
     """Regressions worth running again: those that no open finding accounts for, and have had no rerun."""
-    failed = {id_: each for id_, each in drafted.decisions.items() if each.verdict == Verdict.REGRESSION}
+    failed = {
+        id_: each
+        for id_, each in drafted.decisions.items()
+        if each.verdict == Verdict.REGRESSION and each.is_faulty
+    }
     if not failed:
         return []
     history = History(connection, drafted.sweep_id)

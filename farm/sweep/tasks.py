@@ -17,6 +17,7 @@ from farm_workers.collector import importing
 from farm_workers.secrets import HIDDEN, hide
 
 if TYPE_CHECKING:
+    from farm.drift.pairs import Pair
     from farm.fleet.provision import Provisions
     from farm.store.database import Database
     from farm.sweep.orders import NodeOrders, Update
@@ -80,5 +81,16 @@ def score(database: "Database", work: "NodeOrders", provisions: "Provisions") ->
 
     try:
         yield from score(database, work, provisions)
+    finally:
+        database.close()
+
+
+def measure_distances(database: "Database", pairs: Sequence["Pair"]) -> None:
+    restore_home()
+    with importing():
+        from farm.drift.distances import record_pairs
+
+    try:
+        record_pairs(database, pairs)
     finally:
         database.close()

@@ -11,12 +11,12 @@ from farm.verdict.audits.sampler import judge_sampler
 from farm.verdict.audits.sampler_change import changed_defaults
 from farm.verdict.audits.tokenizer import judge_tokenizer
 from farm.verdict.faults import Fault, allows, known_prompts
-from farm.verdict.rules import sanity
+from farm.verdict.rules import budget, sanity
 from farm.verdict.rules.pairing import Errors, Usual, only
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z
 from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick, compare, failing_prompts
-from farm.verdict.words import PASSES, Verdict
+from farm.verdict.words import PASSES, Change, Verdict
 from farm_workers.audits.records import Audit, SamplerAudit
 
 _HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
@@ -77,6 +77,7 @@ class Case:
     wrong_bits: WrongBits | None = None
     #: What is wrong apart from the numbers: the precision changed, or a path was dropped.
     change: Symptom | None = None
+    budget: Mapping[str, float] = field(default_factory=dict)
     #: A sampler's or tokenizer's audit in place of logits, and the series' last good one.
     audit: Audit | None = None
     earlier_audit: Audit | None = None
@@ -109,6 +110,13 @@ class Decision:
     jointly: bool = False
     #: The accepted finding that allows the run's fault.
     allowed_by: int | None = None
+    #: Set once the run that this one is `against` has been decided too.
+    change: Change | None = None
+
+    @property
+    def is_faulty(self) -> bool:
+        """Whether something is wrong with the engine. A run can be over its budget without that."""
+        return any(symptom.kind != Kind.BUDGET for symptom in self.symptoms)
 
     @property
     def closes(self) -> bool:
@@ -119,7 +127,8 @@ class Decision:
 def decide(case: Case) -> Decision:
     decision = _on_audit(case, case.audit) if case.audit else _on_logits(case)
     if not decision.symptoms:
-        return decision
+        remark = f"; {budget.spent(case.errors, case.budget)}" if case.budget and case.errors else ""
+        return replace(decision, reason=decision.reason + remark)
     fault = Fault(
         decision.symptoms[0],
         case.precision,
@@ -143,7 +152,8 @@ def decide(case: Case) -> Decision:
 
 def _allowed(case: Case, accepted: Fault, fault: Fault) -> bool:
     new = only(case.errors, case.errors.keys() - known_prompts(accepted, case.errors))
-    found = _on_logits(replace(case, errors=new, change=None, wrong_bits=None)).symptoms if new else ()
+    alone = replace(case, errors=new, change=None, wrong_bits=None, budget={})
+    found = _on_logits(alone).symptoms if new else ()
     return allows(accepted, fault, next(iter(found), None), case.rate)
 
 
@@ -213,8 +223,9 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
         likeness = "the same bits as" if known.exact else "as far from the reference as"
         text = f"{likeness} run {known.run_id}, which failed: {known.symptom.text}"
         symptom, basis = replace(known.symptom, text=text), Basis.WRONG_BITS
-    # A changed precision comes last, so that accepting it does not accept a fault that came with it.
-    symptoms = tuple(filter(None, (broken, symptom, case.change)))
+    # A changed precision or a budget comes last, so that accepting it accepts no fault that came with it.
+    overspent = budget.overspent(case.errors, case.budget)
+    symptoms = tuple(filter(None, (broken, symptom, case.change, overspent)))
     if not symptoms:
         return None
 
@@ -233,7 +244,7 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
         ),
         symptoms=symptoms,
         basis=basis,
-        failed=frozenset(failed or suspects),
+        failed=frozenset(case.errors if symptoms[0] == overspent else failed or suspects),
         # Bits that a fault has spared are honest, so where no prompt fails alone only the whole is wrong.
         condemned=frozenset(alone or suspects),
         jointly=not alone,

@@ -120,7 +120,8 @@ def same_fault(first: Fault, later: Fault, rate: float) -> bool:
     """For two runs of one model: whether whoever has read about the first knows what the later shows."""
     if not first.errors or not later.errors:
         return _same_without_logits(first, later, rate)
-    if (first.symptom.kind == Kind.PRECISION) != (later.symptom.kind == Kind.PRECISION):
+    kinds = {first.symptom.kind, later.symptom.kind}
+    if len(kinds) > 1 and not kinds.isdisjoint((Kind.PRECISION, Kind.BUDGET)):
         return False
     if not _overlap(first, later):
         # Each may have had its chance on the other's prompts, and passed there.
@@ -154,7 +155,7 @@ def is_no_better(errors: Errors, failed: Fault) -> bool:
     """Whether a run has as much error as a failed one had, on the prompts where that failed."""
     pairs = pair(only(errors, failed.prompts), usual_of(failed.errors))
     # Such faults leave the error as a whole almost as it was, so an honest run would match them.
-    if pairs is None or failed.symptom.kind in (*BROKEN, Kind.WILD, Kind.VOCABULARY, Kind.SCALE):
+    if pairs is None or failed.symptom.kind in (*BROKEN, Kind.WILD, Kind.VOCABULARY, Kind.SCALE, Kind.BUDGET):
         return False
     return bool(np.linalg.norm(pairs.error) * _STILL_WRONG > np.linalg.norm(pairs.usual_error))
 

@@ -18,6 +18,17 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
 
 
+class Change(StrEnum):
+    """What a run changed, beside its `against` run."""
+
+    BROKEN = "broken"
+    FIXED = "fixed"
+    #: The same fault on both sides.
+    BOTH = "both"
+    #: No fault on either.
+    SAME = "same"
+
+
 #: What tables print in place of the verdict of a run that a finding allows.
 ACCEPTED = "accepted"
 PASSES = (Verdict.IDENTICAL, Verdict.NOISE, Verdict.IMPROVED)
@@ -39,6 +50,14 @@ def exit_status(verdicts: Iterable[str | None], *, strict: bool = False) -> Exit
     if found & {Verdict.ERROR, None} or found <= {Verdict.SKIPPED} or (strict and Verdict.NEW in found):
         return Exit.NO_ANSWER
     return Exit.OK
+
+
+def gated(verdict: str | None, change: str | None) -> str | None:
+    """What the verdict of a run with `against` counts as, when only what it broke is to fail."""
+    if change == Change.BOTH and verdict == Verdict.REGRESSION:
+        return ACCEPTED
+    # With no answer from the other target, there is no telling whose fault it is, or whether there is one.
+    return Verdict.ERROR if change is None and verdict in (Verdict.REGRESSION, Verdict.NEW) else verdict
 
 
 def worst(statuses: Iterable[Exit]) -> Exit:

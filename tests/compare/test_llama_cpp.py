@@ -60,12 +60,17 @@ def test_top_ten_snapshots_tell_noise_from_a_rope_fault(model, tokenizer, tmp_pa
         assert result["verdict"] == "regression"
 
 
-def test_the_file_of_llama_perplexity(model, tokenizer, tmp_path):
+@pytest.fixture
+def program():
     program = Path(
         os.environ.get("FARM_TEST_LLAMA_PERPLEXITY") or ROOT / ".venv-llama-tools/bin/llama-perplexity"
     )
     if not program.exists():
         pytest.skip("run .ci/llama-tools, or set FARM_TEST_LLAMA_PERPLEXITY")
+    return program
+
+
+def test_the_file_of_llama_perplexity(program, model, tokenizer, tmp_path):
     text, file = tmp_path / "text.txt", tmp_path / "base.kld"
     text.write_text(TEXT[:400])
     settings = [
@@ -113,3 +118,39 @@ def test_the_file_of_llama_perplexity(model, tokenizer, tmp_path):
     file.write_bytes(file.read_bytes()[:-2])
     with pytest.raises(BadInput, match="header promises"):
         compare_logits(file, logits)
+
+
+@pytest.mark.long
+def test_drift_by_quant_agrees_with_llama_perplexity(program, model, smollm_folder, tokenizer, farm):
+    """Both are given the same GGUF file, the same four chunks of text, and the same positions."""
+    from farm_workers.engines.llama_cpp import weights
+
+    lines = (ROOT / "jobs/prompts/prose.jsonl").read_text().splitlines()[:6]
+    text, base = farm.folder / "text.txt", farm.folder / "base.kld"
+    text.write_text(" ".join(json.loads(line)["text"] for line in lines))
+    chunks = np.reshape(tokenizer.encode(text.read_text()).ids[:512], (4, 128)).tolist()
+    quantised = weights.quantised(Path(model.gguf), "q4_k_m", cache_dir(), threads=2)
+
+    def run(file, *more):
+        settings = ["-c", "128", "-b", "128", "--chunks", "4", "-t", "2", "-fa", "off"]
+        command = [program, "-m", file, "-f", text, "--kl-divergence-base", base, *settings, *more]
+        return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
+
+    run(model.gguf, "-ctk", "f32", "-ctv", "f32")
+    log = run(quantised, "--kl-divergence")
+    kl, ratio = (
+        float(re.search(name + rb"\s*:\s*([\d.]+)", log)[1])
+        for name in (rb"Mean +KLD", rb"Mean PPL\(Q\)/PPL\(base\)")
+    )
+    job = {
+        "models": [{"source": str(smollm_folder), "gguf": str(quantised)}],
+        "prompts": [{"ids": ids} for ids in chunks],
+        "paths": ["prefill"],
+        "targets": [{"name": "q4", "engine": "llama.cpp"}],
+    }
+    farm.submit(job)
+    [ours] = farm.json("drift", "--by", "quant", "--from-position", 64)["models"][0]["quantisations"]
+    print(kl, ratio, ours)
+    # Two builds of llama.cpp round a quantised model's activations differently.
+    assert ours["mean_kl"]["value"] == pytest.approx(kl, rel=0.1)
+    assert ours["perplexity_ratio"]["value"] == pytest.approx(ratio, abs=0.02)

@@ -72,3 +72,15 @@ def test_the_nightly_job_has_each_engines_newest_release_beside_a_pinned_one():
     assert kinds == {(e, pinned) for e in ("transformers", "llama.cpp", "vllm") for pinned in (True, False)}
     assert job.schedule and any(target.dtype == "float32" for target in job.targets)
     assert all(target.optional for target in job.targets if target.gpus)
+
+
+def test_the_workflows_job_sets_the_pull_request_against_its_base(tmp_path):
+    steps = yaml.safe_load((INFRA / "github" / "logits.yml").read_text())["jobs"]["gate"]["steps"]
+    folders = [tmp_path / step["with"]["path"] for step in steps if "checkout" in step.get("uses", "")]
+    for folder in folders:
+        folder.mkdir()
+    writing = next(step["run"] for step in steps if step.get("name") == "Write the job")
+    subprocess.run(writing, shell=True, cwd=tmp_path, check=True)
+    base, candidate = load_job(tmp_path / "logits.yaml").targets
+    assert candidate.against == base.name
+    assert [target.packages for target in (base, candidate)] == [(str(folder),) for folder in folders]

@@ -257,8 +257,10 @@ def test_for_real(farm, database, hook, ray_env):
     for name in ("quick", "lost"):
         database.write(lambda c, name=name: take_turn(c, name, Schedule("0 0 1 1 *"), now() - 800 * DAY))
 
+    site = ("--report", "www", "--report-url", "https://127.0.0.1/logits")
+
     def until(done):
-        scheduler = farm.start("scheduler", "broken.yaml", lost, job)
+        scheduler = farm.start("scheduler", "broken.yaml", lost, job, *site)
         try:
             while not done():
                 assert scheduler.poll() is None, scheduler.stderr.read()
@@ -284,3 +286,5 @@ def test_for_real(farm, database, hook, ray_env):
     assert "broken.yaml" in broken
     assert failed.startswith("The sweep of lost due at") and "no .safetensors weights" in failed
     assert finding.startswith("Finding 1 opened in sweep 1 of quick")
+    assert finding.endswith("https://127.0.0.1/logits/sweep-1.html")
+    assert "Finding 1" in (farm.folder / "www" / "index.html").read_text()

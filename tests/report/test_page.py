@@ -145,11 +145,21 @@ def test_open_findings_and_errors_come_first(seen, archive):
 
 
 def test_the_grid_has_each_hardware_and_version_but_no_trial(seen, archive):
-    assert seen.texts(".grid thead th")[1:] == [BAD_VERSION, "1.0", "1.1"]
-    rows = dict(zip(seen.texts(".grid tbody th"), seen.page.locator(".grid tbody tr").all(), strict=True))
+    assert seen.texts("#grid thead th")[1:] == [BAD_VERSION, "1.0", "1.1"]
+    rows = dict(zip(seen.texts("#grid tbody th"), seen.page.locator("#grid tbody tr").all(), strict=True))
     for target, last in {"rope": "✕ 1 regression", "nan": "✕ 1 regression", "crash": "▲ 1 error"}.items():
         cells = rows[archive.runs[target]["hardware"]].locator(".badge").all_text_contents()
         assert sorted(cells) == sorted(["✓ 1 noise", "= 1 identical", last])
+
+
+def test_the_grid_and_the_heat_map_have_the_distances(seen, archive):
+    cells = seen.texts("#grid td")
+    assert sum("same bits as 1.0" in cell for cell in cells) == 3
+    assert sum("float32: " in cell for cell in cells) == 6
+    assert len(seen.texts("#pairs tbody th")) == 8
+    assert all("identical" in cell for cell in seen.texts("#pairs td.level0"))
+    faulty = seen.texts("#pairs td.level4")
+    assert faulty and all("✕" in cell for cell in faulty) and any("NaN" in cell for cell in faulty)
 
 
 def test_a_series_shows_its_passes_inside_the_band_and_its_regression_above(seen, archive):
@@ -202,7 +212,7 @@ def test_nan_is_shown_where_it_is(seen, archive):
 def test_a_sweep_is_shown_with_the_history_before_it(look, archive):
     with look(archive.db, 2) as seen:
         assert seen.texts("h1") == [f"Sweep 2: {JOB}"]
-        assert seen.texts(".grid thead th")[1:] == ["1.0", "1.1"]
+        assert seen.texts("#grid thead th")[1:] == ["1.0", "1.1"]
         assert seen.texts("#findings summary") == ["2 other open findings"]
         assert seen.page.locator(".depth, .chart .failed").count() == 0
 
@@ -266,7 +276,7 @@ def test_postgresql_gives_a_whole_page(look, archive, postgres, tmp_path):
     farm.nights(quick_job(), quick_job(quick_target(fault=fault)), status=1)
     for sweep in (None, 2):
         with look(farm.db, sweep) as seen:
-            assert seen.texts(".grid .badge") == ["✓ 1 noise", "✕ 1 regression"]
+            assert seen.texts("#grid .badge") == ["✓ 1 noise", "✕ 1 regression"]
             assert len(seen.texts(".top .piece.id")) == 10
             assert seen.page.locator(".chart .band").count() == 2
 

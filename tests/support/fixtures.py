@@ -1,6 +1,7 @@
 """Fixtures that any test may use."""
 
 import json
+import shutil
 from contextlib import closing
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from tests.support import postgres as postgres_server
 from tests.support.cli import Farm
 from tests.support.ray_cluster import RayCluster
 from tests.support.webhook import Webhook
+from tests.verdict.lab import Lab
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -99,3 +101,18 @@ def make_model(tmp_path):
         return folder
 
     return make_model
+
+
+@pytest.fixture(scope="session")
+def empty_archive(tmp_path_factory):
+    """Copying one is much quicker than running the migrations."""
+    file = tmp_path_factory.mktemp("empty") / "farm.db"
+    open_database(str(file), create=True).close()
+    return file
+
+
+@pytest.fixture
+def lab(farm, empty_archive):
+    """It shares its database with the `farm` fixture."""
+    with closing(open_database(str(shutil.copy(empty_archive, farm.db)))) as database:
+        yield Lab(database)

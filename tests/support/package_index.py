@@ -22,6 +22,10 @@ from faulty_engine import FaultyEngine as Engine
 """
 
 
+def engine_source(version, fault=None):
+    return _ENGINE.format(fault=json.dumps({"version": version} | (fault or {})))
+
+
 class PackageIndex:
     def __init__(self, folder):
         self.folder = Path(folder)
@@ -42,7 +46,7 @@ class PackageIndex:
         }
 
     def engine(self, version, fault=None, requires=(), **how):
-        source = _ENGINE.format(fault=json.dumps({"version": version} | (fault or {})))
+        source = engine_source(version, fault)
         self._publish("quick_engine", version, {"quick_engine.py": source}, requires, **how)
 
     def kernels(self, version, fault=None):

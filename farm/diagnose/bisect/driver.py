@@ -1,23 +1,28 @@
 """Drives a bisect from its question to its answer."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 
 from packaging.version import Version
 
+from farm.diagnose.bisect.commits import Commit, commits_between
 from farm.diagnose.bisect.ends import Ends, EndsAgree, EndUnusable, smallest_failure
 from farm.diagnose.bisect.faults import fails_alone, same_fault
 from farm.diagnose.bisect.questions import Question, experiments
 from farm.diagnose.bisect.releases import releases_between, search
-from farm.diagnose.bisect.suspects import Suspect, versions_in
+from farm.diagnose.bisect.suspects import Suspect, short, versions_in
 from farm.diagnose.bisect.trials import Trials, Uninstallable
 from farm.diagnose.setups import setup_of
-from farm.errors import FarmError
+from farm.engines import traits
+from farm.environments.requirements import name_of
+from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
+from farm.fleet.nodes import Node
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.records import Run
+from farm.sweep import tasks
 from farm.sweep.reasons import changes
 
 
@@ -61,6 +66,10 @@ class Answer:
     #: The two ends, then each release in the order that it was tried.
     steps: tuple[Step, ...]
     notes: tuple[str, ...]
+    #: In a search of commits, the one with the change, and then any untested ones that may hold it instead.
+    commits: tuple[Commit, ...] = ()
+    #: After a search of an engine's releases, where its commits are.
+    repository: str | None = None
 
 
 def bisect(database: Database, cluster: Cluster, question: Question, progress: Progress) -> Answer:
@@ -68,22 +77,45 @@ def bisect(database: Database, cluster: Cluster, question: Question, progress: P
     trials = Trials(database, cluster, progress)
     cleared = []
     for suspect in question.suspects:
-        progress.say(f"{suspect.package}: checking the ends, {suspect.good} and {suspect.bad}")
+        commits: dict[str, Commit] = {}
+        if suspect.repository:
+            suspect, commits = _in_repository(
+                cluster, next(experiments(question, cluster.alive())).node, suspect
+            )
+        named = [short(end) if commits else end for end in (suspect.good, suspect.bad)]
+        progress.say(f"{suspect.package}: checking the ends, {' and '.join(named)}")
         try:
             ends = smallest_failure(database, trials, experiments(question, cluster.alive()), suspect)
         except (EndsAgree, EndUnusable) as error:
-            if question.finding_id is None:
+            if question.finding_id is None or commits:
                 raise
             cleared.append(str(error))
             progress.say(cleared[-1])
             continue
         walk = _Walk(database, trials, progress, ends, suspect)
-        releases = cluster.call(
+        releases = list(commits) or cluster.call(
             releases_between, ends.experiment.node, suspect.package, suspect.good, suspect.bad
         )
-        return _answer(database, question, walk, releases, cleared)
+        return _answer(database, question, walk, releases, commits, cleared)
     listed = "".join(f"\n- {problem}" for problem in cleared)
     raise FarmError(f"finding {question.finding_id}: no one changed package accounts for it{listed}")
+
+
+def _in_repository(cluster: Cluster, node: Node, suspect: Suspect) -> tuple[Suspect, dict[str, Commit]]:
+    """The suspect with its package's name and its ends in full, and the commits from good to bad."""
+    listed = cluster.call(commits_between, node, suspect.repository, suspect.good, suspect.bad)
+    good, bad = listed[0].sha, listed[-1].sha
+    package = suspect.package
+    if not package:
+        try:
+            lock = cluster.call(tasks.lock, node, (suspect.pin(bad),))
+        except FarmError as error:
+            raise EndUnusable(f"the bad end, {short(bad)}, does not install: {error}") from None
+        names = [name_of(line) for line in lock if bad in line]
+        if len(names) != 1:
+            raise BadInput(f"--package: name the one to search, among {', '.join(names)}")
+        [package] = names
+    return replace(suspect, package=package, good=good, bad=bad), {commit.sha: commit for commit in listed}
 
 
 class _Walk:
@@ -118,21 +150,35 @@ class _Walk:
         self.steps.append(Step(version, outcome, brief, run.id if run else None, reused))
         if run:
             self.runs[version] = run
-        self._progress.say(f"{self.suspect.package} {version}: {outcome}")
+        self._progress.say(f"{self.suspect.label(version)}: {outcome}")
 
 
 def _answer(
-    database: Database, question: Question, walk: _Walk, releases: list[str], cleared: list[str]
+    database: Database,
+    question: Question,
+    walk: _Walk,
+    releases: list[str],
+    commits: Mapping[str, Commit],
+    cleared: list[str],
 ) -> Answer:
     boundary = search(releases, walk.is_bad)
     suspect, experiment, cell = walk.suspect, walk.ends.experiment, walk.ends.cell
     good, bad = walk.runs[boundary.last_good], walk.runs[boundary.first_bad]
     before, after = (versions_in(database.read(partial(setup_of, run=run))) for run in (good, bad))
+    if commits:
+        following = (*boundary.untested, boundary.first_bad)[0]
+        fixed = commits[boundary.last_good].parents[:1] == (following,)
+    else:
+        fixed = Version(suspect.good) > Version(suspect.bad)
+    candidates = (
+        (boundary.last_good, *boundary.untested) if fixed else (boundary.first_bad, *boundary.untested[::-1])
+    )
+    engine = traits(experiment.target.engine)
     return Answer(
         package=suspect.package,
         last_good=boundary.last_good,
         first_bad=boundary.first_bad,
-        kind="fix" if Version(suspect.good) > Version(suspect.bad) else "break",
+        kind="fix" if fixed else "break",
         untested=boundary.untested,
         also_changed=tuple(changes(before | {suspect.package: ""}, after | {suspect.package: ""})),
         model=cell.model,
@@ -147,14 +193,18 @@ def _answer(
         releases=len(releases) - 2,
         steps=tuple(walk.steps),
         notes=(*cleared, *_remarks(database, question, walk, boundary.first_bad)),
+        commits=tuple(commits[each] for each in candidates if commits),
+        repository=engine.repository if engine.package == suspect.package and not commits else None,
     )
 
 
 def _remarks(database: Database, question: Question, walk: _Walk, first_bad: str) -> Iterator[str]:
     ends, suspect = walk.ends, walk.suspect
+    named = short if suspect.repository else str
     if python := question.plan.targets[0].python:
         yield f"each release ran in an environment that the farm built, not in {python}"
     if fails_alone(ends.good):
-        yield f"{suspect.good} has a lesser fault of its own (run {ends.good.id}): {ends.good.reason}"
+        yield f"{named(suspect.good)} has a lesser fault of its own (run {ends.good.id}): {ends.good.reason}"
     if not database.read(partial(same_fault, run=walk.runs[first_bad], other=ends.bad, good=ends.good)):
-        yield (f"{first_bad} fails differently from {suspect.bad}, so a second change lies between those two")
+        first, last = named(first_bad), named(suspect.bad)
+        yield f"{first} fails differently from {last}, so a second change lies between those two"

@@ -61,9 +61,7 @@ def _ends(database: Database, trials: Trials, experiment: Experiment, suspect: S
         try:
             runs[end] = trials.runs(experiment, suspect, version, exact=end == "bad")
         except Uninstallable as error:
-            raise EndUnusable(
-                f"the {end} end, {suspect.package} {version}, does not install: {error}"
-            ) from None
+            raise EndUnusable(f"the {end} end, {suspect.label(version)}, does not install: {error}") from None
     found = []
     for cell in sorted(
         experiment.plan.cells, key=lambda c: (experiment.plan.model(c.model).parameters, PATHS.index(c.path))
@@ -107,7 +105,7 @@ def _fewer_prompts(database: Database, ends: Ends) -> Iterator[tuple[int, ...]]:
 
 
 def _why_not(database: Database, tried: list[Ends], suspect: Suspect) -> FarmError:
-    good, bad = f"{suspect.package} {suspect.good}", f"{suspect.package} {suspect.bad}"
+    good, bad = suspect.label(suspect.good), suspect.label(suspect.bad)
     scored = [ends for ends in tried if ends.good.state == ends.bad.state == "scored"]
     for ends in tried:
         for name, run in ((f"the bad end, {bad}", ends.bad), (f"the good end, {good}", ends.good)):

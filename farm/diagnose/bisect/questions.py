@@ -58,14 +58,15 @@ def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
     return Question(_only(plan, cells), (suspect,), whole=plan)
 
 
-def about_finding(connection: Connection, finding_id: int) -> Question:
+def about_finding(connection: Connection, finding_id: int, named: Suspect | None = None) -> Question:
+    """Unless a suspect is `named`, they are the packages that changed."""
     finding = load_finding(connection, finding_id)
     # The runs that first showed it are the fewest releases away from a good one.
     shown = [setup_of(connection, run) for run in first_runs_showing(connection, finding_id)]
     shown.sort(key=lambda s: (s.model.parameters, PATHS.index(s.run.path) if s.run else 0))
     for bad in shown:
-        good = good_setup(connection, bad)
-        if bad.run and (suspects := changed_packages(good, bad)):
+        suspects = [named] if named else changed_packages(good_setup(connection, bad), bad)
+        if bad.run and suspects:
             whole, key = plan_of(connection, bad.run), (bad.run.model, bad.run.target, bad.run.path)
             plan = _only(whole, [c for c in whole.cells if (c.model, c.target, c.path) == key])
             if finding.scope == "node":

@@ -1,11 +1,13 @@
-"""Packages that may be to blame, and the requirements that try one of their releases."""
+"""Packages that may be to blame, and the requirements that try one of their releases or commits."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from farm.diagnose.bisect.commits import Repository
 from farm.diagnose.setups import Setup
 from farm.engines import traits
 from farm.environments.requirements import is_pinned, parse
@@ -22,16 +24,36 @@ class Suspect:
     bad: str
     #: Other packages' versions, which stay as they are wherever a release can live with them.
     held: Mapping[str, str] = field(default_factory=dict)
+    #: If set, the versions are its commits. The package's name may then be empty until uv has read it.
+    repository: Repository | None = None
+
+    def pin(self, version: str) -> str:
+        """As `with_pins` takes it."""
+        return self.repository.at(version) if self.repository else version
+
+    def label(self, version: str) -> str:
+        return f"{self.package} {short(version) if self.repository else version}"
 
 
-def named_suspect(package: str, good: str, bad: str) -> Suspect:
+def short(sha: str) -> str:
+    return sha[:10]
+
+
+def named_suspect(package: str | None, good: str, bad: str, repository: str | None = None) -> Suspect:
     try:
-        name = canonicalize_name(package, validate=True)
+        name = "" if package is None else canonicalize_name(package, validate=True)
     except InvalidName:
         raise BadInput(f"--package: {package!r} is not a package's name, such as transformers") from None
+    if repository is not None:
+        return Suspect(name, good, bad, repository=Repository.named(repository))
     for option, version in (("--good", good), ("--bad", bad)):
+        # A date, such as 20250314, is a version.
+        if re.fullmatch("[0-9a-f]{7,64}", version) and not re.fullmatch(r"20\d{6,12}", version):
+            raise BadInput(f"{option}: {version} looks like a commit. To search commits, add `--repo URL`")
         if not _is_version(version):
-            raise BadInput(f"{option}: {version!r} is not a version, such as 4.51.3")
+            raise BadInput(
+                f"{option}: {version!r} is not a version, such as 4.51.3. A tag needs `--repo URL`"
+            )
     if Version(good) == Version(bad):
         raise BadInput(f"--good and --bad are both {good}; name two different releases")
     return Suspect(name, str(Version(good)), str(Version(bad)))
@@ -64,7 +86,10 @@ def versions_in(setup: Setup) -> dict[str, str]:
 
 
 def with_pins(packages: Iterable[str], pins: Mapping[str, str]) -> tuple[str, ...]:
-    """`packages`, with each of `pins` in the place of whatever they say of that package. Extras stay."""
+    """`packages`, with each of `pins` in the place of whatever they say of that package. Extras stay.
+
+    A pin is a version or a URL.
+    """
     kept, extras = [], {}
     for line in packages:
         requirement = parse(line)
@@ -72,7 +97,9 @@ def with_pins(packages: Iterable[str], pins: Mapping[str, str]) -> tuple[str, ..
             kept.append(line)
         elif requirement.extras:
             extras[str(canonicalize_name(requirement.name))] = f"[{','.join(sorted(requirement.extras))}]"
-    return (*kept, *(f"{name}{extras.get(name, '')}=={version}" for name, version in sorted(pins.items())))
+    for name, pin in sorted(pins.items()):
+        kept.append(f"{name}{extras.get(name, '')}{'==' if _is_version(pin) else ' @ '}{pin}")
+    return tuple(kept)
 
 
 def _pins(lines: Iterable[str]) -> dict[str, str]:

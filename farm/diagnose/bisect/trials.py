@@ -1,4 +1,4 @@
-"""Gets the runs of an experiment at one release: from the archive, or else from a trial sweep."""
+"""Gets the runs of an experiment at one release or commit: from the archive, or else from a trial sweep."""
 
 from collections.abc import Callable
 from contextlib import suppress
@@ -24,7 +24,7 @@ from farm_workers.protocol import Failure
 
 
 class Uninstallable(FarmError):
-    """The release cannot be resolved beside the target's other packages."""
+    """It cannot be resolved beside the target's other packages, or it is a commit that does not build."""
 
 
 class Trials:
@@ -40,7 +40,17 @@ class Trials:
         self, experiment: Experiment, suspect: Suspect, version: str, *, exact: bool = False
     ) -> dict[Cell, Run]:
         """`exact` rules out a stored run that has further prompts."""
-        packages, lock = self._environment(experiment, suspect, version)
+        try:
+            packages, lock = self._environment(experiment, suspect, version)
+        except InfrastructureFault as error:
+            if not suspect.repository:
+                raise
+            # uv fails alike for a commit that does not build and for a network that is down. The bad end,
+            # which has built before, tells which it is.
+            if version != suspect.bad:
+                control, _ = self._environment(experiment, suspect, suspect.bad)
+                self._call(tasks.lock, experiment.node.id, control)
+            raise Uninstallable(str(error)) from error
         experiment = replace(
             experiment,
             plan=replace(experiment.plan, targets=(replace(experiment.target, packages=packages),)),
@@ -54,7 +64,8 @@ class Trials:
             if run and _is_settled(run, at_end=version in (suspect.good, suspect.bad)):
                 found[cell] = run
         if missing := {(cell.model, cell.path): cell for cell in experiment.plan.cells if cell not in found}:
-            plan, tags = experiment.only(*missing.values()).plan, {"bisect": f"{suspect.package}=={version}"}
+            plan = experiment.only(*missing.values()).plan
+            tags = {"bisect": f"{suspect.package}{'@' if suspect.repository else '=='}{version}"}
             sweep_id = run_sweep(self._database, self._cluster, plan, self._progress, trial=True, tags=tags)
             for run in self._database.read(partial(sweep_runs, sweep_id=sweep_id)):
                 found[missing[run.model, run.path]] = run
@@ -65,7 +76,7 @@ class Trials:
         self, experiment: Experiment, suspect: Suspect, version: str
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The target's packages at this release, and their lock."""
-        packages, pin = experiment.target.packages, {suspect.package: version}
+        packages, pin = experiment.target.packages, {suspect.package: suspect.pin(version)}
         engine = traits(experiment.target.engine).package
         if engine and not packages:
             # The target had its engine from an interpreter that cannot be given another release.

@@ -93,6 +93,8 @@ runs = Table(
     Column("model_revision", Words),
     link("weights_id", "weights"),
     required("target", Words),
+    # The name of the target that this run's own is judged against.
+    Column("against", Words),
     required("engine", Words),
     required("path", Text),
     Column("dtype", Words),
@@ -117,6 +119,7 @@ runs = Table(
     link("settings_id", "fact_sets", nullable=True),
     Column("engine_version", Words),
     Column("precision", Text),
+    Column("weights_bytes", BigInteger),
     Column("logits_hash", Text),
     Column("position_count", Integer),
     Column("mean_kl", Number),

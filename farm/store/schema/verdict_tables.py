@@ -1,9 +1,10 @@
-"""Judgements, and what is learned from them: baselines' evidence, and findings."""
+"""Judgements, and what is learned from them: baselines' evidence, findings, and distances between runs."""
 
 from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Integer,
     Table,
     Text,
 )
@@ -18,6 +19,7 @@ from farm.store.columns import (
     metadata,
     required,
     row_id,
+    unique_hash,
 )
 
 #: The first passing runs of a baseline, prompt by prompt. Later ones are not added, so it cannot creep.
@@ -116,4 +118,25 @@ judgements = Table(
     Column("detectable_scale", Number),
     # The accepted finding that allows the run's fault. A trial has this, though it joins no finding.
     Column("allowed_by", Id),
+    # A `Change`: what the run changed beside its `against` run.
+    Column("change", Text),
+)
+
+#: The distance between two like runs. The hash names the series, software and bits of both, so a night that
+#: repeats them adds no row.
+pairs = Table(
+    "pairs",
+    metadata,
+    row_id(),
+    unique_hash(),
+    link("a_run_id", "runs"),
+    link("b_run_id", "runs"),
+    required("position_count", Integer),
+    required("identical", Boolean),
+    Column("mean_kl", Number),
+    Column("rms_error", Number),
+    Column("max_abs_diff", Number),
+    required("top1_flips", Integer),
+    Column("predicted_kl", Number),
+    Column("predicted_error", Number),
 )

@@ -33,6 +33,8 @@ class Kind(StrEnum):
     TOKENIZER = "tokenizer"
     #: The engine no longer does what it used to.
     DROPPED = "dropped"
+    #: The run is further from the reference than its target's `budget` allows, though nothing may be wrong.
+    BUDGET = "budget"
 
     @property
     def general(self) -> "Kind":

@@ -1,0 +1,1 @@
+"""How far apart hardware, versions and quantisations are."""

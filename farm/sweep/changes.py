@@ -1,0 +1,63 @@
+"""What a run changed, beside the run that it is `against`: broken, fixed, both or same."""
+
+from collections.abc import Mapping, Sequence
+
+from farm.store.records import Run, RunState
+from farm.store.sweep_history import History
+from farm.verdict.decide import Decision
+from farm.verdict.faults import Fault, allows, is_no_better, same_fault
+from farm.verdict.rules.symptoms import Kind
+from farm.verdict.words import Change
+
+
+def change_of(
+    history: History, run: Run, runs: Sequence[Run], decisions: Mapping[int, Decision]
+) -> Change | None:
+    """`runs` are the sweep's runs of this model. None if the two could not be compared."""
+    mine = decisions[run.id]
+    if not run.against or run.rerun_of or (run.state != RunState.SCORED and not mine.symptoms):
+        return None
+    other = next(iter(history.against(run)), None)
+    if other is None:
+        place = (run.model, run.against, run.path, run.node_class)
+        states = {o.state for o in runs if (o.model, o.target, o.path, o.node_class) == place}
+        # If the other target cannot do this at all, a fault in it is this one's own.
+        own = mine.symptoms and run.state == RunState.SCORED and states <= {RunState.SKIPPED}
+        return Change.BROKEN if own else None
+
+    theirs = decisions[other.id]
+    # Going over a budget is nothing that a target without one could fix or share.
+    if not (theirs.is_faulty or (theirs.symptoms and history.plan.target(run.target).budget)):
+        return Change.BROKEN if mine.symptoms else Change.SAME
+    fault = history.fault(other, theirs)
+    if not mine.symptoms:
+        return _after_a_fault(history, run, other, fault, verified=mine.verified)
+    # The same logits can still be wrong in a further way, as by a precision that was not asked for.
+    if _remarks(mine) - _remarks(theirs):
+        return Change.BROKEN
+    inherited = run.logits_hash == other.logits_hash or _is_inherited(
+        history.fault(run, mine), fault, history
+    )
+    return Change.BOTH if inherited else Change.BROKEN
+
+
+def _after_a_fault(history: History, run: Run, other: Run, fault: Fault, *, verified: bool) -> Change | None:
+    """For a run that passes where the other fails, which is not always a fix."""
+    if not fault.errors:
+        return Change.FIXED
+    if run.precision != other.precision and (run.rms_error or 0) >= (other.rms_error or 0):
+        # Its own rounding would hide that fault.
+        return None
+    return Change.BOTH if not verified and is_no_better(history.errors(run.id), fault) else Change.FIXED
+
+
+def _remarks(decision: Decision) -> set[Kind]:
+    """What is wrong apart from the logits."""
+    return {symptom.kind for symptom in decision.symptoms} & {Kind.PRECISION, Kind.BUDGET, Kind.DROPPED}
+
+
+def _is_inherited(mine: Fault, theirs: Fault, history: History) -> bool:
+    """Whether it is their fault and no more. A further fault, or more of the same one, is not."""
+    if mine.precision != theirs.precision:
+        return same_fault(theirs, mine, history.rate)
+    return mine.symptom.kind == Kind.PRECISION or allows(theirs, mine, None, history.rate)
