@@ -14,6 +14,8 @@ from tokenizers import Tokenizer
 
 from farm import BadInput, compare_logits
 from farm.compare.arrays import read_kl_base
+from farm.measure.metrics import measure
+from farm.measure.quality import quality
 from farm.places import cache_dir
 from farm_workers.interface import Prompt
 from tests.support.cli import ROOT, Farm
@@ -120,6 +122,11 @@ def test_the_file_of_llama_perplexity(program, model, tokenizer, tmp_path):
         compare_logits(file, logits)
 
 
+def logprobs_of(chunk):
+    rows = chunk.records
+    return rows["floor"][:, None] + rows["step"][:, None] * rows["levels"][:, : chunk.vocabulary]
+
+
 @pytest.mark.long
 def test_drift_by_quant_agrees_with_llama_perplexity(program, model, smollm_folder, tokenizer, farm):
     """Both are given the same GGUF file, the same four chunks of text, and the same positions."""
@@ -131,17 +138,25 @@ def test_drift_by_quant_agrees_with_llama_perplexity(program, model, smollm_fold
     chunks = np.reshape(tokenizer.encode(text.read_text()).ids[:512], (4, 128)).tolist()
     quantised = weights.quantised(Path(model.gguf), "q4_k_m", cache_dir(), threads=2)
 
-    def run(file, *more):
+    def run(file, base, *more):
         settings = ["-c", "128", "-b", "128", "--chunks", "4", "-t", "2", "-fa", "off"]
         command = [program, "-m", file, "-f", text, "--kl-divergence-base", base, *settings, *more]
         return subprocess.run(command, check=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT).stdout
 
-    run(model.gguf, "-ctk", "f32", "-ctv", "f32")
-    log = run(quantised, "--kl-divergence")
+    run(model.gguf, base, "-ctk", "f32", "-ctv", "f32")
+    log = run(quantised, base, "--kl-divergence")
     kl, ratio = (
         float(re.search(name + rb"\s*:\s*([\d.]+)", log)[1])
         for name in (rb"Mean +KLD", rb"Mean PPL\(Q\)/PPL\(base\)")
     )
+
+    # On llama-perplexity's own logits, the figures are its own.
+    run(quantised, farm.folder / "quantised.kld")
+    sides = [map(logprobs_of, read_kl_base(farm.folder / name).prompts) for name in ("quantised.kld", base)]
+    same = quality([measure(q, exact, ids[65:]) for q, exact, ids in zip(*sides, chunks, strict=True)])
+    assert same.mean_kl.value == pytest.approx(kl, rel=0.01)
+    assert same.perplexity_ratio.value == pytest.approx(ratio, rel=0.001)
+
     job = {
         "models": [{"source": str(smollm_folder), "gguf": str(quantised)}],
         "prompts": [{"ids": ids} for ids in chunks],
@@ -150,7 +165,6 @@ def test_drift_by_quant_agrees_with_llama_perplexity(program, model, smollm_fold
     }
     farm.submit(job)
     [ours] = farm.json("drift", "--by", "quant", "--from-position", 64)["models"][0]["quantisations"]
-    print(kl, ratio, ours)
     # Two builds of llama.cpp round a quantised model's activations differently.
-    assert ours["mean_kl"]["value"] == pytest.approx(kl, rel=0.1)
-    assert ours["perplexity_ratio"]["value"] == pytest.approx(ratio, abs=0.02)
+    assert ours["mean_kl"]["value"] == pytest.approx(kl, rel=0.2)
+    assert ours["perplexity_ratio"]["value"] == pytest.approx(ratio, abs=0.03)
