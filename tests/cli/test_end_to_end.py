@@ -18,6 +18,10 @@ def test_from_a_sweep_to_a_closed_finding(farm, ray_env):
     sweep = farm.submit(job, status=1)
     assert verdicts(sweep) == {"good": "noise", "bad": "regression"}
     assert farm.json("status", 1) == sweep
+    assert farm.sql("select identical, b_target from drift_pairs") == [
+        {"identical": False, "b_target": "bad"}
+    ]
+    assert "no: see run 2" in farm.run("drift").stdout
     assert "1% too large" in farm.run("show", 2).stdout
     assert farm.json("sql", "SELECT count(*) AS runs FROM drift") == [{"runs": 2}]
 
