@@ -1,9 +1,9 @@
 """Pairs the two sides' prompts and positions, or says why they cannot be compared."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from farm.compare.sides import Chunk, Listing, Matrix, Scores, Side
+from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores, Side
 from farm.errors import BadInput
 from farm.text import shown
 
@@ -20,8 +20,35 @@ class Pair:
 
 
 def align(a: Side, b: Side, notes: list[str]) -> list[Pair]:
+    a, b = _spelled_alike(a, b, notes)
     _check_spelling(a, b)
     return [Pair(x, y, _span(a, b, x, y, notes)) for x, y in _prompts(a, b, notes)]
+
+
+def _spelled_alike(a: Side, b: Side, notes: list[str]) -> tuple[Side, Side]:
+    """Tokens go by their ids, unless two lists have more in common by their texts."""
+    if not (a.by_text and b.by_text):
+        return _with_ids_only(a, notes), _with_ids_only(b, notes)
+    texts = replace(a, prompts=a.by_text), replace(b, prompts=b.by_text)
+    return max((a, b), texts, key=lambda sides: len(_tokens(sides[0]) & _tokens(sides[1])))
+
+
+def _with_ids_only(side: Side, notes: list[str]) -> Side:
+    """vLLM gives ids for the prompt's positions, and by default only texts for the generated ones."""
+    prompts = []
+    for scores in side.prompts:
+        if isinstance(scores, Listing) and scores.echoed:
+            numbered = [all(map(_is_id, position.logprobs)) for position in scores.positions]
+            if 0 < (count := [*numbered, False].index(False)) < len(numbered) and not any(numbered[count:]):
+                notes.append(f"From position {count}, {side.name} has no token ids, and is not compared.")
+                blanks = (Listed({}, 0.0),) * (len(numbered) - count)
+                scores = replace(scores, positions=scores.positions[:count] + blanks)
+        prompts.append(scores)
+    return replace(side, prompts=tuple(prompts))
+
+
+def _is_id(token: str | None) -> bool:
+    return token is not None and token.isascii() and token.isdigit() and len(token) < 12
 
 
 def first_row(scores: Scores, span: range) -> int:
@@ -85,16 +112,27 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
                     "there are", f"{len(x.ids)} tokens", len(y.ids), "Score the same ids on both sides"
                 )
     if isinstance(x, Listing) and isinstance(y, Listing):
+        if None not in (x.first, y.first) and x.first != y.first:
+            raise differ(
+                "token 0 is", shown(str(x.first)), shown(str(y.first)), "Score the same prompt on both sides"
+            )
         mine, theirs = ([position.chosen for position in each.positions] for each in (x, y))
         if (at := _fork(mine, theirs)) is not None:
             tokens = shown(str(mine[at])), shown(str(theirs[at]))
             if not (x.positions[at].logprobs and y.positions[at].logprobs):
-                raise differ(f"token {at} is", *tokens, "Score the same prompt on both sides")
+                raise differ(f"token {at + x.echoed} is", *tokens, "Score the same prompt on both sides")
             notes.append(
                 f"Prompt {x.label} goes on with {tokens[0]} in {a.name} and {tokens[1]} in {b.name} at "
                 f"position {at}. Later positions have different contexts, and are not compared."
             )
             return range(at + 1)
+    for side, listing, matrix in ((a, x, y), (b, y, x)):
+        if (
+            isinstance(listing, Listing)
+            and isinstance(matrix, Matrix)
+            and (span := _within(side, listing, matrix, notes))
+        ):
+            return span
     for chunk, other in ((x, y), (y, x)):
         if isinstance(chunk, Chunk) and other.length in (chunk.length, len(chunk.ids)):
             return range(chunk.start, chunk.start + chunk.length)
@@ -102,6 +140,28 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
     if x.length != y.length and not (a.is_run and b.is_run):
         raise differ("there are", f"{x.length} positions", y.length, "Score the same tokens on both sides")
     return range(min(x.length, y.length))
+
+
+def _within(side: Side, listing: Listing, matrix: Matrix, notes: list[str]) -> range | None:
+    """Which of the matrix's rows a server's reply has, where the reply shows that."""
+    named = [listing.first, *(position.chosen for position in listing.positions)]
+    tokens = [int(str(token)) if _is_id(token) else None for token in named]
+    ids = matrix.ids or ()
+    if not listing.echoed:
+        # What was generated, beside a run that scored the prompt and that text together.
+        start = len(ids) - listing.length - 1
+        return range(start, len(ids) - 1) if start >= 0 and list(ids[start + 1 :]) == tokens[1:] else None
+    if (at := _fork(tokens, ids)) is not None:
+        raise BadInput(
+            f"prompt {matrix.label}: token {at} is {tokens[at]} in {side.name}, but {ids[at]} in the other. "
+            "Score the same ids on both sides"
+        )
+    if listing.length > matrix.length:
+        notes.append(
+            f"Only the first {matrix.length} of the {listing.length} positions of {side.name} are compared."
+        )
+    # The last row predicts a token after the prompt, so a reply that generated none lacks it.
+    return range(min(listing.length, matrix.length)) if listing.length >= matrix.length - 1 else None
 
 
 def _fork(mine: Sequence[object], theirs: Sequence[object]) -> int | None:
@@ -113,7 +173,7 @@ def _check_spelling(a: Side, b: Side) -> None:
     """Tokens that are merely written in two ways must not pass for a regression."""
     mine, theirs = _tokens(a), _tokens(b)
     for side, tokens, other, others in ((a, mine, b, theirs), (b, theirs, a, mine)):
-        texts = {token for token in tokens if not (token.isascii() and token.isdigit() and len(token) < 12)}
+        texts = {token for token in tokens if not _is_id(token)}
         whole = other.prompts[0]
         if isinstance(whole, Matrix | Chunk):
             if texts:

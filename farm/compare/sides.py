@@ -52,6 +52,9 @@ class Listed:
 class Listing:
     label: str
     positions: tuple[Listed, ...]
+    #: True if it starts at the prompt's start, whose first token it may name.
+    echoed: bool = False
+    first: str | None = None
 
     @property
     def length(self) -> int:
@@ -67,3 +70,5 @@ class Side:
     name: str
     prompts: tuple[Scores, ...]
     is_run: bool = False
+    #: Top-k data names tokens by their ids where it has them. This is the same with their texts preferred.
+    by_text: tuple[Scores, ...] = ()

@@ -1,8 +1,10 @@
 """Reads top-k JSON, and works out what its numbers are and how they were rounded."""
 
+import ast
 import json
 import math
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from functools import partial
@@ -10,10 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from farm.compare.sides import Listed, Listing, Side
-from farm.compare.topk_forms import Written, prompts_in
 from farm.errors import BadInput
 from farm.job.text_files import FENCE, read_text
 from farm.text import shown
+from farm_workers.logprobs import Scored, Token, Unreadable, Written, prompts_in
 
 _LARGEST_FILE = 256 << 20
 #: OpenAI's value for a token too unlikely to report.
@@ -62,28 +64,66 @@ def read_topk(path: Path) -> Side:
             raise BadInput(f"{path} is empty")
         return from_topk(str(path), documents[0] if len(documents) == 1 else documents)
     except json.JSONDecodeError as error:
+        if "Logprob(" in text:
+            return from_topk(str(path), _printed(path, text))
         problem = FENCE if text.startswith("```", error.pos) else f"not valid JSON: {error.msg}"
         raise BadInput(f"{path}:{error.lineno}:{error.colno}: {problem}") from None
     except (RecursionError, ValueError):
         raise BadInput(f"{path} is nested too deeply, or has too long a number, to be top-k data") from None
 
 
+def _printed(path: Path, text: str) -> Any:
+    """As vLLM's tests print positions: {59: Logprob(logprob=-4.07, rank=1)}. It is parsed, and never run."""
+
+    def value_of(node: ast.AST | None) -> Any:
+        if isinstance(node, ast.Call):
+            return {keyword.arg: value_of(keyword.value) for keyword in node.keywords}
+        if isinstance(node, ast.Dict):
+            return dict(zip(map(value_of, node.keys), map(value_of, node.values), strict=True))
+        if isinstance(node, ast.List):
+            return list(map(value_of, node.elts))
+        assert node is not None
+        written = ast.unparse(node)
+        return float(written) if written in ("nan", "inf", "-inf") else ast.literal_eval(node)
+
+    try:
+        found = [value_of(getattr(line, "value", line)) for line in ast.parse(text.strip()).body]
+    except (SyntaxError, ValueError, TypeError, AssertionError, RecursionError, MemoryError):
+        raise BadInput(
+            f"{path}: keep only the printed maps of Logprob(...), with no text around them"
+        ) from None
+    return found[0] if len(found) == 1 else found
+
+
 def from_topk(name: str, value: Any) -> Side:
-    prompts = list(prompts_in(value, f"{name}: $"))
-    notation = _notation(name, [position for _, positions in prompts for position in positions])
-    counts, seen = Counter(label for label, _ in prompts), Counter[str]()
-    listings = []
-    for label, positions in prompts:
-        unique = (
-            label
-            if label and counts[label] == 1
-            else f"{label}[{seen[label]}]"
-            if label
-            else str(seen[label])
-        )
+    try:
+        prompts = list(prompts_in(value, f"{name}: $"))
+    except Unreadable as error:
+        raise BadInput(str(error)) from None
+    notation = _notation(name, [position for prompt in prompts for position in prompt.positions])
+    counts, seen, labels = Counter(prompt.label for prompt in prompts), Counter[str](), []
+    for label in (prompt.label for prompt in prompts):
+        numbered = f"{label}[{seen[label]}]" if label else str(seen[label])
+        labels.append(label if label and counts[label] == 1 else numbered)
         seen[label] += 1
-        listings.append(Listing(unique, tuple(_listed(position, notation) for position in positions)))
-    return Side(name, tuple(listings))
+    by_id, by_text = (
+        tuple(_listing(label, prompt, notation, spell) for label, prompt in zip(labels, prompts, strict=True))
+        for spell in (_by_id, _by_text)
+    )
+    return Side(name, by_id, by_text=by_text)
+
+
+def _by_id(token: Token) -> str:
+    return str(token.text if token.id is None else token.id)
+
+
+def _by_text(token: Token) -> str:
+    return str(token.id if token.text is None else token.text)
+
+
+def _listing(label: str, prompt: Scored, notation: _Notation, spell: Callable[[Token], str]) -> Listing:
+    positions = tuple(_listed(position, notation, spell) for position in prompt.positions)
+    return Listing(label, positions, prompt.echoed, prompt.first and spell(prompt.first))
 
 
 def _unique(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -108,8 +148,9 @@ def _notation(name: str, positions: list[Written]) -> _Notation:
     )
 
 
-def _listed(position: Written, notation: _Notation) -> Listed:
-    present = [(token, value) for token, value in position.entries if not notation.is_absent(value)]
+def _listed(position: Written, notation: _Notation, spell: Callable[[Token], str]) -> Listed:
+    chosen = position.chosen and spell(position.chosen)
+    present = [(spell(token), value) for token, value in position.entries if not notation.is_absent(value)]
     entries = [(token, notation.logprob(value)) for token, value in present]
     if sum(math.exp(min(logprob - slack, 1)) for _, (logprob, slack) in entries) > 1 + _EXCESS:
         kind = "probabilities" if notation.probabilities else "log-probabilities"
@@ -118,7 +159,7 @@ def _listed(position: Written, notation: _Notation) -> Listed:
             "log-probabilities throughout, not percentages or raw logits"
         )
     # A server may add the chosen token to the top k, however unlikely it is.
-    others = [logprob + slack for token, (logprob, slack) in entries if token != position.chosen]
+    others = [logprob + slack for token, (logprob, slack) in entries if token != chosen]
     ceiling = min(others, default=0.0)
     if len(present) < len(position.entries) and notation.probabilities:
         ceiling = min(ceiling, math.log(notation.rounding(0) + 1e-38))
@@ -126,4 +167,4 @@ def _listed(position: Written, notation: _Notation) -> Listed:
         token for token, count in Counter(token for token, _ in entries).items() if count > 1
     )
     kept = {token: value for token, value in entries if token not in repeated}
-    return Listed(kept, ceiling, position.chosen, repeated)
+    return Listed(kept, ceiling, chosen, repeated)
