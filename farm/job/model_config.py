@@ -1,12 +1,16 @@
 """What a model's config.json says about the prompts that it can take."""
 
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from farm.errors import BadInput
 
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
+_OTHER_HEADS = re.compile("For(MaskedLM|\\w+Classification|QuestionAnswering|MultipleChoice|RewardModel)")
+_ENCODERS = re.compile("bert|electra|mpnet")
 _EXPERT_KEYS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
 
 
@@ -21,18 +25,34 @@ class Shape:
     routed: bool
 
 
-def read_shape(config: dict[str, Any]) -> Shape:
+def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lambda: None) -> Shape:
+    """`embedded` counts the rows of the model's embedding, for a config that leaves that to a default."""
     architecture = str(config.get("model_type") or "unknown")
     if config.get("is_encoder_decoder"):
         raise BadInput(f"{architecture} is an encoder-decoder model. Name a causal language model.")
+    if kind := _other_kind(config):
+        raise BadInput(
+            f"it is {kind}, which gives no logits for the next token. Name a causal language model."
+        )
     # A multimodal model keeps its language model's settings one level down.
     text = config | _mapping(config.get("text_config"))
-    vocab_size = _number(text, "vocab_size", "padded_vocab_size")
+    vocab_size = _number(text, "vocab_size", "padded_vocab_size") or embedded()
     if vocab_size is None:
         raise BadInput("its config.json has no vocab_size. Name a causal language model, or add the key.")
     longest, stable_length = _lengths(text)
     experts = _number(text | _mapping(text.get("ffn_config")), *_EXPERT_KEYS) or 0
     return Shape(architecture, int(vocab_size), longest, stable_length, routed=experts > 1)
+
+
+def _other_kind(config: dict[str, Any]) -> str | None:
+    """An engine would load some of these with a new, random head, and score nonsense."""
+    listed = config.get("architectures")
+    names = list(map(str, listed)) if isinstance(listed, list) else []
+    if config.get("is_decoder") or any(re.search("CausalLM|LMHead", name) for name in names):
+        return None
+    if other := next((name for name in names if _OTHER_HEADS.search(name)), None):
+        return f"a {other}"
+    return f"an encoder ({config['model_type']})" if _ENCODERS.search(str(config.get("model_type"))) else None
 
 
 def _lengths(config: dict[str, Any]) -> tuple[int | None, int | None]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 from farm.errors import BadInput, FarmError
 from farm.job.entries import Job, ModelEntry, PromptEntry, SourceEntry
@@ -10,7 +10,7 @@ from farm.job.model_config import Shape, read_shape
 from farm.job.prompt_files import built_in_prompts
 from farm.job.token_ids import Encoder
 from farm.models.folder import Contents
-from farm.models.sources import resolve, resolve_gguf
+from farm.models.sources import embedding_rows, resolve, resolve_gguf
 from farm.plan import Cell, Gguf, Model, Plan, Prompt, Reference, Source
 from farm_workers import canaries
 
@@ -76,7 +76,7 @@ def _pin(entry: SourceEntry) -> tuple[Source, Contents, Shape]:
     with _at(entry.where):
         contents = resolve(entry.kind, entry.location, entry.revision)
         source = Source(entry.kind, entry.location, contents.weights_hash, contents.revision)
-        return source, contents, read_shape(contents.config)
+        return source, contents, read_shape(contents.config, partial(embedding_rows, source, contents))
 
 
 def _gguf(entry: ModelEntry) -> Gguf | None:

@@ -40,7 +40,9 @@ def inspect(folder: Path) -> Contents:
     try:
         config = read_config(folder)
         names = weight_files(folder, [file.name for file in folder.iterdir()])
-        parameters = sum(_parameters(folder / name) for name in names)
+        parameters = sum(
+            math.prod(shape) for name in names for shape in tensor_shapes(folder / name).values()
+        )
         return Contents(folder, config, weights_hash(config, files_sha256(folder, names)), parameters)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}. Restore the file.") from None
@@ -100,15 +102,28 @@ def _shards(index: Path, names: Collection[str]) -> list[str]:
     return shards
 
 
-def _parameters(file: Path) -> int:
+def unhashed_rivals(folder: Path) -> set[str]:
+    """Files that some engine would load in place of the hashed ones, or on top of them.
+
+    vLLM prefers Mistral's own weights and `params.json`, and with no index reads every safetensors file.
+    """
+    names = [file.name for file in folder.iterdir()]
+    hashed = weight_files(folder, names)
+    rivals = {name for name in names if name.endswith(".safetensors") and name not in hashed}
+    if any(name.startswith("consolidated") for name in hashed):
+        return rivals
+    return rivals | {name for name in names if name == "params.json" or name.startswith("consolidated")}
+
+
+def tensor_shapes(file: Path) -> dict[str, list[int]]:
     with file.open("rb") as stream:
         length = int.from_bytes(stream.read(8), "little")
         header = stream.read(length) if length <= _HEADER_BYTES else b""
     try:
-        tensors = [tensor for name, tensor in json.loads(header).items() if name != "__metadata__"]
-        size = 8 + length + max((tensor["data_offsets"][1] for tensor in tensors), default=0)
+        tensors = {name: tensor for name, tensor in json.loads(header).items() if name != "__metadata__"}
+        size = 8 + length + max((tensor["data_offsets"][1] for tensor in tensors.values()), default=0)
         if size <= file.stat().st_size:
-            return sum(math.prod(map(int, tensor["shape"])) for tensor in tensors)
+            return {name: list(map(int, tensor["shape"])) for name, tensor in tensors.items()}
     except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         pass
     raise BadInput(

@@ -66,6 +66,19 @@ def download(files: RepoFiles, names: Sequence[str]) -> Path:
     return folder
 
 
+def tensor_shapes(files: RepoFiles, name: str) -> dict[str, list[int]]:
+    """Downloads only the file's header, and only once."""
+    key = f"{files.repo} {files.commit} {name}"
+    if not isinstance(shapes := places.recall("hub", key), dict):
+        from huggingface_hub.hf_api import HfApi
+
+        with _explained(files.repo, files.commit):
+            header = HfApi().parse_safetensors_file_metadata(files.repo, name, revision=files.commit)
+        shapes = {tensor: info.shape for tensor, info in header.tensors.items()}
+        places.remember("hub", key, shapes)
+    return shapes
+
+
 def _ask(repo: str, revision: str | None) -> RepoFiles:
     from huggingface_hub.hf_api import HfApi, RepoFile
 

@@ -6,11 +6,13 @@ files, and checks that they are the planned ones.
 
 import os
 import re
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from farm import places
 from farm.errors import BadInput, FarmError
 from farm.models import hub
 from farm.models.canary_cache import canary
@@ -21,12 +23,15 @@ from farm.models.folder import (
     inspect,
     read_config,
     small_files,
+    tensor_shapes,
+    unhashed_rivals,
     weight_files,
     weights_hash,
 )
-from farm.plan import Gguf, Source
+from farm.plan import Gguf, Source, content_hash
 
 _SAME_PATH = "Put the same files at the same path on every node, or use the hub."
+_EMBEDDING = re.compile(r"(^|\.)(embed_tokens|wte|word_embeddings|tok_embeddings|lm_head)\.weight$")
 _FIXES = {
     "folder": f"It changed after the sweep was planned, or this node has another copy. {_SAME_PATH}",
     "hub": "The hub's local cache is damaged: delete this model from it.",
@@ -38,6 +43,17 @@ def resolve(kind: str, location: str, revision: str | None = None) -> Contents:
     if kind == "hub":
         return _hub_model(hub.listing(location, revision))
     return inspect(Path(location)) if kind == "folder" else canary(location)
+
+
+def embedding_rows(source: Source, contents: Contents) -> int | None:
+    """The size of the vocabulary, from the headers of the weight files."""
+    if source.kind == "hub" and not (files := hub.listing(source.location, source.revision)).partial:
+        headers = (hub.tensor_shapes(files, name) for name in weight_files(contents.folder, files.sizes))
+    else:
+        names = weight_files(contents.folder, os.listdir(contents.folder))
+        headers = (tensor_shapes(contents.folder / name) for name in names)
+    shapes = (shape for header in headers for name, shape in header.items() if _EMBEDDING.search(name))
+    return next((shape[0] for shape in shapes if len(shape) == 2), None)
 
 
 def resolve_gguf(file: str, repo: str | None = None, revision: str | None = None) -> Gguf:
@@ -112,7 +128,25 @@ def fetch(source: Source, weights: bool = True) -> Path:
                 f"the weights or config in {folder} are different on this node: they hash to {found[:12]}, "
                 f"not {source.weights_hash[:12]}. {_FIXES[source.kind]}"
             )
+        elif rivals := unhashed_rivals(folder):
+            return _view(folder, rivals)
     return folder
+
+
+def _view(folder: Path, hidden: set[str]) -> Path:
+    """A folder of links to the others, so that what an engine loads is what was hashed."""
+    shown = sorted(set(os.listdir(folder)) - hidden)
+    view = places.cache_dir() / "views" / content_hash([str(folder.absolute()), shown])[:20]
+    if not view.exists():
+        view.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=view.parent) as scratch:
+            (draft := Path(scratch, "view")).mkdir()
+            for name in shown:
+                (draft / name).symlink_to(folder.absolute() / name)
+            # Another process may have made it meanwhile.
+            with suppress(OSError):
+                draft.rename(view)
+    return view
 
 
 def fetch_gguf(gguf: Gguf) -> Path:

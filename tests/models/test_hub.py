@@ -37,6 +37,9 @@ class Handler(BaseHTTPRequestHandler):
         else:
             body = hub.files[path.rpartition("/")[2]]
             headers["ETag"] = hashlib.sha256(body).hexdigest()
+            if span := self.headers["Range"]:
+                first, last = map(int, span.removeprefix("bytes=").split("-"))
+                status, body = 206, body[first : last + 1]
         self.send_response(status)
         for name, value in (headers | {"Content-Length": len(body)}).items():
             self.send_header(name, value)
@@ -87,6 +90,17 @@ def test_only_a_node_downloads_weights(plan, hub):
     assert not [path for path in hub.requests if path.endswith((".safetensors", ".gguf"))]
     assert (fetch(model.source) / "model.safetensors").read_bytes() == hub.files["model.safetensors"]
     assert fetch_gguf(model.gguf).read_bytes() == b"GGUF4"
+
+
+def test_a_vocabulary_that_is_left_to_its_default_is_read_from_the_header_of_the_weights(plan, hub):
+    text = json.loads(hub.files["config.json"])
+    size = text.pop("vocab_size")
+    hub.files["config.json"] = json.dumps({"model_type": "wrapper", "text_config": text}).encode()
+    model = plan("org/m", prompts=IDS).models[0]
+    assert model.vocab_size == size
+    assert not (fetch(model.source, weights=False) / "model.safetensors").exists()
+    hub.down = True
+    assert plan("org/m", prompts=IDS).models[0] == model
 
 
 def test_a_known_model_costs_one_request_and_a_moved_branch_is_noticed(plan, hub):

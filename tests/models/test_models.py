@@ -77,7 +77,6 @@ def test_shards(make_model):
         (lambda f: (f / "model.safetensors").write_text("version 1\noid sha256:0"), "git lfs pull"),
         (lambda f: (f / "config.json").unlink(), "no config.json"),
         (lambda f: (f / "config.json").write_text("{"), "cannot be read as JSON"),
-        (lambda f: (f / "config.json").write_text("{}"), "no vocab_size"),
         (lambda f: (f / "config.json").write_text('{"is_encoder_decoder": true}'), "encoder-decoder"),
         (lambda f: (f / "tokenizer.json").write_text("{}"), "cannot be loaded"),
     ],
@@ -129,3 +128,29 @@ def test_a_gguf_file(plan, tmp_path):
         fetch_gguf(gguf)
     with pytest.raises(BadInput, match="not a GGUF"):
         plan(entry)
+
+
+def test_a_config_may_leave_the_vocabulary_to_its_default(plan, make_model):
+    assert plan(make_model(vocab_size=None), prompts=[{"ids": [3]}]).models[0].vocab_size == 256
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"model_type": "bert", "architectures": ["BertModel"]}, r"an encoder \(bert\)"),
+        ({"architectures": ["LlamaForSequenceClassification"]}, "a LlamaForSequenceClassification"),
+    ],
+)
+def test_a_model_with_no_next_token_is_refused_at_planning(plan, make_model, keys, message):
+    with pytest.raises(BadInput, match=f"it is {message}, which gives no logits for the next token"):
+        plan(make_model(**keys), prompts=[{"ids": [3]}])
+
+
+def test_engines_are_shown_only_the_weights_that_were_hashed(plan, make_model):
+    folder = make_model()
+    own = sorted(file.name for file in folder.iterdir())
+    for name in ("consolidated.safetensors", "params.json", "old.safetensors"):
+        (folder / name).write_text("another model")
+    shown = fetch(plan(folder, prompts=[{"ids": [3]}]).models[0].source)
+    assert sorted(file.name for file in shown.iterdir()) == own
+    assert (shown / "model.safetensors").samefile(folder / "model.safetensors")
