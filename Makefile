@@ -51,10 +51,10 @@ $(BIN)/python:
 
 # Wheels only, so it needs no compiler.
 .venv/installed-quick: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,postgres]'
+	$(INSTALL) --editable '.[dev,parquet,postgres]'
 	touch .venv/installed $@
 
 # llama-cpp-python builds from source the first time, which takes minutes.
 .venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
-	$(INSTALL) --editable '.[dev,llama,postgres]'
+	$(INSTALL) --editable '.[dev,llama,parquet,postgres]'
 	touch .venv/installed .venv/installed-quick $@

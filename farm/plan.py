@@ -55,10 +55,7 @@ class Target:
     def hidden(self) -> dict[str, Any]:
         """The target as it is stored."""
         fields = asdict(self)
-        for name in ("secrets", "budget"):
-            if not fields[name]:
-                # So that plans keep the hashes that they had before there was such a field.
-                del fields[name]
+        _drop_unset(fields, "secrets", "budget")
         fields |= {name: self.hide(fields[name]) for name in SETTING_GROUPS}
         return fields | {name: hide(fields[name]) for name in ("packages", "nodes")}
 
@@ -107,11 +104,12 @@ class Prompt:
     #: Each id as text; empty for a model with no tokenizer.
     tokens: tuple[str, ...] = ()
     text: str | None = None
-    chat: tuple[dict[str, str], ...] | None = None
+    chat: tuple[dict[str, Any], ...] | None = None
     choice: int | None = None
     choice_text: str | None = None
     #: The position of the choice's first token.
     choice_start: int | None = None
+    tools: tuple[dict[str, Any], ...] | None = None
 
     @property
     def label(self) -> str:
@@ -170,6 +168,8 @@ class Plan:
         body = asdict(self) | {"targets": [target.hidden() for target in self.targets]}
         for stored, model in zip(body["models"], self.models, strict=True):
             stored["reference"] = model.reference.hidden()
+            for prompt in stored["prompts"]:
+                _drop_unset(prompt, "tools")
         return body
 
     def model(self, name: str) -> Model:
@@ -177,6 +177,13 @@ class Plan:
 
     def target(self, name: str) -> Target:
         return next(target for target in self.targets if target.name == name)
+
+
+def _drop_unset(fields: dict[str, Any], *names: str) -> None:
+    """So that plans keep the hashes that they had before there were such fields."""
+    for name in names:
+        if not fields[name]:
+            del fields[name]
 
 
 def content_hash(value: Any) -> str:

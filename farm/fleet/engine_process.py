@@ -43,7 +43,7 @@ def request_for(
         orders=tuple(order for order in orders if order.model in ready),
         models=ready,
         prompts={
-            name: tuple(interface.Prompt(p.ids, p.text, p.chat) for p in models[name].prompts)
+            name: tuple(interface.Prompt(p.ids, p.text, p.chat, p.tools) for p in models[name].prompts)
             for name in ready
         },
         samplers=tuple(samplers),

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -22,14 +23,35 @@ TODAY = datetime(2025, 1, 1)
 @dataclass(frozen=True)
 class ChatTemplate:
     template: jinja2.Template
+    #: Some models have a second template, for chats that offer tools.
+    tool_template: jinja2.Template
     special_tokens: dict[str, str]
 
-    def render(self, messages: Sequence[dict[str, str]]) -> str:
+    def render(self, messages: Sequence[dict[str, Any]], tools: Sequence[Any] | None = None) -> str:
+        """A template that knows no tools drops them without a word, which would be another prompt."""
+        text = self._render(messages, tools)
+        plain = [{key: value for key, value in each.items() if key != "tool_calls"} for each in messages]
+        for what, given, without in (
+            ("tools", tools, (messages, None)),
+            ("tool_calls", plain != [*messages], (plain, tools)),
+        ):
+            if given and self._renders_as(text, *without):
+                raise BadInput(
+                    f"its chat template ignores `{what}`. Remove them, or name a model that has tools."
+                )
+        return text
+
+    def _renders_as(self, text: str, messages: Sequence[dict[str, Any]], tools: Sequence[Any] | None) -> bool:
+        with suppress(BadInput):
+            return self._render(messages, tools) == text
+        return False
+
+    def _render(self, messages: Sequence[dict[str, Any]], tools: Sequence[Any] | None) -> str:
         try:
-            return self.template.render(
+            return (self.tool_template if tools else self.template).render(
                 self.special_tokens,
                 messages=list(messages),
-                tools=None,
+                tools=list(tools) if tools else None,
                 documents=None,
                 add_generation_prompt=True,
             )
@@ -40,15 +62,17 @@ class ChatTemplate:
 def load_template(folder: Path) -> ChatTemplate:
     config = _optional_json(folder / "tokenizer_config.json")
     source = config.get("chat_template") or _optional_json(folder / "chat_template.json").get("chat_template")
+    named = {}
     if isinstance(source, list):
-        named = (item for item in source if isinstance(item, dict) and item.get("name") == "default")
-        source = next(named, {}).get("template")
+        named = {item.get("name"): item.get("template") for item in source if isinstance(item, dict)}
+        source = named.get("default")
     try:
         if (file := folder / "chat_template.jinja").is_file():
             source = file.read_text(encoding="utf-8")
         if not isinstance(source, str):
             raise BadInput("it has no chat template. Write the prompt as text, or name an instruct model.")
-        return ChatTemplate(_environment().from_string(source), _special_tokens(folder, config))
+        templates = map(_environment().from_string, (source, str(named.get("tool_use") or source)))
+        return ChatTemplate(next(templates), next(templates), _special_tokens(folder, config))
     except (jinja2.TemplateError, OSError, ValueError, SyntaxError, RecursionError) as error:
         raise BadInput(f"its chat template is broken ({error}). Write the prompt as text.") from None
 

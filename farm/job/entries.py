@@ -5,7 +5,7 @@ An entry's `where` is its file, line and key, so that a later error can point at
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from farm.plan import Schedule, Target
 
@@ -50,8 +50,9 @@ class PromptEntry:
 
     text: str | None = None
     ids: tuple[int, ...] | None = None
-    chat: tuple[dict[str, str], ...] | None = None
+    chat: tuple[dict[str, Any], ...] | None = None
     choices: tuple[str, ...] = ()
+    tools: tuple[dict[str, Any], ...] | None = None
     where: str = field(default="", compare=False)
 
 

@@ -1,4 +1,4 @@
-"""A job's prompts: inline, from .txt, .jsonl and .csv files, or the built-in set."""
+"""A job's prompts: inline, from files, or the built-in set."""
 
 import json
 import os
@@ -10,10 +10,11 @@ from typing import Any
 
 from farm import places
 from farm.job import values
+from farm.job.csv_files import csv_records
 from farm.job.entries import PromptEntry
 from farm.job.origin import Origin
 from farm.job.prompts import read_prompt
-from farm.job.records import MOST_PROMPT_FILE_BYTES, csv_records, prompt_fields
+from farm.job.records import MOST_PROMPT_FILE_BYTES, is_blank, prompt_fields
 from farm.job.text_files import FENCE, read_text, similar_file
 from farm.text import shown
 
@@ -57,7 +58,7 @@ def _job_records(data: Any, origin: Origin) -> Records:
 
 
 def _names_a_file(text: str, origin: Origin) -> bool:
-    return text.lower().endswith(tuple(_READERS)) and "\0" not in text and os.path.isfile(origin.base / text)
+    return text.lower().endswith(_SUFFIXES) and "\0" not in text and os.path.isfile(origin.base / text)
 
 
 def _file_records(written: Any, origin: Origin) -> Records:
@@ -65,15 +66,14 @@ def _file_records(written: Any, origin: Origin) -> Records:
         path = origin.path(values.word(written))
     except ValueError as error:
         raise origin.error(f"a prompt file's name {error} Prompts themselves go in a list.") from None
-    reader = _READERS.get(path.suffix.lower())
-    if reader is None:
-        raise origin.error(
-            f"{shown(str(written))} is not a .txt, .jsonl or .csv file. Prompts themselves go in a list."
-        )
+    if (suffix := path.suffix.lower()) not in _SUFFIXES:
+        kinds = "a .txt, .jsonl, .json, .csv or .parquet file"
+        raise origin.error(f"{shown(str(written))} is not {kinds}. Prompts themselves go in a list.")
     if not os.path.exists(path):
         raise origin.error(f"no file {path}.{similar_file(path) or ' Relative paths start at the job file.'}")
-    empty = True
-    for record in reader(read_text(path, MOST_PROMPT_FILE_BYTES), Origin(str(path), path.parent)):
+    empty, file = True, Origin(str(path), path.parent)
+    reader = _READERS.get(suffix)
+    for record in reader(read_text(path, MOST_PROMPT_FILE_BYTES), file) if reader else _parquet(path, file):
         empty = False
         yield record
     if empty:
@@ -100,7 +100,55 @@ def _json_lines(text: str, origin: Origin) -> Records:
             raise here.error("nested too deeply to be a prompt. Flatten it.") from None
         except ValueError as error:
             raise here.error(str(error)) from None
-        yield (prompt_fields(record.items(), here) if isinstance(record, dict) else record), here
+        yield from _record(record, here)
+
+
+def _json(text: str, origin: Origin) -> Records:
+    """A list of records. The `datasets` library gives the same suffix to a record on each line."""
+    if not text.lstrip().startswith("["):
+        yield from _json_lines(text, origin)
+        return
+    try:
+        records = json.loads(text, object_pairs_hook=_unique)
+    except json.JSONDecodeError as error:
+        problem = f"not valid JSON at column {error.colno}: {error.msg}. Repair it."
+        raise replace(origin, line=error.lineno).error(problem) from None
+    except RecursionError:
+        raise origin.error("nested too deeply to be a list of prompts. Flatten it.") from None
+    except ValueError as error:
+        raise origin.error(str(error)) from None
+    for index, record in enumerate(records):
+        yield from _record(record, origin[index])
+
+
+def _parquet(path: Path, origin: Origin) -> Records:
+    try:
+        from pyarrow import ArrowException, parquet
+    except ImportError:
+        raise origin.error("reading Parquet needs pyarrow. Install it with `pip install pyarrow`.") from None
+    try:
+        with parquet.ParquetFile(path) as file:
+            rows = (row for batch in file.iter_batches(1024) for row in batch.to_pylist())
+            for index, row in enumerate(rows):
+                yield from _record(
+                    {name: _without_nulls(value) for name, value in row.items()}, origin[index]
+                )
+    except (ArrowException, OSError) as error:
+        raise origin.error(f"cannot be read as Parquet ({error}). Copy or download it again.") from None
+
+
+def _without_nulls(value: Any) -> Any:
+    """Parquet gives every object in a column the same keys, and a chat template would print the nulls."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
+
+
+def _record(record: Any, origin: Origin) -> Records:
+    if not isinstance(record, dict):
+        yield record, origin
+    elif not is_blank(record):
+        yield prompt_fields(record.items(), origin), origin
 
 
 def _unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -116,6 +164,8 @@ _READERS: dict[str, Callable[[str, Origin], Records]] = {
     ".txt": _lines,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
+    ".json": _json,
     ".csv": csv_records,
     ".tsv": csv_records,
 }
+_SUFFIXES = (*_READERS, ".parquet")

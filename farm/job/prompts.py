@@ -1,16 +1,20 @@
 """One prompt, as a job or a prompt file writes it. Its text is never changed."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Any
 
+from farm.job import values
 from farm.job.document import Bare
 from farm.job.entries import PromptEntry
 from farm.job.origin import Origin
 from farm.text import did_you_mean, shown
 
 KINDS = ("text", "ids", "chat")
-_KEYS = (*KINDS, "choices")
-_MESSAGE_KEYS = ("role", "content", "name")
+_KEYS = (*KINDS, "choices", "system", "tools")
+_MESSAGE_KEYS = ("role", "content", "name", "tool_calls", "tool_call_id", "reasoning_content", "thinking")
+_TEXT_PARTS = ("text", "input_text", "output_text")
 _QUOTE = "If it is part of the prompt, put the whole text in quotes."
 
 
@@ -24,11 +28,24 @@ def read_prompt(data: Any, origin: Origin) -> PromptEntry:
         raise origin.error("a prompt takes exactly one of `text`, `ids` and `chat`.")
     if "ids" in data and "choices" in data:
         raise origin["choices"].error("choices follow `text` or `chat`. With ids, list each whole sequence.")
+    text = _text(data["text"], origin["text"]) if "text" in data else None
+    chat = _chat(data["chat"], origin["chat"]) if "chat" in data else None
+    for key in ("system", "tools"):
+        if key in data and "ids" in data:
+            raise origin[key].error("goes with `text` or `chat`. Ids are scored just as they are.")
+        if key in data and text is not None:
+            text, chat = None, ({"role": "user", "content": text},)
+    if chat and "system" in data:
+        system = {"role": "system", "content": _content(data["system"], origin["system"])}
+        if chat[0]["role"] == "system" and chat[0] != system:
+            raise origin["system"].error("the chat starts with another system message. Keep one of the two.")
+        chat = (system, *chat[chat[0] == system :])
     return PromptEntry(
-        text=_text(data["text"], origin["text"]) if "text" in data else None,
+        text=text,
         ids=_ids(data["ids"], origin["ids"]) if "ids" in data else None,
-        chat=_chat(data["chat"], origin["chat"]) if "chat" in data else None,
+        chat=chat,
         choices=_choices(data["choices"], origin["choices"]) if "choices" in data else (),
+        tools=tuple(_objects(data["tools"], origin["tools"])) if "tools" in data else None,
         where=str(origin),
     )
 
@@ -73,7 +90,7 @@ def _ids(value: Any, origin: Origin) -> tuple[int, ...]:
     return tuple(ids)
 
 
-def _chat(value: Any, origin: Origin) -> tuple[dict[str, str], ...]:
+def _chat(value: Any, origin: Origin) -> tuple[dict[str, Any], ...]:
     example = "as in [{role: user, content: Hello}]"
     if not isinstance(value, list | tuple) or not value:
         raise origin.error(f"must be a list of at least one message, {example}.")
@@ -82,10 +99,56 @@ def _chat(value: Any, origin: Origin) -> tuple[dict[str, str], ...]:
         here = origin[index]
         if isinstance(message, dict):
             _check_keys(message, _MESSAGE_KEYS, here)
-        if not isinstance(message, dict) or "role" not in message or "content" not in message:
+        if (
+            not isinstance(message, dict)
+            or "role" not in message
+            or not {"content", "tool_calls"} & {*message}
+        ):
             raise here.error(f"a message needs a role and content, {example}.")
-        messages.append({key: _text(text, here[key], key == "content") for key, text in message.items()})
+        # A message that only calls tools has no content, or null.
+        whole = message | {"content": message.get("content")}
+        messages.append({key: _message_field(key, whole, here[key]) for key in whole})
     return tuple(messages)
+
+
+def _message_field(key: str, message: dict[str, Any], origin: Origin) -> Any:
+    value = message[key]
+    if key == "tool_calls":
+        calls = _objects(value, origin)
+        for function in (call.get("function") for call in calls):
+            # The OpenAI API sends arguments as JSON text, and chat templates expect them parsed.
+            with suppress(TypeError, LookupError, ValueError):
+                function["arguments"] = json.loads(function["arguments"])  # type: ignore[index]
+        return calls
+    if key != "content":
+        return _text(value, origin, may_be_empty=key != "role")
+    return "" if "tool_calls" in message and values.is_null(value) else _content(value, origin)
+
+
+def _content(value: Any, origin: Origin) -> str:
+    """Text, or a list of parts, which are joined by line breaks as vLLM joins them."""
+    if not isinstance(value, list | tuple):
+        return _text(value, origin, may_be_empty=True)
+    texts = []
+    for index, part in enumerate(value):
+        if not isinstance(part, dict):
+            raise origin.error("must be text. Put it in quotes.")
+        if (kind := str(part.get("type", "text"))) not in _TEXT_PARTS:
+            raise origin[index].error(
+                f"this part is {shown(kind)}, and the farm gives a model only text, never images or audio. "
+                "Remove the part, or this prompt."
+            )
+        texts.append(_text(part.get("text"), origin[index]["text"], may_be_empty=True))
+    return "\n".join(texts)
+
+
+def _objects(value: Any, origin: Origin) -> list[dict[str, Any]]:
+    if not (isinstance(value, list | tuple) and value and all(isinstance(item, dict) for item in value)):
+        raise origin.error("must be a list of objects, as the OpenAI API takes them.")
+    try:
+        return [values.json_value(item) for item in value]
+    except ValueError as error:
+        raise origin.error(str(error)) from None
 
 
 def _choices(value: Any, origin: Origin) -> tuple[str, ...]:

@@ -1,131 +1,126 @@
-"""Finding the prompt in a data set's record: a JSON object, or a row of a CSV file."""
+"""Finding the prompt in a data set's record, in the shapes that people keep them."""
 
-import csv
-import io
 import json
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
-from itertools import pairwise
+from collections.abc import Iterable
 from typing import Any
 
 from farm.job.origin import Origin
 from farm.job.prompts import KINDS
-from farm.job.text_files import FENCE
 from farm.text import did_you_mean, nearest, shown
 
 MOST_PROMPT_FILE_BYTES = 32 * 2**20
 
 _FIELDS = {
     **dict.fromkeys(("text", "prompt", "prompts", "prompt_text"), "text"),
-    **dict.fromkeys(("ids", "input_ids", "token_ids"), "ids"),
-    **dict.fromkeys(("chat", "messages"), "chat"),
-    "choices": "choices",
+    **dict.fromkeys(("ids", "input_ids", "token_ids", "prompt_token_ids"), "ids"),
+    **dict.fromkeys(("chat", "messages", "conversations", "conversation"), "chat"),
+    **dict.fromkeys(("system", "system_prompt"), "system"),
+    **{name: name for name in ("choices", "tools", "attention_mask")},
 }
-_DELIMITERS = ",;\t|"
-#: A character that no text holds. As the delimiter of a one-column file, it leaves commas in the prompt.
-_NO_DELIMITER = "\uffff"
-_MOST_TITLE_LINES = 50
+_LISTS = {
+    "chat": '[{"role": "user", "content": "Hello"}]',
+    "choices": '[" yes", " no"]',
+    "tools": '[{"type": "function", "function": {"name": "add"}}]',
+}
+_MEDIA = ("image", "images", "image_url", "audio", "audios", "video", "videos", "pixel_values")
+#: ShareGPT's names for a message's keys and for its roles.
+_KEYS = {"from": "role", "value": "content"}
+_ROLES = {"human": "user", "gpt": "assistant", "chatgpt": "assistant", "observation": "tool"}
+
+
+def field_named(name: str) -> str | None:
+    return _FIELDS.get(re.sub(r"[\s-]+", "_", name.strip().strip("\"'").lower()))
+
+
+def is_blank(record: dict[str, Any]) -> bool:
+    """As are the empty lines of a corpus that has a record for each line."""
+    texts = [value for name, value in record.items() if field_named(name) == "text"]
+    return len(record) == len(texts) == 1 and texts[0] in ("", None)
 
 
 def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str, Any]:
     """The fields that make the prompt. Others, such as an id or a label, are left alone."""
     fields: dict[str, Any] = {}
-    others = []
+    others = {}
     for name, value in record:
-        field = _field(name)
+        field = field_named(name)
         if field is None:
-            others.append(name)
-        elif value is not None and value != "":
-            if field in fields:
+            others[name] = value
+        elif value not in (None, ""):
+            if field == "text" and isinstance(value, list) and value:
+                field = {dict: "chat", int: "ids"}.get(type(value[0]), field)
+            if field in fields and not _starts(value, fields[field]):
                 raise origin.error(f"two fields give the prompt's {field}. Remove or rename {shown(name)}.")
-            fields[field] = value
+            fields[field] = max(fields[field], value, key=len) if field in fields else value
     if not any(kind in fields for kind in KINDS):
+        # A line of an OpenAI batch file holds a whole request.
+        if isinstance(body := others.get("body"), dict):
+            return prompt_fields(body.items(), origin)
         guess = next(filter(None, (did_you_mean(name, ("text", "prompt", "chat")) for name in others)), "")
         raise origin.error(f"no prompt here. Fill in one of `text`, `ids` and `chat`, or remove it.{guess}")
-    for name in others:
+    for name, value in others.items():
         if "choices" not in fields and len(name) == 7 and nearest(name, ["choices"], 0.8):
             raise origin.error(f"unknown field {shown(name)}. Did you mean 'choices'?")
+        if name.lower() in _MEDIA and value:
+            raise origin.error(
+                f"the farm gives a model only text, so {shown(name)} would be lost. Remove it."
+            )
+    fields = {field: _parsed(field, value, origin[field]) for field, value in fields.items()}
+    return _as_ids(fields, origin) if "ids" in fields else _as_chat(fields, others.get("completion"))
+
+
+def _starts(one: Any, other: Any) -> bool:
+    """Whether one list of messages is the start of the other, as `prompt` may be of `messages`."""
+    lists = isinstance(one, list) and isinstance(other, list)
+    return lists and all(a == b for a, b in zip(one, other, strict=False))
+
+
+def _parsed(field: str, value: Any, origin: Origin) -> Any:
+    """A table holds a list as text."""
+    if not isinstance(value, str) or field in ("text", "system"):
+        return value
+    if field not in _LISTS:
+        return [number for number in re.split(r"[\s,;]+", value.strip().strip("[]")) if number]
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        raise origin.error(f"must be a JSON list, as in {_LISTS[field]}.") from None
+
+
+def _as_ids(fields: dict[str, Any], origin: Origin) -> dict[str, Any]:
+    """The ids stand for whatever they were made from. Padding is no part of the prompt."""
+    ids, mask = fields["ids"], fields.get("attention_mask")
+    if mask is not None and isinstance(ids, list):
+        marks = {"0": False, "1": True, "0.0": False, "1.0": True, "False": False, "True": True}
+        if not isinstance(mask, list) or len(mask) != len(ids) or not {*map(str, mask)} <= marks.keys():
+            raise origin["attention_mask"].error("must have a 0 or a 1 for each id.")
+        ids = [token for token, mark in zip(ids, mask, strict=True) if marks[str(mark)]]
+    return {"ids": ids} | {name: fields[name] for name in ("choices",) if name in fields}
+
+
+def _as_chat(fields: dict[str, Any], completion: Any) -> dict[str, Any]:
+    fields.pop("attention_mask", None)
+    if fields.get("tools") == []:
+        del fields["tools"]
+    if isinstance(chat := fields.get("chat"), list):
+        chat = fields["chat"] = [
+            _message(each) for each in chat + (completion if isinstance(completion, list) else [])
+        ]
+        # Many data sets repeat the first question as `prompt`.
+        said = [str(each.get("content")).strip() for each in chat if isinstance(each, dict)]
+        if str(fields.get("text")).strip() in said:
+            fields.pop("text", None)
     return fields
 
 
-def _field(name: str) -> str | None:
-    return _FIELDS.get(re.sub(r"[\s-]+", "_", name.strip().strip("\"'").lower()))
-
-
-def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Origin]]:
-    if not text.strip():
-        return
-    if text.count("\n") == text.count("\r\n"):
-        # Every line break was converted, so those inside cells were too.
-        text = re.sub("\r+\n", "\n", text)
-    csv.field_size_limit(max(csv.field_size_limit(), MOST_PROMPT_FILE_BYTES))
-    lines = io.StringIO(text, newline="").readlines()
-    if lines[0].startswith("```"):
-        raise replace(origin, line=1).error(FENCE)
-    header = _header(lines[:_MOST_TITLE_LINES], origin)
-    names, delimiter = header.cells, header.delimiter
-    # A header typed as `id, text` shows that the space after a comma is layout, not the prompt's own.
-    spaced = len(names) > 1 and all(name.startswith(" ") for name in names[1:])
-    rows = csv.reader(lines[header.line :], delimiter=delimiter, skipinitialspace=spaced, strict=True)
-    while True:
-        here = replace(origin, line=header.line + rows.line_num + 1)
-        try:
-            row = next(rows)
-        except StopIteration:
-            return
-        except csv.Error:
-            fix = 'Put the whole cell in double quotes, and write each quote inside it as "".'
-            raise here.error(f"a quote is not closed at the end of its cell. {fix}") from None
-        if not "".join(row).strip():
-            continue
-        if "".join(row[len(names) :]).strip():
-            raise here.error(f"more cells than the header has. Put quotes around text with {delimiter!r}.")
-        fields = prompt_fields(zip(names, row, strict=False), here)
-        yield {field: _cell(field, cell, here[field]) for field, cell in fields.items()}, here
-
-
-@dataclass(frozen=True)
-class _Header:
-    line: int
-    delimiter: str
-    cells: list[str]
-
-
-def _header(lines: list[str], origin: Origin) -> _Header:
-    """The first line that names a prompt column. What comes before it is a title."""
-    filled = [(at, line) for at, line in enumerate(lines, 1) if line.strip(_DELIMITERS + " \r\n")]
-    for first, second in pairwise([*(_as_header(*line) for line in filled), None]):
-        if first is None:
-            continue
-        names = [cell.strip().lower() for cell in first.cells if cell.strip()]
-        if second and names[0] == "prompts":
-            continue
-        if second and len(names) == 1 and len(second.cells) > 1:
-            raise replace(origin, line=second.line).error(
-                f"this line and line {first.line} both look like the header. "
-                "Remove the title, or put this prompt in quotes."
-            )
-        return first
-    message = "no header names a prompt column. Add a first row with `text` (or `ids`, or `chat`)."
-    raise replace(origin, line=1).error(message)
-
-
-def _as_header(number: int, line: str) -> _Header | None:
-    for delimiter in (_NO_DELIMITER, *_DELIMITERS):
-        cells = next(csv.reader([line[:65536]], delimiter=delimiter), [])
-        if any(_field(cell) in KINDS for cell in cells):
-            return _Header(number, delimiter, cells)
-    return None
-
-
-def _cell(field: str, cell: str, origin: Origin) -> Any:
-    if field == "text":
-        return cell
-    if field == "ids":
-        return [number for number in re.split(r"[\s,;]+", cell.strip().strip("[]")) if number]
-    try:
-        return json.loads(cell)
-    except (ValueError, RecursionError):
-        example = '[" yes", " no"]' if field == "choices" else '[{"role": "user", "content": "Hello"}]'
-        raise origin.error(f"must be a JSON list, as in {example}.") from None
+def _message(message: Any) -> Any:
+    """A table gives every message every key, with null for those that it lacks."""
+    if not isinstance(message, dict):
+        return message
+    named = {_KEYS.get(key, key): value for key, value in message.items()}
+    if "from" in message:
+        named["role"] = _ROLES.get(str(named["role"]), named["role"])
+    # `weight` says whether to train on a message, and `refusal` and `annotations` come with API replies.
+    unused = ("weight", "refusal", "annotations")
+    return {k: v for k, v in named.items() if k == "content" or (v not in (None, []) and k not in unused)}

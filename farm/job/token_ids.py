@@ -32,7 +32,7 @@ class Encoder:
         tokenizer = self._tokenizer
         if tokenizer is None:
             raise BadInput("it has no tokenizer.json. Add one to the model, or give the prompts as `ids`.")
-        text = self._template.render(entry.chat) if entry.chat else entry.text or ""
+        text = self._template.render(entry.chat, entry.tools) if entry.chat else entry.text or ""
         longest = self._shape.longest
         if longest and len(text) > longest * _MOST_CHARACTERS_A_TOKEN:
             raise BadInput(
@@ -40,7 +40,11 @@ class Encoder:
             )
         # A template writes its own special tokens.
         encoding = tokenizer.encode(text, add_special_tokens=entry.chat is None)
-        prompts = [self._checked(Prompt(index, tuple(encoding.ids), text=entry.text, chat=entry.chat))]
+        prompts = [
+            self._checked(
+                Prompt(index, tuple(encoding.ids), text=entry.text, chat=entry.chat, tools=entry.tools)
+            )
+        ]
 
         # A choice goes before any end token that the tokenizer appends.
         end = max((at + 1 for at, part in enumerate(encoding.sequence_ids) if part is not None), default=1)

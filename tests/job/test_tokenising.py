@@ -8,6 +8,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from farm.errors import BadInput
 from farm.job.prompt_files import built_in_prompts
+from farm_workers import engines, interface
+from tests.support.gguf_models import model_in
 
 CHAT = [{"role": "user", "content": "ab <é>"}]
 TEMPLATE = """\
@@ -128,3 +130,34 @@ def test_a_model_without_a_tokenizer_takes_only_ids(plan, make_model):
     for keys in ({}, {"prompts": ["a"]}):
         with pytest.raises(BadInput, match=r"no tokenizer\.json"):
             plan(folder, **keys)
+
+
+TOOLS = [{"type": "function", "function": {"name": "add", "parameters": {"b": 1, "a": 2}}}]
+CALL = {
+    "role": "assistant",
+    "content": None,
+    "tool_calls": [{"function": {"name": "add", "arguments": '{"a": 1}'}}],
+}
+
+
+def test_tools_and_their_calls_reach_the_template_and_the_engines_tokenizer(plan, spaced_model):
+    template = "{{ tools | tojson }}{{ messages | tojson }}"
+    (spaced_model / "chat_template.jinja").write_text(template)
+    config = spaced_model / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"max_position_embeddings": 512}))
+    prompts = [{"chat": [*CHAT, CALL], "tools": TOOLS}]
+    [prompt] = plan(spaced_model, prompts=prompts).models[0].prompts
+    assert '{"b": 1, "a": 2}' in "".join(prompt.tokens) and '"arguments": {"a": 1}' in "".join(prompt.tokens)
+
+    sent = interface.Prompt(prompt.ids, None, prompt.chat, prompt.tools)
+    scorer = engines.start(interface.Target("transformers")).load(model_in(spaced_model, gguf="none"))
+    assert tuple(scorer.tokenize(sent)) == prompt.ids
+
+
+@pytest.mark.parametrize(
+    ("prompt", "what"), [({"text": "a", "tools": TOOLS}, "tools"), ({"chat": [*CHAT, CALL]}, "tool_calls")]
+)
+def test_a_template_that_would_drop_tools_is_an_error(plan, spaced_model, prompt, what):
+    (spaced_model / "chat_template.jinja").write_text("{% for m in messages %}{{ m.content }}{% endfor %}")
+    with pytest.raises(BadInput, match=f"its chat template ignores `{what}`"):
+        plan(spaced_model, prompts=[prompt])

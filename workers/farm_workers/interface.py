@@ -69,7 +69,14 @@ class Prompt:
 
     ids: tuple[int, ...]
     text: str | None = None
-    chat: tuple[Mapping[str, str], ...] | None = None
+    chat: tuple[Mapping[str, Any], ...] | None = None
+    #: The tools that the chat template was given, as the OpenAI API writes them.
+    tools: tuple[Mapping[str, Any], ...] | None = None
+
+    @property
+    def chat_options(self) -> dict[str, Any]:
+        """Keyword arguments for an engine's chat call, beside the messages."""
+        return {"tools": list(self.tools)} if self.tools else {}
 
 
 class Rows(NamedTuple):

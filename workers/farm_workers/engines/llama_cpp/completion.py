@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -84,7 +85,8 @@ def tokenize(llama: Any, prompt: Prompt) -> list[int]:
             "Supply a GGUF to audit llama.cpp's"
         )
     if prompt.chat is not None:
-        return _intercept(llama, llama.create_chat_completion, [dict(turn) for turn in prompt.chat]).prompt
+        chat = partial(llama.create_chat_completion, **prompt.chat_options)
+        return _intercept(llama, chat, [dict(turn) for turn in prompt.chat]).prompt
     if prompt.text is None:
         raise Unsupported("a prompt of ids has nothing to tokenise")
     return _intercept(llama, llama.create_completion, prompt.text).prompt

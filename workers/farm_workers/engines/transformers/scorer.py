@@ -103,7 +103,9 @@ class TransformersScorer(Scorer):
     def tokenize(self, prompt: Prompt) -> list[int]:
         if prompt.chat is not None:
             chat = [dict(message) for message in prompt.chat]
-            encoded = self._tokenizer.apply_chat_template(chat, add_generation_prompt=True)
+            encoded = self._tokenizer.apply_chat_template(
+                chat, add_generation_prompt=True, **prompt.chat_options
+            )
         elif prompt.text is not None:
             encoded = self._tokenizer(prompt.text)
         else:

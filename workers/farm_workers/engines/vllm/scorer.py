@@ -151,7 +151,9 @@ class VllmScorer(Scorer):
         self.settings = self._resolved
         params = SamplingParams(max_tokens=1)
         if prompt.chat is not None:
-            (output,) = self._llm.chat([dict(message) for message in prompt.chat], params, use_tqdm=False)
+            (output,) = self._llm.chat(
+                list(map(dict, prompt.chat)), params, use_tqdm=False, **prompt.chat_options
+            )
         elif prompt.text is not None:
             (output,) = self._llm.generate(prompt.text, params, use_tqdm=False)
         else:
