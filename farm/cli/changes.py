@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from farm.cli.output import counted, names
 from farm.results import RunResult, SweepResult
-from farm.verdict.words import Change
+from farm.verdict.words import SOUND, Change
 
 #: For runs that have no `change`.
 UNCOMPARED = "not compared"
@@ -30,7 +30,9 @@ class Entry:
         if self.shown_by:
             return str(self.shown_by[0].reason)
         if self.change == UNCOMPARED:
-            return self.runs[0].shown or "pending"
+            run = self.runs[0]
+            beside = f", and {run.against} has no result to compare" if run.verdict in SOUND else ""
+            return f"{run.shown or 'pending'}{beside}"
         return "identical bits" if self.runs[0].verdict == "identical" else "no fault on either side"
 
 

@@ -10,7 +10,7 @@ from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores
 from farm.errors import BadInput
 from farm.logits import as_floats
 from farm.measure.bounds import Bounds, Row, bound
-from farm.measure.positions import Positions, blank, summarise
+from farm.measure.positions import Positions, as_shown, blank, summarise
 from farm.results import Differences
 
 
@@ -46,7 +46,7 @@ def _whole(pairs: list[Pair]) -> Measured:
     errors, freedom = {}, 0
     for place, pair in enumerate(pairs):
         assert isinstance(pair.a, Matrix) and isinstance(pair.b, Matrix)
-        errors[place] = rows = measure_whole(pair.b, pair.a, len(pair.span))
+        errors[place] = rows = as_shown(measure_whole(pair.b, pair.a, len(pair.span)))
         # Two buffers that were never written must not pass as identical.
         rows["constant"] |= rows["reference_spread"] == 0
         freedom += len(rows) * (pair.a.vocabulary - 1)

@@ -12,7 +12,6 @@ from farm.measure.quality import Contrast, Quality, contrast, quality
 from farm.store.database import Connection
 from farm.store.pins import load_pin, pinned_prompts
 from farm.store.records import Run, errors_of
-from farm.store.sweep_history import grade
 
 
 @dataclass(frozen=True)
@@ -49,8 +48,8 @@ def ladders(connection: Connection, runs: Sequence[Run], from_position: int) -> 
 def _ladder(connection: Connection, runs: Sequence[Run], from_position: int) -> Ladder:
     """The newest quantised run chooses the prompts and the path, which is `prefill` where it has that."""
     lead = max(runs, key=lambda run: (run.precision == "quantised", run.sweep_id, run.path == "prefill"))
-    # Hardware and versions hardly move these figures, so the newest run of each quantisation stands for it.
-    latest = {(run.weights_id, run.engine, grade(run)): run for run in runs if run.path == lead.path}
+    # Hardware and versions hardly move these figures, so of runs with the same settings the newest will do.
+    latest = {run.family: run for run in runs if run.path == lead.path}
     tokens = cache(partial(pinned_prompts, connection))
 
     def by_tokens(run: Run) -> dict[tuple[int, ...], Positions]:

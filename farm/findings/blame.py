@@ -9,6 +9,7 @@ from farm.store.records import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import agree
+from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.words import Verdict
 
 _MOST_FACTS = 3
@@ -75,6 +76,8 @@ def doubted_references(history: History, decisions: Mapping[int, Decision]) -> d
     remarks: dict[int, str] = {}
     for reference_id, runs in by_reference.items():
         failed = [run for run in runs if decisions[run.id].verdict == Verdict.REGRESSION]
+        # No reference has NaN or constant rows, so runs that have are wrong whatever it says.
+        failed = [run for run in failed if decisions[run.id].symptoms[0].kind not in BROKEN]
         if not failed:
             continue
         own = f"{history.pin(reference_id).recipe.target.engine} {history.reference_version(reference_id)}"

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from farm.logits import Logits, as_floats
 from farm.measure.kernel import WIDEST_ERRORS, Floats, scan
-from farm.measure.positions import POSITION, TOP_K, Positions
+from farm.measure.positions import OF_FINITE_LOGITS, POSITION, TOP_K, Positions
 
 Ids = NDArray[np.int64]
 
@@ -157,10 +157,16 @@ def _columns(values: Logits, tokens: NDArray[np.intp]) -> Logits:
 
 
 def _measure_broken(row: Logits, reference: Logits, next_id: int, bad: NDArray[np.bool_]) -> Positions:
-    """No error can be told, but what the reference alone says still holds."""
+    """What the reference alone says still holds, and the other logits show whether anything else is wrong."""
     out = np.zeros((), POSITION)
     for name in _FLOAT_FIELDS:
         out[name] = np.nan
+    if 2 * len(rest := np.flatnonzero(np.isfinite(row) & np.isfinite(reference))) > len(row):
+        (measured,), _ = _measure_finite(
+            _columns(row[None], rest), _columns(reference[None], rest), np.array([-1])
+        )
+        for name in OF_FINITE_LOGITS:
+            out[name] = measured[name]
     out["nonfinite"], out["peak_token"] = bad.sum(), bad.argmax()
     out["top_token"], out["reference_top_token"] = row.argmax(), reference.argmax()
     if np.isfinite(reference.max()):

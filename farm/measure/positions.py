@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, NDArray
 #: How many of the reference's top tokens the top-k metrics look at.
 TOP_K = 10
 
-#: The metrics as the first version stored them. Errors are run minus reference, and are NaN in a row
-#: that has `nonfinite` entries.
+#: The metrics as the first version stored them. Errors are run minus reference. In a row that has
+#: `nonfinite` entries they are NaN, but for those in `OF_FINITE_LOGITS`.
 _FIRST = np.dtype(
     [
         ("kl", "<f8"),  # KL(reference || run), in nats
@@ -41,6 +41,18 @@ POSITION = np.dtype([("position", "<i8"), *METRICS[VERSION].descr])
 
 Positions = NDArray[np.void]
 
+#: In a row with a few NaNs or infinities, these are measured on its other logits, so that accepting the one
+#: fault does not hide another. Only the rules see them.
+OF_FINITE_LOGITS = ("rms_error", "peak_error", "scale_error")
+
+
+def as_shown(positions: Positions) -> Positions:
+    """A copy in which a row that has NaN or infinity has no error at all."""
+    shown = positions.copy()
+    for name in OF_FINITE_LOGITS:
+        shown[name][shown["nonfinite"] > 0] = np.nan
+    return shown
+
 
 def blank(positions: ArrayLike) -> Positions:
     """A record for each of these positions, with every metric zero."""
@@ -69,7 +81,7 @@ def summarise(positions: Positions) -> Summary:
     return Summary(
         position_count=len(positions),
         mean_kl=_mean(positions["kl"]),
-        rms_error=_mean(positions["rms_error"] ** 2) ** 0.5,
+        rms_error=_mean(as_shown(positions)["rms_error"] ** 2) ** 0.5,
         max_abs_diff=float(np.fmax.reduce(positions["max_abs_diff"])),
         top1_agreement=float(np.mean(positions["top_token"] == positions["reference_top_token"])),
         top1_near_ties=int(positions["top1_near_tie"].sum()),

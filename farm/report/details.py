@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from farm.logits import as_floats
-from farm.measure.positions import summarise
+from farm.measure.positions import as_shown, summarise
 from farm.store.blocks import Blocks
 from farm.store.catalogue import load_facts, prompt_tokens
 from farm.store.database import Connection
@@ -109,7 +109,7 @@ def _gap(store: Blocks, first: int, second: int) -> float:
 
 
 def _worst_positions(connection: Connection, run: Run) -> list[dict[str, Any]]:
-    errors = errors_of(connection, run.id)
+    errors = {prompt_id: as_shown(rows) for prompt_id, rows in errors_of(connection, run.id).items()}
     candidates = []
     for prompt in prompts_of(connection, run.id):
         badness = np.nan_to_num(errors[prompt.prompt_id]["rms_error"], nan=np.inf)

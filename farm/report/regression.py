@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farm.measure.positions import Positions
+from farm.measure.positions import Positions, as_shown
 from farm.report import scope
 from farm.store.baselines import last_good, latest_run_in
 from farm.store.catalogue import prompt_tokens
@@ -59,7 +59,7 @@ def where(history: History, run: Run) -> Where | None:
         return None
     named = next((symptom for symptom in run.symptoms if symptom.prompt_id in errors), None)
     prompt_id = (named and named.prompt_id) or max(errors, key=lambda p: _weight(errors[p]))
-    measured = errors[prompt_id]
+    measured = as_shown(errors[prompt_id])
     return Where(
         next(prompt for prompt in prompts_of(history.connection, run.id) if prompt.prompt_id == prompt_id),
         prompt_tokens(history.connection, prompt_id),

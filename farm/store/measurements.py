@@ -9,7 +9,7 @@ import zstandard
 from sqlalchemy import Connection, select
 
 from farm.errors import FarmError
-from farm.measure.positions import METRICS, POSITION, VERSION, Positions, blank
+from farm.measure.positions import METRICS, POSITION, VERSION, Positions, as_shown, blank
 from farm.store.matrices import row_positions
 from farm.store.rows import intern
 from farm.store.schema import matrices, measurements, positions
@@ -60,7 +60,7 @@ def store_measurement(connection: Connection, subject: Subject, measured: Positi
         connection.execute(positions.delete().filter_by(measurement_id=measurement_id))
     rows = [
         dict(zip(_COLUMNS, row, strict=True), measurement_id=measurement_id)
-        for row in measured[_COLUMNS].tolist()
+        for row in as_shown(measured)[_COLUMNS].tolist()
     ]
     connection.execute(positions.insert(), rows)
     return measurement_id

@@ -16,6 +16,7 @@ from farm.verdict.faults import Fault, is_no_better, same_fault
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import Verdict
+from farm_workers.interface import PRECISIONS
 
 #: A repeat of a passing run is measured again only if a like run's error is smaller by this factor.
 #: A like run accuses from twice its own error, in the whole or in a good part of a run.
@@ -135,7 +136,7 @@ class _Model:
             honest=history.honest(run),
             other_prompts=history.errors(elsewhere.first_run_id) if elsewhere else {},
             wrong_bits=wrong_bits,
-            change=_precision_change(run, good),
+            change=_precision_change(run, good) or (None if against else _coarser(history, run)),
         )
 
     def _wrong_bits(self, run: Run) -> WrongBits | None:
@@ -184,7 +185,10 @@ def _lasting_fault(history: History, run: Run) -> WrongBits | None:
         ):
             fault, errors = history.fault(failed), history.errors(run.id)
             if is_no_better(errors, fault):
-                return WrongBits(failed.id, fault.symptom, fault.prompts & frozenset(errors), exact=False)
+                shared = fault.prompts & frozenset(errors)
+                # The others may have been mended, and must not be held against later runs.
+                still = frozenset(p for p in shared if is_no_better({p: errors[p]}, fault))
+                return WrongBits(failed.id, fault.symptom, still or shared, exact=False)
     return None
 
 
@@ -256,3 +260,13 @@ def _precision_change(run: Run, before: Baseline | None) -> Symptom | None:
         text = f"the precision changed by itself, from {before.precision} to {run.precision}"
         return Symptom(Kind.PRECISION, text)
     return None
+
+
+def _coarser(history: History, run: Run) -> Symptom | None:
+    """Beside an `against` run that is faulty, and so cannot show a loss of precision by its own error."""
+    other = next(iter(history.against(run)), None)
+    if other is None or PRECISIONS.index(str(run.precision)) <= PRECISIONS.index(str(other.precision)):
+        return None
+    return Symptom(
+        Kind.PRECISION, f"its precision is {run.precision}, and {other.target}'s is {other.precision}"
+    )

@@ -46,7 +46,7 @@ def _after_a_fault(history: History, run: Run, other: Run, fault: Fault, *, veri
     if not fault.errors:
         return Change.FIXED
     if run.precision != other.precision and (run.rms_error or 0) >= (other.rms_error or 0):
-        # Its own rounding would hide that fault.
+        # It has as much error for another reason, which could hide that fault.
         return None
     return Change.BOTH if not verified and is_no_better(history.errors(run.id), fault) else Change.FIXED
 

@@ -19,6 +19,7 @@ from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick,
 from farm.verdict.words import PASSES, Change, Verdict
 from farm_workers.audits.records import Audit, SamplerAudit
 
+_WHICH_FAILED = ", which failed: "
 _HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
 
 
@@ -221,7 +222,11 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
     if case.wrong_bits and not (symptom or broken):
         known = case.wrong_bits
         likeness = "the same bits as" if known.exact else "as far from the reference as"
-        text = f"{likeness} run {known.run_id}, which failed: {known.symptom.text}"
+        # That run may itself have failed for its likeness to an earlier one.
+        text = (
+            f"{likeness} run {known.run_id}{_WHICH_FAILED}{known.symptom.text.rpartition(_WHICH_FAILED)[2]}"
+        )
+        suspects = set() if known.exact else set(known.prompts)
         symptom, basis = replace(known.symptom, text=text), Basis.WRONG_BITS
     # A changed precision or a budget comes last, so that accepting it accepts no fault that came with it.
     overspent = budget.overspent(case.errors, case.budget)

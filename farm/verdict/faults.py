@@ -195,7 +195,7 @@ def _overlap(first: Fault, other: Fault) -> bool:
 
 
 def _worse(fault: Fault, other: Fault) -> bool:
-    """On the prompts that they share: more error than `other` has, or rows broken that it has whole."""
+    """On the prompts that they share: more error than `other` has, or more broken logits in a row."""
     shared = only(other.errors, fault.errors)
     for kind in BROKEN:
         if not other.repeats and _broken_share(other.errors, kind):
@@ -203,7 +203,7 @@ def _worse(fault: Fault, other: Fault) -> bool:
         for prompt_id, theirs in shared.items():
             mine = fault.errors[prompt_id]
             here, there = in_common(positions_of(mine), positions_of(theirs))
-            if np.any((mine[kind.value][here] > 0) & (theirs[kind.value][there] == 0)):
+            if np.any(mine[kind.value][here] > theirs[kind.value][there]):
                 return True
     # Where the fault spares a position, the two differ as honest runs do, at the coarser precision.
     usual = {

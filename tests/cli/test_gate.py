@@ -2,9 +2,11 @@
 
 from xml.etree import ElementTree
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.cli import quick_job, quick_target
+from tests.verdict.lab import Bug, Build
 
 SHARED = {"scale": 1.01, "paths": ["decode"]}
 
@@ -67,3 +69,19 @@ def test_names_stay_text_in_markdown(farm):
     assert {piece.type for piece in pieces} == {"text", "code_inline", "strong_open", "strong_close"}
     assert not any("@team" in piece.content for piece in pieces if piece.type == "text")
     assert name in [piece.content for piece in pieces if piece.type == "code_inline"]
+
+
+@pytest.mark.parametrize("shared", [{"scale": 1.0001}, {"config": {"rope_theta": 100.0}}])
+def test_a_loss_of_precision_is_not_hidden_by_a_fault_of_main(farm, shared):
+    job = contest(shared, shared | {"precision": "float16", "noise": 1e-3})
+    assert set(changes(farm.submit(job, "--gate", status=1)).values()) == {"broken"}
+
+
+def test_a_shared_nan_hides_no_other_fault_in_its_rows(lab):
+    nan, rope = Bug("nan"), Bug("rope", 1e-3)
+    candidate = Build("2.0", (nan,), roll=1, keys={"against": "main"})
+    for bugs, change in [((nan,), "both"), ((nan, rope), "broken")]:
+        assert lab.sweep({"main": Build(bugs=(nan,)), "pr": candidate.but(None, *bugs)})[1].change == change
+    lab.accept(1)
+    assert lab.night(Build("3.0", (nan,), roll=2)).shown == "accepted"
+    assert lab.night(Build("4.0", (nan, Bug("window", 1e-3)), roll=3)).shown == "regression"

@@ -10,7 +10,7 @@ import pytest
 
 from farm.logits import DTYPES, as_floats
 from farm.measure.metrics import NEAR_TIE, WIDEST_TIE, measure
-from farm.measure.positions import POSITION, TOP_K
+from farm.measure.positions import POSITION, TOP_K, as_shown
 
 ERRORS = ("kl", "rms_error", "max_abs_diff", "peak_error", "scale_error", "next_logprob")
 
@@ -216,7 +216,8 @@ def test_nonfinite_logits_are_counted_and_spoil_only_their_row(dtype, value, exp
     values[1, [0, 2999]], reference[1, [0, 2999]] = value, expected
     positions = measure(cast(values, dtype), reference, next_ids)
     assert list(positions["nonfinite"]) == [0, 2, 0, 0]
-    assert all(np.isnan(positions[name][1]) for name in ERRORS)
+    assert all(np.isnan(as_shown(positions)[name][1]) for name in ERRORS)
+    assert np.isfinite(positions["rms_error"][1])
     assert positions[[0, 2, 3]].tobytes() == clean[[0, 2, 3]].tobytes()
     if expected == 1:
         for name in ("reference_next_logprob", "reference_spread", "reference_top_token"):

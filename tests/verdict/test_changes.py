@@ -47,10 +47,10 @@ def test_a_fault_added_to_an_accepted_one_fails_the_gate(lab):
     assert contest(lab, Build(bugs=(ROPE,)), Build(bugs=(ROPE, SCALE))) == ("broken", 1)
 
 
-def test_a_coarser_candidate_gets_no_credit_for_a_fault_that_its_rounding_hides(lab):
+def test_a_coarser_candidate_is_broken_whatever_fault_the_other_has(lab):
     slight = (Bug("blur", 1e-4),)
-    assert contest(lab, Build(bugs=slight), Build(bugs=slight, precision="bfloat16")) == (None, 0)
-    assert contest(lab, Build(bugs=(WINDOW,)), Build(bugs=(WINDOW,), precision="bfloat16")) == ("both", 0)
+    assert contest(lab, Build(bugs=slight), Build(bugs=slight, precision="bfloat16")) == ("broken", 1)
+    assert contest(lab, Build(bugs=(WINDOW,)), Build(bugs=(WINDOW,), precision="bfloat16")) == ("broken", 1)
 
 
 def test_quantised_candidates_need_no_history(lab):
