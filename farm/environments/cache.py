@@ -6,7 +6,7 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
@@ -18,6 +18,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from farm import places
+from farm.environments.builds import build_variables, needing_builds, recipe, steers_builds
 from farm.environments.locks import cache_key, resolve
 from farm.environments.requirements import is_pinned, name_of, parse, requirement_line
 from farm.environments.shared_torch import Shared, lend, node_torch, requirements_of
@@ -34,9 +35,12 @@ class Environment:
     built: bool
 
 
-def satisfied_here(packages: Sequence[str]) -> bool:
-    """Whether every requirement is an exact pin that the running interpreter already has."""
-    return all(map(_installed, packages))
+def satisfied_here(packages: Sequence[str], env: Mapping[str, str] | None = None) -> bool:
+    """Whether every requirement is an exact pin that the running interpreter already has.
+
+    The node's own copy will not do for a target whose `env` says how to build it.
+    """
+    return not (packages and steers_builds(env or {})) and all(map(_installed, packages))
 
 
 def _installed(package: str) -> bool:
@@ -49,52 +53,70 @@ def _installed(package: str) -> bool:
         return False
 
 
-def build(lock: Sequence[str]) -> Environment:
-    """The environment that holds `lock`, as `resolve` returned it on this node or another."""
-    lines = sorted(map(requirement_line, lock))
+def build(lock: Sequence[str], env: Mapping[str, str] | None = None, gpus: Sequence[str] = ()) -> Environment:
+    """The environment that holds `lock`, as `resolve` returned it on this node or another.
+
+    A target's `env` and the node's `gpus` count only if a package has to be built from source.
+    """
+    lines, env = sorted(map(requirement_line, lock)), env or {}
     names = {name_of(line) for line in lines}
     shared = {} if "torch" in names else {n: p for n, p in node_torch().items() if n not in names}
     lent = sorted((name, package.version, str(package.locate_file(""))) for name, package in shared.items())
     try:
         key = cache_key(sys.base_prefix, lines, lent, [_local_contents(line) for line in lines])
-        home = places.cache_dir() / "environments" / key
-        python = home / "bin" / "python"
-        if python.exists():
-            return Environment(str(python), built=False)
-        home.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(home.with_suffix(".lock")):
-            if python.exists():
-                return Environment(str(python), built=False)
-            for leftover in (home, *home.parent.glob(f"{key}.building-*")):
+        made_by = cache_key(recipe(env, gpus))
+        folder = places.cache_dir() / "environments"
+        from_wheels, from_source = homes = folder / f"{key}-wheels", folder / f"{key}-{made_by}"
+        if found := _finished(homes):
+            return found
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / f"{key}.lock"):
+            if found := _finished(homes):
+                return found
+            for leftover in (*homes, *folder.glob(f"{key}.building-*")):
                 shutil.rmtree(leftover, ignore_errors=True)
             # It takes its name only when complete, so a kill leaves nothing that looks usable.
-            with tempfile.TemporaryDirectory(prefix=f"{key}.building-", dir=home.parent) as scratch:
-                _install(lines, shared, Path(scratch, "environment"))
-                Path(scratch, "environment").rename(home)
+            with tempfile.TemporaryDirectory(prefix=f"{key}.building-", dir=folder) as scratch:
+                draft = Path(scratch, "environment")
+                own_cache = {"UV_CACHE_DIR": str(places.cache_dir() / "builds" / made_by)}
+                compiled = _install(lines, shared, draft, build_variables(env) | own_cache)
+                home = draft.rename(from_source if compiled else from_wheels)
     except OSError as error:
         raise FarmError(f"Cannot build the target's environment: {error}") from error
-    return Environment(str(python), built=True)
+    return Environment(str(home / "bin" / "python"), built=True)
 
 
-def _install(lines: list[str], shared: Shared, home: Path) -> None:
+def _finished(homes: Sequence[Path]) -> Environment | None:
+    pythons = (home / "bin" / "python" for home in homes)
+    return next((Environment(str(python), built=False) for python in pythons if python.exists()), None)
+
+
+def _install(lines: list[str], shared: Shared, home: Path, build_env: Mapping[str, str]) -> bool:
+    """True if any package was built from source."""
     scratch, failure = home.parent, "Cannot install the target's packages"
     run_uv(
         ["venv", home.name, "--relocatable", "--no-project", f"--python={sys.executable}"], scratch, failure
     )
-    (scratch / "lock.txt").write_text("\n".join(lines), "utf-8")
     # No bytecode is compiled: an engine imports a small part of its files, and Python saves what it compiles.
-    install = ["pip", "install", "--no-deps", "--no-sources", "-r", "lock.txt", f"--python={home}/bin/python"]
-    # uv would reuse what it built from the same address, though the files there have changed.
-    install += [f"--reinstall-package={name_of(line)}" for line in lines if Requirement(line).url]
-    try:
-        run_uv(install, scratch, failure)
-    except Unsolvable:
-        # Another node may have locked a release that is newer than this node's copy of the index.
-        run_uv([*install, "--refresh"], scratch, failure)
+    install = ["pip", "install", "--no-deps", "--no-sources", f"--python={home}/bin/python"]
+    sources = needing_builds(lines, install, scratch)
+    for part, env in (([line for line in lines if line not in sources], None), (sources, build_env)):
+        if not part:
+            continue
+        (scratch / "lock.txt").write_text("\n".join(part), "utf-8")
+        # uv would reuse what it built from the same address, though the files there have changed.
+        again = [f"--reinstall-package={name_of(line)}" for line in part if Requirement(line).url]
+        command = [*install, "-r", "lock.txt", *again]
+        try:
+            run_uv(command, scratch, failure, env)
+        except Unsolvable:
+            # Another node may have locked a release that is newer than this node's copy of the index.
+            run_uv([*command, "--refresh"], scratch, failure, env)
     site_packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(home)}))
     if shared:
         _check_fit(site_packages, shared)
         lend(shared, home, site_packages)
+    return bool(sources)
 
 
 def _check_fit(site_packages: Path, shared: Shared) -> None:

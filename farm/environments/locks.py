@@ -6,7 +6,8 @@ import re
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from farm import places
+from farm.environments.builds import build_variables
 from farm.environments.requirements import is_pinned, name_of, parse, requirement_line
 from farm.environments.shared_torch import Shared, node_torch, requirements_of, stand_in
 from farm.environments.uv import Unsolvable, run_uv
@@ -22,8 +24,16 @@ from farm.errors import FarmError
 Lock = tuple[str, ...]
 
 
-def resolve(packages: Sequence[str]) -> Lock:
-    """Sorted requirement lines. They name torch only if the node's cannot be shared."""
+@dataclass(frozen=True)
+class _Scratch:
+    """Where uv works, and the variables for the build scripts that it runs to learn what a source needs."""
+
+    folder: Path
+    env: Mapping[str, str]
+
+
+def resolve(packages: Sequence[str], env: Mapping[str, str] | None = None) -> Lock:
+    """Sorted requirement lines. They name torch only if the node's cannot be shared. `env` is a target's."""
     lines = sorted({requirement_line(package) for package in packages})
     shared = node_torch()
     pinned = all(map(is_pinned, lines))
@@ -34,7 +44,7 @@ def resolve(packages: Sequence[str]) -> Lock:
             return lock
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
-            lock = _resolve(lines, shared, Path(scratch))
+            lock = _resolve(lines, shared, _Scratch(Path(scratch), build_variables(env or {})))
             if pinned:
                 draft = Path(scratch, "draft")
                 draft.write_text("\n".join(lock), "utf-8")
@@ -50,7 +60,7 @@ def cache_key(*parts: object) -> str:
     return hashlib.sha256(described.encode()).hexdigest()[:20]
 
 
-def _resolve(lines: list[str], shared: Shared, scratch: Path) -> Lock:
+def _resolve(lines: list[str], shared: Shared, scratch: _Scratch) -> Lock:
     # Only uv can tell which package a bare URL or path holds.
     bare = [line for line in lines if not parse(line)]
     named = [line for line in lines if parse(line)] + (_compile(bare, scratch, "--no-deps") if bare else [])
@@ -62,12 +72,12 @@ def _resolve(lines: list[str], shared: Shared, scratch: Path) -> Lock:
     return tuple(sorted(_with_hash(line, scratch) for line in lock))
 
 
-def _beside_torch(lines: list[str], asked: set[str], shared: Shared, scratch: Path) -> list[str]:
+def _beside_torch(lines: list[str], asked: set[str], shared: Shared, scratch: _Scratch) -> list[str]:
     """First finds the newest versions as if any torch would do, then asks whether the node's does.
 
     Holding torch fixed from the start would quietly turn `vllm` into some old release that fits it.
     """
-    torch = stand_in(shared["torch"].version, scratch)
+    torch = stand_in(shared["torch"].version, scratch.folder)
     limits = [r for r in requirements_of(shared.values()) if r.specifier]
     newest = _compile_with_numpy(lines, asked, scratch, _file_option("overrides", [torch], scratch))
     needs_torch = any(name_of(line) == "torch" for line in newest)
@@ -92,15 +102,15 @@ def _breaks(line: str, limit: Requirement) -> bool:
     return not limit.specifier.contains(next(iter(Requirement(line).specifier)).version, prereleases=True)
 
 
-def _compile_with_numpy(lines: list[str], asked: set[str], scratch: Path, *options: str) -> list[str]:
+def _compile_with_numpy(lines: list[str], asked: set[str], scratch: _Scratch, *options: str) -> list[str]:
     """The engine's process needs numpy. The node's version is preferred: its torch works with that one."""
     # uv keeps the versions that it finds in its output file, where they fit.
-    output = scratch / "preferred.txt"
+    output = scratch.folder / "preferred.txt"
     output.write_text("" if "numpy" in asked else f"numpy=={metadata.version('numpy')}\n")
     return _compile(lines, scratch, f"--output-file={output.name}", *options, also=["numpy"])
 
 
-def _with_hash(line: str, scratch: Path) -> str:
+def _with_hash(line: str, scratch: _Scratch) -> str:
     """A nightly build keeps its address while its contents change, so the address alone locks nothing."""
     url = Requirement(line).url
     if not url or not url.startswith(("http://", "https://")) or "sha256=" in url:
@@ -111,15 +121,14 @@ def _with_hash(line: str, scratch: Path) -> str:
     return f"{line}{'&' if '#' in url else '#'}sha256={found[1]}" if found else line
 
 
-def _file_option(option: str, lines: Sequence[str], scratch: Path) -> str:
-    (scratch / f"{option}.txt").write_text("\n".join(lines), "utf-8")
+def _file_option(option: str, lines: Sequence[str], scratch: _Scratch) -> str:
+    (scratch.folder / f"{option}.txt").write_text("\n".join(lines), "utf-8")
     return f"--{option}={option}.txt"
 
 
-def _compile(lines: list[str], scratch: Path, *options: str, also: Sequence[str] = ()) -> list[str]:
-    (scratch / "packages.txt").write_text("\n".join([*lines, *also]), "utf-8")
+def _compile(lines: list[str], scratch: _Scratch, *options: str, also: Sequence[str] = ()) -> list[str]:
+    (scratch.folder / "packages.txt").write_text("\n".join([*lines, *also]), "utf-8")
     command = ["pip", "compile", "packages.txt", f"--python={sys.executable}", "--refresh", "--no-sources"]
-    printed = run_uv(
-        [*command, "--no-header", "--no-annotate", *options], scratch, f"Cannot resolve {', '.join(lines)}"
-    )
+    command += ["--no-header", "--no-annotate", *options]
+    printed = run_uv(command, scratch.folder, f"Cannot resolve {', '.join(lines)}", scratch.env)
     return [line for line in map(str.strip, printed.splitlines()) if line and not line.startswith("#")]

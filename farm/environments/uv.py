@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 import tomllib
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
@@ -38,8 +39,11 @@ class Unsolvable(FarmError):
     """No set of versions meets the requirements."""
 
 
-def run_uv(arguments: list[str], folder: Path, failure: str) -> str:
-    """Returns what uv printed. `failure` starts the message if it fails, and uv's own words end it."""
+def run_uv(arguments: list[str], folder: Path, failure: str, env: Mapping[str, str] | None = None) -> str:
+    """Returns what uv printed. `failure` starts the message if it fails, and uv's own words end it.
+
+    `env` is for the build scripts that uv runs.
+    """
     variables, options = uv_settings()
     command = [uv.find_uv_bin(), *arguments, *options, "--color=never", "--no-python-downloads"]
     try:
@@ -47,7 +51,7 @@ def run_uv(arguments: list[str], folder: Path, failure: str) -> str:
             command,
             cwd=folder,
             # A wrapped line could split a URL, and so carry its password past the filter.
-            env={**os.environ, **variables, "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"},
+            env={**os.environ, **variables, **(env or {}), "UV_NO_WRAP": "1", "GIT_TERMINAL_PROMPT": "0"},
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",

@@ -10,10 +10,12 @@ from farm.engines import WeightFormat, traits
 from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError, Obstacle
+from farm.fleet.gpus import gpu_names
 from farm.places import cache_dir
 from farm.plan import Model, Target
 from farm_workers import interface
 from farm_workers.protocol import Failure
+from farm_workers.secrets import scrub
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ def provision(target: Target, lock: Sequence[str], wanted: Mapping[str, Model]) 
     try:
         python, built = _interpreter(target, lock)
     except (FarmError, OSError) as error:
-        return Provisions(files=dict.fromkeys(wanted, _failed(error)))
+        return Provisions(files=dict.fromkeys(wanted, _failed(error, target)))
     return Provisions(python, built, {name: model_files(model, target) for name, model in wanted.items()})
 
 
@@ -38,9 +40,10 @@ def _interpreter(target: Target, lock: Sequence[str]) -> tuple[str, bool]:
         if found is None:
             raise FarmError(f"the target's `python`, {target.python}, is not an interpreter on this node")
         return found, False
-    if not lock and environments.satisfied_here(target.packages):
+    if not lock and environments.satisfied_here(target.packages, target.env):
         return sys.executable, False
-    environment = environments.build(lock or environments.resolve(target.packages))
+    lock = lock or environments.resolve(target.packages, target.env)
+    environment = environments.build(lock, target.env, gpu_names())
     return environment.python, environment.built
 
 
@@ -50,13 +53,14 @@ def model_files(model: Model, target: Target) -> interface.Model | Obstacle:
     except interface.Unsupported as error:
         return Obstacle(Failure.UNSUPPORTED, str(error))
     except (interface.Refused, FarmError, OSError) as error:
-        return _failed(error)
+        return _failed(error, target)
 
 
-def _failed(error: Exception) -> Obstacle:
+def _failed(error: Exception, target: Target) -> Obstacle:
     """Unless the job is at fault, the node's disk, network or files are, and those can be put right."""
     refused = isinstance(error, interface.Refused | BadInput | Unsolvable)
-    return Obstacle(Failure.REFUSED if refused else Failure.INFRASTRUCTURE, str(error))
+    cause = scrub(str(error), target.env, listed=target.secrets)
+    return Obstacle(Failure.REFUSED if refused else Failure.INFRASTRUCTURE, cause)
 
 
 def _files(model: Model, target: Target) -> interface.Model:

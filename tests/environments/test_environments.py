@@ -5,6 +5,7 @@ import http.server
 import json
 import os
 import subprocess
+import tarfile
 import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
@@ -18,6 +19,8 @@ from farm.environments import cache as environments
 from farm.environments.cache import build, resolve, satisfied_here
 from farm.environments.uv import uv_settings
 from farm.errors import BadInput, FarmError
+from farm.fleet.provision import provision
+from farm.plan import Target
 
 NUMPY = f"numpy=={metadata.version('numpy')}"
 TORCH = metadata.version("torch")
@@ -200,6 +203,57 @@ def test_a_source_is_installed_again_when_it_changes(kind, wheels, served, monke
     assert not build(resolve([package])).built
 
 
+#: Like llama-cpp-python's, it builds what CMAKE_ARGS says. Like vLLM's, it needs a variable to run at all.
+COMPILER = """
+import os, zipfile
+def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
+    if os.environ["DEVICE"] == "broken":
+        raise SystemExit(f"cannot log in with {os.environ['LICENCE']}")
+    name, info = "alpha-1.0-py3-none-any.whl", "alpha-1.0.dist-info"
+    with zipfile.ZipFile(f"{wheel_directory}/{name}", "w") as wheel:
+        wheel.writestr("alpha.py", f"value = {os.environ.get('CMAKE_ARGS')!r}")
+        wheel.writestr(f"{info}/METADATA", "Metadata-Version: 2.1\\nName: alpha\\nVersion: 1.0\\n")
+        wheel.writestr(f"{info}/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\nTag: py3-none-any\\n")
+        wheel.writestr(f"{info}/RECORD", "")
+    return name
+"""
+
+
+@pytest.fixture
+def compiled(wheels, tmp_path):
+    """Provisions a target whose package is published only as source."""
+    project(source := tmp_path / "source", "unused")
+    (source / "backend.py").write_text(COMPILER)
+    with tarfile.open(wheels / "alpha-1.0.tar.gz", "w:gz") as archive:
+        archive.add(source, "alpha-1.0")
+
+    def compiled(**env):
+        env = {"DEVICE": "any"} | env
+        target = Target("t", "transformers", packages=("alpha==1.0",), env=env, secrets=("LICENCE",))
+        return provision(target, (), {"model": None} if env["DEVICE"] == "broken" else {})
+
+    return compiled
+
+
+def test_a_source_is_built_with_the_targets_env_and_again_for_another(compiled, monkeypatch):
+    for flags in ("-DGGML_CUDA=off", "-DGGML_CUDA=on"):
+        assert output(compiled(CMAKE_ARGS=flags), "import alpha; print(alpha.value)") == flags
+    assert not compiled(CMAKE_ARGS="-DGGML_CUDA=off", HF_TOKEN="rotated").built
+    monkeypatch.setattr("farm_workers.hardware.cpu_info", lambda: {"model name": "Other 1", "flags": "sse2"})
+    assert compiled(CMAKE_ARGS="-DGGML_CUDA=off").built
+    monkeypatch.setenv("CMAKE_ARGS", "the node's")
+    assert output(compiled(), "import alpha; print(alpha.value)") == "the node's"
+
+
+def test_a_failed_build_shows_none_of_the_targets_secrets(compiled):
+    assert "cannot log in with ***" in compiled(DEVICE="broken", LICENCE="open-sesame").files["model"].cause
+
+
+def test_wheels_are_installed_once_whatever_the_env(wheels):
+    assert build([NUMPY], {"CMAKE_ARGS": "one"}).built
+    assert not build([NUMPY], {"CMAKE_ARGS": "another"}, ["NVIDIA L4"]).built
+
+
 def test_credentials_stay_out_of_messages(wheels, served):
     with pytest.raises(FarmError, match="404") as caught:
         resolve([f"alpha @ http://s3cret:s3cret@{served[1]}/alpha-1.0-py3-none-any.whl?token=s3cret"])
@@ -267,6 +321,8 @@ def test_uvs_own_settings_win(tmp_path, no_settings, monkeypatch):
 
 
 def test_satisfied_here():
+    assert satisfied_here([NUMPY], {"OMP_NUM_THREADS": "1"}) and satisfied_here([], {"CMAKE_ARGS": "-DX=1"})
+    assert not satisfied_here([NUMPY], {"CMAKE_ARGS": "-DX=1"})
     assert satisfied_here([NUMPY, f"Torch=={TORCH.partition('+')[0]}"])
     for other in ("numpy", "numpy>=1", "numpy==2.*", "numpy==0.1", "alpha-absent==1", "./numpy"):
         assert not satisfied_here([NUMPY, other])
