@@ -58,7 +58,8 @@ def cases(folder, smollm_folder):
         "activation": llama("gelu", hidden_act="gelu"),
         "canary": plain
         | {"options": {"block_size": 32}, "draws": DRAWS, "texts": [{"text": TEXT}], "abandon": True},
-        "window": llama("window", sliding_window=16) | {"options": {"block_size": 32}, "paths": ["repeat"]},
+        "window": llama("window", sliding_window=16)
+        | {"options": {"block_size": 32}, "paths": ["repeat"], "stray": True},
         "restricted": plain
         | {
             "dtype": "bfloat16",
@@ -156,6 +157,12 @@ def test_a_lone_prompt_gets_company_and_an_abandoned_path_leaves_nothing_behind(
     )
 
 
+def test_decoding_that_leaves_its_script_is_an_error(seen):
+    assert seen["window"]["stray"].startswith(
+        "Refused: the farm could not hold vLLM's decoding to the prompt"
+    )
+
+
 def test_options_win_and_rule_out_paths(seen):
     restricted = seen["restricted"]
     assert restricted["settings"]["max_model_len"] == "90"
@@ -232,6 +239,8 @@ def test_tokenize(seen, smollm_folder):
 def test_what_was_resolved_is_recorded(seen):
     expected = {"dtype": "float32", "kv_cache_dtype": "float32", "quantization": "none", "threads": "1"}
     expected |= {"attention": "CPU_ATTN", "runner": "V1", "execution": "eager", "block_size": "32"}
+    expected |= {"float32_products": "float32", "flashinfer": "none", "flashinfer_sampler": "false"}
+    assert "untried_release" not in seen["canary"]["settings"]
     assert expected.items() <= seen["canary"]["settings"].items()
     assert seen["canary"]["precision"] == "float32"
     assert {"engine_version", "torch", "transformers"} <= seen["software"].keys()

@@ -1,5 +1,6 @@
 """The vLLM engine's judgements about what it is given, which need no vLLM."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -7,9 +8,11 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
+from farm_workers.engines.vllm import kernels
 from farm_workers.engines.vllm.arguments import precision
-from farm_workers.engines.vllm.engine import load_failure
+from farm_workers.engines.vllm.failures import explaining, load_failure
 from farm_workers.engines.vllm.start_check import check_rows
+from farm_workers.engines.vllm.stepper import Stepper
 from farm_workers.interface import Refused, Unsupported
 
 ROWS = np.random.default_rng(0).normal(0, 2, (6, 256))
@@ -88,3 +91,106 @@ def test_a_layer_that_asserts_on_the_config_is_skipped():
 )
 def test_a_crash_stays_a_crash(error):
     assert load_failure(error) is None
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "CUDA error: the provided PTX was compiled with an unsupported toolchain.",
+        "the provided PTX was compiled with an unsupported toolchain",
+        "Error 803: system has unsupported display driver / cuda driver combination",
+        "CUDA error: CUBLAS_STATUS_NOT_SUPPORTED when calling `cublasGemmEx`",
+        "Ninja build failed. nvcc fatal : Unsupported gpu architecture 'compute_120a'",
+        "Triton Error [CUDA]: operation not supported",
+    ],
+)
+def test_a_broken_gpu_stack_is_never_skipped(words):
+    assert load_failure(RuntimeError(words)) is load_failure(ValueError(words)) is None
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        ValueError(
+            "No valid attention backend found for cuda. Reasons: {FLASHINFER: [head_size not supported]}."
+        ),
+        ValueError(
+            "No valid MLA prefill backend found with MLAPrefillSelectorConfig(). Reasons: {FLASH_ATTN: "
+            "[Model does not have supported MLA dimensions (got 16, 16, 16)]}."
+        ),
+        ValueError("No valid CPU MLA prefill backend found."),
+        RuntimeError("head_size should be a multiple of 8"),
+        RuntimeError("out of resource: shared memory, Required: 196608, Hardware limit: 101376."),
+    ],
+)
+def test_a_shape_that_no_kernel_takes_is_skipped(error):
+    assert isinstance(load_failure(error), Unsupported)
+
+
+def test_a_missing_compiler_says_what_flashinfer_needs():
+    explained = load_failure(FileNotFoundError(2, "No such file or directory", "ninja"))
+    assert isinstance(explained, Refused) and "Put `nvcc` and `ninja` on the node's PATH" in str(explained)
+
+
+@pytest.mark.parametrize(("version", "outside"), [("0.11.0", True), ("0.35.1.dev3", False), ("1.0.0", True)])
+def test_a_rename_and_a_release_outside_the_range_are_said_plainly(version, outside, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__=version))
+    with (
+        pytest.raises(Refused, match=f"vLLM {version} has renamed or removed.*llm_engine") as caught,
+        explaining(),
+    ):
+        Stepper(SimpleNamespace())
+    assert (f"works with vLLM 0.30 to 0.35, and this is {version}" in str(caught.value)) == outside
+    # The same exception from any other code is a crash.
+    with pytest.raises(RuntimeError if outside else AttributeError, match="llm_engine"), explaining():
+        _ = SimpleNamespace().llm_engine
+
+
+def gpu_worker(attention, experts=None, dtype=torch.float32, sampler=None):
+    backend = SimpleNamespace(get_name=lambda: attention)
+    layer = SimpleNamespace(quant_method=SimpleNamespace(experts_cls=experts and type(experts, (), {})))
+    runner = SimpleNamespace(
+        get_model=lambda: SimpleNamespace(modules=lambda: [layer]),
+        attn_groups=[[SimpleNamespace(backend=backend)]],
+        model_config=SimpleNamespace(dtype=dtype),
+        device=torch.device("cuda"),
+        sampler=sampler,
+    )
+    return SimpleNamespace(model_runner=runner)
+
+
+@pytest.mark.parametrize(
+    ("capability", "attention", "experts", "matmul", "triton", "expected"),
+    [
+        ((8, 0), "TRITON_ATTN", None, "highest", "", "float16"),
+        ((7, 5), "TRITON_ATTN", "TritonExperts", "high", "", "float32"),
+        ((9, 0), "TRITON_ATTN", "TritonExperts", "highest", "ieee", "float32"),
+        ((9, 0), "TRITON_ATTN", None, "high", "ieee", "float16"),
+        ((9, 0), "FLEX_ATTENTION", None, "highest", "", "float32"),
+        ((9, 0), "FLEX_ATTENTION", None, "medium", "", "float16"),
+        ((9, 0), "FLEX_ATTENTION", "TritonExperts", "highest", "", "float16"),
+    ],
+)
+def test_float32_on_a_gpu_is_judged_by_the_kernels_in_use(
+    capability, attention, experts, matmul, triton, expected, monkeypatch, torch_switches
+):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
+    monkeypatch.setenv("TRITON_F32_DEFAULT", triton)
+    # As vLLM's worker does with VLLM_FLOAT32_MATMUL_PRECISION.
+    torch.set_float32_matmul_precision(matmul)
+    facts = kernels.facts(gpu_worker(attention, experts))
+    assert precision({"dtype": "float32", "quantization": "none"} | facts) == expected
+
+
+def test_flashinfer_is_recorded_only_where_it_is_used():
+    def forward_cuda():
+        pass
+
+    def used(*arguments, sampler):
+        facts = kernels.facts(gpu_worker(*arguments, dtype=torch.bfloat16, sampler=sampler))
+        return facts["flashinfer"], facts["flashinfer_sampler"]
+
+    first_runner = SimpleNamespace(topk_topp_sampler=SimpleNamespace(forward=forward_cuda))
+    assert used("FLASH_ATTN", "TritonExperts", sampler=first_runner) == ("none", "true")
+    assert used("FLASHINFER", sampler=SimpleNamespace(use_flashinfer=False)) == ("attention", "false")
+    assert used("FLASH_ATTN", "TrtLlmBf16Experts", sampler=None) == ("experts", "false")

@@ -80,6 +80,17 @@ def hook(monkeypatch):
 
 
 @pytest.fixture
+def torch_switches():
+    """Puts torch's switches for float32 products back as they were."""
+    import torch
+
+    yield
+    torch.set_float32_matmul_precision("highest")
+    for backend in (torch.backends, torch.backends.cuda.matmul, torch.backends.mkldnn.matmul):
+        backend.fp32_precision = "none"
+
+
+@pytest.fixture
 def plan(tmp_path):
     """Plans a job on transformers with the given models and keys."""
 

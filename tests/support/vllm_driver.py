@@ -50,6 +50,17 @@ def score(scorer, path, prompts, stem, steps):
     return list(steps)
 
 
+def stray(scorer, prompts):
+    """Decode while the tap's steering has no effect, as in a release whose sampler reads other logits."""
+    (tap,) = scorer._llm.collective_rpc(lambda worker: worker.model_runner.farm_tap)
+    record = tap.record
+    tap.record = lambda requests, hidden, logits: record(requests, hidden, logits.clone())
+    try:
+        return len(list(scorer.decode(prompts)))
+    finally:
+        del tap.record
+
+
 def serve(engine, name, case, folder):
     prompts = [Prompt(tuple(ids)) for ids in case["prompts"]]
     vocabulary = json.loads(Path(case["folder"], "config.json").read_text())["vocab_size"]
@@ -61,6 +72,8 @@ def serve(engine, name, case, folder):
     if case.get("abandon"):
         next(scorer.decode(prompts))
         seen["alone"] = score(scorer, "batched", prompts[:1], folder / f"{name}-alone", steps)
+    if case.get("stray"):
+        seen["stray"] = attempt(lambda: stray(scorer, prompts[:1]))
     for path in case.get("paths", LOGIT_PATHS):
         seen[path] = attempt(lambda p=path: score(scorer, p, prompts, folder / f"{name}-{p}", steps))
         seen[f"{path} settings"] = scorer.settings

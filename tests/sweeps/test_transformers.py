@@ -9,7 +9,7 @@ from farm.job import load_job
 from farm.job.planner import plan_job
 from farm.models import fetch
 from farm_workers import canaries
-from tests.support.cli import PRIVATE_RAY, Farm, hf, verdicts
+from tests.support.cli import PRIVATE_RAY, ROOT, Farm, hf, verdicts
 
 pytestmark = pytest.mark.slow
 
@@ -113,3 +113,14 @@ def test_the_archive_is_whole_and_holds_differences(swept):
     bits = {(k["dtype"], k["form"]): k["bits_per_logit"] for k in farm.json("db", "stats")["kinds"]}
     assert bits["float32", "difference"] < 12
     assert bits["bfloat16", "difference"] < 8
+
+
+@pytest.mark.long
+def test_honest_tf32_passes_and_accuses_no_float16_run(farm):
+    tf32 = hf("tf32", engine="tf32_engine:Tf32Engine", env={"PYTHONPATH": str(ROOT / "tests" / "support")})
+    sweep = farm.submit(
+        {"models": ["canary:llama"], "paths": ["prefill"], "targets": [tf32, hf("half", "float16")]}
+    )
+    assert verdicts(sweep) == {"tf32": "noise", "half": "noise"}
+    # float32's own error is about 1e-6.
+    assert min(run["rms_error"] for run in sweep["runs"]) > 1e-4

@@ -20,6 +20,12 @@ _BUILD_FACTS = {
     "onednn": r"(?:MKL-DNN|oneDNN) v(\d\S*)",
 }
 
+#: The precision that a float32 model is judged at, by what its products round to. TF32 has the ten mantissa
+#: bits of float16.
+PRODUCT_PRECISIONS = {"float32": "float32", "tf32": "float16", "bfloat16": "bfloat16"}
+#: torch multiplies very small matrices in a plain loop, whatever its settings.
+_TRIAL_SIZE = 128
+
 
 def software() -> dict[str, str]:
     """The versions of torch and of the libraries that it computes with."""
@@ -82,6 +88,32 @@ def require_gpus(gpus: int) -> int:
             "Check the node's driver and CUDA_VISIBLE_DEVICES"
         )
     return wanted
+
+
+def float32_products(device: str) -> str:
+    """What torch rounds float32 matrices to before it multiplies them: a key of `PRODUCT_PRECISIONS`."""
+    if device == "cuda":
+        # NVIDIA's variable overrides whatever a program asks of cuBLAS.
+        allowed = {"0": False, "1": True}.get(os.environ.get("NVIDIA_TF32_OVERRIDE", ""))
+        if allowed is None:
+            allowed = allows_tf32(torch.backends.cuda.matmul)
+        return "tf32" if allowed and has_tf32() else "float32"
+    # Only some CPUs act on the setting, so a product is tried. TF32 keeps 10 bits, and bfloat16 keeps 7.
+    factor = torch.full((_TRIAL_SIZE, _TRIAL_SIZE), 1 + 2**-9 + 2**-15, dtype=torch.float32)
+    kept = (factor @ torch.eye(_TRIAL_SIZE, dtype=torch.float32))[0, 0].item()
+    return {1: "bfloat16", 1 + 2**-9: "tf32"}.get(kept, "float32")
+
+
+def allows_tf32(backend: Any, newer: Any = None) -> bool:
+    """A back end's switch. Its older form raises once `fp32_precision` is set, on it or on `newer`."""
+    setting = getattr(newer or backend, "fp32_precision", None)
+    return bool(backend.allow_tf32 if setting is None else setting == "tf32")
+
+
+def has_tf32() -> bool:
+    """NVIDIA's GPUs have it from Ampere on. Of AMD's, only gfx942 does."""
+    capability = tuple(torch.cuda.get_device_capability())
+    return capability == (9, 4) if torch.version.hip else capability >= (8, 0)
 
 
 def to_numpy(tensor: Any) -> NDArray[Any]:

@@ -9,11 +9,15 @@ Needs torch, numpy and transformers. Usage: python reproduce.py [MODEL_FOLDER]
 import json
 import os
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 here = Path(__file__).resolve().parent
 case = json.loads((here / "case.json").read_text("utf-8"))
 os.environ.update(case["env"])  # Some are read when torch is imported.
+consents = ("use_kernels", "kernel_config", "allow_all_kernels", "trust_remote_code")
+if not any(map(case["options"].get, consents)):
+    os.environ["USE_HUB_KERNELS"] = "NO"
 
 import numpy as np
 import torch
@@ -25,6 +29,8 @@ options = {"trust_remote_code": False, "use_safetensors": True, **case["options"
 if case["dtype"]:
     renamed = tuple(map(int, transformers.__version__.split(".")[:2])) >= (4, 56)
     options["dtype" if renamed else "torch_dtype"] = getattr(torch, case["dtype"])
+if case["device"] == "cuda" and find_spec("accelerate"):
+    options.setdefault("device_map", "auto" if torch.cuda.device_count() > 1 else "cuda")
 source = sys.argv[1] if len(sys.argv) > 1 else case["hub_id"] or here / case["folder"]
 model = transformers.AutoModelForCausalLM.from_pretrained(source, revision=case["revision"], **options)
 if "device_map" not in options:

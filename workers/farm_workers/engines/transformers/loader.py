@@ -13,6 +13,7 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
+from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.support import require_architecture, require_switches
 from farm_workers.interface import Model, Refused, Target, Unsupported
 
@@ -22,6 +23,11 @@ _WRONG_WEIGHTS = "the weights do not fit config.json"
 
 def load_network(model: Model, target: Target) -> Any:
     """The model's torch module, on the target's device."""
+    with GATE.loading(target.options):
+        return _load(model, target)
+
+
+def _load(model: Model, target: Target) -> Any:
     folder = Path(model.folder)
     config = _read_json(folder / "config.json")
     if not target.options.get("trust_remote_code"):
@@ -40,10 +46,18 @@ def load_network(model: Model, target: Target) -> Any:
                 f"numbers ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
             )
     if "device_map" not in arguments:
-        return network.to(target.device) if target.device != "cpu" else network
+        return _moved(network, target.device) if target.device != "cpu" else network
     offloaded = {"cpu", "disk"} & set(getattr(network, "hf_device_map", {}).values())
     if offloaded and "device_map" not in target.options:
         raise Refused(f"the model does not fit in {max(target.gpus, 1)} GPU(s). Raise the target's `gpus`")
+    return network
+
+
+def _moved(network: Any, device: str) -> Any:
+    network = network.to(device)
+    # transformers chose hub kernels for the device that it loaded on, and `to` does not choose again.
+    if getattr(network, "use_kernels", False) and hasattr(network, "set_use_kernels"):
+        network.set_use_kernels(True, getattr(network, "kernel_config", None))
     return network
 
 
@@ -74,8 +88,10 @@ def _arguments(target: Target, config: Mapping[str, Any]) -> dict[str, Any]:
     if target.device == "cuda":
         if torch_facts.require_gpus(target.gpus) > 1:
             arguments.setdefault("device_map", "auto")
-        elif config.get("quantization_config") or "quantization_config" in arguments:
-            # Quantised weights cannot be moved once they are loaded.
+        elif (
+            find_spec("accelerate") or config.get("quantization_config") or "quantization_config" in arguments
+        ):
+            # Without accelerate a model can only be moved once it is loaded, which quantised weights cannot.
             arguments.setdefault("device_map", "cuda")
     if "device_map" in arguments and find_spec("accelerate") is None:
         raise Refused(

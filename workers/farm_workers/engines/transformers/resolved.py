@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import torch
 
+from farm_workers import torch_facts
 from farm_workers.engines.transformers.loader import routes_experts
 from farm_workers.interface import Target
 
@@ -26,18 +26,20 @@ def settings(network: Any, target: Target) -> dict[str, str]:
         "dtype": str(network.dtype).removeprefix("torch."),
         "attention": config._attn_implementation,
         "threads": torch.get_num_threads(),
-        "float32_matmul_precision": torch.get_float32_matmul_precision(),
+        "float32_matmul_precision": _matmul_precision(),
         "quantisation": _quantisation(config),
     }
+    if network.dtype == torch.float32:
+        found["float32_products"] = torch_facts.float32_products(target.device)
     if routes_experts(config.to_dict()):
         # Versions that offer no choice loop over the experts, which later ones call eager.
         found["experts"] = getattr(config, "_experts_implementation", None) or "eager"
     if hasattr(network, "hf_device_map"):
         found["devices"] = ", ".join(sorted({str(device) for device in network.hf_device_map.values()}))
     if target.device == "cuda":
-        matmul = torch.backends.cuda.matmul
-        found["tf32"] = matmul.allow_tf32 or os.environ.get("NVIDIA_TF32_OVERRIDE") == "1"
-        found["cudnn_tf32"] = torch.backends.cudnn.allow_tf32
+        matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
+        found["tf32"] = torch_facts.float32_products("cuda") == "tf32"
+        found["cudnn_tf32"] = torch_facts.allows_tf32(cudnn, getattr(cudnn, "conv", None))
         found.update({flag: getattr(matmul, flag) for flag in _CUDA_MATMUL_FLAGS if hasattr(matmul, flag)})
     if network.generation_config is not None:
         chosen = network.generation_config.to_diff_dict()
@@ -50,10 +52,17 @@ def precision(found: Mapping[str, str], target: Target) -> str:
     """The coarsest arithmetic that these settings allow."""
     if found["quantisation"] != "none" or target.generate_options.get("cache_implementation") == "quantized":
         return "quantised"
-    # TF32 has the ten mantissa bits of float16.
-    if found["dtype"] == "float32" and found.get("tf32") == "True":
-        return "float16"
+    if found["dtype"] == "float32":
+        products = "tf32" if found.get("tf32") == "True" else found.get("float32_products", "float32")
+        return torch_facts.PRODUCT_PRECISIONS[products]
     return found["dtype"]
+
+
+def _matmul_precision() -> str:
+    try:
+        return str(torch.get_float32_matmul_precision())
+    except RuntimeError:  # It has no answer once a back end's own `fp32_precision` has been set.
+        return "by back end"
 
 
 def _quantisation(config: Any) -> str:

@@ -14,7 +14,9 @@ import torch
 import transformers
 
 from farm_workers.engines.transformers import generation, resolved
+from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.loader import LoadedState
+from farm_workers.engines.transformers.support import skipping_unfit_kernels
 from farm_workers.interface import CHUNK, Model, Prompt, Rows, Scorer, Target, Unsupported
 from farm_workers.torch_facts import to_numpy
 
@@ -40,10 +42,16 @@ class TransformersScorer(Scorer):
         self._target = target
         # Samplers are held to transformers' behaviour, so its one documented default is no fault in it.
         self.sampler_defaults = {"top_k": 50}
-        self.settings = resolved.settings(network, target)
+        self._settings = resolved.settings(network, target)
         self.precision = resolved.precision(self.settings, target)
         self._accepts = set(inspect.signature(network.forward).parameters)
         self._state = LoadedState(network, quantised=self.settings["quantisation"] != "none")
+
+    @property
+    def settings(self) -> dict[str, str]:  # type: ignore[override]
+        """Some hub kernels are fetched only when they are first called."""
+        kernels = GATE.in_use(self.network)
+        return self._settings | ({"hub_kernels": kernels} if kernels else {})
 
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         for place, prompt in enumerate(prompts):
@@ -78,8 +86,9 @@ class TransformersScorer(Scorer):
         self._require_generate()
         for place, prompt in enumerate(prompts):
             self._reset()
-            for row in generation.follow(self.network, prompt.ids, self._target.generate_options):
-                yield Rows(place, to_numpy(row))
+            with skipping_unfit_kernels():
+                for row in generation.follow(self.network, prompt.ids, self._target.generate_options):
+                    yield Rows(place, to_numpy(row))
 
     def repeat(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if not prompts:
@@ -98,7 +107,8 @@ class TransformersScorer(Scorer):
     def draw(self, ids: Sequence[int], sampler: Mapping[str, float], count: int, seed: int) -> list[int]:
         self._require_generate()
         self._reset()
-        return generation.sample(self.network, ids, self._target.generate_options, sampler, count, seed)
+        with skipping_unfit_kernels():
+            return generation.sample(self.network, ids, self._target.generate_options, sampler, count, seed)
 
     def tokenize(self, prompt: Prompt) -> list[int]:
         if prompt.chat is not None:
@@ -132,7 +142,7 @@ class TransformersScorer(Scorer):
                 carried = self._carry(output, start, len(ids)) if start else {}
                 output = self._call([ids], use_cache=True, **carried)
                 if name := _cache_name(output):
-                    self.settings["cache"] = type(output[name]).__name__
+                    self._settings["cache"] = type(output[name]).__name__
                 yield Rows(place, to_numpy(output.logits[0]))
 
     def _carry(self, output: Any, start: int, length: int) -> dict[str, Any]:
@@ -152,7 +162,7 @@ class TransformersScorer(Scorer):
         return carried
 
     def _call(self, ids: Sequence[Sequence[int]], **arguments: Any) -> Any:
-        with torch.no_grad():
+        with torch.no_grad(), skipping_unfit_kernels():
             return self.network(self._tensor(ids), **arguments)
 
     def _tensor(self, values: Sequence[Any]) -> Any:
@@ -161,7 +171,7 @@ class TransformersScorer(Scorer):
     def _reset(self) -> None:
         self._state.restore()
         # Settings describe the latest path alone, and only two paths handle the cache themselves.
-        self.settings.pop("cache", None)
+        self._settings.pop("cache", None)
 
     def _require_generate(self) -> None:
         if not self.network.can_generate():

@@ -1,10 +1,11 @@
-"""Whether the installed transformers knows an architecture, and the switches in a canary's config."""
+"""Whether the installed transformers knows an architecture, a canary's switches, and a model's shapes."""
 
 from __future__ import annotations
 
 import inspect
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,23 @@ _BUILT_IN = {"scoring_func": "sigmoid", "topk_method": "noaux_tc"}
 
 #: Version 5 gathers these into `rope_parameters`, in code that all architectures share.
 _ROPE_KEYS = ("rope_theta", "rope_scaling", "partial_rotary_factor")
+
+#: How FlashAttention, PyTorch's fused attention and flex attention refuse a shape or a dtype.
+_UNFIT = re.compile(
+    r"FlashAttention.* only supports? (head|fp16)|head_size should be|No available kernel"
+    r"|embedding dimension of the query, key, and value must be"
+)
+
+
+@contextmanager
+def skipping_unfit_kernels() -> Iterator[None]:
+    """A kernel looks at its input only when it is called, and has no exception class for refusing it."""
+    try:
+        yield
+    except Exception as error:
+        if line := next(filter(_UNFIT.search, str(error).splitlines()), None):
+            raise Unsupported(f"the attention kernel does not take this model: {line.strip()}") from error
+        raise
 
 
 def require_architecture(config: Mapping[str, Any]) -> Any:

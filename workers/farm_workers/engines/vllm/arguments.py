@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from farm_workers.interface import PRECISIONS, Model, Refused, Target, Unsupported
+from farm_workers.torch_facts import PRODUCT_PRECISIONS
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json", "tekken.json")
 
@@ -141,8 +142,9 @@ def resolved_settings(config: Any) -> dict[str, str]:
 
 
 def precision(resolved: Mapping[str, str]) -> str:
-    """The coarsest type among the weights and the caches."""
+    """The coarsest type among the weights, the caches and the kernels' products."""
     types = {value for name, value in resolved.items() if name.endswith("dtype")}
+    types.add(PRODUCT_PRECISIONS[resolved.get("float32_products", "float32")])
     if resolved["quantization"] != "none" or not types <= set(PRECISIONS):
         return "quantised"
     return max(types, key=PRECISIONS.index)

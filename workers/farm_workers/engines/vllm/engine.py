@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 import sys
 import traceback
 from importlib import metadata
@@ -13,11 +12,9 @@ import torch
 
 from farm_workers import torch_facts
 from farm_workers.engines.vllm.arguments import llm_arguments
+from farm_workers.engines.vllm.failures import explaining
 from farm_workers.engines.vllm.scorer import VllmScorer
-from farm_workers.interface import Engine, Model, Refused, Scorer, Target, Unsupported
-
-_CANNOT = re.compile(r"unsupported|not (yet |currently )?support|only support|no longer support", re.I)
-_NO_KERNEL = re.compile(r"'_OpNamespace' '\w+' object has no attribute '(\w+)'")
+from farm_workers.interface import Engine, Model, Refused, Scorer, Target
 
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
@@ -84,12 +81,8 @@ class VllmEngine(Engine):
         return torch_facts.hardware(self.target.device, self.target.gpus)
 
     def load(self, model: Model) -> Scorer:
-        try:
+        with explaining(loading=True):
             return self._start(llm_arguments(self.target, model), model)
-        except Exception as error:
-            if isinstance(error, Unsupported | Refused) or (explained := load_failure(error)) is None:
-                raise
-            raise explained from error
 
     def _start(self, arguments: dict[str, Any], model: Model) -> Scorer:
         from vllm import LLM
@@ -100,8 +93,8 @@ class VllmEngine(Engine):
             scorer = VllmScorer(LLM(**arguments), self.target, model)
             scorer.start()
         except Exception as error:
-            # The next model starts in this process. It must find neither this one's process groups
-            # nor its weights, which the traceback's variables would keep alive.
+            # On a CPU the next model may start in this process. It must find neither this one's process
+            # groups nor its weights, which the traceback's variables would keep alive.
             traceback.clear_frames(error.__traceback__)
             if scorer is None:
                 cleanup_dist_env_and_memory()
@@ -109,31 +102,3 @@ class VllmEngine(Engine):
                 scorer.close()
             raise
         return scorer
-
-
-def load_failure(error: Exception) -> Unsupported | Refused | None:
-    """Tells a model that vLLM cannot run from wrong settings. None for a crash.
-
-    vLLM has no exception class for what it does not support, so this goes by its words. Mistaking a new fault
-    for that hides nothing, since a path that a series could do before and cannot now is an error.
-    """
-    words = str(error)
-    if callable(details := getattr(error, "errors", None)):
-        # pydantic's own text repeats all of the arguments, which may hold a token.
-        words = "; ".join(" ".join([*map(str, entry["loc"]), entry["msg"]]) for entry in details())
-    words = " ".join(words.partition("Supported architectures:")[0].split()).removeprefix("Value error, ")
-
-    if kernel := _NO_KERNEL.search(words):
-        return Unsupported(f"this build of vLLM has no `{kernel[1]}` kernel, which the model needs")
-    if "unexpected keyword argument" in words and "EngineArgs" in words:
-        return Refused(f"vLLM does not know one of the target's `options`: {words}")
-    # Python's own "unsupported operand" is a TypeError, and a crash like any other.
-    if not isinstance(error, TypeError) and (isinstance(error, NotImplementedError) or _CANNOT.search(words)):
-        return Unsupported(f"vLLM cannot run this model here: {words}")
-    if isinstance(error, AssertionError) and error.__traceback__:
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        if frame.name == "__init__" and re.match(r"assert .*\bconfig\.", frame.line or ""):
-            return Unsupported(f"vLLM does not implement this model's config: `{frame.line}` fails")
-    if isinstance(error, ValueError):
-        return Refused(f"vLLM rejects the model or the target's settings: {words}")
-    return None

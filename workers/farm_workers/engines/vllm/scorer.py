@@ -12,6 +12,7 @@ import torch
 
 from farm_workers.engines.vllm import start_check, tap
 from farm_workers.engines.vllm.arguments import precision, resolved_settings
+from farm_workers.engines.vllm.failures import outside_range
 from farm_workers.engines.vllm.stepper import PromptRequest, Stepper
 from farm_workers.interface import (
     CHUNK,
@@ -45,6 +46,8 @@ class VllmScorer(Scorer):
             raise Unsupported("the farm cannot read logits under `enable_batch_sharded_sampling`")
         self._stepper = Stepper(self._llm)
         self.settings = self._resolved = resolved_settings(config) | self._stepper.facts
+        if note := outside_range():
+            self._resolved["untried_release"] = note
         self.precision = precision(self.settings)
         probe = self._filler(min(6, config.model_config.max_model_len - 1))
         start_check.check(self._stepper, probe, eager=self.settings["execution"] == "eager")

@@ -8,8 +8,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from farm_workers.engines.vllm import tap
-from farm_workers.interface import Rows
+from farm_workers.engines.vllm import kernels, tap
+from farm_workers.engines.vllm.failures import explaining
+from farm_workers.interface import Refused, Rows
 
 #: A step may be empty while a result is in flight, but a request that cannot fit waits for ever.
 _MOST_IDLE_STEPS = 100
@@ -33,6 +34,8 @@ class PromptRequest:
 
     #: Tokens that came from the prefix cache.
     cached: int | None = field(default=None, init=False)
+    #: The ids that vLLM says it drew, once it has finished.
+    drawn: Sequence[int] = field(default=(), init=False)
     most_tokens_in_a_step: int = field(default=0, init=False)
     most_requests_in_a_step: int = field(default=0, init=False)
 
@@ -45,7 +48,8 @@ class Stepper:
     def __init__(self, llm: Any) -> None:
         self.llm, self.engine = llm, llm.llm_engine
         self.scheduler = self.engine.engine_core.engine_core.scheduler
-        self.facts: dict[str, str] = llm.collective_rpc(tap.install)[0]
+        llm.collective_rpc(tap.install)
+        self.facts: dict[str, str] = llm.collective_rpc(kernels.facts)[0]
         self._names = (f"farm{number}" for number in itertools.count())
 
     def new_salt(self) -> str:
@@ -53,14 +57,26 @@ class Stepper:
 
     def run(self, requests: Sequence[PromptRequest]) -> Iterator[Rows]:
         """Submit requests together, and give each one's rows from its `wanted` on."""
+        with explaining():
+            yield from self._steps(requests)
+        for request in requests:
+            if request.wanted != request.end:
+                raise RuntimeError(f"vLLM computed {request.wanted} of a prompt's {request.end} rows")
+            _check_script(request)
+
+    def _steps(self, requests: Sequence[PromptRequest]) -> Iterator[Rows]:
+        # vLLM's workers know a request by an id of their own, and its outputs by the name that it was given.
+        named = {next(self._names): request for request in requests}
         running: dict[str, PromptRequest] = {}
         try:
-            for request in requests:
-                running[self._add(request)] = request
+            for name, request in named.items():
+                running[self._add(name, request)] = request
             self.llm.collective_rpc(tap.follow, args=({name: r.ids for name, r in running.items()},))
             idle = 0
             while self.engine.has_unfinished_requests():
-                self.engine.step()
+                for output in self.engine.step():
+                    if output.finished and output.request_id in named:
+                        named[output.request_id].drawn = output.outputs[0].token_ids
                 pieces = [piece for rank in self.llm.collective_rpc(tap.drain) for piece in rank]
                 idle = 0 if pieces else idle + 1
                 if idle > _MOST_IDLE_STEPS:
@@ -69,11 +85,8 @@ class Stepper:
         except BaseException:  # The next path needs an empty queue, even if the caller stopped reading early.
             self.engine.abort_request(list(running), internal=True)
             raise
-        for request in requests:
-            if request.wanted != request.end:
-                raise RuntimeError(f"vLLM computed {request.wanted} of a prompt's {request.end} rows")
 
-    def _add(self, request: PromptRequest) -> str:
+    def _add(self, name: str, request: PromptRequest) -> str:
         from vllm import SamplingParams
 
         given = request.given or len(request.ids)
@@ -84,19 +97,32 @@ class Stepper:
         params = SamplingParams(
             max_tokens=len(request.ids) - given + 1, temperature=0, ignore_eos=True, detokenize=False, **extra
         )
-        name = next(self._names)
         prompt = {"prompt_token_ids": list(request.ids[:given]), "cache_salt": request.salt or name}
         return self.engine.add_request(name, prompt, params) or name
 
     @contextmanager
     def token_budget(self, tokens: int) -> Iterator[None]:
         """Limit the tokens in a step, as `max_num_batched_tokens` would, without loading the model again."""
-        usual = self.scheduler.max_num_scheduled_tokens
+        with explaining():
+            usual = self.scheduler.max_num_scheduled_tokens
         self.scheduler.max_num_scheduled_tokens = min(tokens, usual)
         try:
             yield
         finally:
             self.scheduler.max_num_scheduled_tokens = usual
+
+
+def _check_script(request: PromptRequest) -> None:
+    """After one wrong token the rows are those of another prompt, and would pass for a regression."""
+    given = request.given or len(request.ids)
+    for position, (expected, drawn) in enumerate(
+        itertools.zip_longest(request.ids[given:], request.drawn[: len(request.ids) - given]), given
+    ):
+        if drawn != expected:
+            raise Refused(
+                f"the farm could not hold vLLM's decoding to the prompt: at position {position} it drew "
+                f"{'nothing' if drawn is None else drawn} and not {expected}, so its logits cannot be judged"
+            )
 
 
 def _deliver(pieces: Sequence[tap.StepRows], running: dict[str, PromptRequest]) -> Iterator[Rows]:

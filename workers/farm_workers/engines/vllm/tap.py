@@ -114,16 +114,8 @@ class Tap:
             vars(self.model).pop("forward", None)
 
 
-def install(worker: Any) -> dict[str, str]:
-    """Tap a worker's model runner, and say what only the worker knows of its settings."""
-    runner = worker.model_runner
-    runner.farm_tap = Tap(runner)
-    backends = {group.backend.get_name() for groups in runner.attn_groups for group in groups}
-    return {
-        "runner": "V2" if getattr(worker, "use_v2_model_runner", True) else "V1",
-        "attention": ", ".join(sorted(backends)) or "none",
-        "threads": str(torch.get_num_threads()),
-    }
+def install(worker: Any) -> None:
+    worker.model_runner.farm_tap = Tap(worker.model_runner)
 
 
 def follow(worker: Any, scripts: dict[str, Sequence[int]]) -> None:
