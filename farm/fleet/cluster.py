@@ -6,20 +6,26 @@ from contextlib import contextmanager
 from typing import Any
 
 from farm.errors import BadInput, FarmError, InfrastructureFault
-from farm.fleet.nodes import Node, Probe, name_nodes, probe
+from farm.fleet.nodes import Node, Probe, farm_version, name_nodes, probe
 from farm.fleet.ray_session import keep_name, lasting_name, ray_session
 from farm_workers.supervisor import ATTEMPTS
 
 _PROBE_SECONDS = 180
+_SAME_FARM = "install the same logit-farm on every node"
 
 
 class Cluster:
     def __init__(self, *, local: bool) -> None:
         self.local = local
-        #: Nodes that are alive but could not be probed, with the reason.
+        self._version = None if local else farm_version()
+        #: Nodes that are alive but could not be probed or have another version of the farm, with the reason.
         self.unusable: list[str] = []
         self._problems: dict[str, str] = {}
         self.nodes: list[Node] = []
+        #: By node id, the placement groups that keep an autoscaler from removing nodes.
+        self.kept: dict[str, Any] = {}
+        #: What an autoscaler was asked for in vain, so that a sweep waits for it only once.
+        self.unmet: set[object] = set()
         self.refresh()
 
     def submit(self, function: Callable[..., Any], node_id: str, *arguments: Any, **resources: Any) -> Any:
@@ -76,9 +82,17 @@ class Cluster:
         nodes = []
         for entry, pending in zip(entries, probes, strict=True):
             try:
-                nodes.append(_node(entry, ray.get(pending, timeout=1)))
+                found: Probe = ray.get(pending, timeout=1)
             except ray.exceptions.RayError as error:
-                self._problems[entry["NodeID"]] = f"the node {entry['NodeName']}: {describe_failure(error)}"
+                problem = describe_failure(error)
+            else:
+                if self.local or found.farm == self._version:
+                    nodes.append(_node(entry, found))
+                    continue
+                problem = (
+                    f"it has logit-farm {found.farm}, and this command has {self._version}; {_SAME_FARM}"
+                )
+            self._problems[entry["NodeID"]] = f"the node {entry['NodeName']}: {problem}"
         return nodes
 
 
@@ -100,7 +114,7 @@ def describe_failure(error: BaseException) -> str:
     if isinstance(cause, FarmError):
         return str(cause)
     if isinstance(cause, ModuleNotFoundError):
-        return f"{cause}; install the same logit-farm on every node"
+        return f"{cause}; {_SAME_FARM}"
     failure = cause or error
     return f"{type(failure).__name__}: {next(iter(str(failure).strip().splitlines()), '')}"
 

@@ -11,7 +11,7 @@ from farm.errors import Obstacle
 from farm.plan import Model, Target
 from farm_workers import interface
 from farm_workers.protocol import Failed, Message, Order, Request
-from farm_workers.supervisor import Supervisor
+from farm_workers.supervisor import GPU_CHOOSERS, Gpus, Supervisor
 
 
 def request_for(
@@ -55,18 +55,28 @@ def request_for(
     return request, failed
 
 
-def run_engine(python: str, request: Request) -> Generator[Message]:
-    """Inside a Ray task: the supervisor's messages, from an engine that keeps to what Ray reserved."""
-    env = with_reserved_gpus(request.env, request.target.gpus)
-    return Supervisor(python, memory_of=_memory_of).run(replace(request, env=env))
+def run_engine(python: str, request: Request, lease: Gpus | None = None) -> Generator[Message]:
+    """Inside a Ray task: the supervisor's messages, from an engine that keeps to what Ray reserved.
+
+    Its GPUs are the lease's, or else the task's own.
+    """
+    env = request.env if lease else with_reserved_gpus(request.env, request.target.gpus)
+    return Supervisor(python, memory_of=_memory_of, gpus=lease).run(replace(request, env=env))
 
 
-def with_reserved_gpus(env: Mapping[str, str], gpus: int) -> Mapping[str, str]:
-    """Ray's choice of GPUs overrides the target's. Ray numbers them as nvidia-smi does, by PCI bus."""
-    if not (gpus and (reserved := os.environ.get("CUDA_VISIBLE_DEVICES"))):
+def with_reserved_gpus(
+    env: Mapping[str, str], gpus: int, holder: Mapping[str, str] = os.environ
+) -> Mapping[str, str]:
+    """Ray's choice of GPUs overrides the target's. Ray numbers them as nvidia-smi does, by PCI bus.
+
+    `holder` has the variables of the process that Ray reserved them for.
+    """
+    reserved = {name: holder[name] for name in GPU_CHOOSERS if holder.get(name)}
+    if not (gpus and reserved):
         return env
     order = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-    return {"CUDA_DEVICE_ORDER": order, **env, "CUDA_VISIBLE_DEVICES": reserved}
+    others = {name: value for name, value in env.items() if name not in GPU_CHOOSERS}
+    return {"CUDA_DEVICE_ORDER": order, **others, **reserved}
 
 
 def _memory_of(pid: int) -> int:

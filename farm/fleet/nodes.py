@@ -1,13 +1,16 @@
 """Nodes, their names, and what each finds out about its own hardware."""
 
+import hashlib
 import os
 import socket
-import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, count
+from pathlib import Path
 
+from farm.fleet.gpus import gpu_names
 from farm.plan import Target
+from farm.version import VERSION
 from farm_workers import hardware
 
 #: The widest vector instructions first, each with the flag that shows it.
@@ -19,6 +22,8 @@ class Probe:
     host: str
     cpu: str
     gpus: tuple[str, ...]
+    #: A node with an older farm leaves this out.
+    farm: str = "of an earlier release"
 
 
 @dataclass(frozen=True)
@@ -66,7 +71,18 @@ def name_nodes(nodes: Sequence[Node], known: Mapping[str, str]) -> list[Node]:
 
 def probe() -> Probe:
     """Look at this machine, without importing an engine."""
-    return Probe(socket.gethostname(), hardware.cpu_class(_vector_level()), _gpu_names())
+    return Probe(socket.gethostname(), hardware.cpu_class(_vector_level()), gpu_names(), farm_version())
+
+
+def farm_version() -> str:
+    """With a hash of the source, since checkouts between two releases share a number."""
+    digest = hashlib.sha256()
+    for package in (Path(__file__).parents[1], Path(hardware.__file__).parent):
+        for file in sorted(package.rglob("*.py")):
+            # An installed farm holds its migrations, and a checkout has them beside it.
+            if "_shipped" not in file.relative_to(package).parts:
+                digest.update(file.read_bytes())
+    return f"{VERSION}+{digest.hexdigest()[:8]}"
 
 
 def _vector_level() -> str:
@@ -75,37 +91,3 @@ def _vector_level() -> str:
     info = hardware.cpu_info()
     flags = (info.get("flags") or info.get("Features", "")).split()
     return next((level for level, flag in _VECTOR_LEVELS if flag in flags), "DEFAULT")
-
-
-def _gpu_names() -> tuple[str, ...]:
-    try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=60, check=True)
-    except (OSError, subprocess.SubprocessError):
-        return ()
-    return parse_gpu_listing(listing.stdout, os.environ.get("CUDA_VISIBLE_DEVICES"))
-
-
-def parse_gpu_listing(listing: str, visible: str | None = None) -> tuple[str, ...]:
-    """Device names from `nvidia-smi -L`. A GPU that is divided counts as its MIG instances.
-
-    `visible` is the node's CUDA_VISIBLE_DEVICES: indices, or the beginnings of UUIDs.
-    """
-    cards: list[tuple[str, list[str]]] = []
-    by_uuid: dict[str, str] = {}
-    for line in listing.splitlines():
-        described, _, uuid = line.partition(" (UUID: ")
-        if line.startswith("GPU "):
-            by_uuid[uuid] = described.partition(": ")[2]
-            cards.append((by_uuid[uuid], []))
-        elif cards and line.lstrip().startswith("MIG "):
-            by_uuid[uuid] = f"{cards[-1][0]} MIG {line.split()[1]}"
-            cards[-1][1].append(by_uuid[uuid])
-    if visible is None:
-        return tuple(name for card, instances in cards for name in instances or [card])
-    by_index = {str(index): (instances or [card])[0] for index, (card, instances) in enumerate(cards)}
-    found = (
-        by_index.get(device)
-        or next((name for uuid, name in by_uuid.items() if uuid.startswith(device)), None)
-        for device in filter(None, map(str.strip, visible.split(",")))
-    )
-    return tuple(filter(None, found))

@@ -162,6 +162,32 @@ def keep_name(node_id: str, name: str) -> None:
     _internal_kv_put(node_id, name, namespace=_NODE_NAMES)
 
 
+def autoscales() -> bool:
+    """Whether version 2 of Ray's autoscaler looks after this cluster.
+
+    It also runs beside a head that was started by hand, where it only reports. Such a head is in no group.
+    """
+    from ray.autoscaler.v2.utils import is_autoscaler_v2
+
+    if not is_autoscaler_v2():
+        return False
+    return any(node.ray_node_type_name for node in _autoscaler_status().cluster_resource_state.node_states)
+
+
+def refused_by_autoscaler() -> set[str]:
+    """The ids of the placement groups that no node which the autoscaler may add would fit."""
+    requests = _autoscaler_status().autoscaling_state.infeasible_gang_resource_requests
+    return {request.details.partition(":")[0] for request in requests}
+
+
+def _autoscaler_status() -> Any:
+    from ray.core.generated import autoscaler_pb2
+    from ray.experimental.internal_kv import internal_kv_get_gcs_client
+
+    reply: Any = vars(autoscaler_pb2)["GetClusterStatusReply"]
+    return reply.FromString(internal_kv_get_gcs_client().get_cluster_status(timeout_s=60))
+
+
 def _reach(address: str) -> bool:
     """Fail now if nothing listens at `address`, since Ray tries for minutes. True if it is on loopback."""
     if address == "auto":

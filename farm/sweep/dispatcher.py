@@ -2,7 +2,7 @@
 
 import time
 from collections import ChainMap, Counter, defaultdict, deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import partial
@@ -10,9 +10,12 @@ from itertools import chain
 from typing import Any
 
 from farm.errors import Obstacle
+from farm.fleet.autoscaling import keep, wake
 from farm.fleet.cluster import Cluster, describe_failure
+from farm.fleet.lease import Lease
 from farm.fleet.nodes import Node
 from farm.fleet.placement import gpus_for, memory_for, peers
+from farm.plan import Target
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.runs import abandon_runs, move_runs
@@ -75,6 +78,10 @@ class Dispatcher:
         # A node prepares for one target at a time, since downloads and builds would slow each other.
         self._lines: dict[str, deque[_State]] = defaultdict(deque)
 
+    def wake(self, targets: Iterable[Target]) -> None:
+        """Wait for an autoscaler to add the nodes that these targets lack."""
+        wake(self.cluster, targets, self.progress.say, self._check)
+
     def run(
         self, planned: Sequence[NodeOrders], count: Callable[[int], None] = lambda _: None
     ) -> list[dict[int, Obstacle | None]]:
@@ -112,6 +119,7 @@ class Dispatcher:
         return _State(work, work.node, bar, sizes)
 
     def _join_line(self, state: _State) -> None:
+        keep(self.cluster, [state.node])
         self._show(state, _Stage.PREPARING)
         line = self._lines[state.node.id]
         line.append(state)
@@ -148,12 +156,12 @@ class Dispatcher:
         target = work.target
         if provisions.built:
             self.progress.say(f"built an environment for {target.name} on {state.node.name}")
-        resources = {
-            "num_cpus": work.threads,
-            "num_gpus": gpus_for(target, state.node),
-            "memory": memory_for(target, list(work.models.values()), state.node),
-        }
-        arguments = (self._database, work, provisions)
+        memory = memory_for(target, list(work.models.values()), state.node)
+        resources, lease = {"num_cpus": work.threads, "memory": memory}, None
+        if gpus := gpus_for(target, state.node):
+            # The task keeps only the CPUs, which it needs for storing once the engine has ended.
+            lease = Lease(state.node.id, gpus, resources.pop("memory"), target.queue_timeout)
+        arguments = (self._database, work, provisions, lease)
         self._waiting[self.cluster.submit(tasks.score, state.node.id, *arguments, **resources)] = state
         state.queued_at = time.monotonic()
         self._show(state, _Stage.QUEUED)

@@ -7,6 +7,7 @@ from functools import partial
 
 from farm.engines import traits
 from farm.errors import BadInput, FarmError, InfrastructureFault, Obstacle
+from farm.fleet.autoscaling import keep, keeping, wake
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers, threads_for
@@ -48,7 +49,6 @@ def run_sweep(
     tags: Mapping[str, str],
 ) -> int:
     """Returns the sweep's id, once it has been judged."""
-    _look_at_nodes(database, cluster)
     made: list[int] = []
 
     def begin(connection: Connection) -> int:
@@ -64,8 +64,11 @@ def run_sweep(
         made.append(sweep_id)
         return sweep_id
 
-    sweep_id = database.write(begin)
-    _drive(database, cluster, plan, progress, sweep_id)
+    with keeping(cluster):
+        wake(cluster, map(plan.target, {cell.target for cell in plan.cells if not cell.skip}), progress.say)
+        _look_at_nodes(database, cluster)
+        sweep_id = database.write(begin)
+        _drive(database, cluster, plan, progress, sweep_id)
     return sweep_id
 
 
@@ -84,7 +87,8 @@ def finish_sweep(
     """Do whatever a sweep still lacks. Refuses one that lacks nothing, or that has a living driver."""
     _look_at_nodes(database, cluster)
     database.write(partial(control.take_up, sweep_id=sweep_id))
-    _drive(database, cluster, plan, progress, sweep_id, intake)
+    with keeping(cluster):
+        _drive(database, cluster, plan, progress, sweep_id, intake)
 
 
 def _look_at_nodes(database: Database, cluster: Cluster) -> None:
@@ -110,6 +114,8 @@ def _drive(
     say_unfinished = partial(progress.say, f"sweep {sweep_id} is unfinished; {again} does the rest")
     with control.heartbeat(database, sweep_id, say_unfinished) as check:
         sweep = _Sweep(database, Dispatcher(cluster, database, progress, check), plan, sweep_id)
+        if not intake:
+            sweep.gather_nodes()
         # The machine that scored a bundle may be gone, so importing again must retry a failed reference.
         sweep.compute_references(retriable=intake is not None)
         if intake:
@@ -142,6 +148,13 @@ class _Sweep:
         self._references = References(database, dispatcher, self._locks)
         self._pinned: dict[str, Pinned] = {}
         self._unreferenced: set[str] = set()
+
+    def gather_nodes(self) -> None:
+        """An autoscaler removes idle nodes, and has probably removed those of a sweep that is resumed."""
+        pending, cluster = self._pending(), self._dispatcher.cluster
+        self._dispatcher.wake(map(self._plan.target, {run.target for run in pending}))
+        names = {run.node for run in pending}
+        keep(cluster, (node for node in cluster.nodes if node.name in names))
 
     def compute_references(self, *, retriable: bool) -> None:
         """Also the twins for the targets' dtypes, which saves starting the reference's engine again."""

@@ -9,6 +9,7 @@ import numpy as np
 
 from farm.errors import Obstacle
 from farm.fleet.engine_process import request_for, run_engine
+from farm.fleet.lease import Lease
 from farm.fleet.provision import Provisions
 from farm.logits import Logits, as_floats
 from farm.plan import Model, Target
@@ -156,7 +157,9 @@ class Ingest:
         yield Ended(order.key)
 
 
-def score(database: Database, work: NodeOrders, provisions: Provisions) -> Iterator[Update]:
+def score(
+    database: Database, work: NodeOrders, provisions: Provisions, lease: Lease | None
+) -> Iterator[Update]:
     """The body of the Ray task. Every order has ended in the database when it returns."""
     yield Advanced(0)
     target, models, orders = work.target, work.models, work.orders
@@ -164,7 +167,7 @@ def score(database: Database, work: NodeOrders, provisions: Provisions) -> Itera
     request, failed = request_for(target, work.threads, models, provisions.files, orders, work.samplers)
     for message in failed:
         yield from ingest.take(message)
-    with closing(run_engine(provisions.python, request)) as messages:
+    with closing(run_engine(provisions.python, request, lease)) as messages:
         yield from _thinned(_follow(messages, ingest))
 
 

@@ -123,6 +123,7 @@ class References:
 
     def _node(self, reference: Reference) -> Node:
         target = replace(reference.target, nodes=replace(reference.target.nodes, each="node"))
+        self.dispatcher.wake([target])
         placement = place(target, self.dispatcher.cluster.alive(), {})
         if not placement.nodes:
             raise FarmError(next(iter(placement.missing.values())))

@@ -5,7 +5,7 @@ they are imported.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from farm.errors import BadInput, FarmError, InfrastructureFault
@@ -14,27 +14,30 @@ from farm.fleet.nodes import Node
 from farm.fleet.ray_session import restore_home
 from farm.plan import Target
 from farm_workers.collector import importing
-from farm_workers.secrets import HIDDEN, hide
+from farm_workers.secrets import HIDDEN, hide, scrub
 
 if TYPE_CHECKING:
     from farm.drift.pairs import Pair
+    from farm.fleet.lease import Lease
     from farm.fleet.provision import Provisions
     from farm.store.database import Database
     from farm.sweep.orders import NodeOrders, Update
 
 
-def lock(packages: Sequence[str]) -> tuple[str, ...]:
+def lock(
+    packages: Sequence[str], env: Mapping[str, str] | None = None, secrets: Sequence[str] = ()
+) -> tuple[str, ...]:
     """Exact versions for a target's packages; none if this node's own environment has just those."""
     restore_home()
     from farm.environments import cache as environments
     from farm.environments.uv import Unsolvable
 
     try:
-        return () if environments.satisfied_here(packages) else environments.resolve(packages)
-    except (BadInput, Unsolvable):
-        raise
+        return () if environments.satisfied_here(packages) else environments.resolve(packages, env)
     except FarmError as error:
-        raise InfrastructureFault(str(error)) from error
+        kind = type(error) if isinstance(error, BadInput | Unsolvable) else InfrastructureFault
+        # A build script may have printed the target's variables.
+        raise kind(scrub(str(error), env or {}, listed=secrets)) from None
 
 
 class Locks:
@@ -54,7 +57,7 @@ class Locks:
         key = json.dumps(hide(sorted(target.packages)))
         if key not in self._locks:
             try:
-                self._locks[key] = self._cluster.call(lock, node, target.packages)
+                self._locks[key] = self._cluster.call(lock, node, target.packages, target.env, target.secrets)
             except FarmError as error:
                 self._locks[key] = error
         found = self._locks[key]
@@ -74,14 +77,21 @@ def provision(work: "NodeOrders") -> "Provisions":
     return provision(work.target, work.lock, work.models)
 
 
-def score(database: "Database", work: "NodeOrders", provisions: "Provisions") -> Iterator["Update"]:
+def score(
+    database: "Database", work: "NodeOrders", provisions: "Provisions", lease: "Lease | None"
+) -> Iterator["Update"]:
     restore_home()
     with importing():
         from farm.sweep.ingest import score
 
     try:
-        yield from score(database, work, provisions)
+        if lease:
+            # Until its first update, the dispatcher counts the task as queued and keeps its time.
+            lease.wait()
+        yield from score(database, work, provisions, lease)
     finally:
+        if lease:
+            lease.give_back()
         database.close()
 
 

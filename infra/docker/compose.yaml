@@ -54,6 +54,7 @@ services:
   gpu-worker:
     <<: *worker
     hostname: gpu-worker
+    build: {context: ../.., dockerfile: infra/docker/Dockerfile, target: gpu}
     profiles: [gpu]
     deploy:
       resources:

@@ -3,7 +3,8 @@
 #     --from-literal=auth_token=$(openssl rand -hex 32) --from-literal=db=postgresql://USER:PASSWORD@HOST/farm
 #   kubectl create configmap logit-farm-jobs --from-file=jobs/nightly.yaml
 #   kubectl apply -f infra/kuberay
-# The secret may also hold `webhook` and `hf_token`. Replace logit-farm:latest with your image's name.
+# The secret may also hold `webhook` and `hf_token`. Replace logit-farm:latest with your image's name, and
+# logit-farm:gpu with that of the one built with `--target gpu`.
 apiVersion: ray.io/v1
 kind: RayCluster
 metadata:
@@ -11,6 +12,9 @@ metadata:
 spec:
   rayVersion: 2.61.0
   authOptions: {mode: token, secretName: logit-farm}
+  # A sweep asks for the nodes that it lacks, which only version 2 of the autoscaler can be told.
+  enableInTreeAutoscaling: true
+  autoscalerOptions: {version: v2, idleTimeoutSeconds: 600}
   headGroupSpec:
     serviceType: ClusterIP
     rayStartParams:
@@ -22,7 +26,8 @@ spec:
       metadata:
         labels: {app.kubernetes.io/name: logit-farm}
       spec:
-        automountServiceAccountToken: false
+        # The autoscaler runs in this pod, and needs the token of the account that KubeRay makes for it.
+        automountServiceAccountToken: true
         securityContext: {runAsNonRoot: true, runAsUser: 1000, fsGroup: 1000}
         # A Ray driver needs a node beside it, so the scheduler shares the head's processes and sockets.
         shareProcessNamespace: true
@@ -63,7 +68,7 @@ spec:
   workerGroupSpecs:
     - groupName: cpu
       replicas: 2
-      minReplicas: 0
+      minReplicas: 2
       maxReplicas: 16
       rayStartParams:
         node-ip-address: $POD_IP
@@ -112,7 +117,7 @@ spec:
             - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
           containers:
             - name: ray
-              image: logit-farm:latest
+              image: logit-farm:gpu
               env:
                 - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
                 - {name: MACHINE, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}

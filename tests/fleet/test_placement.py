@@ -1,12 +1,14 @@
 """Placement, on nodes that are only values, since no test machine has these GPUs."""
 
+import sys
 from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 
 from farm.fleet.engine_process import with_reserved_gpus
-from farm.fleet.nodes import Node, name_nodes, parse_gpu_listing
+from farm.fleet.gpus import gpu_names, parse_gpu_listing
+from farm.fleet.nodes import Node, name_nodes
 from farm.fleet.placement import gpus_for, memory_for, peers, place, threads_for
 from farm.plan import Cell, NodeChoice, Plan, Target
 from farm.sweep.layout import first_runs
@@ -109,10 +111,13 @@ def test_what_is_reserved():
 
 
 @pytest.mark.parametrize(("gpus", "visible"), [(0, ""), (1, "2"), (2, "2,3")])
-def test_an_engine_sees_only_the_gpus_reserved_for_it(gpus, visible, monkeypatch, tmp_path):
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "2,3")
-    env = environment(with_reserved_gpus({"CUDA_VISIBLE_DEVICES": "0"}, gpus), 1, gpus, tmp_path)
-    assert env["CUDA_VISIBLE_DEVICES"] == visible
+@pytest.mark.parametrize("variable", ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"])
+def test_an_engine_sees_only_the_gpus_reserved_for_it(variable, gpus, visible, monkeypatch, tmp_path):
+    monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv(variable, "2,3")
+    for asked in ({"CUDA_VISIBLE_DEVICES": "0"}, {"HIP_VISIBLE_DEVICES": "0"}):
+        env = environment(sys.executable, with_reserved_gpus(asked, gpus), 1, gpus, tmp_path)
+        assert env[variable] == env["CUDA_VISIBLE_DEVICES"] == visible
 
 
 LISTING = f"""GPU 0: {A100} (UUID: GPU-aaaa-1)
@@ -125,7 +130,9 @@ GPU 1: {H100} (UUID: GPU-bbbb-1)
 @pytest.mark.parametrize(
     ("visible", "names"),
     [
-        (None, (f"{A100} MIG 3g.40gb", f"{A100} MIG 1g.10gb", H100)),
+        (None, (f"{A100} MIG 3g.40gb", H100)),
+        ("GPU-aaaa", (f"{A100} MIG 3g.40gb",)),
+        ("MIG-cccc-1,MIG-dddd-1", (f"{A100} MIG 3g.40gb", f"{A100} MIG 1g.10gb")),
         ("1", (H100,)),
         ("GPU-bbbb", (H100,)),
         ("MIG-dddd-1", (f"{A100} MIG 1g.10gb",)),
@@ -134,6 +141,21 @@ GPU 1: {H100} (UUID: GPU-bbbb-1)
 )
 def test_a_node_has_the_gpus_that_it_was_started_with(visible, names):
     assert parse_gpu_listing(LISTING, visible) == names
+
+
+def test_amd_gpus_are_found_through_the_package_that_ray_asks(monkeypatch):
+    smi = SimpleNamespace(
+        AmdSmiInitFlags=SimpleNamespace(INIT_AMD_GPUS=2),
+        amdsmi_init=lambda flags: None,
+        amdsmi_shut_down=lambda: None,
+        amdsmi_get_processor_handles=lambda: ["Instinct MI210", "AMD Instinct MI300X"],
+        amdsmi_get_gpu_asic_info=lambda handle: {"market_name": handle},
+    )
+    monkeypatch.setitem(sys.modules, "amdsmi", smi)
+    monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
+    assert gpu_names() == ("AMD Instinct MI210", "AMD Instinct MI300X")
+    monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
+    assert gpu_names() == ("AMD Instinct MI300X",)
 
 
 def test_raylets_on_one_host_keep_their_names():

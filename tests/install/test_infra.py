@@ -54,6 +54,18 @@ def test_no_port_is_published_and_no_secret_has_a_default():
     assert "\nRAY_AUTH_TOKEN=\n" in (INFRA / "systemd" / "farm.env.example").read_text()
 
 
+def test_a_group_at_zero_has_an_autoscaler_that_a_sweep_can_ask():
+    assert any(group["replicas"] == 0 for group in CLUSTER["workerGroupSpecs"])
+    assert CLUSTER["enableInTreeAutoscaling"] and CLUSTER["autoscalerOptions"]["version"] == "v2"
+    assert CLUSTER["headGroupSpec"]["template"]["spec"]["automountServiceAccountToken"]
+
+
+def test_gpu_workers_get_the_compilers_that_flashinfer_needs():
+    image = (INFRA / "docker" / "Dockerfile").read_text()
+    stage = image.partition(f" AS {COMPOSE['services']['gpu-worker']['build']['target']}\n")[2]
+    assert "ninja-build" in image and "PATH=/usr/local/cuda/bin:" in stage
+
+
 def test_every_farm_command_in_infra_is_one_that_exists():
     text = "\n".join(file.read_text() for file in [*INFRA.glob("systemd/*.service"), *INFRA.glob("github/*")])
     lines = re.findall(r"(?:bin/|exec )(farm .*)", text.replace("${FARM_KEEP}", "90d"))

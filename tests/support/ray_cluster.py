@@ -3,11 +3,15 @@
 import json
 import os
 import shutil
+import socket
 import subprocess
 import sys
 import tempfile
 import traceback
+from contextlib import suppress
 from pathlib import Path
+
+import psutil
 
 from farm.fleet.ray_session import quiet_settings
 
@@ -17,6 +21,16 @@ _WATCHFUL = {"RAY_health_check_initial_delay_ms": "0", "RAY_health_check_period_
 _NO_SPARES = {"RAY_num_workers_soft_limit": "0", "RAY_idle_worker_killing_time_threshold_ms": "60000"}
 #: The fewer processes start beside the head's raylet, the sooner it is up.
 _BARE_HEAD = {"include_dashboard": False, "include_log_monitor": False, "no_monitor": True}
+#: The head's group and id are those that Ray's provider of make-believe machines expects.
+_HEAD_GROUP, _HEAD_ID = "ray.head.default", "f" * 51 + "0" * 5
+_AUTOSCALED = {
+    "RAY_FAKE_CLUSTER": "1",
+    "RAY_enable_autoscaler_v2": "1",
+    "AUTOSCALER_UPDATE_INTERVAL_S": "1",
+    "RAY_NODE_TYPE_NAME": _HEAD_GROUP,
+    "RAY_CLOUD_INSTANCE_ID": _HEAD_ID,
+    "RAY_OVERRIDE_NODE_ID_FOR_TESTING": _HEAD_ID,
+}
 
 
 class RayCluster:
@@ -44,8 +58,61 @@ class RayCluster:
         """Every process of the cluster descends from this one."""
         return self._holder.pid
 
-    def add_node(self, name, cpus=2, env=None, labels=None):
-        self.env["RAY_ADDRESS"] = self._ask(add=name, cpus=cpus, env=env or {}, labels=labels or {})
+    def add_node(self, name, cpus=2, env=None, labels=None, gpus=0):
+        env = (env or {}) | (self.listing_gpus(gpus) if gpus else {})
+        options = {"num_gpus": gpus}
+        self.env["RAY_ADDRESS"] = self._ask(
+            add=name, cpus=cpus, env=env, labels=labels or {}, options=options
+        )
+
+    def listing_gpus(self, count):
+        """The variables of a node whose GPUs are only lines that nvidia-smi prints, and Ray's count."""
+        tool = Path(tempfile.mkdtemp(dir=self.home), "nvidia-smi")
+        lines = (f"echo 'GPU {index}: NVIDIA L4 (UUID: GPU-{index})'\n" for index in range(count))
+        tool.write_text("#!/bin/sh\n" + "".join(lines))
+        tool.chmod(0o755)
+        return {"PATH": f"{tool.parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def free_gpus(self):
+        """Those that Ray could hand to a task now."""
+        return float(self._ask(free="GPU"))
+
+    def add_autoscaling_head(self, groups, idle_seconds, env):
+        """A head with no CPUs, beside which Ray's own autoscaler starts and stops nodes of these groups."""
+        with socket.create_server(("127.0.0.1", 0)) as unused:
+            port = unused.getsockname()[1]
+        head = {"resources": {"CPU": 0}, "max_workers": 0, "node_config": {}}
+        kinds = {
+            name: {"min_workers": 0, "max_workers": 1, "node_config": {}} | group
+            for name, group in groups.items()
+        }
+        config = {
+            "cluster_name": "test",
+            "max_workers": len(groups),
+            "provider": {
+                "type": "external",
+                "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",
+                "gcs_address": f"127.0.0.1:{port}",
+                "use_node_id_as_ip": True,
+                "disable_node_updaters": True,
+                "disable_launch_config_check": True,
+            },
+            "available_node_types": kinds | {_HEAD_GROUP: head},
+            "head_node_type": _HEAD_GROUP,
+            "auth": {},
+            "file_mounts": {},
+            "cluster_synced_files": [],
+            "setup_commands": [],
+            "head_setup_commands": [],
+            "worker_setup_commands": [],
+            "upscaling_speed": 1.0,
+            "idle_timeout_minutes": idle_seconds / 60,
+        }
+        (file := self.home / "autoscaling.yaml").write_text(json.dumps(config))
+        options = {"autoscaling_config": str(file), "gcs_server_port": port, "no_monitor": False}
+        self.env["RAY_ADDRESS"] = self._ask(
+            add="head", cpus=0, env=_AUTOSCALED | env, labels={}, options=options
+        )
 
     def kill_node(self, name):
         self._ask(kill=name)
@@ -82,6 +149,10 @@ def hold():
 
     cluster, nodes = Cluster(), {}
     for request in map(json.loads, sys.stdin):
+        if "free" in request:
+            free = cluster.global_state.available_resources_per_node().values()
+            print("ready", sum(node.get(request["free"], 0) for node in free), flush=True)
+            continue
         if "kill" in request:
             cluster.remove_node(nodes.pop(request["kill"]), allow_graceful=False)
         else:
@@ -93,10 +164,15 @@ def hold():
                     num_cpus=request["cpus"],
                     labels=request["labels"],
                     object_store_memory=80 << 20,
-                    **head,
+                    **head | request["options"],
                 )
         print("ready", cluster.address, flush=True)
+    # The nodes that an autoscaler started are not the cluster object's to stop.
+    descendants = psutil.Process().children(recursive=True)
     cluster.shutdown()
+    for process in descendants:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
 
 
 if __name__ == "__main__":

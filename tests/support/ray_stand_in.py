@@ -105,6 +105,7 @@ def replace_ray(patch):
             "cancel": lambda task, force=False: task.cancel(),
             "exceptions": SimpleNamespace(**exceptions),
         },
+        "ray.autoscaler.v2.utils": {"is_autoscaler_v2": lambda: False},
         "ray.util.scheduling_strategies": {"NodeAffinitySchedulingStrategy": lambda node_id, soft: None},
         "ray.experimental.internal_kv": {
             "_internal_kv_get": lambda key, namespace: None,

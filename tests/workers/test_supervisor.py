@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+import threading
 from dataclasses import asdict, replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -34,7 +35,10 @@ class Scripted(Engine, Scorer):
     precision, settings = "float32", {}
     def software(self): return {}
     def hardware(self): return "cpu"
-    def load(self, model): return self
+    def load(self, model):
+        exec(os.environ.get(f"LOAD_{model.name}", ""))
+        self.settings = {"pid": os.getpid()} if "PIDS" in os.environ else {}
+        return self
     def prefill(self, prompts): return [Rows(0, np.zeros((2, 4), np.float32))]
     def decode(self, prompts):
         exec(os.environ["DECODE"])
@@ -134,3 +138,74 @@ def test_a_message_may_gain_a_field():
 def test_the_supervisor_needs_only_the_standard_library():
     command = [sys.executable, "-S", "-c", "import farm_workers.supervisor"]
     subprocess.run(command, cwd=Path(farm_workers.__file__).parents[1], check=True)
+
+
+def test_an_engine_finds_the_programs_beside_its_interpreter(request_, tmp_path):
+    (programs := tmp_path / "bin").mkdir()
+    for name, text in (("python", f'exec {sys.executable} "$@"'), ("ninja", "echo its own ninja")):
+        (programs / name).write_text(f"#!/bin/sh\n{text}\n")
+        (programs / name).chmod(0o755)
+    code = "raise Refused(subprocess.check_output(['ninja'], text=True).strip())"
+    messages = Supervisor(str(programs / "python")).run(
+        replace(request_, env=request_.env | {"DECODE": code})
+    )
+    assert [message.reason for message in messages if isinstance(message, Failed)] == ["its own ninja"]
+
+
+PTX = "raise RuntimeError('the provided PTX was compiled with an unsupported toolchain')"
+GPU = Target("scripted:Scripted", device="cuda", gpus=1)
+
+
+@pytest.mark.parametrize(
+    ("device", "variable", "code", "failure", "processes"),
+    [
+        ("cuda", "DECODE", PTX, Failure.EXCEPTION, 2),
+        ("cuda", "DECODE", "raise Unsupported('no such path')", Failure.UNSUPPORTED, 1),
+        ("cuda", "LOAD_bad", PTX, Failure.EXCEPTION, 2),
+        ("cuda", "LOAD_bad", "raise Unsupported('no kernel')", Failure.UNSUPPORTED, 2),
+        ("cpu", "LOAD_bad", "1 / 0", Failure.EXCEPTION, 2),
+        ("cpu", "LOAD_bad", "raise Unsupported('no kernel')", Failure.UNSUPPORTED, 1),
+    ],
+)
+def test_what_follows_a_failure_that_may_last_gets_a_new_process(
+    request_, device, variable, code, failure, processes
+):
+    paths = {"first": "prefill", "bad": "decode", "last": "prefill"}
+    request = replace(
+        request_,
+        target=GPU if device == "cuda" else request_.target,
+        orders=tuple(Order(key, name, path, (0,)) for key, (name, path) in enumerate(paths.items())),
+        models={name: replace(request_.models["m"], name=name) for name in paths},
+        prompts=dict.fromkeys(paths, request_.prompts["m"]),
+        env=request_.env | {variable: code, "PIDS": ""},
+    )
+    first, bad, last = (m for m in Supervisor(sys.executable).run(request) if isinstance(m, Scored | Failed))
+    assert (bad.keys, bad.failure) == ((1,), failure)
+    assert len({first.settings["pid"], last.settings["pid"]}) == processes
+
+
+class CountedGpus:
+    def __init__(self):
+        self.taken, self.free = 0, threading.Event()
+
+    def take(self, env):
+        self.taken += 1
+        self.free.clear()
+        return env | {"CUDA_VISIBLE_DEVICES": str(self.taken)}
+
+    def give_back(self):
+        self.free.set()
+
+
+def test_gpus_are_given_back_before_any_logits_are_taken_and_taken_again_after_a_crash(request_, monkeypatch):
+    # An engine that had to wait for room in the spool would never end.
+    monkeypatch.setattr("farm_workers.supervisor._SPOOL_BYTES", 1)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1 << 20, total=1 << 20))
+    code = "print('on GPU', os.environ['CUDA_VISIBLE_DEVICES']); os._exit(1)"
+    orders = (*request_.orders, Order(3, "m", "prefill", (0,)))
+    request = replace(request_, target=GPU, orders=orders, env=request_.env | {"DECODE": code})
+    gpus, ends = CountedGpus(), []
+    for message in Supervisor(sys.executable, gpus=gpus).run(request):
+        assert gpus.free.wait(60)
+        ends += [message] if isinstance(message, Scored | Failed) else []
+    assert (ends[0].log, ends[-1].key, gpus.taken) == ("on GPU 1", 3, 2)

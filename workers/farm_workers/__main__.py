@@ -1,4 +1,4 @@
-"""The engine process: `python -m farm_workers SPOOL LIMIT`, with the request on standard input."""
+"""The engine process: `python -m farm_workers SPOOL LIMIT [RESERVE]`, with the request on standard input."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import sys
 import traceback
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -44,12 +45,19 @@ from farm_workers.protocol import (
 _WORTH_COLLECTING = 4 << 20
 
 
+class _Spent(Exception):
+    """This process is of no further use, and the supervisor has been told."""
+
+
 def main() -> None:
     # A crash, or a hang that the supervisor asks about, leaves its stack at the end of the log.
     faulthandler.enable()
     faulthandler.register(signal.SIGUSR1)
     try:
-        serve(parse_request(json.load(sys.stdin)), SpoolWriter(Path(sys.argv[1]), int(sys.argv[2])))
+        with suppress(_Spent):
+            serve(
+                parse_request(json.load(sys.stdin)), SpoolWriter(Path(sys.argv[1]), *map(int, sys.argv[2:]))
+            )
     except OSError as error:
         if _is_full_disk(error):
             os._exit(DISK_FULL_STATUS)
@@ -77,7 +85,8 @@ def serve(request: Request, spool: SpoolWriter) -> None:
                 hardware = engine.hardware()
         except Exception as error:
             engine = None
-            spool.send(_failed(orders, error))
+            failed = _failed(orders, error)
+            _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION and _on_gpu(request))
             continue
         spool.send(Loading(_keys(orders), software, hardware))
         _serve_model(engine, request, orders, spool)
@@ -95,7 +104,9 @@ def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spoo
     try:
         scorer = engine.load(model)
     except Exception as error:
-        spool.send(_failed(orders, error))
+        # Whatever stopped the load, half a model may be left in a GPU's memory.
+        failed = _failed(orders, error)
+        _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION or _on_gpu(request))
         return
     for order in orders:
         spool.send(Begin(order.key))
@@ -106,7 +117,9 @@ def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spoo
             else:
                 _score(scorer, request, order, spool)
         except Exception as error:
-            spool.send(_failed([order], error))
+            # A GPU that has faulted fails everything after it.
+            failed = _failed([order], error)
+            _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION and _on_gpu(request))
         else:
             settings = {key: str(value) for key, value in scorer.settings.items()}
             size = scorer.weights_bytes or _weight_bytes(model) or None
@@ -133,6 +146,17 @@ def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -
         spool.send(block, values.data.cast("B"))
 
 
+def _on_gpu(request: Request) -> bool:
+    return request.target.device != "cpu"
+
+
+def _report(spool: SpoolWriter, failed: Failed, *, fatal: bool) -> None:
+    """After a fatal failure the process ends, and the supervisor starts a new one for the other orders."""
+    spool.send(replace(failed, fatal=fatal or failed.fatal))
+    if fatal or failed.fatal:
+        raise _Spent
+
+
 def _failed(orders: Sequence[Order], error: Exception) -> Failed:
     keys, described = _keys(orders), f"{type(error).__name__}: {error}"
     if _is_full_disk(error):
@@ -142,12 +166,11 @@ def _failed(orders: Sequence[Order], error: Exception) -> Failed:
     if isinstance(error, Refused):
         return Failed(keys, Failure.REFUSED, str(error))
     traceback.print_exception(error)
-    # torch has no exception class for a CPU's allocator, nor in most releases for a GPU's fault.
+    # torch has no exception class for a CPU's allocator.
     words = str(error).lower()
     if isinstance(error, MemoryError) or "out of memory" in words or "allocate memory" in words:
         return Failed(keys, Failure.MEMORY, f"the engine ran out of memory: {described}", fatal=True)
-    # A GPU that has faulted fails everything after it, so the rest is better left to a new process.
-    return Failed(keys, Failure.EXCEPTION, f"the engine failed: {described}", fatal="CUDA" in str(error))
+    return Failed(keys, Failure.EXCEPTION, f"the engine failed: {described}")
 
 
 def _is_full_disk(error: BaseException) -> bool:

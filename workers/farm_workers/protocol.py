@@ -8,6 +8,7 @@ so a message can gain a field that has a default.
 from __future__ import annotations
 
 import json
+import shutil
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -196,9 +197,13 @@ def read_message(path: Path) -> Message:
 
 
 class SpoolWriter:
-    """Writes messages, and waits while more than `limit` bytes have not been taken away."""
+    """Writes messages, and waits while more than `limit` bytes have not been taken away.
 
-    def __init__(self, folder: Path, limit: int) -> None:
+    With a `reserve`, it goes on past the limit for as long as the disk has more bytes free than that.
+    """
+
+    def __init__(self, folder: Path, limit: int, reserve: int | None = None) -> None:
+        self._reserve = reserve
         self._folder = folder
         self._limit = limit
         self._count = 0
@@ -222,8 +227,10 @@ class SpoolWriter:
     def _wait_for_room(self) -> None:
         while self._waiting_bytes > self._limit:
             oldest, size = self._waiting[0]
-            if oldest.exists():
-                time.sleep(POLL_SECONDS)
-            else:
+            if not oldest.exists():
                 self._waiting.popleft()
                 self._waiting_bytes -= size
+            elif self._reserve is not None and shutil.disk_usage(self._folder).free > self._reserve:
+                return
+            else:
+                time.sleep(POLL_SECONDS)

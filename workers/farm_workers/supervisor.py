@@ -14,12 +14,14 @@ import shutil
 import signal
 import subprocess
 import tempfile
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
@@ -41,6 +43,9 @@ from farm_workers.secrets import DISTINCTIVE, hide, scrub, secret_values
 
 #: Tries that an order gets when the infrastructure is at fault.
 ATTEMPTS = 3
+
+#: The variables that say which GPUs a process sees. On AMD's the first wins, and vLLM wants both to agree.
+GPU_CHOOSERS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 #: How far an engine may run ahead of whoever takes its messages before it has to wait.
 _SPOOL_BYTES = 2 << 30
@@ -67,6 +72,16 @@ class _Died(Exception):
         self.message = Failed((), failure, reason, fatal=True)
 
 
+class Gpus(Protocol):
+    """GPUs that are held only while an engine process lives."""
+
+    def take(self, env: Mapping[str, str]) -> Mapping[str, str]:
+        """Wait for them, unless they are held already. Returns a target's `env`, with them chosen in it."""
+
+    def give_back(self) -> None:
+        """It may be called from another thread, and when nothing is held."""
+
+
 @dataclass(frozen=True)
 class Supervisor:
     #: The target's interpreter.
@@ -77,6 +92,7 @@ class Supervisor:
     scratch: Path | None = None
     #: The bytes that a process and its descendants use, by its id. Without it, `memory` is not enforced.
     memory_of: Callable[[int], int] | None = None
+    gpus: Gpus | None = None
 
     def run(self, request: Request) -> Generator[Message]:
         """The engine's messages, in which every order ends once, as `Scored` or `Failed`.
@@ -117,8 +133,11 @@ class Supervisor:
         except OSError as error:
             raise _Died(Failure.INFRASTRUCTURE, f"cannot make a temporary folder: {error}") from error
         spool, library = reaper.folder, reaper.folder / "lib"
-        limit = min(_SPOOL_BYTES, shutil.disk_usage(spool).free // 4)
-        target = request.target
+        chosen = request.env
+        if self.gpus:
+            chosen = self.gpus.take(chosen)
+            stack.callback(self.gpus.give_back)
+        env = environment(self.python, chosen, request.target.threads, request.target.gpus, library)
         try:
             library.mkdir()
             (library / "farm_workers").symlink_to(self.package)
@@ -126,14 +145,18 @@ class Supervisor:
                 text.write(json.dumps(asdict(request)).encode())
                 text.seek(0)
                 process = subprocess.Popen(
-                    [self.python, "-m", "farm_workers", str(spool), str(limit)],
+                    [self.python, "-m", "farm_workers", str(spool), *map(str, _room(spool, request))],
                     stdin=text,
                     stdout=log,
                     stderr=log,
-                    env=environment(request.env, target.threads, target.gpus, library) | reaper.mark,
+                    env=env | reaper.mark,
                     cwd=library,
                     start_new_session=True,
                 )
+            if self.gpus:
+                watcher = threading.Thread(target=_outlive, args=(process, self.gpus), daemon=True)
+                watcher.start()
+                stack.callback(watcher.join)
             stack.callback(_kill, process)
             reaper.add_group(process.pid)
         except OSError as error:
@@ -178,17 +201,39 @@ class Supervisor:
             )
 
 
-def environment(env: Mapping[str, str], threads: int, gpus: int, library: Path) -> dict[str, str]:
-    """This process's variables and a target's `env`, for a process that can import from `library`."""
+def environment(
+    python: str, env: Mapping[str, str], threads: int, gpus: int, library: Path
+) -> dict[str, str]:
+    """This process's variables and a target's `env`, for a `python` that can import from `library`."""
     found = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     found |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
     found |= {"PYTHONUNBUFFERED": "1", **env}
-    visible = found.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(gpus))))
+    choosers = [name for name in GPU_CHOOSERS if name in found]
+    visible = found[choosers[0]].split(",") if choosers else list(map(str, range(gpus)))
+    found |= dict.fromkeys([*choosers, "CUDA_VISIBLE_DEVICES"], ",".join(visible[:gpus]))
+    # As if its environment had been activated: engines that compile kernels look for ninja and nvcc there.
+    own, programs = os.path.dirname(python), found.get("PATH", os.defpath).split(os.pathsep)
     search = [env.get("PYTHONPATH"), str(library), os.environ.get("PYTHONPATH")]
     return found | {
-        "CUDA_VISIBLE_DEVICES": ",".join(visible.split(",")[:gpus]),
+        "PATH": os.pathsep.join([own, *programs] if own and own not in programs else programs),
         "PYTHONPATH": os.pathsep.join(filter(None, search)),
     }
+
+
+def _room(spool: Path, request: Request) -> tuple[int, ...]:
+    """The spool's limit and reserve. A GPU is too dear to wait for storing while the disk has room."""
+    disk = shutil.disk_usage(spool)
+    limit = min(_SPOOL_BYTES, disk.free // 4)
+    # Kubernetes evicts pods from a node with less than 10 to 15% of its disk free.
+    return (limit, max(disk.free // 2, disk.total // 5)) if request.target.gpus else (limit,)
+
+
+def _outlive(process: subprocess.Popen[bytes], gpus: Gpus) -> None:
+    """Gives the GPUs back as the engine ends, though its messages may take much longer to store."""
+    process.wait()
+    # Its workers may still have the GPUs open.
+    _kill(process)
+    gpus.give_back()
 
 
 def _account(messages: Iterator[Message], left: set[int], losses: Counter[int]) -> Iterator[Message]:

@@ -18,6 +18,7 @@ from farm.diagnose.explain.summary import summary
 from farm.diagnose.setups import Setup, good_setup, node_for, setup_of
 from farm.engines import BUILT_IN, traits
 from farm.errors import BadInput, FarmError
+from farm.fleet.autoscaling import keep, keeping, wake
 from farm.fleet.cluster import describe_failure, open_cluster
 from farm.fleet.placement import gpus_for, memory_for
 from farm.progress import Progress
@@ -63,7 +64,7 @@ def explain(
     found, reproducer = _from_archive(database, subject, found), None
     if good.target.engine == bad.target.engine and traits(bad.target.engine).capturing_engine:
         progress.say(f"running prompt {worst.prompt.label} again with {good} and {bad}")
-        examination = _examine(subject, address, reproduce=folder is not None)
+        examination = _examine(subject, address, progress, reproduce=folder is not None)
         found, reproducer = _with_modules(found, examination), examination.reproducer
     else:
         able = " or ".join(name for name, engine in BUILT_IN.items() if engine.capturing_engine)
@@ -112,12 +113,14 @@ def _from_archive(database: Database, subject: _Subject, found: Explanation) -> 
     return replace(found, top_tokens=mine, reference_top_tokens=theirs)
 
 
-def _examine(subject: _Subject, address: str | None, *, reproduce: bool) -> Examination:
+def _examine(subject: _Subject, address: str | None, progress: Progress, *, reproduce: bool) -> Examination:
     good, bad = subject.good, subject.bad
-    with open_cluster(address) as cluster:
+    with open_cluster(address) as cluster, keeping(cluster):
         import ray
 
+        wake(cluster, [bad.target], progress.say)
         node = node_for(subject.run, bad.target, cluster.alive())
+        keep(cluster, [node])
         threads = min(int(bad.settings.get("threads", 1)), node.cpus)
         inquiry = inquiry_into(good, bad, subject.worst, threads, reproduce=reproduce)
         ready = cluster.call(get_ready, node, inquiry)

@@ -186,7 +186,7 @@ def _try(
     """Without the variables that were left out, since a reader will not have them either."""
     target = setup.target
     shared = {name: value for name, value in target.env.items() if f"env.{name}" not in left_out}
-    env = environment(with_reserved_gpus(shared, target.gpus), threads, target.gpus, folder)
+    env = environment(python, with_reserved_gpus(shared, target.gpus), threads, target.gpus, folder)
     try:
         done = subprocess.run(
             [python, SCRIPT, model],

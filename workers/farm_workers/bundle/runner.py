@@ -34,6 +34,7 @@ from farm_workers.reaper import Reaper, interrupt_on
 from farm_workers.supervisor import Supervisor
 
 _BAD_INPUT, _NO_ANSWER, _INTERRUPTED = 2, 3, 130
+_GPU_TOOLS = ("nvidia-smi", "amd-smi", "rocm-smi")
 
 
 def main(bundle: Path) -> int:
@@ -134,7 +135,7 @@ def _pairs(flag: str, written: list[str], names: Collection[str]) -> dict[str, s
 
 def _skip_without_gpu(target: PackedTarget) -> PackedTarget:
     request = target.request
-    if not (target.optional and request.orders and request.target.gpus) or shutil.which("nvidia-smi"):
+    if not (target.optional and request.orders and request.target.gpus) or any(map(shutil.which, _GPU_TOOLS)):
         return target
     keys = tuple(order.key for order in request.orders)
     skipped = Failed(keys, Failure.UNSUPPORTED, f"{socket.gethostname()} has no GPU")
