@@ -12,7 +12,18 @@ from benchmarks.figures import HEADER
 from benchmarks.lab import Lab
 
 #: Each is a module with `run(lab)`, which yields its figures.
-PARTS = ("submit", "perplexity", "metrics", "storage", "memory", "history", "driver", "canaries", "report")
+PARTS = (
+    "submit",
+    "perplexity",
+    "metrics",
+    "storage",
+    "memory",
+    "history",
+    "driver",
+    "canaries",
+    "report",
+    "reservation",
+)
 
 
 def main() -> None:

@@ -43,3 +43,23 @@ def into_transformers(fault: str = "", **defaults: Any) -> None:
         return network, report
 
     transformers.AutoModelForCausalLM.from_pretrained = load_and_plant
+
+
+def into_models_by_name() -> None:
+    """For a bundle, whose folders are named by hash: each model gets the fault that its name holds."""
+    import torch
+
+    from farm_workers.engines import transformers as adapter
+    from scorecard.torch_faults import plant
+
+    load, attend = adapter.load_network, torch.nn.functional.scaled_dot_product_attention
+
+    def load_and_plant(model: Any, target: Any) -> Any:
+        torch.nn.functional.scaled_dot_product_attention = attend
+        network = load(model, target)
+        if found := change_in(model.name):
+            with torch.no_grad():
+                plant(network, *found)
+        return network
+
+    adapter.load_network = load_and_plant

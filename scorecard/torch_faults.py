@@ -20,7 +20,9 @@ def plant(network: Any, kind: str, size: float) -> None:
             _after(network.lm_head, lambda x: x + size * (torch.arange(x.shape[-1]) == _ONE_TOKEN).to(x))
         case "rope-base":
             frequencies = body.rotary_emb.inv_freq
-            frequencies *= size ** -(torch.arange(len(frequencies)) / len(frequencies))
+            frequencies *= (size ** -(torch.arange(len(frequencies)) / len(frequencies))).to(
+                frequencies.device
+            )
         case "rope-bits":
             body.rotary_emb.inv_freq.copy_(_rounded(body.rotary_emb.inv_freq, size))
         case "epsilon":
@@ -37,7 +39,7 @@ def plant(network: Any, kind: str, size: float) -> None:
         case "one-position":
             _at_position(body, body.norm, _ONE_POSITION, lambda row: row + size * row.roll(1, -1))
         case "nan":
-            only = torch.tensor([_ONE_TOKEN])
+            only = torch.tensor([_ONE_TOKEN], device=network.device)
             _at_position(body, network.lm_head, size, lambda row: row.index_fill(-1, only, torch.nan))
         case _:
             _in_attention(kind, size)
@@ -47,10 +49,10 @@ def _in_attention(kind: str, size: float) -> None:
     attend = torch.nn.functional.scaled_dot_product_attention
 
     def faulty(query: Any, key: Any, value: Any, *, scale: float, **kwargs: Any) -> Any:
-        keys = torch.arange(key.shape[-2])
+        keys = torch.arange(key.shape[-2], device=key.device)
         queries = keys[-query.shape[-2] :, None]
         seen = (keys <= queries).repeat(1, query.shape[1], 1, 1)
-        bias = torch.zeros(seen.shape, dtype=query.dtype)
+        bias = torch.zeros(seen.shape, dtype=query.dtype, device=query.device)
         match kind:
             case "attention-scale":
                 scale *= 1 + size

@@ -200,7 +200,7 @@ class CountedGpus:
 def test_gpus_are_given_back_before_any_logits_are_taken_and_taken_again_after_a_crash(request_, monkeypatch):
     # An engine that had to wait for room in the spool would never end.
     monkeypatch.setattr("farm_workers.supervisor._SPOOL_BYTES", 1)
-    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1 << 20, total=1 << 20))
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=1 << 20, used=0))
     code = "print('on GPU', os.environ['CUDA_VISIBLE_DEVICES']); os._exit(1)"
     orders = (*request_.orders, Order(3, "m", "prefill", (0,)))
     request = replace(request_, target=GPU, orders=orders, env=request_.env | {"DECODE": code})

@@ -225,7 +225,7 @@ def _room(spool: Path, request: Request) -> tuple[int, ...]:
     disk = shutil.disk_usage(spool)
     limit = min(_SPOOL_BYTES, disk.free // 4)
     # Kubernetes evicts pods from a node with less than 10 to 15% of its disk free.
-    return (limit, max(disk.free // 2, disk.total // 5)) if request.target.gpus else (limit,)
+    return (limit, max(disk.free // 2, (disk.used + disk.free) // 5)) if request.target.gpus else (limit,)
 
 
 def _outlive(process: subprocess.Popen[bytes], gpus: Gpus) -> None:

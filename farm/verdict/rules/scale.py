@@ -24,6 +24,8 @@ class Scale:
     detectable: float
     #: The share of the run's error that it accounts for.
     explains: float
+    #: The size from which an error in this direction counts.
+    limit: float
 
 
 def scale_of(pairs: Pairs, share: float, z: float) -> Scale:
@@ -46,6 +48,5 @@ def scale_of(pairs: Pairs, share: float, z: float) -> Scale:
     # Noise that passes through the final norm shrinks the signal, by about half its square.
     lowest = -limit - max(0.0, weights @ (relative**2 - usual**2))
     detectable = max(limit - min(changed, own), max(changed, own) - lowest)
-    return Scale(
-        error, not lowest <= error <= limit, float(detectable), float(abs(error) / np.median(relative))
-    )
+    explains, reach = abs(error) / np.median(relative), -lowest if error < 0 else limit
+    return Scale(error, not lowest <= error <= limit, float(detectable), float(explains), float(reach))
