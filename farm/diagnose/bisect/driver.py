@@ -9,7 +9,7 @@ from packaging.version import Version
 from farm.diagnose.bisect.commits import Commit, commits_between
 from farm.diagnose.bisect.ends import Ends, EndsAgree, EndUnusable, smallest_failure
 from farm.diagnose.bisect.faults import fails_alone, same_fault
-from farm.diagnose.bisect.questions import Question, experiments
+from farm.diagnose.bisect.questions import Experiment, Question, experiments
 from farm.diagnose.bisect.releases import releases_between, search
 from farm.diagnose.bisect.suspects import Suspect, short, versions_in
 from farm.diagnose.bisect.trials import Trials, Uninstallable
@@ -18,7 +18,6 @@ from farm.engines import traits
 from farm.environments.requirements import name_of
 from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
-from farm.fleet.nodes import Node
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.records import Run
@@ -79,9 +78,7 @@ def bisect(database: Database, cluster: Cluster, question: Question, progress: P
     for suspect in question.suspects:
         commits: dict[str, Commit] = {}
         if suspect.repository:
-            suspect, commits = _in_repository(
-                cluster, next(experiments(question, cluster.alive())).node, suspect
-            )
+            suspect, commits = _in_repository(cluster, next(experiments(question, cluster.alive())), suspect)
         named = [short(end) if commits else end for end in (suspect.good, suspect.bad)]
         progress.say(f"{suspect.package}: checking the ends, {' and '.join(named)}")
         try:
@@ -101,14 +98,17 @@ def bisect(database: Database, cluster: Cluster, question: Question, progress: P
     raise FarmError(f"finding {question.finding_id}: no one changed package accounts for it{listed}")
 
 
-def _in_repository(cluster: Cluster, node: Node, suspect: Suspect) -> tuple[Suspect, dict[str, Commit]]:
+def _in_repository(
+    cluster: Cluster, experiment: Experiment, suspect: Suspect
+) -> tuple[Suspect, dict[str, Commit]]:
     """The suspect with its package's name and its ends in full, and the commits from good to bad."""
+    node, target = experiment.node, experiment.target
     listed = cluster.call(commits_between, node, suspect.repository, suspect.good, suspect.bad)
     good, bad = listed[0].sha, listed[-1].sha
     package = suspect.package
     if not package:
         try:
-            lock = cluster.call(tasks.lock, node, (suspect.pin(bad),))
+            lock = cluster.call(tasks.lock, node, (suspect.pin(bad),), target.env, target.secrets)
         except FarmError as error:
             raise EndUnusable(f"the bad end, {short(bad)}, does not install: {error}") from None
         names = [name_of(line) for line in lock if bad in line]

@@ -33,6 +33,7 @@ class Trials:
         self._cluster = cluster
         self._progress = progress
         self._ask = cache(self._call)
+        self._locks: dict[tuple[str, ...], tuple[str, ...]] = {}
         #: The ids of the runs that had to be made.
         self.made: set[int] = set()
 
@@ -49,7 +50,7 @@ class Trials:
             # which has built before, tells which it is.
             if version != suspect.bad:
                 control, _ = self._environment(experiment, suspect, suspect.bad)
-                self._call(tasks.lock, experiment.node.id, control)
+                self._lock(experiment, control)
             raise Uninstallable(str(error)) from error
         experiment = replace(
             experiment,
@@ -93,11 +94,16 @@ class Trials:
         self, experiment: Experiment, packages: tuple[str, ...]
     ) -> tuple[tuple[str, ...], tuple[str, ...]]:
         try:
-            return packages, self._ask(tasks.lock, experiment.node.id, packages)
+            return packages, self._locks.get(packages) or self._lock(experiment, packages)
         except InfrastructureFault:
             raise
         except FarmError as error:
             raise Uninstallable(str(error)) from error
+
+    def _lock(self, experiment: Experiment, packages: tuple[str, ...]) -> tuple[str, ...]:
+        env, secrets = experiment.target.env, experiment.target.secrets
+        self._locks[packages] = self._cluster.call(tasks.lock, experiment.node, packages, env, secrets)
+        return self._locks[packages]
 
     def _call(self, function: Callable[..., Any], node_id: str, argument: object) -> Any:
         node = next(node for node in self._cluster.nodes if node.id == node_id)
