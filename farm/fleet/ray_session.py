@@ -104,6 +104,8 @@ def ray_session(address: str | None) -> Iterator[None]:
             with importing():
                 import ray
 
+            if not address:
+                stack.enter_context(_lean_node())
             stack.callback(ray.shutdown)
             try:
                 if not address and ray._private.ray_constants.ENABLE_RAY_CLUSTER:
@@ -115,6 +117,30 @@ def ray_session(address: str | None) -> Iterator[None]:
                 action = f"join the Ray cluster at {address}" if address else "start Ray"
                 raise FarmError(f"cannot {action}: {error}") from error
         yield
+
+
+@contextmanager
+def _lean_node() -> Iterator[None]:
+    """Spares a private Ray what would add seconds to every command.
+
+    It has no use for an autoscaler, usage reports or forwarded logs. Nor need it end gracefully, since it
+    keeps nothing and the reaper clears up after it.
+    """
+    from ray._private.node import Node
+
+    kill_all: Any = Node.kill_all_processes
+    changes: dict[str, Any] = {
+        name: lambda *_, **__: None for name in ("start_monitor", "start_api_server", "start_log_monitor")
+    }
+    changes["kill_all_processes"] = lambda node, **how: kill_all(node, **how | {"allow_graceful": False})
+    before = {name: getattr(Node, name) for name in changes}
+    try:
+        for name, method in changes.items():
+            setattr(Node, name, method)
+        yield
+    finally:
+        for name, method in before.items():
+            setattr(Node, name, method)
 
 
 def _init(options: Mapping[str, Any]) -> None:
