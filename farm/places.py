@@ -14,7 +14,7 @@ _APP = "logit-farm"
 
 
 def cache_dir() -> Path:
-    """Environments, canaries and GGUF files: all of it can be made again."""
+    """Environments, canaries, GGUF files and decoded references: all of it can be made again."""
     chosen = os.environ.get("FARM_CACHE")
     return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path(_APP)
 

@@ -38,6 +38,11 @@ MOMENTS = np.dtype(
         ("partition", "f8"),  # 1 / p of the top token
         ("linear", "f8"),  # the sum of p x
         ("curved", "f8"),  # the sum of p (exp(x) - 1 - x)
+        ("next", "f8"),  # the run's logit for the true next token
+        ("reference_next", "f8"),
+        ("finite", "?"),  # whether the variances are
+        ("unusual", "?"),  # not finite, errors wider than `WIDEST_ERRORS`, or `level`
+        ("level", "?"),  # the run's top k logits are all the same
     ]
 )
 
@@ -61,14 +66,14 @@ _ROUNDER = Single(1.5 * 2**23)
 _FLOOR, _BIAS = -80.0, 60
 
 
-def scan(values: Logits, reference: Logits, k: int) -> tuple[NDArray[np.void], Ids]:
-    """Each row's `MOMENTS`, and the top k tokens of the run and of the reference, best first."""
+def scan(values: Logits, reference: Logits, next_ids: Ids, k: int) -> tuple[NDArray[np.void], Ids, Floats]:
+    """Each row's `MOMENTS`, the run's and the reference's top k tokens, and the reference's logits there."""
     rows, size = values.shape
-    moments, tops = np.zeros(rows, MOMENTS), np.zeros((2, rows, k), np.int64)
+    found = np.zeros(rows, MOMENTS), np.zeros((2, rows, k), np.int64), np.zeros((2, rows, k))
     run_row = np.empty(size, np.float64 if values.itemsize == 8 else Single)
     scratch = np.empty(_CHUNK), np.empty((2, _CHUNK), Single), np.empty((8, -(-size // _CHUNK)))
-    _scan(_raw(values), _raw(reference), run_row, np.empty(size), *scratch, moments, tops)
-    return moments, tops
+    _scan(_raw(values), _raw(reference), next_ids, run_row, np.empty(size), *scratch, *found)
+    return found
 
 
 def _raw(values: Logits) -> tuple[Bytes, int]:
@@ -82,6 +87,7 @@ def _raw(values: Logits) -> tuple[Bytes, int]:
 def _scan(
     runs: tuple[Bytes, int],
     references: tuple[Bytes, int],
+    next_ids: Ids,
     run_row: Logits,
     reference_row: Floats,
     errors: Floats,
@@ -89,6 +95,7 @@ def _scan(
     chunks: Floats,
     moments: NDArray[np.void],
     tops: Ids,
+    top_logits: Floats,
 ) -> None:
     for row in range(len(moments)):
         run = _widen(runs[0][row], runs[1], run_row)
@@ -105,11 +112,19 @@ def _scan(
         out["error_variance"] = (dd - d / size * d) / size
         out["reference_variance"] = (rr - r / size * r) / size
         out["covariance"] = (dr - d / size * r) / size
-        if math.isfinite(dd + rr):
+        out["next"], out["reference_next"] = run[max(next_ids[row], 0)], reference[max(next_ids[row], 0)]
+        out["finite"] = math.isfinite(out["error_variance"] + out["reference_variance"])
+        if out["finite"]:
             _top_tokens(run, chunks[_RUN_TOP], errors, tops[0, row])
             _top_tokens(reference, chunks[_TOP], errors, tops[1, row])
             _combine(chunks, tops[1, row, 0] // _CHUNK, out)
             _find_peak(run, reference, chunks, out)
+            out["level"] = run[tops[0, row, 0]] == run[tops[0, row, -1]]
+            for side in range(2):
+                for place in range(tops.shape[2]):
+                    top_logits[side, row, place] = reference[tops[side, row, place]]
+        wide = out["highest_error"] - out["lowest_error"] > WIDEST_ERRORS
+        out["unusual"] = wide or out["level"] or not out["finite"]
 
 
 @compiled()

@@ -8,14 +8,9 @@ from numpy.typing import NDArray
 from farm.logits import Logits, as_floats
 from farm.measure.kernel import WIDEST_ERRORS, Floats, scan
 from farm.measure.positions import OF_FINITE_LOGITS, POSITION, TOP_K, Positions
+from farm.measure.records import fill
 
 Ids = NDArray[np.int64]
-
-#: Two tokens swap when their errors differ by more than the reference's gap between them. That difference
-#: has a standard deviation of √2 times the row's RMS error, so usual errors cover three of those.
-NEAR_TIE = 3 * 2**0.5
-#: But a gross error explains any swap. This gap is two of bfloat16's steps, for logits from 16 to 32.
-WIDEST_TIE = 0.25
 
 # No logit is this large by honest means, and the squares of smaller ones can be summed in float64.
 _LARGEST = 1e150
@@ -27,7 +22,7 @@ def measure(values: Logits, reference: Logits, next_ids: Ids, at: Ids | None = N
 
     `at` has the position of each row. Without it, they count from 0.
     """
-    next_ids = np.asarray(next_ids, np.int64)
+    next_ids = np.array(next_ids, np.int64)
     if values.ndim != 2 or values.shape != reference.shape or next_ids.shape != values.shape[:1]:
         raise ValueError(
             f"logits {values.shape}, reference {reference.shape} and next ids {next_ids.shape} do not match"
@@ -47,58 +42,19 @@ def measure(values: Logits, reference: Logits, next_ids: Ids, at: Ids | None = N
 
 def _measure_finite(values: Logits, reference: Logits, next_ids: Ids) -> tuple[Positions, NDArray[np.bool_]]:
     """The records, and which of them hold: those of rows whose sums are finite."""
-    moments, (top, reference_top) = scan(values, reference, min(TOP_K, values.shape[1]))
-    usable = np.isfinite(moments["error_variance"] + moments["reference_variance"])
+    moments, tops, top_logits = scan(values, reference, next_ids, min(TOP_K, values.shape[1]))
     out = np.zeros(len(values), POSITION)
-    mean, highest, lowest = moments["mean_error"], moments["highest_error"], moments["lowest_error"]
-    variance = moments["reference_variance"]
-    out["rms_error"] = np.sqrt(np.maximum(moments["error_variance"], 0))
-    out["max_abs_diff"] = np.maximum(np.abs(highest), np.abs(lowest))
-    out["peak_error"] = np.maximum(highest - mean, mean - lowest)
-    out["peak_token"] = moments["peak_token"]
-    out["reference_spread"] = np.sqrt(np.maximum(variance, 0))
-    out["scale_error"] = np.where(variance > 0, moments["covariance"] / variance, 0)
-
-    # KL = log E[exp x] - E[x] under the reference's probabilities, where x is the error plus any constant.
-    # The kernel keeps the first order of exp x apart, so nothing of the size of 1 is ever subtracted.
-    log_mean = np.log1p(moments["linear"] + moments["curved"])
-    out["kl"] = np.maximum(log_mean - moments["linear"], 0)
-    run_next, run_first, run_last = _pick(values, np.column_stack([next_ids, top[:, 0], top[:, -1]])).T
-    reference_next, highest_logit = _pick(reference, np.column_stack([next_ids, reference_top[:, 0]])).T
-    log_partition = np.where(next_ids < 0, np.nan, np.log(moments["partition"]))
-    out["reference_next_logprob"] = np.minimum(reference_next - highest_logit - log_partition, 0)
-    below_top = run_next - highest_logit - moments["top_error"]
-    out["next_logprob"] = np.minimum(below_top - log_partition - log_mean, 0)
-    for row in np.flatnonzero(usable & (highest - lowest > WIDEST_ERRORS)):
-        log_q, log_p = _log_softmax(values[row]), _log_softmax(reference[row])
-        out["kl"][row] = _kl_of_distant(log_q, log_p)
-        out["next_logprob"][row] = log_q[next_ids[row]] if next_ids[row] >= 0 else np.nan
-
-    _compare_tops(out, reference, top, reference_top)
-    for row in np.flatnonzero((run_first == run_last) & (variance > 0)):
-        out["constant"][row] = (as_floats(values[row]) == run_first[row]).all()
-    return out, usable
-
-
-def _pick(values: Logits, tokens: Ids) -> Floats:
-    return as_floats(values[np.arange(len(values))[:, None], tokens]).astype(np.float64)
-
-
-def _compare_tops(out: Positions, reference: Logits, top: Ids, reference_top: Ids) -> None:
-    out["top_token"], out["reference_top_token"] = top[:, 0], reference_top[:, 0]
-    if (top == reference_top).all():
-        out["topk_shared"] = top.shape[1]
-        return
-    chosen, best = _pick(reference, top), _pick(reference, reference_top)
-    reach = np.minimum(NEAR_TIE * out["rms_error"], WIDEST_TIE)
-    out["top1_near_tie"] = (top[:, 0] != reference_top[:, 0]) & (best[:, 0] - chosen[:, 0] <= reach)
-    same = top[:, :, None] == reference_top[:, None, :]
-    kept, deserved = same.any(axis=1), same.any(axis=2)
-    out["topk_shared"] = kept.sum(axis=1)
-    # Tokens that dropped out pair with those that came in, in the reference's order. NaN sorts last.
-    dropped = np.sort(np.where(kept, np.nan, best), axis=1)
-    entered = np.sort(np.where(deserved, np.nan, chosen), axis=1)
-    out["topk_near_ties"] = (dropped - entered <= reach[:, None]).sum(axis=1)
+    fill(moments, tops, top_logits, next_ids, out)
+    for row in moments["unusual"].nonzero()[0]:
+        sums = moments[row]
+        if sums["finite"] and sums["highest_error"] - sums["lowest_error"] > WIDEST_ERRORS:
+            log_q, log_p = _log_softmax(values[row]), _log_softmax(reference[row])
+            out["kl"][row] = _kl_of_distant(log_q, log_p)
+            out["next_logprob"][row] = log_q[next_ids[row]] if next_ids[row] >= 0 else np.nan
+        if sums["level"] and sums["reference_variance"] > 0:
+            logits = as_floats(values[row])
+            out["constant"][row] = (logits == logits[0]).all()
+    return out, moments["finite"]
 
 
 def _log_softmax(row: Logits) -> Floats:

@@ -2,23 +2,23 @@
 
 import threading
 from collections import OrderedDict
-from contextlib import suppress
-from dataclasses import dataclass
+from concurrent.futures import Future
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, bindparam, select
 
 from farm.errors import FarmError
-from farm.logits import Logits, dtype_name
+from farm.logits import Logits
 from farm.store import codec
 from farm.store.block_cache import BlockCache
-from farm.store.columns import now
-from farm.store.database import Database
-from farm.store.rows import intern
+from farm.store.commits import Base as Base
+from farm.store.commits import Commits, Known, pack
+from farm.store.database import Database, Turns
 from farm.store.schema import block_data, blocks
 
 #: Enough to keep a small job's reference decoded from one path to the next.
 _CACHE_BYTES = 128 << 20
+_BY_HASH = select(blocks.c.base_id).where(blocks.c.hash == bindparam("hash"))
 
 
 class DamagedBlock(FarmError):
@@ -30,14 +30,6 @@ class DamagedBlock(FarmError):
         return "block {} is damaged: {}".format(*self.args)
 
 
-@dataclass(frozen=True)
-class Base:
-    """The reference's block at the same place in the same prompt."""
-
-    id: int
-    values: Logits
-
-
 class Blocks:
     """Reads and writes blocks, keeping the latest bases decoded. Threads may share it."""
 
@@ -47,48 +39,44 @@ class Blocks:
         self._bases: OrderedDict[int, Logits] = OrderedDict()
         self._bases_bytes = 0
         self._bases_lock = threading.Lock()
-        # Threads take turns at the database, so that a fleet's workers need one connection each.
-        self._turn = threading.Lock()
+        self.turns = Turns(database)
+        self.commits = Commits(self.turns)
 
-    def claim(self, digest: str, *, standalone: bool = False) -> int | None:
-        """The id of a block that is stored already, which is marked as in use."""
-        # Even a difference that is about to be stored whole is marked, so that pruning leaves it meanwhile.
-        mark = blocks.update().filter_by(hash=digest).values(used_at=now())
-        update = mark.returning(blocks.c.id, blocks.c.base_id)
-        with self._turn:
-            found = self.database.write(lambda connection: connection.execute(update).first())
-        return None if found is None or (standalone and found.base_id is not None) else int(found.id)
+    def claim(self, digest: str, values: Logits, *, standalone: bool) -> Future[int] | None:
+        """If a block is stored already, its id, which comes once it is marked as in use."""
+        found = self.turns.read(lambda connection: connection.execute(_BY_HASH, {"hash": digest}).first())
+        if found is None or (standalone and found.base_id is not None):
+            return None
+        return self.commits.add(Known(digest, values, standalone))
+
+    def add(self, digest: str, values: Logits, base: Base | None) -> Future[int]:
+        """Encodes a block for the next commit. With no base it may become one, and replaces a difference."""
+        return self.commits.add(pack(digest, values, base))
 
     def write(self, digest: str, values: Logits, base: Base | None) -> int:
-        """Store a block. One with no base may become a base, so it replaces a stored difference."""
-        encoded = codec.encode(values, base.values[: len(values)] if base else None)
-        form = {"base_id": base.id if base and encoded.uses_base else None, "stored_bytes": len(encoded.data)}
-        rows, vocabulary = values.shape
+        """Stores a block at once."""
+        block_id = self.add(digest, values, base)
+        self.commits.flush()
+        return block_id.result()
 
-        def work(connection: Connection) -> int:
-            shape = {"dtype": dtype_name(values), "row_count": rows, "vocabulary": vocabulary}
-            block_id, made = intern(connection, blocks, {"hash": digest}, used_at=now(), **shape, **form)
-            if made:
-                connection.execute(block_data.insert(), {"block_id": block_id, "data": encoded.data})
-            elif base is None:
-                connection.execute(blocks.update().filter_by(id=block_id).values(used_at=now(), **form))
-                connection.execute(block_data.update().filter_by(block_id=block_id), {"data": encoded.data})
-            return block_id
-
-        with self._turn:
-            return self.database.write(work)
+    def keep_decoded(self, digest: str, values: Logits) -> None:
+        if self._cache is not None:
+            self._cache.put(digest, values)
 
     def read(self, block_id: int) -> Logits:
         """A block's logits, checked against its hash."""
         row = self._fetch(block_id)
-        values = self._decode(row, row.data)
+        values = self._decode(row)
         if codec.digest(values) != row.hash:
             raise DamagedBlock(row.id, "its logits do not match their checksum")
         return values
 
-    def base(self, block_id: int) -> Base:
+    def base(self, block_id: int, digest: str | None = None) -> Base:
+        """With its hash, it is looked for on the node's disk."""
         with self._bases_lock:
             values = self._bases.get(block_id)
+        if values is None and digest and self._cache is not None:
+            values = self._cache.get(digest)
         if values is None:
             values = self._read_base(block_id)
         with self._bases_lock:
@@ -101,30 +89,21 @@ class Blocks:
 
     def _read_base(self, block_id: int) -> Logits:
         """Skips the hash: a base is stored whole, so its CRC is check enough, at a third of the cost."""
-        if self._cache is not None:
-            query = select(blocks).filter_by(id=block_id)
-            with self._turn:
-                row = self.database.read(lambda connection: connection.execute(query).first())
-            if row is not None and (data := self._cache.get(row.hash)):
-                with suppress(DamagedBlock):
-                    return self._decode(row, data)
         row = self._fetch(block_id)
-        values = self._decode(row, row.data)
-        if self._cache is not None:
-            self._cache.put(row.hash, row.data)
+        values = self._decode(row)
+        self.keep_decoded(row.hash, values)
         return values
 
     def _fetch(self, block_id: int) -> Row[Any]:
-        with self._turn:
-            row = self.database.read(lambda connection: _fetch(connection, block_id))
+        row = self.turns.read(lambda connection: _fetch(connection, block_id))
         if row is None:
             raise DamagedBlock(block_id, "its data is missing")
         return row
 
-    def _decode(self, row: Row[Any], data: bytes) -> Logits:
+    def _decode(self, row: Row[Any]) -> Logits:
         base = None if row.base_id is None else self.base(row.base_id).values[: row.row_count]
         try:
-            return codec.decode(data, row.dtype, (row.row_count, row.vocabulary), base)
+            return codec.decode(row.data, row.dtype, (row.row_count, row.vocabulary), base)
         except codec.CodecError as error:
             raise DamagedBlock(row.id, str(error)) from error
 

@@ -6,6 +6,7 @@ Code outside the store imports `Connection` from here, and only passes it on to 
 import os
 import re
 import sqlite3
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -158,6 +159,22 @@ class Database:
     def _failure(self, error: DBAPIError) -> FarmError:
         problem = scrub(" ".join(str(error.orig).split()), {"password": self.url.password})
         return FarmError(f"cannot use the database {self}: {problem}")
+
+
+class Turns:
+    """Lets a worker's threads share two connections: one to write, and one to read meanwhile."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._reading, self._writing = threading.Lock(), threading.Lock()
+
+    def read(self, work: Callable[[Connection], T]) -> T:
+        with self._reading:
+            return self._database.read(work)
+
+    def write(self, work: Callable[[Connection], T]) -> T:
+        with self._writing:
+            return self._database.write(work)
 
 
 def database_time(connection: Connection) -> datetime:

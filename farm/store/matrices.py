@@ -1,5 +1,6 @@
 """Matrices: one prompt's logits, as a list of blocks."""
 
+from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -100,10 +101,15 @@ class RowReader:
             raise FarmError(f"only the top {self.layout.top_k} of those logits were kept")
         self.positions = row_positions(self.layout.positions, self.layout.row_count)
         self.parts = matrix_parts(connection, matrix_id)
-        self._starts = np.array([part.start for part in self.parts])
+        self._starts = [part.start for part in self.parts]
 
     def locate(self, positions: NDArray[np.int64]) -> list[tuple[int, NDArray[np.int64]]]:
         """The blocks that hold these rising positions: each one's id, and which of its rows they are."""
+        if len(positions) and self.layout.positions is None and positions[-1] < self.layout.row_count:
+            # Nearly every block of a run lies within one of the reference's, which is quicker to find.
+            first, last = (bisect_right(self._starts, int(positions[end])) - 1 for end in (0, -1))
+            if first == last >= 0:
+                return [(self.parts[first].block_id, positions - self._starts[first])]
         rows = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
         if len(absent := positions[self.positions[rows] != positions]):
             raise WrongShape(f"no logits were kept for position {absent[0]}")

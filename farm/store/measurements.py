@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 from farm.errors import FarmError
 from farm.measure.positions import METRICS, POSITION, VERSION, Positions, as_shown, blank
 from farm.store.matrices import row_positions
-from farm.store.rows import intern
+from farm.store.rows import insert_tuples, intern
 from farm.store.schema import matrices, measurements, positions
 
 _COLUMNS = [column.name for column in positions.columns if column.name != "measurement_id"]
@@ -58,11 +58,12 @@ def store_measurement(connection: Connection, subject: Subject, measured: Positi
         if not connection.execute(older.values(values)).rowcount:
             return measurement_id
         connection.execute(positions.delete().filter_by(measurement_id=measurement_id))
+    # NaN, the one value that differs from itself, is stored as NULL.
     rows = [
-        dict(zip(_COLUMNS, row, strict=True), measurement_id=measurement_id)
+        (measurement_id, *[value if value == value else None for value in row])
         for row in as_shown(measured)[_COLUMNS].tolist()
     ]
-    connection.execute(positions.insert(), rows)
+    insert_tuples(connection, positions, ["measurement_id", *_COLUMNS], rows)
     return measurement_id
 
 

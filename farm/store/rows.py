@@ -35,6 +35,23 @@ def insert_missing(connection: Connection, table: Table, rows: Sequence[Mapping[
         connection.execute(_insert(connection, table), rows)
 
 
+def insert_new(
+    connection: Connection, table: Table, key: str, rows: Sequence[Mapping[str, Any]]
+) -> dict[Any, int]:
+    """The ids of the rows that were missing, by their unique `key`."""
+    made = connection.execute(_insert(connection, table).returning(table.c[key], table.c.id), rows)
+    return {row[0]: row[1] for row in made}
+
+
+def insert_tuples(
+    connection: Connection, table: Table, columns: Sequence[str], rows: list[tuple[Any, ...]]
+) -> None:
+    """For many rows of plain numbers. SQLAlchemy takes longer to prepare one than SQLite to store it."""
+    names = ", ".join(f'"{column}"' for column in columns)
+    marks = ", ".join("?" if connection.dialect.paramstyle == "qmark" else "%s" for _ in columns)
+    connection.exec_driver_sql(f"INSERT INTO {table.name} ({names}) VALUES ({marks})", rows)
+
+
 def intern(connection: Connection, table: Table, key: Mapping[str, Any], **rest: Any) -> tuple[int, bool]:
     """The id of the row with this unique key, and whether it had to be made."""
     find = select(table.c.id).filter_by(**key)

@@ -25,8 +25,10 @@ from farm.store.measurements import Subject, find_measurement, outdated_measurem
 
 T = TypeVar("T")
 
-#: More threads would only queue for the one connection to the database.
-_MOST_THREADS = 4
+#: About a tenth of a block's time is spent in Python, which runs on one core at a time. More would queue.
+_MOST_CPUS = 12
+#: At any time, one thread may be waiting for a commit, and another for a prompt's last blocks.
+_WAITING_THREADS = 2
 #: Handing a smaller block to a thread takes longer than storing it.
 _WORTH_A_THREAD = 1 << 16
 
@@ -34,8 +36,9 @@ _WORTH_A_THREAD = 1 << 16
 class Lanes:
     """Threads that store blocks side by side. Hashing, the codec and the metrics all release the GIL."""
 
-    def __init__(self, threads: int | None = None) -> None:
-        threads = threads or min(_MOST_THREADS, os.cpu_count() or 1)
+    def __init__(self, cpus: int | None = None) -> None:
+        """`cpus` may be all of the node's, since the threads take only the time that engines leave."""
+        threads = min(_MOST_CPUS, cpus or os.cpu_count() or 1) + _WAITING_THREADS
         self._pool = ThreadPoolExecutor(threads, "store", _give_way)
         self._room = threading.Semaphore(threads + 1)
 
@@ -67,6 +70,15 @@ class Stored:
     measurement_id: int | None
 
 
+@dataclass(frozen=True)
+class _Sent:
+    """A `Part` that may be waiting for its commit."""
+
+    start: int
+    block_id: Future[int]
+    digest: str
+
+
 class _Measurer:
     """Measures blocks against the reference's rows at the same positions of the same prompt."""
 
@@ -78,7 +90,8 @@ class _Measurer:
         self._next_ids = np.array([*ids[1:], -1], dtype=np.int64)
         self._positions = row_positions(kept, len(ids))
         self._reference_id = reference_id
-        self._reference = store.database.read(lambda connection: RowReader(connection, reference_id))
+        self._reference = store.turns.read(lambda connection: RowReader(connection, reference_id))
+        self._digests = {part.block_id: part.digest for part in self._reference.parts}
         self._measured: dict[int, Positions] = {}
 
     def add(self, start: int, values: Logits) -> Base | None:
@@ -97,16 +110,19 @@ class _Measurer:
         located = self._reference.locate(at)
         block_id, rows = located[0]
         if len(located) == 1 and rows[-1] == len(values) - 1:
-            base = self._store.base(block_id)
+            base = self._base(block_id)
             reference = base.values[: len(values)]
         else:
             base = None
-            reference = np.concatenate([self._store.base(each).values[rows] for each, rows in located])
+            reference = np.concatenate([self._base(each).values[rows] for each, rows in located])
         self._measured[start] = measure(values, reference, self._next_ids[at], at)
         return base
 
+    def _base(self, block_id: int) -> Base:
+        return self._store.base(block_id, self._digests[block_id])
+
     def finish(self, matrix_id: int, parts: Sequence[Part]) -> int:
-        database = self._store.database
+        database = self._store.turns
         subject = Subject(matrix_id, self._reference_id, self._prompt_id)
         found = database.read(lambda connection: find_measurement(connection, subject))
         if found is not None:
@@ -119,7 +135,7 @@ class _Measurer:
 
 
 class MatrixWriter:
-    """A block that is stored already costs only its hash: it is neither encoded nor measured."""
+    """A prompt that is stored already costs only its hashes: it is neither encoded nor measured."""
 
     def __init__(
         self,
@@ -138,8 +154,9 @@ class MatrixWriter:
         self._measurer = (
             None if reference_id is None else _Measurer(store, prompt_id, ids, reference_id, kept)
         )
-        self._parts: list[Part] = []
-        self._started: deque[Future[Part]] = deque()
+        self._sent: list[_Sent] = []
+        self._started: deque[Future[_Sent]] = deque()
+        self._first_new = sys.maxsize
         self._dtype = ""
         self._shape = (0, 0)
 
@@ -150,28 +167,39 @@ class MatrixWriter:
         self._dtype = dtype_name(values)
         self._shape = (start + len(values), values.shape[1])
         while self._started and self._started[0].done():
-            self._parts.append(self._started.popleft().result())
+            self._sent.append(self._started.popleft().result())
 
-    def _write(self, start: int, values: Logits) -> Part:
+    def _write(self, start: int, values: Logits) -> _Sent:
         digest = codec.digest(values)
-        block_id = self._store.claim(digest, standalone=self._measurer is None)
+        # A row depends on all before it, so a new block is followed by new ones. The commit checks anyway.
+        block_id = None
+        if start < self._first_new:
+            block_id = self._store.claim(digest, values, standalone=self._measurer is None)
         if block_id is None:
+            self._first_new = min(start, self._first_new)
+            if self._measurer is None:
+                # The twins and runs that follow a reference then need not decode it.
+                self._store.keep_decoded(digest, values)
             base = self._measurer.add(start, values) if self._measurer else None
-            block_id = self._store.write(digest, values, base)
-        return Part(start, block_id, digest)
+            block_id = self._store.add(digest, values, base)
+        return _Sent(start, block_id, digest)
+
+    def finish_later(self) -> Future[Stored]:
+        """Finishes on a lane, so that the next prompt's blocks need not wait."""
+        return self._lanes.start(self.finish, self._shape[0] * self._shape[1])
 
     def finish(self) -> Stored:
-        self._parts += [started.result() for started in self._started]
+        self._sent += [started.result() for started in self._started]
+        self._store.commits.flush()
+        parts = [Part(sent.start, sent.block_id.result(), sent.digest) for sent in self._sent]
         positions = None if self._kept is None else [int(position) for position in self._kept]
         if positions is not None and len(positions) != self._shape[0]:
             raise WrongShape(f"the engine gave {self._shape[0]} rows for {len(positions)} positions")
         layout = Layout(
             self._dtype, *self._shape, None if positions == list(range(self._shape[0])) else positions
         )
-        matrix_id = self._store.database.write(
-            lambda connection: store_matrix(connection, self._parts, layout)
-        )
-        measurement_id = self._measurer.finish(matrix_id, self._parts) if self._measurer else None
+        matrix_id = self._store.turns.write(lambda connection: store_matrix(connection, parts, layout))
+        measurement_id = self._measurer.finish(matrix_id, parts) if self._measurer else None
         return Stored(self._prompt_id, matrix_id, measurement_id)
 
 

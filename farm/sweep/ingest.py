@@ -1,8 +1,9 @@
 """Turns an engine's messages into stored logits and ended runs: the one way into the archive."""
 
 import time
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future
 from contextlib import closing
 
 import numpy as np
@@ -13,7 +14,7 @@ from farm.fleet.lease import Lease
 from farm.fleet.provision import Provisions
 from farm.logits import Logits, as_floats
 from farm.plan import Model, Target
-from farm.store.block_cache import cache_for
+from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.database import Connection, Database
@@ -40,6 +41,7 @@ class Ingest:
         orders: Iterable[Order],
         *,
         resumable: bool = True,
+        cpus: int | None = None,
     ) -> None:
         """`resumable`: whether resuming the sweep could score again a run that the infrastructure cost."""
         self._database = database
@@ -47,12 +49,14 @@ class Ingest:
         self._models = models
         self._prompt_ids = {name: model.prompt_ids for name, model in stored.items()}
         self._resumable = resumable
-        self._blocks = Blocks(database, cache_for(database))
-        self._lanes = Lanes()
+        self._blocks = Blocks(database, BlockCache())
+        self._lanes = Lanes(cpus)
         self._witness: Witness | None = None
         self._references: dict[int, int] = {}
         self._writers: dict[tuple[int, int], MatrixWriter] = {}
         self._stored: dict[int, dict[int, Stored]] = defaultdict(dict)
+        #: Prompts of the order in hand whose last blocks are still being stored, with their slots.
+        self._finishing: deque[tuple[int, Future[Stored]]] = deque()
         #: The orders that have not ended. Messages about any other are passed over.
         self.open = {order.key: order for order in orders}
 
@@ -91,6 +95,7 @@ class Ingest:
 
     def _begin(self, order: Order) -> Iterator[Ended]:
         self._writers.clear()
+        self._finishing.clear()
         self._references = {}
         if order.role != REFERENCE and order.path not in AUDIT_PATHS:
             rows = self._database.read(lambda connection: pinned(connection, order.pin_id, REFERENCE))
@@ -113,13 +118,24 @@ class Ingest:
         try:
             self._writers[order.key, slot].add(values)
             if last:
-                self._stored[order.key][slot] = self._writers.pop((order.key, slot)).finish()
+                self._finishing.append((slot, self._writers.pop((order.key, slot)).finish_later()))
+            self._collect(order, wait=False)
         except WrongShape as error:
             yield from self._refuse(order, str(error))
         else:
             yield Advanced(len(values))
 
+    def _collect(self, order: Order, *, wait: bool) -> None:
+        while self._finishing and (wait or self._finishing[0][1].done()):
+            slot, stored = self._finishing.popleft()
+            self._stored[order.key][slot] = stored.result()
+
     def _finish(self, order: Order, scored: Scored) -> Iterator[Ended]:
+        try:
+            self._collect(order, wait=True)
+        except WrongShape as error:
+            yield from self._refuse(order, str(error))
+            return
         witness, target = self._witness, self._target
         assert witness is not None, "an engine says what it is before it scores"
         precision, settings = scored.precision, target.hide(scored.settings)
@@ -134,7 +150,9 @@ class Ingest:
         if order.path in AUDIT_PATHS:
             try:
                 audit = received(
-                    order.path, scored.payload, {slot: model.prompts[slot].index for slot in order.slots}
+                    order.path,
+                    scored.payload,
+                    {slot: model.prompts[slot].index for slot in order.slots},
                 )
             except ValueError as error:
                 yield from self._refuse(order, f"the audit's result is unreadable: {error}")
@@ -163,7 +181,7 @@ def score(
     """The body of the Ray task. Every order has ended in the database when it returns."""
     yield Advanced(0)
     target, models, orders = work.target, work.models, work.orders
-    ingest = Ingest(database, target, models, work.stored, orders)
+    ingest = Ingest(database, target, models, work.stored, orders, cpus=work.node.cpus)
     request, failed = request_for(target, work.threads, models, provisions.files, orders, work.samplers)
     for message in failed:
         yield from ingest.take(message)

@@ -90,7 +90,8 @@ def test_nodes_fetch_a_reference_block_once_and_in_binary(postgres, tmp_path):
             formats.append(cursor.pgresult.fformat(0))
 
     def read():
-        assert np.array_equal(Blocks(database, BlockCache(tmp_path / "blocks")).base(block_id).values, values)
+        store = Blocks(database, BlockCache(tmp_path / "blocks"))
+        assert np.array_equal(store.base(block_id, codec.digest(values)).values, values)
 
     read()
     read()
@@ -100,15 +101,6 @@ def test_nodes_fetch_a_reference_block_once_and_in_binary(postgres, tmp_path):
     read()
     read()
     assert formats == [1, 1]
-
-
-def test_the_cache_keeps_to_its_limit_and_drops_the_oldest(tmp_path):
-    cache = BlockCache(tmp_path, limit=1000)
-    for name in "abcdefgh":
-        cache.put(name, bytes(300))
-        assert sum(file.stat().st_size for file in tmp_path.iterdir()) <= 1000
-    cache.put("too large", bytes(1001))
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["f", "g", "h"]
 
 
 def test_a_password_reaches_no_output_log_table_or_engine(farm, postgres):

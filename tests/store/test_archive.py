@@ -19,6 +19,7 @@ from farm.progress import Progress
 from farm.store import schema
 from farm.store.blocks import Blocks
 from farm.store.catalogue import prompt_tokens, store_model
+from farm.store.codec import digest
 from farm.store.matrices import read_matrix
 from farm.store.migrate import HEAD, VERSION_TABLE, open_database
 from farm.store.query import query
@@ -223,3 +224,39 @@ def test_a_query_cannot_change_sqlites_own_tables_or_settings(database, sql):
 def test_an_engine_must_return_one_row_for_each_token(rows):
     with pytest.raises(Refused, match="rows for a prompt of 5 tokens"):
         list(cut([Rows(0, np.zeros((rows, 8), np.float32))], [5]))
+
+
+def test_a_block_that_is_pruned_between_look_and_commit_is_stored_again(database, logits):
+    store, values = Blocks(database), logits[:1, :100]
+    store.write(digest(values), values, None)
+    block_id = store.claim(digest(values), values, standalone=False)
+    for table in (schema.block_data, schema.blocks):
+        database.write(lambda connection, table=table: connection.execute(table.delete()))
+    store.commits.flush()
+    assert store.read(block_id.result()).tobytes() == values.tobytes()
+
+
+def test_a_batch_may_hold_a_block_twice_and_one_that_is_stored(database, logits):
+    store, old, new = Blocks(database), logits[:1, :5000], logits[:1, :5000].astype(np.float32)
+    base = store.base(store.write(digest(old), old, None))
+    ids = [store.add(digest(v), v, on) for v, on in ((new, None), (new, base), (old, base))]
+    store.commits.flush()
+    assert [each.result() for each in ids] == [2, 2, 1]
+    assert count(database, schema.blocks, schema.blocks.c.base_id.is_(None)) == 2
+
+
+def test_a_failed_commit_fails_every_prompt_that_had_a_block_in_it(database, logits, monkeypatch):
+    store, lanes = Blocks(database), Lanes(1)
+    writers = [MatrixWriter(store, lanes, 0, IDS, None) for _ in range(2)]
+    for row, writer in enumerate(writers):
+        writer.add(logits[row : row + 1, :100])
+
+    def full(work):
+        raise FarmError("the disk is full")
+
+    with monkeypatch.context() as patch, pytest.raises(FarmError, match="full"):
+        patch.setattr(database, "write", full)
+        writers[0].finish()
+    with pytest.raises(FarmError, match="full"):
+        writers[1].finish()
+    assert count(database, schema.matrices) == 0

@@ -17,6 +17,8 @@ from farm.store.codec import CodecError, decode, digest, encode
 
 # Written by the first release. Add to it; never write it again.
 GOLDEN = Path(__file__).parents[1] / "fixtures" / "codec_v1.npz"
+# Method 2, when it was new. The same holds.
+GOLDEN_CODED = GOLDEN.with_name("codec_v1_method2.npz")
 
 
 def cast(values, dtype):
@@ -111,18 +113,107 @@ def test_digest_covers_dtype_shape_and_bits():
     assert digest(values) == digest(values.copy(order="C"))
 
 
-def check_golden_blocks():
-    with np.load(GOLDEN) as arrays:
+def golden_blocks(file):
+    with np.load(file) as arrays:
         names = [name.removesuffix(".data") for name in arrays if name.endswith(".data")]
-        for name in names:
-            values, base = arrays[f"{name}.values"], arrays.get(f"{name}.base")
-            decoded = decode(arrays[f"{name}.data"].tobytes(), dtype_name(values), values.shape, base)
-            assert decoded.tobytes() == values.tobytes(), name
-    assert len(names) == 25
+        return [
+            (arrays[f"{n}.data"].tobytes(), arrays[f"{n}.values"], arrays.get(f"{n}.base")) for n in names
+        ]
 
 
-def test_blocks_of_the_first_release_still_decode():
+def check_golden_blocks():
+    blocks = golden_blocks(GOLDEN) + golden_blocks(GOLDEN_CODED)
+    for data, values, base in blocks:
+        assert decode(data, dtype_name(values), values.shape, base).tobytes() == values.tobytes()
+    assert len(blocks) == 25 + 4
+    assert {data[1] for data, _, _ in blocks} == {0, 1, 2}
+
+
+def test_blocks_that_were_stored_earlier_still_decode():
     check_golden_blocks()
+
+
+def read_as_documented(data, dtype, base):
+    """Method 2, written from docs/archive.md with Python's integers."""
+    _, method, _, _, rows, columns = struct.unpack_from("<BBBBII", data)
+    assert method == 2
+    fits = np.frombuffer(data, [("offset", "<f4"), ("scale", "u1")], rows, 12)
+    frames, rest = [], data[12 + 5 * rows : -4]
+    while rest:
+        end = 4 + int.from_bytes(rest[:4], "little")
+        frames, rest = [*frames, zstandard.decompress(rest[4:end])], rest[end:]
+    bits = iter("".join(f"{word:064b}" for word in np.frombuffer(frames[1], "<u8").tolist()))
+    books = [{} for _ in range(64)]
+    for book, lengths in zip(books, np.frombuffer(frames[0], "u1").reshape(64, 256).tolist(), strict=True):
+        code = 0
+        for length, symbol in sorted((length, symbol) for symbol, length in enumerate(lengths) if length):
+            book[f"{code:012b}"[:length]] = symbol
+            code += 1 << 12 - length
+
+    def take(count):
+        return int("0" + "".join(itertools.islice(bits, count)), 2)
+
+    def order(x):
+        return x ^ (top - 1) if x & top else x
+
+    with np.errstate(all="ignore"):
+        sums = as_floats(base).astype(np.float64) + fits["offset"][:, None]
+        sums[np.isnan(sums)] = 0
+        f = sums.astype(np.float32).view(np.uint32).astype(np.int64)
+    fraction, predictions = {
+        "float64": (52, sums.view(np.uint64)),
+        "float32": (23, f),
+        "bfloat16": (7, (f + 0x8000) >> 16),
+        "float16": (
+            10,
+            np.clip((((f & 0x7FFFFFFF) + 0x1000) >> 13) - 0x1C000, 0, 0x7C00) | (f >> 16) & 0x8000,
+        ),
+    }[dtype]
+    top, words = 1 << 8 * DTYPES[dtype].itemsize - 1, []
+    for row, scale in zip(predictions.tolist(), fits["scale"].tolist(), strict=True):
+        for prediction in row:
+            book, code = books[(2 * (prediction % top >> fraction) - scale) % 64], ""
+            while code not in book:
+                code += next(bits)
+            symbol = take(8) if book[code] == 255 else book[code]
+            extra = max(symbol // 4 - 1, 0)
+            word = (symbol - 4 * extra << extra) + take(extra)
+            words.append(order((order(prediction) + (word >> 1 ^ -(word & 1))) % (2 * top)))
+    return np.array(words, f"u{DTYPES[dtype].itemsize}").view(DTYPES[dtype]).reshape(rows, columns)
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_the_documented_format_is_what_is_written(dtype):
+    values, base = near_pair(np.random.default_rng(7), dtype, "float64", (3, 2999), 0.02)
+    assert read_as_documented(encode(values, base).data, dtype, base).tobytes() == values.tobytes()
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("error", [0, 1e-12, 1e-6, 1e-3, 0.1])
+def test_blocks_whose_codes_are_fitted_to_a_sample(dtype, error):
+    """What the sample missed is escaped. Logits near zero change sign, which is a long distance."""
+    random = np.random.default_rng(8)
+    base = random.normal(0, 3, (3, 70_001))
+    values = cast(base + error * random.standard_t(3, base.shape), dtype)
+    wild = random.random(base.shape) < 0.001
+    values[wild] = any_bits(random, dtype, base.shape)[wild]
+    assert round_trip(values, base).uses_base
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_distances_on_both_sides_of_every_power_of_two(dtype):
+    width = 8 * DTYPES[dtype].itemsize
+    base = cast(np.random.default_rng(9).normal(0, 3, (1, 8000)), dtype)
+    steps = [sign * (1 << power) + near for power in range(width) for near in (-1, 0, 1) for sign in (1, -1)]
+    values = base.copy()
+    words = values.view(f"u{width // 8}")
+    words[0, : 2 * len(steps)] += np.array([step % (1 << width) for step in 2 * steps], words.dtype)
+    assert round_trip(values, base).uses_base
+
+
+def test_logits_that_are_nearly_all_as_predicted_take_under_a_bit():
+    base = np.random.default_rng(10).normal(0, 3, (4, 50_000))
+    assert 8 * len(round_trip(base.astype(np.float32), base).data) / base.size < 0.3
 
 
 @pytest.mark.slow
@@ -144,7 +235,7 @@ tests["check_golden_blocks"]()
 
 @pytest.fixture
 def block():
-    values, base = near_pair(np.random.default_rng(5), "float32", "float64", (2, 60), 0)
+    values, base = near_pair(np.random.default_rng(5), "float32", "float64", (2, 200), 0)
     encoded = encode(values, base)
     assert encoded.uses_base
     return encoded.data, base
@@ -159,7 +250,7 @@ def test_any_changed_or_missing_byte_is_noticed(block):
     flipped = [data[:i] + bytes([data[i] ^ 1]) + data[i + 1 :] for i in range(len(data))]
     for damaged in [*flipped, *(data[:i] for i in range(len(data))), data + b"\0"]:
         with pytest.raises(CodecError):
-            decode(damaged, "float32", (2, 60), base)
+            decode(damaged, "float32", (2, 200), base)
 
 
 def test_damage_under_a_valid_checksum_never_gives_another_size(block):
@@ -169,9 +260,9 @@ def test_damage_under_a_valid_checksum_never_gives_another_size(block):
         changed = bytearray(data[:-4])
         changed[place] = random.integers(256)
         with pytest.raises(CodecError):
-            decode(sealed(data[:place]), "float32", (2, 60), base)
+            decode(sealed(data[:place]), "float32", (2, 200), base)
         try:
-            assert decode(sealed(changed), "float32", (2, 60), base).shape == (2, 60)
+            assert decode(sealed(changed), "float32", (2, 200), base).shape == (2, 200)
         except CodecError:
             refused += 1
     assert refused > 40
@@ -188,12 +279,16 @@ def test_sizes_are_checked_before_anything_is_allocated():
 @pytest.mark.parametrize("start", [b"\x02\x00", b"\x01\x07"])
 def test_a_newer_format_says_to_update(block, start):
     with pytest.raises(CodecError, match="Update the farm"):
-        decode(start + block[0][2:], "float32", (2, 60), block[1])
+        decode(start + block[0][2:], "float32", (2, 200), block[1])
 
 
 def test_the_wrong_dtype_shape_or_base_is_refused(block):
     data, base = block
-    for arguments in [("float16", (2, 60), base), ("float32", (60, 2), base.T), ("float32", (2, 60), None)]:
+    for arguments in [
+        ("float16", (2, 200), base),
+        ("float32", (200, 2), base.T),
+        ("float32", (2, 200), None),
+    ]:
         with pytest.raises(CodecError):
             decode(data, *arguments)
     with pytest.raises(ValueError, match="does not fit"):

@@ -8,6 +8,8 @@ so a message can gain a field that has a default.
 from __future__ import annotations
 
 import json
+import mmap
+import os
 import shutil
 import time
 from collections import deque
@@ -15,13 +17,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from enum import Enum
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from farm_workers.interface import Model, Prompt, Target
 
 POLL_SECONDS = 0.01
 #: The exit status of an engine process whose disk is too full for it to send a message.
 DISK_FULL_STATUS = 74
+#: A mapping spares a copy but keeps a file descriptor open, so smaller blocks are read.
+_WORTH_MAPPING = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -189,11 +193,16 @@ def message_path(spool: Path, number: int) -> Path:
 
 def read_message(path: Path) -> Message:
     with path.open("rb", buffering=0) as file:
-        # Read apart from the header, so that the payload is aligned and is never copied.
+        # Read apart from the header, so that the payload is aligned and is not copied again.
         with open(file.fileno(), "rb", closefd=False) as lines:
             header = lines.readline()
+        found = json.loads(header)
+        if found["kind"] == Block.kind and os.fstat(file.fileno()).st_size >= _WORTH_MAPPING:
+            mapped = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+            # Logits are only ever read as a buffer, for which a view serves as well as bytes.
+            return parse_message(found, cast(bytes, mapped[len(header) :]))
         file.seek(len(header))
-        return parse_message(json.loads(header), file.readall())
+        return parse_message(found, file.readall())
 
 
 class SpoolWriter:
@@ -217,7 +226,9 @@ class SpoolWriter:
         # The message appears under its name only when it is whole.
         partial = path.with_suffix(".part")
         with partial.open("wb") as file:
-            file.write(json.dumps(message.header()).encode() + b"\n")
+            header = json.dumps(message.header()).encode()
+            # Spaces align the payload, for a reader that maps the file.
+            file.write(header.ljust(len(header) | 63) + b"\n")
             size = file.write(payload)
         partial.rename(path)
         self._count += 1
