@@ -13,6 +13,7 @@ from benchmarks.lab import Lab
 
 #: Each is a module with `run(lab)`, which yields its figures.
 PARTS = (
+    "ingest",
     "submit",
     "perplexity",
     "metrics",

@@ -1,7 +1,9 @@
 """A llama.cpp sweep beside `llama-perplexity --kl-divergence`, on the same GGUF and ids."""
 
+import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -37,10 +39,14 @@ def run(lab: Lab) -> Iterator[Figure]:
         shutil.copy(first.db, farm.db)
         return night(farm, file, "new")
 
-    theirs, new, same = lab.medians(
+    (lab.folder / "ids.json").write_text(json.dumps(prompts))
+    script = (sys.executable, "-P", Path(__file__).with_name("bare_llama.py"), gguf, "ids.json", threads)
+    theirs, bare, new, same = lab.medians(
         lambda: seconds(lambda: lab.run(*program, "-m", gguf, "--kl-divergence")),
+        lambda: seconds(lambda: lab.run(*script)),
         changed,
         lambda: night(farm, file, "identical"),
     )
-    yield ratio("llama.cpp sweep of unchanged logits, over `llama-perplexity`", same, theirs, "s")
-    yield ratio("llama.cpp sweep of changed logits, over `llama-perplexity`", new, theirs, "s")
+    yield ratio("llama.cpp sweep of unchanged logits, over `llama-perplexity`", same, theirs, "s", 1.2)
+    yield ratio("llama.cpp sweep of changed logits, over `llama-perplexity`", new, theirs, "s", 1.2)
+    yield ratio("A bare llama-cpp-python script, over `llama-perplexity`", bare, theirs, "s")

@@ -71,10 +71,13 @@ def _encoded(url: str, blocks: list[Logits], references: list[Logits]) -> float:
         store = Blocks(database)
         bases = [Base(store.write(codec.digest(values), values, None), values) for values in references]
         os.sync()
-        return sum(
-            seconds(lambda v=values, b=base: store.write(codec.digest(v), v, b))
-            for values, base in zip(blocks, bases, strict=True)
-        )
+
+        def work() -> None:
+            for values, base in zip(blocks, bases, strict=True):
+                store.add(codec.digest(values), values, base)
+            store.commits.flush()
+
+        return seconds(work)
 
 
 def _raw(url: str, blocks: list[Logits]) -> float:

@@ -55,8 +55,8 @@ def run(lab: Lab) -> Iterator[Figure]:
         return sweep("changed", "noise")
 
     script, new, same = lab.medians(bare, changed, lambda: sweep("unchanged", "identical"))
-    yield ratio("`farm submit` of unchanged logits, over a bare script", same, script, "s", 1.2)
-    yield ratio("`farm submit` of changed logits, over a bare script", new, script, "s", 1.5)
+    yield ratio("`farm submit` of unchanged logits, over a bare script", same, script, "s", 1.15)
+    yield ratio("`farm submit` of changed logits, over a bare script", new, script, "s", 1.25)
     logits = PROMPTS * LENGTH * json.loads((lab.model / "config.json").read_text())["vocab_size"]
     for name, before, limit in (("unchanged", "changed", 0), ("changed", "first", 6.5)):
         added = stored[name]["bytes"] - stored[before]["bytes"]
