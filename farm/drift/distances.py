@@ -10,6 +10,7 @@ import numpy as np
 from farm.drift.pairs import Pair, like_groups
 from farm.measure.positions import Positions, blank, summarise
 from farm.store.baselines import baselines_of, evidence_of, last_good
+from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
 from farm.store.database import Connection, Database
 from farm.store.matrices import RowReader, are_available, layout_of, row_positions
@@ -31,7 +32,7 @@ def measure_pairs(database: Database, pairs: Sequence[Pair]) -> Iterator[dict[Pa
 
     A pair is left out if it shares no prompt, or if logits that differ have been pruned.
     """
-    blocks = Blocks(database)
+    blocks = Blocks(database, BlockCache())
     for group in like_groups({pair.a.id: pair.a for pair in pairs}.values()):
         members = {run.id for run in group}
         batch = [pair for pair in pairs if pair.a.id in members]

@@ -19,6 +19,7 @@ from farm.store.schema import block_data, blocks
 #: Enough to keep a small job's reference decoded from one path to the next.
 _CACHE_BYTES = 128 << 20
 _BY_HASH = select(blocks.c.base_id).where(blocks.c.hash == bindparam("hash"))
+_BY_ID = select(blocks.c.hash).where(blocks.c.id == bindparam("id"))
 
 
 class DamagedBlock(FarmError):
@@ -72,11 +73,12 @@ class Blocks:
         return values
 
     def base(self, block_id: int, digest: str | None = None) -> Base:
-        """With its hash, it is looked for on the node's disk."""
+        """Giving its hash spares a query before it is looked for on the node's disk."""
         with self._bases_lock:
             values = self._bases.get(block_id)
-        if values is None and digest and self._cache is not None:
-            values = self._cache.get(digest)
+        if values is None and self._cache is not None:
+            digest = digest or self.turns.read(lambda connection: connection.scalar(_BY_ID, {"id": block_id}))
+            values = self._cache.get(digest) if digest else None
         if values is None:
             values = self._read_base(block_id)
         with self._bases_lock:

@@ -91,7 +91,7 @@ def test_nodes_fetch_a_reference_block_once_and_in_binary(postgres, tmp_path):
 
     def read():
         store = Blocks(database, BlockCache(tmp_path / "blocks"))
-        assert np.array_equal(store.base(block_id, codec.digest(values)).values, values)
+        assert np.array_equal(store.base(block_id).values, values)
 
     read()
     read()
