@@ -1,7 +1,7 @@
 """What the farm must know about each engine without importing it.
 
 Other code asks for an engine's traits and never tests its name. A built-in engine is one row of `BUILT_IN`
-and one folder in `farm_workers/engines`.
+and one folder in `farm_workers/engines`, or for a server one module in its `server` folder.
 """
 
 from collections.abc import Mapping
@@ -43,6 +43,11 @@ class Traits:
     reference_options: Mapping[str, str] = field(default_factory=dict)
     #: A subclass of the engine, as `module:Class`, that records each module's output for `farm explain`.
     capturing_engine: str | None = None
+    #: Whether a target can load it as a library, and whether it can be a server, by `url` or `serve`.
+    library: bool = True
+    server: bool = False
+    #: Its server may take no given tokens, so the generate path scores its own text afterwards.
+    generates_freely: bool = False
 
 
 BUILT_IN = {
@@ -62,10 +67,16 @@ BUILT_IN = {
         spellings=("llamacpppython",),
         weights=WeightFormat.GGUF,
         computes_in_dtype=False,
+        server=True,
     ),
     "vllm": Traits(
-        package="vllm", repository="https://github.com/vllm-project/vllm", weights=WeightFormat.SAFETENSORS
+        package="vllm",
+        repository="https://github.com/vllm-project/vllm",
+        weights=WeightFormat.SAFETENSORS,
+        server=True,
     ),
+    "sglang": Traits(package="sglang", weights=WeightFormat.SAFETENSORS, library=False, server=True),
+    "openai": Traits(weights=WeightFormat.SAFETENSORS, library=False, server=True, generates_freely=True),
 }
 
 

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from farm_workers import interface
 from farm_workers.secrets import DISTINCTIVE, hide, secret_values
 
 #: A target's fields that hold settings under names of the user's choosing.
@@ -46,6 +48,11 @@ class Target:
     secrets: tuple[str, ...] = ()
     #: The user's own limits, by the names of `farm.measure.quality.Quality`.
     budget: dict[str, float] = field(default_factory=dict)
+    #: For a server: its address, or the command that starts it on the node.
+    url: str | None = None
+    serve: str | None = None
+    #: What the job calls the machine behind `url`.
+    hardware: str | None = None
 
     def hide(self, value: Any) -> Any:
         """A copy of settings or facts that holds no secret, not even one of this target's by another name."""
@@ -55,9 +62,21 @@ class Target:
     def hidden(self) -> dict[str, Any]:
         """The target as it is stored."""
         fields = asdict(self)
-        _drop_unset(fields, "secrets", "budget")
+        _drop_unset(fields, "secrets", "budget", "url", "serve", "hardware")
         fields |= {name: self.hide(fields[name]) for name in SETTING_GROUPS}
         return fields | {name: hide(fields[name]) for name in ("packages", "nodes")}
+
+
+@dataclass(frozen=True)
+class Adapter:
+    """A LoRA adapter, in a folder or on the hub."""
+
+    kind: str
+    location: str
+    hash: str
+    #: That of the model without it.
+    base_hash: str
+    revision: str | None = None
 
 
 @dataclass(frozen=True)
@@ -67,8 +86,14 @@ class Source:
     kind: Literal["hub", "folder", "canary"]
     #: A hub id, an absolute path, or a canary's name.
     location: str
+    #: It covers the adapter too.
     weights_hash: str
     revision: str | None = None
+    adapter: Adapter | None = None
+
+    @property
+    def base_hash(self) -> str:
+        return self.adapter.base_hash if self.adapter else self.weights_hash
 
 
 @dataclass(frozen=True)
@@ -91,7 +116,9 @@ class Reference:
     chosen: bool = False
 
     def hidden(self) -> dict[str, Any]:
-        return asdict(self) | {"target": self.target.hidden()}
+        fields = asdict(self) | {"target": self.target.hidden()}
+        _drop_unset(fields["source"], "adapter")
+        return fields
 
 
 @dataclass(frozen=True)
@@ -110,6 +137,15 @@ class Prompt:
     #: The position of the choice's first token.
     choice_start: int | None = None
     tools: tuple[dict[str, Any], ...] | None = None
+    #: The positions whose rows are stored. None for all of them.
+    kept: tuple[int, ...] | None = None
+
+    def for_engine(self) -> interface.Prompt:
+        return interface.Prompt(self.ids, self.text, self.chat, self.tools, self.kept)
+
+    def positions(self, path: str = "prefill") -> Sequence[int]:
+        """Those that have a row on this path."""
+        return self.for_engine().on(path).positions
 
     @property
     def label(self) -> str:
@@ -168,8 +204,9 @@ class Plan:
         body = asdict(self) | {"targets": [target.hidden() for target in self.targets]}
         for stored, model in zip(body["models"], self.models, strict=True):
             stored["reference"] = model.reference.hidden()
+            _drop_unset(stored["source"], "adapter")
             for prompt in stored["prompts"]:
-                _drop_unset(prompt, "tools")
+                _drop_unset(prompt, "tools", "kept")
         return body
 
     def model(self, name: str) -> Model:

@@ -60,7 +60,7 @@ def _both_halves(root: Path, names: Iterable[str]) -> Keys:
 
 
 def _canaries(root: Path) -> Iterator[Job]:
-    everything = _both_halves(root, models.canaries.names())
+    everything = _both_halves(root, models.CANARIES)
     yield Job("canaries", everything | {"targets": _plain(*_DTYPES, "float16")}, trial=False)
 
     planted = [change(kind, size) for kind, fault in FAULTS.items() for size in fault.sizes]

@@ -14,8 +14,10 @@ TUNING = "tuning:"
 
 #: Wider than a canary's, so that a canary in the same job falls back on its own prompts.
 _TUNING_VOCABULARY = 320
+#: On short prompts, `llama-long` only repeats `llama`.
+CANARIES = [name for name in canaries.names() if name != "llama-long"]
 #: Every second canary's config, with the ones that releases and other engines need.
-TUNING_CONFIGS = sorted({*canaries.names()[::2], "qwen2", "gemma", "gpt2", "opt", "llama-dynamic-rope"})
+TUNING_CONFIGS = sorted({*CANARIES[::2], "qwen2", "gemma", "gpt2", "opt", "llama-dynamic-rope"})
 
 TUNING_TEXTS = [
     "It",

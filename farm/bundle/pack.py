@@ -12,7 +12,7 @@ import farm_workers
 from farm.bundle.result import keyed_cells
 from farm.engines import WeightFormat, traits
 from farm.environments.requirements import parse
-from farm.errors import FarmError, Obstacle
+from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.engine_process import request_for
 from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
@@ -59,6 +59,11 @@ class Packed:
 
 
 def pack(database: Database, plan: Plan, out: Path) -> Packed:
+    unfit = [t.name for t in plan.targets if t.url or t.serve] + [
+        m.name for m in plan.models if m.source.adapter
+    ]
+    if unfit:
+        raise BadInput(f"{unfit[0]}: a bundle cannot hold a server or an adapter. Use `farm submit` for it")
     package = Path(farm_workers.__file__).parent
     files = {file.relative_to(package.parent).as_posix(): file for file in sorted(package.rglob("*.py"))}
     public = [without_secrets(target) for target in plan.targets]

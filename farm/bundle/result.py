@@ -17,7 +17,7 @@ from farm.errors import BadInput
 from farm.plan import Cell, Plan
 from farm_workers.blocks import DTYPES, rows_per_block
 from farm_workers.bundle.formats import FORMAT, MAGIC, SEAL_BYTES, ResultStart, TargetStart
-from farm_workers.interface import AUDIT_PATHS, truncated_length
+from farm_workers.interface import AUDIT_PATHS
 from farm_workers.protocol import MESSAGES, Begin, Block, Failed, Failure, Loading, Message, Restarted, Scored
 
 _LONGEST_HEADER = 64 << 20
@@ -187,10 +187,8 @@ class _TargetCheck:
 
     def _rows_of(self, cell: Cell) -> Counter[int]:
         prompts = self._plan.model(cell.model).prompts
-        lengths = {slot: len(prompts[slot].ids) for slot in cell.slots if cell.path not in AUDIT_PATHS}
-        if cell.path == "truncated":
-            lengths = {slot: truncated_length(length) for slot, length in lengths.items()}
-        return Counter(lengths)
+        scored = () if cell.path in AUDIT_PATHS else cell.slots
+        return Counter({slot: len(prompts[slot].positions(cell.path)) for slot in scored})
 
     def _take_block(self, block: Block) -> None:
         rows, vocabulary = block.shape
@@ -198,6 +196,7 @@ class _TargetCheck:
         _require(
             min(block.shape) > 0
             and block.dtype in DTYPES
+            and (block.top_k, block.generated) == (None, ())
             and self._forms.setdefault(block.slot, form) == form
             and len(block.payload) == rows * vocabulary * DTYPES[block.dtype].itemsize
             and rows == min(left, rows_per_block(vocabulary))

@@ -97,12 +97,12 @@ def _print_modules(modules: Modules) -> None:
 def _print_positions(found: Explanation) -> None:
     first = found.first_position
     start = "" if first is None else f", wrong from position {first}"
-    say(f"\nPrompt {found.prompt}, of {len(found.positions)} tokens{start}", "bold")
+    say(f"\nPrompt {found.prompt}, of {found.positions[-1].position + 1} tokens{start}", "bold")
     shown = (
         one
         for one in found.positions
         if abs(one.position - (first or 0)) <= _NEARBY
-        or one.position in (found.worst_position, len(found.positions) - 1)
+        or one.position in (found.worst_position, found.positions[-1].position)
     )
     print_table(
         ("position", "token", "logit error", "usual error"),

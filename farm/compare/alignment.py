@@ -22,7 +22,31 @@ class Pair:
 def align(a: Side, b: Side, notes: list[str]) -> list[Pair]:
     a, b = _spelled_alike(a, b, notes)
     _check_spelling(a, b)
-    return [Pair(x, y, _span(a, b, x, y, notes)) for x, y in _prompts(a, b, notes)]
+    pairs = (_on_shared_positions(x, y) for x, y in _prompts(a, b, notes))
+    return [Pair(x, y, _span(a, b, x, y, notes)) for x, y in pairs]
+
+
+def _on_shared_positions(x: Scores, y: Scores) -> tuple[Scores, Scores]:
+    """For a side that has only some of its prompt's rows, as a job's `keep` leaves it."""
+    if isinstance(x, Chunk) or isinstance(y, Chunk) or not (x.at or y.at):
+        return x, y
+    mine, theirs = ({at: row for row, at in enumerate(each.at or range(each.length))} for each in (x, y))
+    if not (shared := tuple(at for at in mine if at in theirs)):
+        raise BadInput(f"prompt {x.label}: the two sides have no position in common")
+    for whole, kept in ((x, y), (y, x)):
+        if kept.at and not whole.at and not whole.ids and whole.length < kept.at[-1]:
+            raise BadInput(
+                f"prompt {x.label}: one side has only some positions, and the other does not say which"
+            )
+
+    def cut(scores: Matrix | Listing, rows: tuple[int, ...]) -> Scores:
+        if isinstance(scores, Matrix):
+            return replace(scores, length=len(rows), at=shared, rows=rows)
+        return replace(
+            scores, positions=tuple(scores.positions[row] for row in rows), at=shared, echoed=False
+        )
+
+    return cut(x, tuple(map(mine.__getitem__, shared))), cut(y, tuple(map(theirs.__getitem__, shared)))
 
 
 def _spelled_alike(a: Side, b: Side, notes: list[str]) -> tuple[Side, Side]:
@@ -83,7 +107,7 @@ def _name(scores: Scores) -> str:
 
 
 def _ids(scores: Scores) -> tuple[int, ...] | None:
-    return None if isinstance(scores, Listing) else scores.ids
+    return scores.ids
 
 
 def _prompt_list(side: Side) -> str:
@@ -147,6 +171,8 @@ def _within(side: Side, listing: Listing, matrix: Matrix, notes: list[str]) -> r
     named = [listing.first, *(position.chosen for position in listing.positions)]
     tokens = [int(str(token)) if _is_id(token) else None for token in named]
     ids = matrix.ids or ()
+    if matrix.at:
+        return None
     if not listing.echoed:
         # What was generated, beside a run that scored the prompt and that text together.
         start = len(ids) - listing.length - 1

@@ -7,7 +7,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from pathlib import Path
 from tokenize import TokenError
@@ -106,8 +106,16 @@ def _side(name: str, arrays: dict[str, _Array]) -> Side:
     if not logits:
         raise BadInput(f"{name} holds no arrays")
     tokens = arrays[ids].read() if ids and len(logits) == 1 else None
+    if listed := next((key for key in logits if key.endswith(".top")), None):
+        raise BadInput(f"{name}: array {listed!r} has a server's likeliest tokens. Compare its run by number")
+
+    def placed(matrix: Matrix, key: str) -> Matrix:
+        at = arrays.get(f"{key}.positions")
+        fits = at is not None and at.shape == (matrix.length,)
+        return replace(matrix, at=tuple(map(int, at.read()))) if at and fits else matrix
+
     matrices = [
-        matrix
+        placed(matrix, key)
         for key, array in logits.items()
         for matrix in _matrices(f"{name}: array {key!r}", key if len(logits) > 1 else "", array, tokens)
     ]

@@ -39,7 +39,8 @@ def measure_whole(values: Matrix, reference: Matrix, length: int) -> Positions:
     # Imported late: numba takes a second to load, and top-k data does not need it.
     from farm.measure.metrics import measure
 
-    return measure(values.read()[:length], reference.read()[:length], np.full(length, -1))
+    at = np.array(reference.at[:length]) if reference.at else None
+    return measure(values.values()[:length], reference.values()[:length], np.full(length, -1), at)
 
 
 def _whole(pairs: list[Pair]) -> Measured:
@@ -81,6 +82,8 @@ def _partial(pairs: list[Pair]) -> Measured:
                     rows[name][position] = getattr(bounds, name)
                 rows["reference_spread"][position] = bounds.spread
                 rows["peak_token"][position] = bounds.peak_place
+        if at := getattr(pair.a, "at", None):
+            rows["position"] = at[: len(rows)]
     rows = np.concatenate(list(errors.values()))
     broken = int(rows["nonfinite"].sum())
     if not found and not broken:
@@ -159,7 +162,7 @@ def _rows(scores: Scores, span: range) -> Iterator[Listed | Row | None]:
             slack = np.broadcast_to(0.52 * step, len(levels))
             yield Row(logprobs, slack, floor + step) if np.isfinite(step + floor) and step > 0 else None
     else:
-        for values in scores.read()[wanted]:
+        for values in scores.values()[wanted]:
             logits = as_floats(values).astype(np.float64)
             logits -= logits.max()
             logits -= np.log(np.exp(logits).sum())

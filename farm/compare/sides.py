@@ -19,6 +19,13 @@ class Matrix:
     dtype: str
     read: Callable[[], Logits]
     ids: tuple[int, ...] | None = None
+    #: The position of each row, if they do not simply count from 0.
+    at: tuple[int, ...] | None = None
+    #: Which of the rows that `read` gives are compared. None for all.
+    rows: tuple[int, ...] | None = None
+
+    def values(self) -> Logits:
+        return self.read() if self.rows is None else self.read()[list(self.rows)]
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,9 @@ class Listing:
     #: True if it starts at the prompt's start, whose first token it may name.
     echoed: bool = False
     first: str | None = None
+    #: As for a matrix, but known only for a stored run.
+    at: tuple[int, ...] | None = None
+    ids: tuple[int, ...] | None = None
 
     @property
     def length(self) -> int:

@@ -9,10 +9,11 @@ import numpy as np
 from farm.compare.alignment import Pair
 from farm.compare.differences import Measured, measure_whole
 from farm.compare.noise import FLOAT32, QUANTISED, Limit
-from farm.compare.sides import Matrix, Side
+from farm.compare.sides import Listed, Listing, Matrix, Scores, Side
 from farm.compare.verdicts import located
 from farm.errors import BadInput, FarmError
 from farm.logits import Logits
+from farm.measure.listed import entries, slack_of
 from farm.measure.positions import Positions
 from farm.results import CompareResult
 from farm.store.baselines import baselines_of, evidence_of, last_good, latest_usual_error
@@ -56,18 +57,30 @@ def open_run(database: Database, run_id: int) -> StoredRun:
         run, prompts = load_run(connection, run_id), prompts_of(connection, run_id)
         if run.state != "scored" or not prompts:
             raise BadInput(f"run {run_id} has no logits: {run.cause or f'it is of the {run.path} path'}")
-        matrices = []
+        matrices: list[Scores] = []
         for prompt in prompts:
             row = layout_of(connection, prompt.matrix_id)
             if not are_available(connection, [prompt.matrix_id]):
                 raise FarmError(f"the logits of run {run_id} have been pruned; only their metrics remain")
             ids = tuple(token_id for token_id, _ in prompt_tokens(connection, prompt.prompt_id))
             read = partial(_read, store, prompt.matrix_id)
-            matrices.append(Matrix(prompt.label, row.row_count, row.vocabulary, row.dtype, read, ids))
+            at = tuple(row.positions) if row.positions else None
+            if row.is_listed:
+                matrices.append(
+                    Listing(prompt.label, tuple(map(_listed, read())), True, str(ids[0]), at, ids)
+                )
+            else:
+                matrices.append(Matrix(prompt.label, row.row_count, row.vocabulary, row.dtype, read, ids, at))
         side = Side(f"run {run_id}", tuple(matrices), is_run=True)
         return StoredRun(run, side, {prompt.label: prompt.prompt_id for prompt in prompts}, store)
 
     return database.read(work)
+
+
+def _listed(row: Logits) -> Listed:
+    ids, logprobs, ceiling = entries(row)
+    known = {str(token): (value, float(slack_of(value))) for token, value in zip(ids, logprobs, strict=True)}
+    return Listed(known, ceiling + float(slack_of(ceiling)))
 
 
 def _read(store: Blocks, matrix_id: int) -> Logits:

@@ -8,6 +8,7 @@ from functools import cache, partial
 import numpy as np
 
 from farm.drift.pairs import Pair, like_groups
+from farm.measure.listed import measure_listed
 from farm.measure.positions import Positions, blank, summarise
 from farm.store.baselines import baselines_of, evidence_of, last_good
 from farm.store.block_cache import BlockCache
@@ -83,7 +84,11 @@ def _measure(blocks: Blocks, wanted: Collection[Matrices]) -> dict[Matrices, Pos
         for a, b in differing:
             both, in_a, in_b = np.intersect1d(at[a], at[b], return_indices=True)
             if len(both):
-                parts[a, b].append(measure(values[b][in_b], values[a][in_a], np.full(len(both), -1), both))
+                rows = values[b][in_b], values[a][in_a], np.full(len(both), -1), both
+                listed = first.layout.is_listed
+                parts[a, b].append(
+                    measure_listed(*rows, first.layout.vocabulary) if listed else measure(*rows)
+                )
     return found | {matrices: np.concatenate([blank([]), *parts[matrices]]) for matrices in differing}
 
 

@@ -55,7 +55,7 @@ def _ladder(connection: Connection, runs: Sequence[Run], from_position: int) -> 
     def by_tokens(run: Run) -> dict[tuple[int, ...], Positions]:
         known = tokens(run.reference_id or 0)
         kept = {
-            known[p]: rows[rows["position"] >= from_position]
+            known[p].ids: rows[rows["position"] >= from_position]
             for p, rows in errors_of(connection, run.id).items()
         }
         return {ids: rows for ids, rows in kept.items() if len(rows)}

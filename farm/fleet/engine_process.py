@@ -39,13 +39,14 @@ def request_for(
             gpus=target.gpus,
             options=target.options,
             generate_options=target.generate_options,
+            url=target.url,
+            serve=target.serve,
+            hardware=target.hardware,
+            name=target.name,
         ),
         orders=tuple(order for order in orders if order.model in ready),
         models=ready,
-        prompts={
-            name: tuple(interface.Prompt(p.ids, p.text, p.chat, p.tools) for p in models[name].prompts)
-            for name in ready
-        },
+        prompts={name: tuple(prompt.for_engine() for prompt in models[name].prompts) for name in ready},
         samplers=tuple(samplers),
         env=target.env,
         secrets=target.secrets,

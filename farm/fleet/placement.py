@@ -42,6 +42,9 @@ def place(target: Target, nodes: Sequence[Node], last_used: Mapping[str, int]) -
                 missing[name] = f"no node of the class {name!r} fits ({_needs(target)}). {_has(nodes)}"
     elif not fitting:
         missing[None] = f"no node fits ({_needs(target)}). {_has(nodes)}"
+    if target.url:
+        # The server does the work, so one node is enough to ask it.
+        return Placement(tuple(sorted(fitting, key=lambda node: (len(node.gpus), node.name))[:1]), missing)
     if target.nodes.each == "node":
         return Placement(tuple(fitting), missing)
     classes: dict[str, list[Node]] = defaultdict(list)
@@ -61,7 +64,7 @@ def peers(target: Target, node_class: str, nodes: Sequence[Node]) -> list[Node]:
 def threads_for(target: Target, models: Sequence[Model], node: Node) -> int:
     if target.threads:
         return target.threads
-    if all(model.parameters < _TINY_PARAMETERS for model in models):
+    if target.url or all(model.parameters < _TINY_PARAMETERS for model in models):
         return 1
     if target.gpus:
         share = node.cpus * target.gpus // len(node.gpus)

@@ -65,9 +65,10 @@ def _failed(error: Exception, target: Target) -> Obstacle:
 
 def _files(model: Model, target: Target) -> interface.Model:
     longest = max(len(prompt.ids) for prompt in model.prompts)
-    needs_gguf = traits(target.engine).weights is WeightFormat.GGUF
+    needs_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
     own = model.gguf if needs_gguf else None
-    folder = models.fetch(model.source, weights=own is None)
+    folder = models.fetch(model.source, weights=own is None and not target.url)
+    adapter = None if target.url else models.fetch_adapter(model.source)
     gguf = None
     if needs_gguf:
         from farm.models import convert
@@ -76,7 +77,8 @@ def _files(model: Model, target: Target) -> interface.Model:
             gguf = models.fetch_gguf(own)
             convert.check_vocabulary(gguf, folder)
         else:
-            gguf = convert.gguf_for(folder, model.source.weights_hash, longest)
+            gguf = convert.gguf_for(folder, model.source.base_hash, longest)
+        adapter = adapter and convert.adapter_gguf(adapter, folder, model.source.weights_hash, longest)
     return interface.Model(
         name=model.name,
         folder=str(folder),
@@ -86,4 +88,5 @@ def _files(model: Model, target: Target) -> interface.Model:
         cache=str(cache_dir()),
         gguf=str(gguf) if gguf else None,
         gguf_converted=needs_gguf and own is None,
+        adapter=str(adapter) if adapter else None,
     )

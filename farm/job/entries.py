@@ -17,6 +17,7 @@ class SourceEntry:
     location: str
     revision: str | None = None
     where: str = field(default="", compare=False)
+    adapter: "SourceEntry | None" = None
 
 
 @dataclass(frozen=True)
@@ -46,13 +47,15 @@ class ModelEntry:
 
 @dataclass(frozen=True)
 class PromptEntry:
-    """Exactly one of `text`, `ids` and `chat` is set."""
+    """Exactly one of `text`, `ids`, `chat` and `length` is set."""
 
     text: str | None = None
     ids: tuple[int, ...] | None = None
     chat: tuple[dict[str, Any], ...] | None = None
     choices: tuple[str, ...] = ()
     tools: tuple[dict[str, Any], ...] | None = None
+    #: The tokens in a prompt that the farm is to make.
+    length: int | None = None
     where: str = field(default="", compare=False)
 
 
@@ -69,3 +72,6 @@ class Job:
     target_models: dict[str, frozenset[str]] = field(default_factory=dict)
     samplers: tuple[dict[str, float], ...] = ()
     schedule: Schedule | None = None
+    keep: int | None = None
+    #: False if `paths` is the default, which for some engines has more.
+    paths_named: bool = True

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from farm.engines import WeightFormat, traits
 from farm.plan import Cell, Model, Plan, Target
-from farm_workers.interface import LOGIT_PATHS, truncated_length
+from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
 #: Bits for each logit. A reference is stored whole, and any other run as its difference from that.
@@ -14,6 +14,8 @@ _RUN_BITS = {"float64": 32.0, "float32": 6.5, "float16": 4.5, "bfloat16": 4.5}
 _COARSE_BITS = 22.0
 #: The memory of an interpreter with torch and transformers imported.
 _ENGINE_BYTES = 600 * 2**20
+#: One token's keys and values, over parameters to the power of 2/3. Llama 2 7B, which shares none, has 0.07.
+_CACHE_SHARE = 0.07
 
 
 @dataclass(frozen=True)
@@ -52,7 +54,7 @@ def estimate(plan: Plan) -> Estimate:
     for model in plan.models:
         dtype = model.reference.target.dtype or "float64"
         bits = _REFERENCE_BITS[dtype] + sum(_RUN_BITS[twin] for twin in twins[model.name] - {dtype})
-        reference_bits += bits * model.vocab_size * sum(len(prompt.ids) for prompt in model.prompts)
+        reference_bits += bits * model.vocab_size * sum(len(prompt.positions()) for prompt in model.prompts)
         memory[model.name] = reference_memory(model, dtype)
     stored = int((run_bits + reference_bits) / 8)
     return Estimate(len(plan.cells), logits, stored, int(reference_bits / 8), memory)
@@ -64,15 +66,17 @@ def reference_memory(model: Model, dtype: str) -> int:
     longest = max(len(prompt.ids) for prompt in model.prompts)
     # While loading, the checkpoint's own bytes are mapped beside the converted weights.
     weights = model.parameters * (width + 2)
-    logits = 2 * longest * model.vocab_size * width
+    # A longer prompt goes in steps, which shrink as it grows. What grows instead is its cache.
+    call = min(longest, ONE_CALL_TOKENS)
+    cache = 0 if longest == call else int(longest * _CACHE_SHARE * model.parameters ** (2 / 3) * width)
+    logits = 2 * call * model.vocab_size * width
     # Eager attention holds one layer's scores, and their softmax, for about this many heads.
-    attention = 2 * 32 * longest**2 * width
-    return _ENGINE_BYTES + weights + max(logits, attention)
+    attention = 2 * 32 * call**2 * width
+    return _ENGINE_BYTES + weights + cache + max(logits, attention)
 
 
 def _logits(model: Model, cell: Cell) -> int:
-    lengths = [len(model.prompts[slot].ids) for slot in cell.slots]
-    return model.vocab_size * sum(map(truncated_length, lengths) if cell.path == "truncated" else lengths)
+    return model.vocab_size * sum(len(model.prompts[slot].positions(cell.path)) for slot in cell.slots)
 
 
 def _bits(target: Target) -> float:

@@ -71,4 +71,6 @@ def _job(data: Any, origin: Origin, name: str, file: Path | None) -> Job:
         target_models=target_models,
         samplers=tuple(sampler.model_dump(exclude_none=True) for sampler in keys.samplers),
         schedule=Schedule(keys.schedule.cron, keys.schedule.timezone) if keys.schedule else None,
+        keep=keys.keep,
+        paths_named="paths" in keys.model_fields_set,
     )

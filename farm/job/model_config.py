@@ -9,6 +9,7 @@ from typing import Any
 from farm.errors import BadInput
 
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
+_WINDOW_KEYS = ("sliding_window", "attention_chunk_size", "window_size", "original_max_position_embeddings")
 _OTHER_HEADS = re.compile("For(MaskedLM|\\w+Classification|QuestionAnswering|MultipleChoice|RewardModel)")
 _ENCODERS = re.compile("bert|electra|mpnet")
 _EXPERT_KEYS = ("num_local_experts", "num_experts", "n_routed_experts", "moe_num_experts")
@@ -23,6 +24,8 @@ class Shape:
     #: Past this many tokens, RoPE makes every logit depend on the total length.
     stable_length: int | None
     routed: bool
+    #: Positions at which attention or RoPE changes its ways.
+    windows: tuple[int, ...] = ()
 
 
 def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lambda: None) -> Shape:
@@ -41,7 +44,9 @@ def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lamb
         raise BadInput("its config.json has no vocab_size. Name a causal language model, or add the key.")
     longest, stable_length = _lengths(text)
     experts = _number(text | _mapping(text.get("ffn_config")), *_EXPERT_KEYS) or 0
-    return Shape(architecture, int(vocab_size), longest, stable_length, routed=experts > 1)
+    windows = {_number(each, key) for each in (text, *_ropes(text)) for key in _WINDOW_KEYS}
+    marks = tuple(sorted(int(window) for window in windows if window))
+    return Shape(architecture, int(vocab_size), longest, stable_length, experts > 1, marks)
 
 
 def _other_kind(config: dict[str, Any]) -> str | None:

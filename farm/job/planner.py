@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache, partial
 
+from farm.engines import traits
 from farm.errors import BadInput, FarmError
 from farm.job.entries import Job, ModelEntry, PromptEntry, SourceEntry
+from farm.job.long_prompts import kept_positions
 from farm.job.model_config import Shape, read_shape
 from farm.job.prompt_files import built_in_prompts
+from farm.job.sources import base_of
 from farm.job.token_ids import Encoder
+from farm.models.adapters import holds_adapter, open_adapter
 from farm.models.folder import Contents
 from farm.models.sources import embedding_rows, resolve, resolve_gguf
-from farm.plan import Cell, Gguf, Model, Plan, Prompt, Reference, Source
+from farm.plan import Adapter, Cell, Gguf, Model, Plan, Prompt, Reference, Source, content_hash
 from farm_workers import canaries
 
 #: The tokens of all prompts, summed over the models.
@@ -26,11 +31,13 @@ def plan_job(job: Job) -> Plan:
     pin = cache(_pin)
     models, cells, tokens = [], [], 0
     for entry in job.models:
-        targets = [t.name for t in job.targets if entry.name in job.target_models.get(t.name, [entry.name])]
+        targets = [t for t in job.targets if entry.name in job.target_models.get(t.name, [entry.name])]
         if not targets:
             continue
         source, contents, shape = pin(entry.source)
         reference_source, _, reference_shape = pin(entry.reference.source or entry.source)
+        if source.adapter and not reference_source.adapter:
+            reference_source = _adapted(reference_source, source.adapter)
         if entry.reference.source and reference_shape.vocab_size != shape.vocab_size:
             raise BadInput(
                 f"{entry.reference.source.where}: its vocabulary has {reference_shape.vocab_size:,} tokens, "
@@ -38,7 +45,7 @@ def plan_job(job: Job) -> Plan:
             )
         prompts = []
         for prompt in _prompts(job, entry, contents, shape):
-            prompts.append(prompt)
+            prompts.append(_with_kept(prompt, job.keep, shape))
             tokens += len(prompt.ids)
             if tokens > MOST_TOKENS:
                 raise BadInput(
@@ -59,9 +66,23 @@ def plan_job(job: Job) -> Plan:
             )
         )
         slots = {path: _path_slots(path, prompts, shape.stable_length) for path in job.paths}
-        cells += [Cell(entry.name, target, path, *slots[path]) for target in targets for path in job.paths]
+        for target in targets:
+            own = dict(slots)
+            if traits(target.engine).generates_freely and ("generate" in own or not job.paths_named):
+                # As for a tokenizer, the server is given the text or the chat.
+                worded, _ = _path_slots("tokenizer", prompts, None)
+                own["generate"] = worded, None if worded else "there are no text or chat prompts to continue"
+            cells += [Cell(entry.name, target.name, path, *chosen) for path, chosen in own.items()]
     file = str(job.file) if job.file else None
     return Plan(job.name, file, tuple(models), job.targets, tuple(cells), job.samplers, job.schedule)
+
+
+def _with_kept(prompt: Prompt, keep: int | None, shape: Shape) -> Prompt:
+    """A choice's score needs the row before each of its tokens."""
+    kept = kept_positions(len(prompt.ids), keep, shape.windows)
+    if kept and prompt.choice_start is not None:
+        kept = tuple(sorted({*kept, *range(prompt.choice_start - 1, len(prompt.ids))}))
+    return replace(prompt, kept=kept)
 
 
 @contextmanager
@@ -74,9 +95,24 @@ def _at(where: str) -> Iterator[None]:
 
 def _pin(entry: SourceEntry) -> tuple[Source, Contents, Shape]:
     with _at(entry.where):
+        named = entry.adapter
+        has_adapter, has_weights = holds_adapter(entry.kind, entry.location, entry.revision)
+        if has_adapter and named and (named.location != entry.location or not has_weights):
+            raise BadInput("its source holds an adapter already. Name the model that it was made from.")
+        named = entry if has_adapter else named
+        files = named and open_adapter(named.kind, named.location, named.revision)
+        if files and has_adapter and not has_weights:
+            entry = base_of(files.config, files.folder)
         contents = resolve(entry.kind, entry.location, entry.revision)
         source = Source(entry.kind, entry.location, contents.weights_hash, contents.revision)
+        if named and files:
+            source = _adapted(source, Adapter(named.kind, named.location, files.hash, "", files.revision))
         return source, contents, read_shape(contents.config, partial(embedding_rows, source, contents))
+
+
+def _adapted(base: Source, adapter: Adapter) -> Source:
+    whole = content_hash([base.weights_hash, adapter.hash])
+    return replace(base, weights_hash=whole, adapter=replace(adapter, base_hash=base.weights_hash))
 
 
 def _gguf(entry: ModelEntry) -> Gguf | None:
@@ -116,7 +152,7 @@ def _built_in_prompts(model: ModelEntry, encoder: Encoder) -> list[Prompt]:
 
 def _canary_prompts(job: Job, model: ModelEntry, shape: Shape) -> list[Prompt]:
     """The job's ids where they suit the canary, or else the prompts that come with it."""
-    entries = [(index, entry) for index, entry in enumerate(job.prompts or ()) if entry.ids]
+    entries = [(index, entry) for index, entry in enumerate(job.prompts or ()) if entry.ids or entry.length]
     try:
         if prompts := list(_encoded(entries, model, Encoder(None, shape))):
             return prompts

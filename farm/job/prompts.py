@@ -23,9 +23,13 @@ def read_prompt(data: Any, origin: Origin) -> PromptEntry:
         raise origin.error(f"this is a list. For token ids, write `ids: [1, 2, 3]`. {_QUOTE}")
     if not isinstance(data, dict):
         return PromptEntry(text=_text(data, origin), where=str(origin))
-    _check_keys(data, (*_KEYS, "file"), origin)
-    if sum(kind in data for kind in KINDS) != 1 or "file" in data:
-        raise origin.error("a prompt takes exactly one of `text`, `ids` and `chat`.")
+    _check_keys(data, (*_KEYS, "file", "length"), origin)
+    if list(data) == ["length"]:
+        if not re.fullmatch("[1-9][0-9]{0,6}", written := re.sub("[,_]", "", str(data["length"]))):
+            raise origin["length"].error("must be a number of tokens, under ten million.")
+        return PromptEntry(length=int(written), where=str(origin))
+    if sum(kind in data for kind in KINDS) != 1 or data.keys() & {"file", "length"}:
+        raise origin.error("a prompt takes exactly one of `text`, `ids` and `chat`, or `length` alone.")
     if "ids" in data and "choices" in data:
         raise origin["choices"].error("choices follow `text` or `chat`. With ids, list each whole sequence.")
     text = _text(data["text"], origin["text"]) if "text" in data else None

@@ -91,7 +91,9 @@ class TargetKeys(EngineKeys):
     shorthand = "engine"
     misplaced: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("paths", "prompts", "samplers", "reference"), "It belongs at the top of the job."),
-        **dict.fromkeys(("labels", "hardware", "each"), "It belongs under `nodes`."),
+        "keep": "It belongs at the top of the job.",
+        "adapter": "It belongs to a model, as in `{source: org/model, adapter: ./lora}`.",
+        **dict.fromkeys(("labels", "each"), "It belongs under `nodes`."),
         **dict.fromkeys(("trust_remote_code", "attn_implementation"), "It belongs under `options`."),
         **dict.fromkeys(BudgetKeys.model_fields, "It belongs under `budget`."),
         "version": "Write it as in `packages: [transformers==4.52.3]`.",
@@ -104,6 +106,9 @@ class TargetKeys(EngineKeys):
     optional: bool = False
     against: Word | None = None
     budget: BudgetKeys | None = None
+    url: Word | None = None
+    serve: Word | None = None
+    hardware: Word | None = None
 
 
 class ReferenceKeys(EngineKeys):
@@ -127,7 +132,16 @@ class ModelKeys(Keys):
     source: Word
     name: Word | None = None
     gguf: GgufKeys | None = None
+    adapter: Word | None = None
     reference: ReferenceKeys | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _adapter_alone(cls, data: Any) -> Any:
+        """An adapter names its own base, so it can stand as the source."""
+        if isinstance(data, dict) and "adapter" in data and "source" not in data:
+            return {"source" if key == "adapter" else key: value for key, value in data.items()}
+        return data
 
 
 class SamplerKeys(Keys):
@@ -182,6 +196,7 @@ class JobKeys(Keys):
     paths: Annotated[list[Annotated[str, BeforeValidator(values.path_name)]], Listed] = Field(
         ["prefill", "decode", "chunked", "batched"], min_length=1
     )
+    keep: int | None = Field(default=None, ge=2)
     samplers: Annotated[list[SamplerKeys], Listed] = Field([], max_length=100)
     reference: ReferenceKeys | None = None
     schedule: ScheduleKeys | None = None

@@ -3,8 +3,10 @@
 import os
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import PurePath
+from pathlib import Path, PurePath
+from typing import Any
 
 from farm.engines import WeightFormat, traits
 from farm.errors import BadInput
@@ -22,7 +24,7 @@ _ALL_CANARIES = SourceEntry("canary", "all")
 
 
 def read_models(job: JobKeys, origin: Origin) -> tuple[ModelEntry, ...]:
-    sources = [_source(keys.source, origin["models"][i]) for i, keys in enumerate(job.models)]
+    sources = [_with_adapter(keys, origin["models"][i]) for i, keys in enumerate(job.models)]
     if job.reference and job.reference.source and (len(set(sources)) > 1 or _ALL_CANARIES in sources):
         message = "one source cannot be the reference of several models. Move `reference` into its model."
         raise origin["reference"]["source"].error(message)
@@ -30,7 +32,7 @@ def read_models(job: JobKeys, origin: Origin) -> tuple[ModelEntry, ...]:
     models = []
     for index, (keys, source) in enumerate(zip(job.models, sources, strict=True)):
         here = origin["models"][index]
-        if keys.name and source.kind == "canary":
+        if keys.name and source.kind == "canary" and not keys.adapter:
             raise here["name"].error("a canary keeps its own name. Remove `name`.")
         reference = shared
         if keys.reference:
@@ -71,7 +73,30 @@ def models_of(target: TargetKeys, models: tuple[ModelEntry, ...], origin: Origin
 
 
 def _name(keys: ModelKeys, source: SourceEntry) -> str:
-    return keys.name or (f"canary:{source.location}" if source.kind == "canary" else keys.source)
+    base = f"canary:{source.location}" if source.kind == "canary" else keys.source
+    return keys.name or (f"{base}+{keys.adapter}" if keys.adapter else base)
+
+
+def _with_adapter(keys: ModelKeys, origin: Origin) -> SourceEntry:
+    source = _source(keys.source, origin)
+    if keys.adapter is None:
+        return source
+    adapter = _source(keys.adapter, origin["adapter"])
+    if source == _ALL_CANARIES or adapter.kind == "canary":
+        raise origin["adapter"].error("an adapter is a folder or a hub id, and goes with one model.")
+    return replace(source, adapter=adapter)
+
+
+def base_of(config: Mapping[str, Any], folder: Path) -> SourceEntry:
+    """The model that an adapter's config names. A relative path starts at the adapter."""
+    written = config.get("base_model_name_or_path")
+    base = _parsed(written, Origin(str(folder), folder)) if isinstance(written, str) and written else None
+    if base is None or base.kind == "canary" or (base.kind == "folder" and not os.path.isdir(base.location)):
+        raise BadInput(
+            f"this is an adapter, and its base model, {shown(str(written))}, is not here. "
+            "Name both, as in {source: org/model, adapter: ./lora}."
+        )
+    return base
 
 
 def _parsed(written: str, origin: Origin) -> SourceEntry | None:

@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from farm.engines import BUILT_IN, WeightFormat, traits
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
+from farm.job.servers import with_server
 from farm.plan import NodeChoice, Target
 from farm.text import nearest, shown, unknown
 from farm_workers.secrets import hide
@@ -27,7 +28,7 @@ def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]
             also = f"on line {first.line}" if first.line else f"in {first.key}"
             message = f"duplicate target name {shown(name)}, also {also}. Give each target its own `name`."
             raise origin[index]["name"].error(message)
-        target = _target(name, keys, origin[index])
+        target = with_server(_target(name, keys, origin[index]), keys, origin[index])
         budget = keys.budget.model_dump(exclude_none=True) if keys.budget else {}
         targets[name] = replace(target, optional=keys.optional, against=keys.against, budget=budget)
     for index, target in enumerate(targets.values()):
@@ -38,6 +39,10 @@ def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]
 def reference_target(keys: EngineKeys, origin: Origin) -> Target:
     target = _target("reference", keys, origin)
     engine = traits(target.engine)
+    if not engine.library:
+        raise origin["engine"].error(
+            "a server cannot be the reference. Name a library, such as transformers."
+        )
     if engine.reference_package is None:
         return target
     own_software = keys.python or "packages" in keys.model_fields_set
@@ -81,7 +86,11 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
 def _quant(keys: EngineKeys, origin: Origin) -> str | None:
     if keys.quant is None:
         return None
+    # For a server that is given no GGUF, it only says that the server quantises.
+    served = isinstance(keys, TargetKeys) and (keys.url or keys.serve)
     weights = traits(keys.engine).weights
+    if served and weights is not WeightFormat.GGUF:
+        weights = WeightFormat.UNDECLARED
     if weights is WeightFormat.SAFETENSORS:
         able = " and ".join(name for name, engine in BUILT_IN.items() if engine.weights is WeightFormat.GGUF)
         raise origin.error(f"`quant` is for {able}. For {keys.engine}, list a quantised model instead.")

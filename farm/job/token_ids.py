@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
 
 from tokenizers import Tokenizer
@@ -10,6 +11,7 @@ from tokenizers import Tokenizer
 from farm.errors import BadInput
 from farm.job.chat import ChatTemplate, load_template
 from farm.job.entries import PromptEntry
+from farm.job.long_prompts import passages, seeded_ids
 from farm.job.model_config import Shape
 from farm.plan import Prompt
 
@@ -29,6 +31,8 @@ class Encoder:
         """The prompt itself, then one for each of its choices."""
         if entry.ids is not None:
             return [self._checked(Prompt(index, entry.ids))]
+        if entry.length is not None:
+            return [self._checked(Prompt(index, self._made(entry.length)))]
         tokenizer = self._tokenizer
         if tokenizer is None:
             raise BadInput("it has no tokenizer.json. Add one to the model, or give the prompts as `ids`.")
@@ -58,6 +62,16 @@ class Encoder:
             )
             prompts.append(self._checked(whole))
         return prompts
+
+    def _made(self, length: int) -> tuple[int, ...]:
+        if self._tokenizer is None:
+            return seeded_ids(length, self._shape.vocab_size)
+        ids: list[int] = []
+        for number, passage in enumerate(islice(passages(), length)):
+            ids += self._tokenizer.encode(passage, add_special_tokens=not number).ids
+            if len(ids) >= length:
+                break
+        return tuple(ids[:length])
 
     @cached_property
     def _tokenizer(self) -> Tokenizer | None:

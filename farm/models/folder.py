@@ -13,6 +13,7 @@ from typing import Any
 
 from farm import places
 from farm.errors import BadInput
+from farm_workers import lora
 
 _INDEX = "model.safetensors.index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
@@ -79,7 +80,8 @@ def weight_files(folder: Path, names: Collection[str]) -> list[str]:
         return ["model.safetensors"]
     if _INDEX in names:
         return _shards(folder / _INDEX, names)
-    if others := sorted(name for name in names if name.endswith(".safetensors") and "/" not in name):
+    own = {name for name in names if name.endswith(".safetensors") and "/" not in name}
+    if others := sorted(own - {lora.WEIGHTS}):
         return others
     if pickled := sorted(name for name in names if name.endswith(_PICKLES) and name != "training_args.bin"):
         raise BadInput(
@@ -106,10 +108,12 @@ def unhashed_rivals(folder: Path) -> set[str]:
     """Files that some engine would load in place of the hashed ones, or on top of them.
 
     vLLM prefers Mistral's own weights and `params.json`, and with no index reads every safetensors file.
+    transformers applies an adapter that it finds, if peft happens to be installed.
     """
     names = [file.name for file in folder.iterdir()]
     hashed = weight_files(folder, names)
     rivals = {name for name in names if name.endswith(".safetensors") and name not in hashed}
+    rivals |= {lora.CONFIG}.intersection(names)
     if any(name.startswith("consolidated") for name in hashed):
         return rivals
     return rivals | {name for name in names if name == "params.json" or name.startswith("consolidated")}

@@ -15,6 +15,7 @@ from pathlib import Path
 from farm import places
 from farm.errors import BadInput, FarmError
 from farm.models import hub
+from farm.models.adapters import open_adapter
 from farm.models.canary_cache import canary
 from farm.models.folder import (
     Contents,
@@ -123,10 +124,10 @@ def fetch(source: Source, weights: bool = True) -> Path:
             raise FarmError(f"the folder {folder} is missing on this node. {_SAME_PATH}")
         if not weights:
             read_config(folder)
-        elif (found := inspect(folder).weights_hash) != source.weights_hash:
+        elif (found := inspect(folder).weights_hash) != source.base_hash:
             raise FarmError(
                 f"the weights or config in {folder} are different on this node: they hash to {found[:12]}, "
-                f"not {source.weights_hash[:12]}. {_FIXES[source.kind]}"
+                f"not {source.base_hash[:12]}. {_FIXES[source.kind]}"
             )
         elif rivals := unhashed_rivals(folder):
             return _view(folder, rivals)
@@ -147,6 +148,16 @@ def _view(folder: Path, hidden: set[str]) -> Path:
             with suppress(OSError):
                 draft.rename(view)
     return view
+
+
+def fetch_adapter(source: Source) -> Path | None:
+    if (adapter := source.adapter) is None:
+        return None
+    with _on_this_node(adapter.location):
+        found = open_adapter(adapter.kind, adapter.location, adapter.revision)
+    if found.hash != adapter.hash:
+        raise FarmError(f"the adapter in {found.folder} is different on this node. {_FIXES[adapter.kind]}")
+    return found.folder
 
 
 def fetch_gguf(gguf: Gguf) -> Path:

@@ -98,6 +98,12 @@ def _gap(store: Blocks, first: int, second: int) -> float:
     """Over the positions that both have, a block at a time."""
     a, b = store.database.read(lambda connection: [RowReader(connection, each) for each in (first, second)])
     gap = 0.0
+    if a.layout.is_listed or b.layout.is_listed:
+        for position in np.intersect1d(a.positions, b.positions):
+            mine, theirs = (matrix.whole_row(store, position) for matrix in (a, b))
+            both = np.isfinite(mine + theirs)
+            gap = float(np.abs(mine[both] - theirs[both]).max(initial=gap))
+        return gap
     for block in np.split(a.positions, [part.start for part in a.parts[1:]]):
         if not len(shared := np.intersect1d(block, b.positions)):
             continue

@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from farm.errors import FarmError
-from farm.logits import as_floats
 from farm.plan import Source
 from farm.report.regression import Where
 from farm.store.blocks import Blocks
@@ -58,8 +57,7 @@ def top_tokens(connection: Connection, blocks: Blocks, where: Where, source: Sou
 
 
 def _row(connection: Connection, blocks: Blocks, matrix_id: int, position: int) -> Floats:
-    (row,) = RowReader(connection, matrix_id).read(blocks, np.array([position]))
-    return np.asarray(as_floats(row), np.float64)
+    return RowReader(connection, matrix_id).whole_row(blocks, position)
 
 
 def _best(row: Floats) -> list[int]:

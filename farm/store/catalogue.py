@@ -29,7 +29,9 @@ def find_weights(connection: Connection, weights_hash: str) -> int | None:
 
 
 def _store_prompt(connection: Connection, weights_id: int, prompt: Prompt) -> int:
-    key = {"weights_id": weights_id, "ids_hash": content_hash(prompt.ids)}
+    # Other kept positions need other rows of the reference, so they make another prompt.
+    identity = prompt.ids if prompt.kept is None else [prompt.ids, prompt.kept]
+    key = {"weights_id": weights_id, "ids_hash": content_hash(identity)}
     prompt_id, made = intern(connection, prompts, key, ids=list(prompt.ids))
     if made:
         texts = prompt.tokens or (None,) * len(prompt.ids)

@@ -35,6 +35,7 @@ def run_logits(database: Database, run_id: int) -> Iterator[tuple[str, Logits]]:
     store = Blocks(database)
     for entry in database.read(lambda connection: _entries(connection, run_id)):
         yield entry.label, np.concatenate(list(read_matrix(store, entry.matrix_id)))
+        yield from _positions([entry]).items()
 
 
 def write_logits(database: Database, run_id: int, path: Path) -> int:
@@ -59,7 +60,8 @@ def _entries(connection: Connection, run_id: int) -> list[_Entry]:
     for prompt in prompts_of(connection, run_id):
         if not are_available(connection, [prompt.matrix_id]):
             raise FarmError(f"the logits of run {run_id} have been pruned; only its metrics remain")
-        entries.append(_Entry(prompt.label, prompt.matrix_id, layout_of(connection, prompt.matrix_id)))
+        layout = layout_of(connection, prompt.matrix_id)
+        entries.append(_Entry(prompt.label + ".top" * layout.is_listed, prompt.matrix_id, layout))
     if not entries:
         why = (
             f"the {run.path} path keeps none" if run.state == "scored" else run.cause or "it has not finished"
@@ -71,7 +73,9 @@ def _entries(connection: Connection, run_id: int) -> list[_Entry]:
 def _positions(entries: list[_Entry]) -> dict[str, NDArray[np.int64]]:
     """An array beside each matrix that has only some of its prompt's rows, to say which."""
     return {
-        f"{e.label}.positions": np.array(e.layout.positions, "<i8") for e in entries if e.layout.positions
+        f"{e.label.removesuffix('.top')}.positions": np.array(e.layout.positions, "<i8")
+        for e in entries
+        if e.layout.positions
     }
 
 

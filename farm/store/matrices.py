@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from sqlalchemy import Connection, select
 
 from farm.errors import FarmError
-from farm.logits import Logits
+from farm.logits import Logits, as_floats
+from farm.measure.listed import entries
 from farm.plan import content_hash
 from farm.store.blocks import Blocks
 from farm.store.columns import now
@@ -39,12 +40,17 @@ class Layout:
     vocabulary: int
     #: The position in the prompt of each row. None if they count from 0 with no gaps.
     positions: list[int] | None = None
-    #: How many of the likeliest tokens each row has. None if the rows are whole.
+    #: For log-probabilities, how many of the likeliest tokens each row has. None for logits.
     top_k: int | None = None
 
     @property
+    def is_listed(self) -> bool:
+        """Whether rows list only some tokens, as `farm_workers.blocks.listed_row` lays them out."""
+        return self.top_k is not None and self.top_k < self.vocabulary
+
+    @property
     def shape(self) -> tuple[int, int]:
-        return self.row_count, self.vocabulary
+        return self.row_count, 2 * (self.top_k or 0) + 3 if self.is_listed else self.vocabulary
 
 
 def row_positions(positions: Sequence[int] | None, row_count: int) -> NDArray[np.int64]:
@@ -93,12 +99,10 @@ def read_matrix(store: Blocks, matrix_id: int) -> Iterator[Logits]:
 
 
 class RowReader:
-    """Reads a matrix's whole rows by their positions in the prompt. Threads may share it."""
+    """Reads a matrix's rows by their positions in the prompt. Threads may share it."""
 
     def __init__(self, connection: Connection, matrix_id: int) -> None:
         self.layout = layout_of(connection, matrix_id)
-        if self.layout.top_k is not None:
-            raise FarmError(f"only the top {self.layout.top_k} of those logits were kept")
         self.positions = row_positions(self.layout.positions, self.layout.row_count)
         self.parts = matrix_parts(connection, matrix_id)
         self._starts = [part.start for part in self.parts]
@@ -118,6 +122,16 @@ class RowReader:
 
     def read(self, store: Blocks, positions: NDArray[np.int64]) -> Logits:
         return np.concatenate([store.read(block_id)[rows] for block_id, rows in self.locate(positions)])
+
+    def whole_row(self, store: Blocks, position: int) -> NDArray[np.float64]:
+        """With minus infinity for each token that a server did not list."""
+        (row,) = self.read(store, np.array([position]))
+        if not self.layout.is_listed:
+            return np.asarray(as_floats(row), np.float64)
+        ids, logprobs, _ = entries(row)
+        whole = np.full(self.layout.vocabulary, -np.inf)
+        whole[ids] = logprobs
+        return whole
 
 
 def are_available(connection: Connection, matrix_ids: Iterable[int]) -> bool:

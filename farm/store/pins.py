@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, select
 
-from farm.plan import Reference, content_hash
+from farm.plan import Prompt, Reference, content_hash
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields
-from farm.store.schema import pinned_logits, pins, prompts, runs, weights
+from farm.store.schema import matrices, pinned_logits, pins, prompts, runs, weights
 from farm.store.writer import Stored
 
 #: The role of a reference's own logits. A twin's role is its dtype.
@@ -111,11 +111,17 @@ def is_pinned(connection: Connection, weights_hash: str) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
-def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, tuple[int, ...]]:
-    """The token ids of each prompt that a reference has scored, by prompt id."""
-    known = select(pinned_logits.c.prompt_id).filter_by(reference_id=pin_id, role=REFERENCE)
-    query = select(prompts.c.id, prompts.c.ids).where(prompts.c.id.in_(known)).order_by(prompts.c.id)
-    return {prompt_id: tuple(ids) for prompt_id, ids in connection.execute(query)}
+def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, Prompt]:
+    """The token ids and kept positions of each prompt that a reference has scored, by prompt id."""
+    query = select(prompts.c.id, prompts.c.ids, matrices.c.positions)
+    query = query.select_from(pinned_logits.join(prompts).join(matrices)).order_by(prompts.c.id)
+    rows = connection.execute(
+        query.where(pinned_logits.c.reference_id == pin_id, pinned_logits.c.role == REFERENCE)
+    )
+    return {
+        prompt_id: Prompt(index, tuple(ids), kept=kept and tuple(kept))
+        for index, (prompt_id, ids, kept) in enumerate(rows)
+    }
 
 
 def precisions_measured(connection: Connection, pin_id: int) -> set[str]:

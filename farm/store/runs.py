@@ -17,7 +17,7 @@ from farm.store.measurements import load_measurements
 from farm.store.records import RunState
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import audit_counts, audit_records, audits, run_choices, run_prompts, runs
-from farm.store.series import series_of, series_without_file
+from farm.store.series import ROWS, series_of, series_without_file
 from farm.store.writer import Stored
 from farm_workers.protocol import Failure
 
@@ -48,7 +48,13 @@ def finish_run(
     if run is None:
         return False
     series_id = series_of(
-        connection, run.weights_id, target, witness.hardware, run.path, resolved.weights_file
+        connection,
+        run.weights_id,
+        target,
+        witness.hardware,
+        run.path,
+        resolved.weights_file,
+        resolved.settings.get(ROWS),
     )
     values = _witnessed(connection, witness) | {
         "series_id": series_id,
@@ -161,9 +167,9 @@ def _witnessed(connection: Connection, witness: Witness) -> dict[str, Any]:
 def _score_choices(connection: Connection, run_id: int, scored: Iterable[tuple[Prompt, Positions]]) -> None:
     by_prompt: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for prompt, measured in scored:
-        if prompt.choice_start is not None and len(measured) == len(prompt.ids):
+        if prompt.choice_start is not None and measured["position"][-1] == len(prompt.ids) - 1:
             # Row i predicts token i + 1.
-            rows = measured[prompt.choice_start - 1 : -1]
+            rows = measured[measured["position"] >= prompt.choice_start - 1][:-1]
             by_prompt[prompt.index].append(
                 {
                     "run_id": run_id,

@@ -14,18 +14,25 @@ from farm_workers.secrets import HIDDEN, is_secret
 
 #: The hash of the file that an engine read in place of the model's own weights, such as a GGUF.
 WEIGHTS_FILE = "weights_file"
+#: How much of each row a server gave. Errors over other tokens differ a little, so they share no baseline.
+ROWS = "rows"
 
+#: How the farm treats a server, which changes none of its scores.
+_MANNERS = ("options.concurrency", "options.request_timeout", "options.key_variable")
 _SEARCH_PATH = re.compile(r"(PATH|HOME|_DIR|_CACHE|_ROOT)$")
 
 
 def declared_settings(target: Target) -> dict[str, Any]:
     """What a target declares, as flat keys. Its name, software and nodes are not settings."""
     fixed = {"dtype": target.dtype, "quant": target.quant, "device": target.device, "threads": target.threads}
+    fixed["serve"] = target.serve
     settings = {name: value for name, value in fixed.items() if value is not None}
     for group in SETTING_GROUPS:
         for name, value in getattr(target, group).items():
             if group != "env" or not (_SEARCH_PATH.search(name) or name in INSTRUCTION_CAPS):
                 settings[f"{group}.{name}"] = value
+    if target.url or target.serve:
+        settings = {name: value for name, value in settings.items() if name not in _MANNERS}
     return _without_secrets(settings, target)
 
 
@@ -47,8 +54,10 @@ def series_of(
     hardware: str,
     path: str,
     weights_file: str | None,
+    rows: str | None = None,
 ) -> int:
-    settings = declared_settings(target) | ({WEIGHTS_FILE: weights_file} if weights_file else {})
+    found_out = {WEIGHTS_FILE: weights_file, ROWS: rows}
+    settings = declared_settings(target) | {name: value for name, value in found_out.items() if value}
     family = content_hash([weights_id, target.engine, path, settings])
     identity = {"weights_id": weights_id, "engine": target.engine, "hardware": hardware, "path": path}
     key = {"hash": content_hash([family, hardware])}
@@ -70,7 +79,7 @@ def series_without_file(
     identity = {"weights_id": weights_id, "engine": target.engine, "hardware": hardware, "path": path}
     declared = declared_settings(target)
     for series_id, stored in _alike(connection, identity):
-        if {name: value for name, value in stored.items() if name != WEIGHTS_FILE} == declared:
+        if {name: value for name, value in stored.items() if name not in (WEIGHTS_FILE, ROWS)} == declared:
             return series_id
     return series_of(connection, weights_id, target, hardware, path, None)
 

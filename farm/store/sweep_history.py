@@ -14,7 +14,7 @@ from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
 from farm.store.records import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
 from farm.store.runs import audit_data
-from farm.store.series import WEIGHTS_FILE
+from farm.store.series import ROWS, WEIGHTS_FILE
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.verdict.audits.encoding import decode
 from farm.verdict.audits.tokenizer import differences
@@ -37,7 +37,7 @@ def grade(run: Run) -> str:
     chosen = {
         name: value
         for name, value in (run.settings or {}).items()
-        if name == WEIGHTS_FILE or ("." in name and _QUANTISATION.search(name))
+        if name in (WEIGHTS_FILE, ROWS, "serve") or ("." in name and _QUANTISATION.search(name))
     }
     return content_hash([run.precision, run.quant, run.precision == "quantised" and run.dtype, chosen])
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 import numpy as np
 
 from farm.logits import Logits, dtype_name
+from farm.measure.listed import log_softmax, measure_listed
 from farm.measure.positions import Positions
 from farm.store import codec
 from farm.store.blocks import Base, Blocks
@@ -83,8 +84,15 @@ class _Measurer:
     """Measures blocks against the reference's rows at the same positions of the same prompt."""
 
     def __init__(
-        self, store: Blocks, prompt_id: int, ids: Sequence[int], reference_id: int, kept: Sequence[int] | None
+        self,
+        store: Blocks,
+        prompt_id: int,
+        ids: Sequence[int],
+        reference_id: int,
+        kept: Sequence[int] | None,
+        top_k: int | None,
     ) -> None:
+        self._top_k = top_k
         self._store = store
         self._prompt_id = prompt_id
         self._next_ids = np.array([*ids[1:], -1], dtype=np.int64)
@@ -99,7 +107,9 @@ class _Measurer:
         # Imported late: it loads the compiler, which a night of unchanged logits never needs.
         from farm.measure.metrics import measure
 
-        if self._reference.layout.vocabulary != values.shape[1]:
+        vocabulary = self._reference.layout.vocabulary
+        listed = self._top_k is not None and self._top_k < vocabulary
+        if not listed and vocabulary != values.shape[1]:
             raise WrongShape(
                 f"the engine's rows have {values.shape[1]} logits, "
                 f"but the reference's have {self._reference.layout.vocabulary}"
@@ -115,8 +125,14 @@ class _Measurer:
         else:
             base = None
             reference = np.concatenate([self._base(each).values[rows] for each, rows in located])
-        self._measured[start] = measure(values, reference, self._next_ids[at], at)
-        return base
+        if self._top_k is None:
+            self._measured[start] = measure(values, reference, self._next_ids[at], at)
+            return base
+        if listed:
+            self._measured[start] = measure_listed(values, reference, self._next_ids[at], at)
+        else:
+            self._measured[start] = measure(values, log_softmax(reference), self._next_ids[at], at)
+        return None
 
     def _base(self, block_id: int) -> Base:
         return self._store.base(block_id, self._digests[block_id])
@@ -145,14 +161,21 @@ class MatrixWriter:
         ids: Sequence[int],
         reference_id: int | None,
         kept: Sequence[int] | None = None,
+        listing: tuple[int, int] | None = None,
     ) -> None:
-        """`kept` has the rising position of each row that will be added. Without it, they count from 0."""
+        """`kept` has the rising position of each row that will be added. Without it, they count from 0.
+
+        For a server's log-probabilities, `listing` has the vocabulary's size and how many of it a row lists.
+        """
+        self._vocabulary, self._top_k = listing[0] if listing else None, listing[1] if listing else None
         self._kept = kept
         self._store = store
         self._lanes = lanes
         self._prompt_id = prompt_id
         self._measurer = (
-            None if reference_id is None else _Measurer(store, prompt_id, ids, reference_id, kept)
+            None
+            if reference_id is None
+            else _Measurer(store, prompt_id, ids, reference_id, kept, self._top_k)
         )
         self._sent: list[_Sent] = []
         self._started: deque[Future[_Sent]] = deque()
@@ -195,9 +218,9 @@ class MatrixWriter:
         positions = None if self._kept is None else [int(position) for position in self._kept]
         if positions is not None and len(positions) != self._shape[0]:
             raise WrongShape(f"the engine gave {self._shape[0]} rows for {len(positions)} positions")
-        layout = Layout(
-            self._dtype, *self._shape, None if positions == list(range(self._shape[0])) else positions
-        )
+        rows, width = self._shape
+        positions = None if positions == list(range(rows)) else positions
+        layout = Layout(self._dtype, rows, self._vocabulary or width, positions, self._top_k)
         matrix_id = self._store.turns.write(lambda connection: store_matrix(connection, parts, layout))
         measurement_id = self._measurer.finish(matrix_id, parts) if self._measurer else None
         return Stored(self._prompt_id, matrix_id, measurement_id)
@@ -208,9 +231,9 @@ def measure_stored(
 ) -> int:
     """Measure logits from the archive against another reference."""
     matrix = store.database.read(lambda connection: RowReader(connection, matrix_id))
-    return _Measurer(store, prompt_id, ids, reference_id, matrix.layout.positions).finish(
-        matrix_id, matrix.parts
-    )
+    return _Measurer(
+        store, prompt_id, ids, reference_id, matrix.layout.positions, matrix.layout.top_k
+    ).finish(matrix_id, matrix.parts)
 
 
 def backfill(database: Database) -> int:

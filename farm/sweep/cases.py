@@ -10,7 +10,7 @@ from farm.store.records import Run, RunState, prompts_of
 from farm.store.sweep_history import History, same_precision
 from farm.sweep import yardsticks
 from farm.sweep.changes import change_of
-from farm.sweep.reasons import with_context
+from farm.sweep.reasons import with_context, with_extent
 from farm.verdict.decide import Allowance, Case, Decision, Match, WrongBits, decide
 from farm.verdict.faults import Fault, is_no_better, same_fault
 from farm.verdict.rules.symptoms import Kind, Symptom
@@ -89,7 +89,9 @@ class _Model:
                     decision = decide(replace(case, allowances=self._allowances(run, against)))
                 if decision.allowed_by and not run.verdict and _shows_open_finding(history, run, decision):
                     decision = decide(case)
-                self._decisions[run.id] = with_context(history, run, baselines, against, decision)
+                self._decisions[run.id] = with_extent(
+                    run, with_context(history, run, baselines, against, decision)
+                )
             else:
                 self._decisions[run.id] = Decision(Verdict(run.state), str(run.cause))
         return self._decisions[run.id]

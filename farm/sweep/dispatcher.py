@@ -20,7 +20,7 @@ from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.runs import abandon_runs, move_runs
 from farm.sweep import tasks
-from farm.sweep.orders import Advanced, NodeOrders, Update
+from farm.sweep.orders import Advanced, Generated, NodeOrders, Update
 from farm_workers.protocol import Failure, Restarted
 from farm_workers.supervisor import ATTEMPTS
 
@@ -75,6 +75,8 @@ class Dispatcher:
         self._database = database
         self._check = check
         self._waiting: dict[Any, _State] = {}
+        #: Orders that have ended but for what the reference must do, which the driver sees to.
+        self.generated: list[Generated] = []
         # A node prepares for one target at a time, since downloads and builds would slow each other.
         self._lines: dict[str, deque[_State]] = defaultdict(deque)
 
@@ -169,6 +171,8 @@ class Dispatcher:
     def _take(self, state: _State, update: Update) -> None:
         if isinstance(update, Advanced):
             state.advanced += update.positions
+        elif isinstance(update, Generated):
+            self.generated.append(update)
         elif isinstance(update, Restarted):
             self._say_retry(state, update.reason)
         else:

@@ -3,6 +3,7 @@
 import socket
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 from farm.engines import traits
@@ -28,11 +29,12 @@ from farm.store.sweeps import (
     nodes_last_used,
     update_sweep,
 )
-from farm.sweep import control, layout
+from farm.sweep import control, layout, tasks
 from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.distances import keep_distances
+from farm.sweep.generated import precisions_of, with_generated_text
 from farm.sweep.judge import Draft, draft, judge, suspects
-from farm.sweep.orders import NodeOrders
+from farm.sweep.orders import Generated, NodeOrders
 from farm.sweep.references import Pinned, References, fallback_notes
 from farm.sweep.tasks import Locks
 from farm_workers.interface import AUDIT_PATHS
@@ -203,6 +205,20 @@ class _Sweep:
             self._dispatcher.progress.runs_done(self._id, len(asked) - max(left - ended, 0), len(asked))
 
         self._dispatcher.run(planned, count)
+        while self._dispatcher.generated:
+            self._score_generated(self._dispatcher.generated.pop())
+
+    def _score_generated(self, held: Generated) -> None:
+        model, stored = with_generated_text(self._database, self._plan, held)
+        longer = replace(self._pinned[model.name], model=model, stored=stored)
+        problems = self._references.compute([longer], {model.name: precisions_of(held.messages)})
+        [run] = [run for run in self._pending() if run.id == held.order.key]
+        if problem := next(iter(problems.values()), None):
+            cause = f"the reference could not score what the server generated: {problem.cause}"
+            self._fail([run], Obstacle(Failure.NO_REFERENCE, cause), retriable=problem.retriable)
+        else:
+            node = self._node(held.target, [run])
+            self._dispatcher.cluster.call(tasks.store_generated, node, self._database, held, model, stored)
 
     def compute_twins(self) -> None:
         """An engine may have used a precision that its target did not name, which needs a twin too."""

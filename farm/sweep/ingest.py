@@ -5,6 +5,7 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from farm.errors import Obstacle
 from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.lease import Lease
 from farm.fleet.provision import Provisions
-from farm.logits import Logits, as_floats
+from farm.logits import as_floats
 from farm.plan import Model, Target
 from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
@@ -21,7 +22,7 @@ from farm.store.database import Connection, Database
 from farm.store.pins import REFERENCE, pin_logits, pinned
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_audit, attach_logits, finish_run
 from farm.store.writer import Lanes, MatrixWriter, Stored, WrongShape
-from farm.sweep.orders import Advanced, Ended, NodeOrders, Update
+from farm.sweep.orders import Advanced, Ended, Generated, NodeOrders, Update
 from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode, received
 from farm_workers.blocks import values_of
@@ -69,9 +70,7 @@ class Ingest:
             case Begin() if message.key in self.open:
                 yield from self._begin(self.open[message.key])
             case Block() if message.key in self.open:
-                yield from self._block(
-                    self.open[message.key], message.slot, values_of(message), last=message.last
-                )
+                yield from self._block(self.open[message.key], message)
             case Scored() if message.key in self.open:
                 yield from self._finish(self.open[message.key], message)
 
@@ -105,19 +104,26 @@ class Ingest:
                 missing = Obstacle(Failure.NO_REFERENCE, "the reference has not scored these prompts")
                 yield from self._abandon([order.key], missing)
 
-    def _block(self, order: Order, slot: int, values: Logits, *, last: bool) -> Iterator[Advanced | Ended]:
+    def _block(self, order: Order, block: Block) -> Iterator[Advanced | Ended]:
+        slot, values, model = block.slot, values_of(block), self._models[order.model]
         if order.role == REFERENCE and not np.all(as_floats(values) < np.inf):
             yield from self._refuse(order, "its logits hold NaN or infinity")
             return
         if (order.key, slot) not in self._writers:
             prompt_id = self._prompt_ids[order.model][slot]
-            ids = self._models[order.model].prompts[slot].ids
+            prompt, listing = model.prompts[slot], (model.vocab_size, block.top_k) if block.top_k else None
             self._writers[order.key, slot] = MatrixWriter(
-                self._blocks, self._lanes, prompt_id, ids, self._references.get(prompt_id)
+                self._blocks,
+                self._lanes,
+                prompt_id,
+                prompt.ids,
+                self._references.get(prompt_id),
+                prompt.positions(order.path),
+                listing,
             )
         try:
             self._writers[order.key, slot].add(values)
-            if last:
+            if block.last:
                 self._finishing.append((slot, self._writers.pop((order.key, slot)).finish_later()))
             self._collect(order, wait=False)
         except WrongShape as error:
@@ -186,14 +192,34 @@ def score(
     for message in failed:
         yield from ingest.take(message)
     with closing(run_engine(provisions.python, request, lease)) as messages:
-        yield from _thinned(_follow(messages, ingest))
+        yield from _thinned(_follow(messages, ingest, target))
 
 
-def _follow(messages: Iterator[Message], ingest: Ingest) -> Iterator[Update]:
+def _follow(messages: Iterator[Message], ingest: Ingest, target: Target) -> Iterator[Update]:
     # An order whose logits are unusable ends before the engine has finished it.
+    loading: list[Message] = []
+    held: list[Message] = []
     while ingest.open:
-        message = next(messages)
-        yield from [message] if isinstance(message, Restarted) else ingest.take(message)
+        match message := next(messages):
+            case Restarted():
+                yield message
+            case Block(generated=generated) if generated:
+                held.append(replace(message, payload=bytes(message.payload)))
+            case Scored() if held and message.key in ingest.open:
+                whole = (*loading, Begin(message.key), *held, replace(message, payload=b""))
+                yield Generated(ingest.open.pop(message.key), target, whole)
+                yield Ended(message.key)
+            case _:
+                loading = [replace(message, payload=b"")] if isinstance(message, Loading) else loading
+                held = []
+                yield from ingest.take(message)
+
+
+def store_generated(database: Database, held: Generated, model: Model, stored: StoredModel) -> None:
+    """`model` has the prompts with what the server generated after them."""
+    ingest = Ingest(database, held.target, {model.name: model}, {model.name: stored}, [held.order])
+    for message in held.messages:
+        list(ingest.take(message))
 
 
 def _thinned(updates: Iterable[Update]) -> Iterator[Update]:

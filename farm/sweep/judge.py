@@ -12,6 +12,7 @@ from farm.plan import Plan
 from farm.store import pins
 from farm.store.baselines import train, untrain
 from farm.store.blocks import Blocks
+from farm.store.catalogue import prompt_tokens
 from farm.store.columns import now
 from farm.store.database import Connection, Database, exclusive
 from farm.store.findings import MemberState, last_event
@@ -148,11 +149,16 @@ def _measure_again(
     store: Blocks, plan: Plan, run: Run, pin_id: int, prompts: list[tuple[RunPrompt, int]]
 ) -> None:
     planned = plan.model(run.model).prompts
+    # What a server generated is in the archive, and not in the plan.
+    ids = {
+        p.slot: [token for token, _ in store.database.read(partial(prompt_tokens, prompt_id=p.prompt_id))]
+        for p, _ in prompts
+    }
     stored = {
         p.slot: Stored(
             p.prompt_id,
             p.matrix_id,
-            measure_stored(store, p.prompt_id, planned[p.slot].ids, p.matrix_id, base),
+            measure_stored(store, p.prompt_id, ids[p.slot], p.matrix_id, base),
         )
         for p, base in prompts
     }

@@ -10,8 +10,8 @@ from farm.errors import Obstacle
 from farm.fleet.nodes import Node
 from farm.plan import Model, Target
 from farm.store.catalogue import StoredModel
-from farm_workers.interface import AUDIT_PATHS, truncated_length
-from farm_workers.protocol import Order, Restarted
+from farm_workers.interface import AUDIT_PATHS
+from farm_workers.protocol import Message, Order, Restarted
 
 #: A second process pays off only from this many models, since it must import the engine again.
 _MODELS_PER_PROCESS = 8
@@ -54,8 +54,8 @@ class NodeOrders:
         """The size of an order, for showing progress."""
         if order.path in AUDIT_PATHS:
             return 1
-        lengths = [len(self.models[order.model].prompts[slot].ids) for slot in order.slots]
-        return sum(map(truncated_length, lengths) if order.path == "truncated" else lengths)
+        prompts = self.models[order.model].prompts
+        return sum(len(prompts[slot].positions(order.path)) for slot in order.slots)
 
 
 @dataclass(frozen=True)
@@ -74,4 +74,14 @@ class Ended:
     obstacle: Obstacle | None = None
 
 
-Update = Advanced | Ended | Restarted
+@dataclass(frozen=True)
+class Generated:
+    """An order whose server chose its own tokens. Its run is pending until the reference has scored them."""
+
+    order: Order
+    target: Target
+    #: For `Ingest` to take then. They hold only a few dozen short rows for each prompt.
+    messages: tuple[Message, ...]
+
+
+Update = Generated | Advanced | Ended | Restarted

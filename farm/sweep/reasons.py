@@ -6,7 +6,7 @@ from dataclasses import replace
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.catalogue import prompt_tokens
 from farm.store.records import Run, RunState, prompts_of, sweep_runs
-from farm.store.series import WEIGHTS_FILE
+from farm.store.series import ROWS, WEIGHTS_FILE
 from farm.store.sweep_history import History
 from farm.store.sweeps import previous_night
 from farm.sweep.yardsticks import is_its_own_reference
@@ -40,6 +40,15 @@ def with_context(
         return replace(decision, reason=reason)
     caveat = _caveat(history, run, baselines, decision)
     return replace(decision, reason=f"{decision.reason}; {caveat}") if caveat else decision
+
+
+def with_extent(run: Run, decision: Decision) -> Decision:
+    """Says so if a server gave only part of each row, or nothing said at what precision."""
+    rows = (run.settings or {}).get(ROWS, "whole")
+    remarks = [] if rows == "whole" else [f"only the {rows} tokens of each row were seen"]
+    if decision.verdict == Verdict.NEW and ROWS in (run.settings or {}) and not (run.quant or run.dtype):
+        remarks.append("give the target a `dtype` to have its first night judged")
+    return replace(decision, reason="; ".join([decision.reason, *remarks]))
 
 
 def changes(before: Mapping[str, object], after: Mapping[str, object]) -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from farm.engines import traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
-from farm.plan import Model, Prompt, Reference, Target
+from farm.plan import Model, Reference, Target
 from farm.progress import Progress
 from farm.store import pins
 from farm.store.catalogue import StoredModel
@@ -43,7 +43,7 @@ def plan_replacement(
         raise BadInput(f"reference {pin_id} was never computed; the next sweep sets it from its job")
     model = replace(
         load_plan(connection, run.sweep_id).model(run.model),
-        prompts=tuple(Prompt(index, ids) for index, ids in enumerate(prompts.values())),
+        prompts=tuple(prompts.values()),
     )
     target = _like(connection, like, old) if like is not None else old.recipe.target
     if packages:
@@ -88,6 +88,8 @@ def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
     if run.state != RunState.SCORED or run.weights_id != old.weights_id:
         raise BadInput(f"run {run_id} is not a finished run of the model that reference {old.id} is for")
     target = load_plan(connection, run.sweep_id).target(run.target)
+    if target.url or target.serve:
+        raise BadInput(f"run {run_id} is of a server, which cannot be a reference")
     packages, engine = target.packages, traits(run.engine)
     if engine.reference_package and not target.python and not any("@" in line for line in packages):
         # The version that it ran, whatever its job would resolve to today.

@@ -12,7 +12,7 @@ from farm.errors import BadInput, FarmError, InfrastructureFault
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
 from farm.fleet.ray_session import restore_home
-from farm.plan import Target
+from farm.plan import Model, Target
 from farm_workers.collector import importing
 from farm_workers.secrets import HIDDEN, hide, scrub
 
@@ -20,8 +20,9 @@ if TYPE_CHECKING:
     from farm.drift.pairs import Pair
     from farm.fleet.lease import Lease
     from farm.fleet.provision import Provisions
+    from farm.store.catalogue import StoredModel
     from farm.store.database import Database
-    from farm.sweep.orders import NodeOrders, Update
+    from farm.sweep.orders import Generated, NodeOrders, Update
 
 
 def lock(
@@ -102,5 +103,16 @@ def measure_distances(database: "Database", pairs: Sequence["Pair"]) -> None:
 
     try:
         record_pairs(database, pairs)
+    finally:
+        database.close()
+
+
+def store_generated(database: "Database", held: "Generated", model: Model, stored: "StoredModel") -> None:
+    restore_home()
+    with importing():
+        from farm.sweep.ingest import store_generated
+
+    try:
+        store_generated(database, held, model, stored)
     finally:
         database.close()

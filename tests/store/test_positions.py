@@ -10,7 +10,6 @@ from numpy.lib.recfunctions import drop_fields
 from safetensors.numpy import load_file
 from sqlalchemy import select
 
-from farm.errors import FarmError
 from farm.measure.positions import METRICS, VERSION
 from farm.plan import content_hash
 from farm.progress import Progress
@@ -84,8 +83,7 @@ def test_a_matrix_is_named_by_its_positions_only_if_they_have_gaps(database):
     layout = replace(database.read(lambda connection: layout_of(connection, first.matrix_id)), top_k=20)
     top = database.write(lambda connection: store_matrix(connection, parts, layout))
     assert top != first.matrix_id
-    with pytest.raises(FarmError, match="only the top 20"):
-        database.read(lambda connection: RowReader(connection, top))
+    assert database.read(lambda connection: layout_of(connection, top)).top_k == 20
 
 
 @pytest.mark.parametrize(("name", "load"), [("out.npz", np.load), ("out.safetensors", load_file)])

@@ -23,9 +23,9 @@ from farm_workers import engines
 from farm_workers.audits.records import Audit
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.tokenizer import audit_tokenizer
-from farm_workers.blocks import cut, dtype_name
+from farm_workers.blocks import cut, dtype_name, only_kept
 from farm_workers.collector import importing
-from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported, truncated_length
+from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     Begin,
@@ -88,8 +88,8 @@ def serve(request: Request, spool: SpoolWriter) -> None:
             failed = _failed(orders, error)
             _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION and _on_gpu(request))
             continue
-        spool.send(Loading(_keys(orders), software, hardware))
-        _serve_model(engine, request, orders, spool)
+        spool.send(loading := Loading(_keys(orders), software, hardware))
+        _serve_model(engine, request, orders, spool, loading)
         if _weight_bytes(request.models[name]) > _WORTH_COLLECTING:
             gc.collect()
 
@@ -99,15 +99,21 @@ def _weight_bytes(model: Model) -> int:
     return sum(file.stat().st_size for file in files if file.exists())
 
 
-def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter) -> None:
-    model = request.models[orders[0].model]
+def _serve_model(
+    engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter, loading: Loading
+) -> None:
+    model = replace(request.models[orders[0].model], for_reference=orders[0].role is not None)
     try:
+        if model.adapter and not engine.applies_adapters:
+            raise Unsupported("this engine applies no adapter")
         scorer = engine.load(model)
     except Exception as error:
         # Whatever stopped the load, half a model may be left in a GPU's memory.
         failed = _failed(orders, error)
         _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION or _on_gpu(request))
         return
+    if scorer.software:
+        spool.send(replace(loading, software=loading.software | dict(scorer.software)))
     for order in orders:
         spool.send(Begin(order.key))
         found = b""
@@ -122,13 +128,13 @@ def _serve_model(engine: Engine, request: Request, orders: Sequence[Order], spoo
             _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION and _on_gpu(request))
         else:
             settings = {key: str(value) for key, value in scorer.settings.items()}
-            size = scorer.weights_bytes or _weight_bytes(model) or None
+            size = None if request.target.url else scorer.weights_bytes or _weight_bytes(model) or None
             spool.send(Scored(order.key, scorer.precision, settings, size), found)
     scorer.close()
 
 
 def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:
-    prompts = {slot: request.prompts[order.model][slot] for slot in order.slots}
+    prompts = {slot: replace(request.prompts[order.model][slot], kept=None) for slot in order.slots}
     folder = Path(request.models[order.model].folder)
     if order.path == "tokenizer":
         return audit_tokenizer(scorer, prompts, folder)
@@ -137,12 +143,19 @@ def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:
 
 def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -> None:
     prompts = [request.prompts[order.model][slot] for slot in order.slots]
-    lengths = [len(prompt.ids) for prompt in prompts]
-    if order.path == "truncated":
-        lengths = [truncated_length(length) for length in lengths]
-    for prompt, start, values in cut(getattr(scorer, order.path)(prompts), lengths):
+    if order.path == "generate" and (request.target.url or request.target.serve):
+        for place, ids, rows in scorer.continued(prompts):
+            block = Block(
+                order.key, order.slots[place], 0, dtype_name(rows), rows.shape, True, scorer.top_k, ids
+            )
+            spool.send(block, rows.data.cast("B"))
+        return
+    scored = [prompt.on(order.path) for prompt in prompts]
+    lengths = [len(prompt.positions) for prompt in scored]
+    for prompt, start, values in cut(only_kept(getattr(scorer, order.path)(prompts), scored), lengths):
         last = start + len(values) == lengths[prompt]
-        block = Block(order.key, order.slots[prompt], start, dtype_name(values), values.shape, last)
+        form = dtype_name(values), values.shape
+        block = Block(order.key, order.slots[prompt], start, *form, last, scorer.top_k)
         spool.send(block, values.data.cast("B"))
 
 

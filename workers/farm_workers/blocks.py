@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.interface import Refused, Rows
+from farm_workers.interface import KeptRows, Prompt, Refused, Rows
 from farm_workers.protocol import Block
 
 #: numpy has no bfloat16, so uint16 holds its bits.
@@ -42,6 +43,35 @@ def values_of(block: Block) -> NDArray[Any]:
 
 def rows_per_block(vocabulary: int) -> int:
     return max(1, _BLOCK_LOGITS // vocabulary)
+
+
+def listed_row(logprobs: Mapping[int, float], ceiling: float, top_k: int) -> NDArray[np.float64]:
+    """A row of which only some tokens are known: their ids, their log-probabilities, and then `ceiling`.
+
+    No other token is above `ceiling`. There is room for one more than `top_k`, since servers add the token
+    that came next. Unused ids are -1. Archives hold this layout, so it can never change.
+    """
+    row = np.zeros((2, top_k + 1))
+    row[0] = -1
+    row[:, : len(logprobs)] = np.array(sorted(logprobs.items())).reshape(-1, 2).T
+    return np.append(row, ceiling)
+
+
+def only_kept(stream: Iterable[Rows], prompts: Sequence[Prompt]) -> Iterator[Rows]:
+    seen = [0] * len(prompts)
+    for rows in stream:
+        place, values = rows
+        kept, start = prompts[place].kept, seen[place]
+        if kept is None or isinstance(rows, KeptRows):
+            yield rows
+            continue
+        seen[place] += len(values)
+        if seen[place] > len(prompts[place].ids):
+            raise Refused(
+                f"the engine returned too many rows for a prompt of {len(prompts[place].ids)} tokens"
+            )
+        wanted = kept[bisect_left(kept, start) : bisect_left(kept, seen[place])]
+        yield Rows(place, values[[position - start for position in wanted]])
 
 
 def cut(stream: Iterable[Rows], lengths: Sequence[int]) -> Iterator[Piece]:

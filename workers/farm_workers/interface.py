@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-LOGIT_PATHS = ("prefill", "decode", "chunked", "batched", "generate", "repeat", "truncated")
+LOGIT_PATHS = ("prefill", "decode", "chunked", "batched", "generate", "repeat", "truncated", "crowded")
 AUDIT_PATHS = ("sampler", "tokenizer")
 PATHS = LOGIT_PATHS + AUDIT_PATHS
 
@@ -21,6 +21,8 @@ PRECISIONS = ("float64", "float32", "float16", "bfloat16", "quantised")
 
 #: Tokens in a step of the chunked path. A prime, so that steps straddle windows and cache pages.
 CHUNK = 7
+#: A reference takes a longer prompt in steps, since one call's memory grows with the square of its length.
+ONE_CALL_TOKENS = 2048
 
 
 class Unsupported(Exception):
@@ -43,6 +45,11 @@ class Target:
     gpus: int = 0
     options: Mapping[str, Any] = field(default_factory=dict)
     generate_options: Mapping[str, Any] = field(default_factory=dict)
+    #: For a server: its address or the command that starts it, and its hardware if the job names that.
+    url: str | None = None
+    serve: str | None = None
+    hardware: str | None = None
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,10 @@ class Model:
     gguf: str | None = None
     #: True when the farm converted `gguf` from `folder`, so that `quant` is still to be applied.
     gguf_converted: bool = False
+    #: A LoRA adapter to apply: its folder as peft saves it, or a GGUF for an engine that is given `gguf`.
+    adapter: str | None = None
+    #: True when its logits will be a reference or a twin, which no user's call needs to be imitated for.
+    for_reference: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +83,21 @@ class Prompt:
     chat: tuple[Mapping[str, Any], ...] | None = None
     #: The tools that the chat template was given, as the OpenAI API writes them.
     tools: tuple[Mapping[str, Any], ...] | None = None
+    #: The only positions whose rows are stored, rising. An engine may ignore this, and give every row.
+    kept: tuple[int, ...] | None = None
+
+    @property
+    def positions(self) -> Sequence[int]:
+        return range(len(self.ids)) if self.kept is None else self.kept
+
+    def on(self, path: str) -> Prompt:
+        """The part of it that a path scores."""
+        if path != "truncated":
+            return self
+        length = truncated_length(len(self.ids))
+        return replace(
+            self, ids=self.ids[:length], kept=self.kept and tuple(p for p in self.kept if p < length)
+        )
 
     @property
     def chat_options(self) -> dict[str, Any]:
@@ -91,6 +117,18 @@ class Rows(NamedTuple):
     values: NDArray[Any]
 
 
+class KeptRows(Rows):
+    """The next rows among a prompt's `positions`, from an engine that computes no others."""
+
+
+class Continuation(NamedTuple):
+    """What a server generated after a prompt, with the row that each token was drawn from."""
+
+    prompt: int
+    ids: tuple[int, ...]
+    values: NDArray[Any]
+
+
 def truncated_length(length: int) -> int:
     """How much of a prompt the truncated path scores."""
     return (length + 1) // 2
@@ -106,6 +144,10 @@ class Scorer(ABC):
     settings: dict[str, str]
     #: The size of the weights file that was loaded, where that is not one of the model's own files.
     weights_bytes: int | None = None
+    #: For a server, which gives log-probabilities: how many a row lists. It is read before each block.
+    top_k: int | None = None
+    #: Versions that are known only once the model is loaded, such as the one that a server reports.
+    software: Mapping[str, str] = MappingProxyType({})
     #: Sampler settings that apply unless they are passed, which the sampler path then names but lets pass.
     sampler_defaults: Mapping[str, float] = MappingProxyType({})
 
@@ -129,13 +171,21 @@ class Scorer(ABC):
         """Through the engine's own generation loop, forced to follow the prompt."""
         raise Unsupported("this engine has no generate path")
 
+    def continued(self, prompts: Sequence[Prompt]) -> Iterator[Continuation]:
+        """The generate path of a server, which cannot be forced. The reference scores its text afterwards."""
+        raise Unsupported("this engine does not generate freely")
+
     def repeat(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """Again on the same instance, after longer prompts, through any prefix cache."""
         raise Unsupported("this engine has no repeat path")
 
     def truncated(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """The first half of each prompt alone."""
-        return self.prefill([replace(p, ids=p.ids[: truncated_length(len(p.ids))]) for p in prompts])
+        return self.prefill([prompt.on("truncated") for prompt in prompts])
+
+    def crowded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Among requests that arrive and finish around it, some with the same prefix."""
+        raise Unsupported("this engine has no crowded path")
 
     def draw(self, ids: Sequence[int], sampler: Mapping[str, float], count: int, seed: int) -> list[int]:
         """Draw the token after `ids`, `count` times, through the engine's real sampler.
@@ -155,6 +205,9 @@ class Scorer(ABC):
 
 class Engine(ABC):
     """An inference library. One instance serves a target's models, one after another."""
+
+    #: Whether `load` applies `Model.adapter`. If not, a model that has one is skipped.
+    applies_adapters = False
 
     def __init__(self, target: Target) -> None:
         self.target = target

@@ -9,6 +9,7 @@ import re
 import reprlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ _CHOICES_KEYS = ("choices", "outputs")
 _HOLDS_SCORES = re.compile("logprob|probs|probabilities|logits", re.IGNORECASE)
 _NUMERAL = re.compile(r"-?\d*[.,]\d+(e-?\d+)?%?")
 _STREAMED = "chat.completion.chunk"
+_MANY = 1000
 _FORMS = (
     'Write a map of token to probability, such as {" the": 0.52}, a list of such maps, or an OpenAI response'
 )
@@ -88,9 +90,9 @@ def prompts_in(value: Any, where: str, label: str = "") -> Iterator[Scored]:
             yield from prompts_in(item, f"{where}[{_brief(name)}]", f"{label}/{name}" if label else str(name))
 
 
-def _sequence(label: str, positions: list[Written]) -> Scored:
+def _sequence(label: str, positions: list[Written], fewest: int = 2) -> Scored:
     """An echoed prompt starts with an empty entry, since nothing predicts its first token."""
-    if len(positions) > 1 and not positions[0].entries:
+    if len(positions) >= fewest and not positions[0].entries:
         return Scored(label, positions[1:], echoed=True, first=positions[0].chosen)
     return Scored(label, positions)
 
@@ -105,7 +107,7 @@ def _response(
         listed = _with_ids(
             value["prompt_logprobs"], value.get("prompt_token_ids"), f"{where}.prompt_logprobs"
         )
-        prompt = _sequence(label, listed)
+        prompt = _sequence(label, listed, fewest=1)
     if key is None and prompt is None:
         empty = _first(value, (*_CHOICES_KEYS, *_GENERATED_KEYS, "prompt_logprobs"))
         raise Unreadable(
@@ -272,6 +274,10 @@ def _entries(value: Any, where: str) -> list[tuple[Token, float]]:
         return []
     if not isinstance(value, Mapping | list | tuple):
         raise Unreadable(f"{where}: expected a position's tokens, not {_brief(value)}. {_FORMS}")
+    if len(value) > _MANY and not isinstance(value, Mapping):
+        # Whole rows have ids, and the checks below would take a second for each.
+        with suppress(TypeError, ValueError, LookupError):
+            return [(Token(int(item["id"]), item["token"]), float(item["logprob"])) for item in value]
     return [_entry(item, where) for item in (value.items() if isinstance(value, Mapping) else value)]
 
 

@@ -133,6 +133,10 @@ class Block(Message):
     shape: tuple[int, int]
     #: Whether the prompt has no more rows.
     last: bool
+    #: As `Scorer.top_k`.
+    top_k: int | None = None
+    #: If the rows are not those of the prompt, the tokens that a server drew from them, after the prompt.
+    generated: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

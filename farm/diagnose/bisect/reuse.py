@@ -74,7 +74,19 @@ def _decisive(plan: Plan, target: Target, experiment: Experiment, lock: tuple[st
     settings = [{name: value for name, value in group.items() if value != HIDDEN} for group in groups]
     software = (target.python, [] if lock else sorted(target.packages))
     threads = threads_in(plan, target, experiment.node)
-    return hide([target.dtype, target.quant, target.device, target.gpus, threads, settings, software])
+    return hide(
+        [
+            target.dtype,
+            target.quant,
+            target.device,
+            target.gpus,
+            threads,
+            settings,
+            software,
+            target.url,
+            target.serve,
+        ]
+    )
 
 
 def _same_torch(connection: Connection, run: Run, lock: tuple[str, ...], torch: str | None) -> bool:

@@ -2,20 +2,21 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from tokenizers import Tokenizer
 
 from farm import models
 from farm.diagnose.explain.explanation import PositionError, TopToken
-from farm.diagnose.explain.ruler import Ruler, floats, rms
+from farm.diagnose.explain.ruler import Ruler, rms
 from farm.diagnose.setups import Setup
 from farm.engines import traits
-from farm.errors import FarmError
 from farm.plan import Model, Prompt
 from farm.store.blocks import Blocks
+from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection, Database
-from farm.store.matrices import read_matrix
+from farm.store.matrices import RowReader
 from farm.store.pins import REFERENCE, pinned
 from farm.store.records import Run, prompts_of
 from farm.store.series import declared_settings
@@ -65,16 +66,18 @@ def worst_prompt(connection: Connection, run: Run, model: Model, good: Run | Non
     wrong = np.flatnonzero(
         ratios > Ruler(str(run.precision)).limit(ratios.max()) if known else np.isinf(ratios)
     )
-    tokens = prompt.tokens or (None,) * len(prompt.ids)
+    tokens, at = prompt_tokens(connection, chosen.prompt_id), errors[chosen.prompt_id]["position"].tolist()
     return WorstPrompt(
         prompt,
         tuple(model.prompts[one.slot] for one in scored if one.prompt_id != chosen.prompt_id),
         tuple(
-            PositionError(p, prompt.ids[p], tokens[p], float(error[p]), float(expected[p]) if known else None)
-            for p in range(len(error))
+            PositionError(
+                p, tokens[p][0], tokens[p][1], float(error[row]), float(expected[row]) if known else None
+            )
+            for row, p in enumerate(at)
         ),
-        int(wrong[0]) if len(wrong) else None,
-        int(ratios.argmax()),
+        at[wrong[0]] if len(wrong) else None,
+        at[ratios.argmax()],
         chosen.matrix_id,
         pinned(connection, run.reference_id, REFERENCE)[chosen.prompt_id].matrix_id,
     )
@@ -82,11 +85,7 @@ def worst_prompt(connection: Connection, run: Run, model: Model, good: Run | Non
 
 def stored_row(database: Database, matrix_id: int, position: int) -> Floats:
     """Raises `FarmError` if the logits have been pruned."""
-    for block in read_matrix(Blocks(database), matrix_id):
-        if position < len(block):
-            return floats(block[position])
-        position -= len(block)
-    raise FarmError("the stored logits are shorter than their prompt; run `farm db verify`")
+    return database.read(partial(RowReader, matrix_id=matrix_id)).whole_row(Blocks(database), position)
 
 
 def top_tokens(row: Floats, tokenizer: Tokenizer | None) -> tuple[TopToken, ...]:

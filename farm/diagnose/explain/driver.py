@@ -62,7 +62,12 @@ def explain(
         return replace(found, notes=(missing,))
     subject = _Subject(run, good, bad, worst)
     found, reproducer = _from_archive(database, subject, found), None
-    if good.target.engine == bad.target.engine and traits(bad.target.engine).capturing_engine:
+    if worst.prompt.kept or bad.model.source.adapter:
+        missing = (
+            "missing: module outputs and a script are not made for an adapter, or a prompt cut by `keep`"
+        )
+        found = replace(found, notes=(*found.notes, missing))
+    elif good.target.engine == bad.target.engine and traits(bad.target.engine).capturing_engine:
         progress.say(f"running prompt {worst.prompt.label} again with {good} and {bad}")
         examination = _examine(subject, address, progress, reproduce=folder is not None)
         found, reproducer = _with_modules(found, examination), examination.reproducer

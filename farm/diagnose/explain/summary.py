@@ -39,7 +39,7 @@ def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup)
 
 
 def _what_happens(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
-    worst = found.positions[found.worst_position or 0]
+    worst = next(one for one in found.positions if one.position == found.worst_position)
     usual = f", where rounding gives {worst.usual_error:.3g}" if worst.usual_error else ""
     since = (
         f" The error starts at position {found.first_position}." if found.first_position is not None else ""

@@ -39,14 +39,14 @@ def stored_tensors(folder: Path) -> dict[str, CheckpointTensor]:
         files = [folder / name for name in sorted(set(read_json(index).get("weight_map", {}).values()))]
     else:
         raise cannot_convert("a model that has no model.safetensors or shards of it")
-    return {
-        name.removeprefix("model.").removeprefix("transformer."): stored
-        for file in files
-        for name, stored in _header(file).items()
-    }
+    return {plain_name(name): stored for file in files for name, stored in tensors_in(file).items()}
 
 
-def _header(file: Path) -> dict[str, CheckpointTensor]:
+def plain_name(name: str) -> str:
+    return name.removeprefix("model.").removeprefix("transformer.")
+
+
+def tensors_in(file: Path) -> dict[str, CheckpointTensor]:
     # safetensors validates the file, but cannot give bfloat16 to numpy, so the offsets are read here.
     try:
         with safe_open(file, "numpy"), file.open("rb") as stream:

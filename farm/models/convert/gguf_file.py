@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -30,12 +31,16 @@ def gguf_for(folder: Path, weights_hash: str, longest_prompt: int | None = None)
     except KeyError as error:
         raise Refused(f"{folder / 'config.json'} lacks {error}") from error
     file = places.cache_dir() / "gguf" / f"{_key(folder, weights_hash)}.gguf"
+    return written_once(file, lambda draft: _write(folder, config, recipe, draft))
+
+
+def written_once(file: Path, write: Callable[[Path], None]) -> Path:
     file.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(file.with_suffix(".lock")):
         if not file.exists():
             partial = file.with_suffix(".partial")
             try:
-                _write(folder, config, recipe, partial)
+                write(partial)
                 partial.replace(file)
             finally:
                 partial.unlink(missing_ok=True)

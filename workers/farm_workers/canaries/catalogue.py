@@ -24,6 +24,13 @@ def _canary(base: Settings, **switches: Any) -> Canary:
     return Canary(base, switches)
 
 
+#: Two heads, since the time that a long prompt takes is almost all attention's.
+_LONG: Settings = {
+    "max_position_embeddings": 131072,
+    "hidden_size": 64,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 1,
+}
 _WINDOW = 16
 _TRAINED = 32
 
@@ -39,6 +46,7 @@ _LONGROPE: Settings = {
 
 CANARIES = {
     "llama": _canary(bases.LLAMA, num_key_value_heads=2, rms_norm_eps=1e-5, rope_theta=10000.0),
+    "llama-long": _canary(bases.LLAMA | _LONG, rope_theta=500000.0),
     "llama-bias": _canary(
         bases.LLAMA,
         attention_bias=True,

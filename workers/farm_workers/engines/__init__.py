@@ -20,7 +20,7 @@ ENTRY_POINT_GROUP = "logit_farm.engines"
 
 def start(target: Target) -> Engine:
     """Import and start a target's engine: a built-in one, an entry point, or `module:Class`."""
-    module, _, name = _locate(target.engine).partition(":")
+    module, _, name = _locate("server" if target.url or target.serve else target.engine).partition(":")
     if not name:
         raise Refused(f"the engine {target.engine!r} is not installed in this target's environment")
     try:

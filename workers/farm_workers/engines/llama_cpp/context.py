@@ -6,6 +6,7 @@ only by copying them to an array of context x vocabulary.
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -81,6 +82,20 @@ def another_context(llama: Any, **changes: Any) -> Iterator[Context]:
     if not pointer:
         raise RuntimeError(f"llama.cpp could not make a second context: {library.complaints(log)}")
     try:
+        _apply_adapter(llama, pointer)
         yield Context(pointer, llama.n_vocab())
     finally:
         binding.llama_free(pointer)
+
+
+def _apply_adapter(llama: Any, pointer: Any) -> None:
+    """An adapter belongs to a context, and to every sequence in it."""
+    if (adapter := getattr(llama, "_lora_adapter", None)) is None:
+        return
+    if hasattr(binding, "llama_set_adapters_lora"):
+        scales = (ctypes.c_float * 1)(llama.lora_scale)
+        binding.llama_set_adapters_lora(
+            pointer, (binding.llama_adapter_lora_p_ctypes * 1)(adapter), 1, scales
+        )
+    else:
+        binding.llama_set_adapter_lora(pointer, adapter, llama.lora_scale)

@@ -14,6 +14,7 @@ from farm_workers.engines.llama_cpp import library, weights
 from farm_workers.engines.llama_cpp.library import binding
 from farm_workers.engines.llama_cpp.resolved import resolve
 from farm_workers.engines.llama_cpp.scorer import LlamaCppScorer
+from farm_workers.file_cache import file_hash
 from farm_workers.interface import Engine, Model, Refused, Scorer, Target, Unsupported
 
 #: Room for a drawn token, and for a tokenizer that gives more ids than it should.
@@ -21,6 +22,8 @@ _SPARE_POSITIONS = 64
 
 
 class LlamaCppEngine(Engine):
+    applies_adapters = True
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         library.start()
@@ -76,7 +79,7 @@ class LlamaCppEngine(Engine):
                     f"the target's {key} asks for {self._quant}, but {file} is {resolved.quant}. "
                     f"Leave {key} out to run the file as it is"
                 )
-            digest = weights.file_hash(file, cache)
+            digest = file_hash(file, cache)
             scorer = LlamaCppScorer(llama, resolved, digest, self.target.generate_options)
             scorer.weights_bytes = file.stat().st_size
             return scorer
@@ -86,7 +89,9 @@ class LlamaCppEngine(Engine):
 
     def _open(self, file: Path, model: Model) -> tuple[Any, str]:
         """The loaded model, and what the library said meanwhile."""
-        needed = {"n_threads": self.target.threads, "n_threads_batch": self.target.threads}
+        needed: dict[str, Any] = {"n_threads": self.target.threads, "n_threads_batch": self.target.threads}
+        if model.adapter:
+            needed["lora_path"] = model.adapter
         positions = model.longest_prompt + _SPARE_POSITIONS
         if positions > inspect.signature(binding.Llama).parameters["n_ctx"].default:
             needed["n_ctx"] = positions

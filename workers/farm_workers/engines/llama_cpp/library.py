@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 
 from farm_workers.engines import not_installed
+from farm_workers.file_cache import sha256
 from farm_workers.interface import Refused
 
 try:
@@ -133,11 +134,3 @@ def _libraries_hash(mapped: set[Path]) -> str:
     libraries = [file for file in mapped if file.name.startswith(("libllama", "libggml"))]
     digests = sorted({sha256(file) for file in libraries})
     return hashlib.sha256(" ".join(digests).encode()).hexdigest()
-
-
-def sha256(file: Path) -> str:
-    digest = hashlib.sha256()
-    with file.open("rb") as stream:
-        while block := stream.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

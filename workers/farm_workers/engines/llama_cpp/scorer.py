@@ -38,8 +38,6 @@ class LlamaCppScorer(Scorer):
         width = min(_SEQUENCES, self._context.batch_size)
         if width < 2:
             raise Unsupported("with n_batch = 1, no two sequences fit in a batch")
-        if self._llama.lora_path:
-            raise Unsupported("llama-cpp-python applies a LoRA to its own context, which holds one sequence")
         # `Llama` has no option for more sequences than one.
         with another_context(self._llama, n_seq_max=width, n_ctx=width * self._llama.n_ctx()) as context:
             group: dict[int | None, Sequence[int]] = {}

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import ctypes
-import fcntl
-import hashlib
 import os
 import re
-from collections.abc import Callable
 from pathlib import Path
 
 from farm_workers.engines.llama_cpp import library
 from farm_workers.engines.llama_cpp.library import binding
+from farm_workers.file_cache import file_hash, once
 from farm_workers.interface import Refused, Target
 
 #: llama.cpp's names for unquantised types, with the farm's.
@@ -54,29 +52,4 @@ def quantised(source: Path, quant: str, cache: Path, threads: int) -> Path:
             if binding.llama_model_quantize(os.fsencode(source), os.fsencode(file), ctypes.byref(parameters)):
                 raise Refused(f"llama.cpp cannot quantise this model to {quant}: {library.complaints(log)}")
 
-    return _once(cache / "quantised" / f"{file_hash(source, cache)[:32]}-{quant}.gguf", make)
-
-
-def file_hash(file: Path, cache: Path) -> str:
-    """A file's SHA-256, remembered for as long as the file is untouched."""
-    status = file.stat()
-    identity = f"{file.resolve()} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    note = cache / "gguf-hashes" / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
-    return _once(note, lambda partial: partial.write_text(library.sha256(file))).read_text()
-
-
-def _once(file: Path, make: Callable[[Path], object]) -> Path:
-    """Make a file unless it exists. Other processes wait, and never see a part of it."""
-    if file.exists():
-        return file
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with file.with_suffix(".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not file.exists():
-            partial = file.with_suffix(".partial")
-            try:
-                make(partial)
-                partial.replace(file)
-            finally:
-                partial.unlink(missing_ok=True)
-    return file
+    return once(cache / "quantised" / f"{file_hash(source, cache)[:32]}-{quant}.gguf", make)

@@ -16,6 +16,7 @@ from farm_workers.interface import Engine, Model, Scorer, Target
 _COMPANIONS = (
     "tokenizers",
     "accelerate",
+    "peft",
     "kernels",
     "flash-attn",
     "triton",
@@ -28,6 +29,8 @@ _COMPANIONS = (
 
 
 class TransformersEngine(Engine):
+    applies_adapters = True
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         torch.set_num_threads(target.threads)

@@ -13,7 +13,9 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
+from farm_workers.engines import not_installed
 from farm_workers.engines.transformers.hub_kernels import GATE
+from farm_workers.engines.transformers.reference import merge_adapter
 from farm_workers.engines.transformers.support import require_architecture, require_switches
 from farm_workers.interface import Model, Refused, Target, Unsupported
 
@@ -51,6 +53,19 @@ def _load(model: Model, target: Target) -> Any:
     if offloaded and "device_map" not in target.options:
         raise Refused(f"the model does not fit in {max(target.gpus, 1)} GPU(s). Raise the target's `gpus`")
     return network
+
+
+def apply_adapter(network: Any, model: Model) -> Any:
+    """Changes `network` in place. Returns peft's wrapper of it, if peft did the work."""
+    if model.adapter is None:
+        return None
+    if model.for_reference:
+        return merge_adapter(network, Path(model.adapter))
+    try:
+        from peft import PeftModel
+    except ModuleNotFoundError as error:
+        raise not_installed(error, "peft") from error
+    return PeftModel.from_pretrained(network, model.adapter)
 
 
 def _moved(network: Any, device: str) -> Any:

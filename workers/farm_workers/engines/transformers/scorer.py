@@ -15,9 +15,10 @@ import transformers
 
 from farm_workers.engines.transformers import generation, resolved
 from farm_workers.engines.transformers.hub_kernels import GATE
-from farm_workers.engines.transformers.loader import LoadedState
+from farm_workers.engines.transformers.loader import LoadedState, apply_adapter
+from farm_workers.engines.transformers.reference import step_for
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
-from farm_workers.interface import CHUNK, Model, Prompt, Rows, Scorer, Target, Unsupported
+from farm_workers.interface import CHUNK, KeptRows, Model, Prompt, Rows, Scorer, Target, Unsupported
 from farm_workers.torch_facts import to_numpy
 
 _MOST_MEMBERS = 8
@@ -38,6 +39,7 @@ class TransformersScorer(Scorer):
     def __init__(self, network: Any, model: Model, target: Target) -> None:
         #: The torch module that `from_pretrained` returned.
         self.network = network
+        self._peft = apply_adapter(network, model)
         self._model = model
         self._target = target
         # Samplers are held to transformers' behaviour, so its one documented default is no fault in it.
@@ -55,8 +57,15 @@ class TransformersScorer(Scorer):
 
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         for place, prompt in enumerate(prompts):
+            if self._model.for_reference and (step := step_for(self.network, prompt.ids, self._steps)):
+                yield from (Rows(place, to_numpy(logits)) for logits in self._steps(prompt.ids, step))
+                continue
             self._reset()
-            yield from _slices(place, self._call([prompt.ids]).logits[0])
+            if prompt.kept and "logits_to_keep" in self._accepts:
+                logits = self._call([prompt.ids], logits_to_keep=self._tensor(prompt.kept)).logits[0]
+                yield from (KeptRows(*rows) for rows in _slices(place, logits))
+            else:
+                yield from _slices(place, self._call([prompt.ids]).logits[0])
 
     def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         return self._through_cache(prompts, 1)
@@ -71,9 +80,13 @@ class TransformersScorer(Scorer):
         pad = pad if isinstance(pad, int) and 0 <= pad < self._model.vocab_size else 0
         for batch in batches(prompts, self._model.vocab_size):
             self._reset()
+            if self._peft is not None:
+                batch.insert(0, _BatchRow(None, batch[0].ids))
             width = max(len(ids) for _, ids in batch)
             mask = self._tensor([[0] * (width - len(ids)) + [1] * len(ids) for _, ids in batch])
             arguments = {"attention_mask": mask}
+            if self._peft is not None:
+                arguments["adapter_names"] = ["__base__", *["default"] * (len(batch) - 1)]
             if "position_ids" in self._accepts:
                 arguments["position_ids"] = (mask.cumsum(-1) - 1).clamp(min=0)
             logits = self._call([(pad,) * (width - len(ids)) + ids for _, ids in batch], **arguments).logits
@@ -126,7 +139,7 @@ class TransformersScorer(Scorer):
         if self.network is None:
             return
         large = self.network.num_parameters() > _WORTH_COLLECTING
-        self.network = None
+        self.network = self._peft = None
         del self._state
         if large:
             gc.collect()
@@ -135,15 +148,18 @@ class TransformersScorer(Scorer):
 
     def _through_cache(self, prompts: Sequence[Prompt], step: int) -> Iterator[Rows]:
         for place, prompt in enumerate(prompts):
-            self._reset()
-            output: Any = None
-            for start in range(0, len(prompt.ids), step):
-                ids = prompt.ids[start : start + step]
-                carried = self._carry(output, start, len(ids)) if start else {}
-                output = self._call([ids], use_cache=True, **carried)
-                if name := _cache_name(output):
-                    self._settings["cache"] = type(output[name]).__name__
-                yield Rows(place, to_numpy(output.logits[0]))
+            yield from (Rows(place, to_numpy(logits)) for logits in self._steps(prompt.ids, step))
+
+    def _steps(self, ids: Sequence[int], step: int) -> Iterator[Any]:
+        self._reset()
+        output: Any = None
+        for start in range(0, len(ids), step):
+            part = ids[start : start + step]
+            carried = self._carry(output, start, len(part)) if start else {}
+            output = self._call([part], use_cache=True, **carried)
+            if name := _cache_name(output):
+                self._settings["cache"] = type(output[name]).__name__
+            yield output.logits[0]
 
     def _carry(self, output: Any, start: int, length: int) -> dict[str, Any]:
         """The arguments that continue from the previous call's cache."""
@@ -163,7 +179,10 @@ class TransformersScorer(Scorer):
 
     def _call(self, ids: Sequence[Sequence[int]], **arguments: Any) -> Any:
         with torch.no_grad(), skipping_unfit_kernels():
-            return self.network(self._tensor(ids), **arguments)
+            # Only peft's wrapper can give the rows of one batch different adapters.
+            return (self._peft if "adapter_names" in arguments else self.network)(
+                self._tensor(ids), **arguments
+            )
 
     def _tensor(self, values: Sequence[Any]) -> Any:
         return torch.tensor(values, device=self._device)

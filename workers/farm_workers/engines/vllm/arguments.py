@@ -9,6 +9,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from safetensors import safe_open
+
+from farm_workers import lora
 from farm_workers.interface import PRECISIONS, Model, Refused, Target, Unsupported
 from farm_workers.torch_facts import PRODUCT_PRECISIONS
 
@@ -35,6 +38,8 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
         Path(model.folder, name).exists() for name in _TOKENIZER_FILES
     ):
         arguments["skip_tokenizer_init"] = True
+    if model.adapter:
+        arguments |= _lora_arguments(Path(model.adapter))
     # vLLM edits the dictionaries that it is given, and these serve the next model too.
     arguments.update(copy.deepcopy(dict(target.options)))
     if arguments.get("dtype") == "float64":
@@ -47,6 +52,18 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
         # Left alone, the CPU backend takes nine tenths of the machine's memory.
         arguments.setdefault("kv_cache_memory_bytes", _cache_bytes(config, context))
     return arguments
+
+
+def _lora_arguments(folder: Path) -> dict[str, Any]:
+    config = lora.read_config(folder)
+    with safe_open(folder / lora.WEIGHTS, "numpy") as file:
+        if any(module.endswith("lm_head") for module in lora.pairs(file.keys())):
+            raise Unsupported(
+                "vLLM applies an adapter of the output layer only at the positions that it samples"
+            )
+    rank = max([config.get("r", 8), *(config.get("rank_pattern") or {}).values()])
+    # vLLM takes only some ranks as its limit.
+    return {"enable_lora": True, "max_lora_rank": max(8, 1 << (rank - 1).bit_length())}
 
 
 def _model_config(arguments: dict[str, Any]) -> Any:

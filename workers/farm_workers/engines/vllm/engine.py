@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 import traceback
 from importlib import metadata
 from typing import Any
@@ -11,33 +10,14 @@ from typing import Any
 import torch
 
 from farm_workers import torch_facts
+from farm_workers.engines.quiet import DEFAULTS, QUIET
 from farm_workers.engines.vllm.arguments import llm_arguments
 from farm_workers.engines.vllm.failures import explaining
 from farm_workers.engines.vllm.scorer import VllmScorer
 from farm_workers.interface import Engine, Model, Refused, Scorer, Target
 
-_LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
-
-#: These override whatever the process inherited.
-ENVIRONMENT = {
-    # vLLM otherwise reports its use to its makers.
-    "VLLM_NO_USAGE_STATS": "1",
-    "DO_NOT_TRACK": "1",
-    # It otherwise looks up its route to a public address, and listens on that interface.
-    "VLLM_HOST_IP": "127.0.0.1",
-    "GLOO_SOCKET_IFNAME": _LOOPBACK,
-    "NCCL_SOCKET_IFNAME": _LOOPBACK,
-    # With the scheduler in this process, batches do not depend on timing, so their bits repeat.
-    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",
-}
-
-#: These give way to the target's `env`.
-_DEFAULTS = {
-    # Binding would put every run on a node onto the same cores.
-    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
-    # Asking for the GPUs' names starts CUDA, which does not survive a fork.
-    "VLLM_WORKER_MULTIPROC_METHOD": "spawn",
-}
+#: With the scheduler in this process, batches do not depend on timing, so their bits repeat.
+ENVIRONMENT = QUIET | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
 
 _LIBRARIES = (
     "transformers",
@@ -50,10 +30,12 @@ _LIBRARIES = (
 
 
 class VllmEngine(Engine):
+    applies_adapters = True
+
     def __init__(self, target: Target) -> None:
         super().__init__(target)
         os.environ.update(ENVIRONMENT)
-        for name, value in (_DEFAULTS | {"OMP_NUM_THREADS": str(target.threads)}).items():
+        for name, value in (DEFAULTS | {"OMP_NUM_THREADS": str(target.threads)}).items():
             os.environ.setdefault(name, value)
 
         from vllm.platforms import current_platform

@@ -44,7 +44,7 @@ class VllmScorer(Scorer):
             raise Unsupported("`kv_sharing_fast_prefill` leaves a prompt's logits uncomputed")
         if getattr(config.parallel_config, "enable_batch_sharded_sampling", False):
             raise Unsupported("the farm cannot read logits under `enable_batch_sharded_sampling`")
-        self._stepper = Stepper(self._llm)
+        self._stepper = Stepper(self._llm, self._model.adapter)
         self.settings = self._resolved = resolved_settings(config) | self._stepper.facts
         if note := outside_range():
             self._resolved["untried_release"] = note
@@ -82,6 +82,8 @@ class VllmScorer(Scorer):
             if len({len(request.ids) for request in batch}) == 1:
                 length = len(batch[0].ids) // 2 or 2
                 batch.insert(0, PromptRequest(self._filler(length), padding=length))
+            if self._model.adapter:
+                batch.insert(1, PromptRequest(batch[0].ids, padding=len(batch[0].ids), plain=True))
             yield from self._run(batch)
             largest = max(largest, *(request.most_requests_in_a_step for request in batch))
         if prompts and largest == 1:
@@ -141,7 +143,9 @@ class VllmScorer(Scorer):
         prompt = {"prompt_token_ids": list(ids), "cache_salt": self._stepper.new_salt()}
         self._llm.collective_rpc(tap.replay, args=(True,))
         try:
-            outputs = self._llm.generate([prompt] * len(params), params, use_tqdm=False)
+            outputs = self._llm.generate(
+                [prompt] * len(params), params, use_tqdm=False, **self._stepper.adapted
+            )
         finally:
             self._llm.collective_rpc(tap.replay, args=(False,))
         return [draw.token_ids[0] for output in outputs for draw in output.outputs]

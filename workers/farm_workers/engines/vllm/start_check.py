@@ -25,7 +25,9 @@ def check(stepper: Stepper, ids: Sequence[int], eager: bool) -> None:
     params = SamplingParams(max_tokens=1, temperature=0, logprobs=top, prompt_logprobs=top, detokenize=False)
     # Ranking log-probabilities would otherwise start a compiler, for an engine that has no other need of one.
     with torch.compiler.set_stance("force_eager" if eager else "default"):
-        (output,) = stepper.llm.generate({"prompt_token_ids": list(ids)}, params, use_tqdm=False)
+        (output,) = stepper.llm.generate(
+            {"prompt_token_ids": list(ids)}, params, use_tqdm=False, **stepper.adapted
+        )
     reported = [*output.prompt_logprobs[1:], *output.outputs[0].logprobs] if top else []
     check_rows(rows, [{token: entry.logprob for token, entry in row.items()} for row in reported])
 

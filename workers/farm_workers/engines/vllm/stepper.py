@@ -31,6 +31,8 @@ class PromptRequest:
     wanted: int = 0
     #: How many of the last ids give rows that nobody wants.
     padding: int = 0
+    #: Whether it leaves out the model's adapter.
+    plain: bool = False
 
     #: Tokens that came from the prefix cache.
     cached: int | None = field(default=None, init=False)
@@ -45,8 +47,14 @@ class PromptRequest:
 
 
 class Stepper:
-    def __init__(self, llm: Any) -> None:
+    def __init__(self, llm: Any, adapter: str | None = None) -> None:
         self.llm, self.engine = llm, llm.llm_engine
+        #: Keyword arguments that apply the adapter to a request.
+        self.adapted: dict[str, Any] = {}
+        if adapter:
+            from vllm.lora.request import LoRARequest
+
+            self.adapted = {"lora_request": LoRARequest("adapter", 1, adapter)}
         self.scheduler = self.engine.engine_core.engine_core.scheduler
         llm.collective_rpc(tap.install)
         self.facts: dict[str, str] = llm.collective_rpc(kernels.facts)[0]
@@ -98,7 +106,7 @@ class Stepper:
             max_tokens=len(request.ids) - given + 1, temperature=0, ignore_eos=True, detokenize=False, **extra
         )
         prompt = {"prompt_token_ids": list(request.ids[:given]), "cache_salt": request.salt or name}
-        return self.engine.add_request(name, prompt, params) or name
+        return self.engine.add_request(name, prompt, params, **{} if request.plain else self.adapted) or name
 
     @contextmanager
     def token_budget(self, tokens: int) -> Iterator[None]:

@@ -91,13 +91,27 @@ class Tap:
                 continue
             for at in range(first, end - 1, _SLICE):
                 # Under tensor parallelism this is a collective, so every rank has to make the call.
-                rows = self._compute_logits(hidden[at : min(at + _SLICE, end - 1)])
+                rows = self._plain_logits(hidden[at : min(at + _SLICE, end - 1)])
                 self._keep(request, start + at - first, rows)
             self.last = (hidden[end - 1 : end].clone(), logits[index : index + 1].clone())
             self._keep(request, start + count - 1, self.last[1])
             if start + count < len(script):
                 logits[index] = -torch.inf
                 logits[index, script[start + count]] = 0
+
+    def _plain_logits(self, hidden: Any) -> Any:
+        """With LoRA on, the output layer is wrapped in one that takes only a row for each request.
+
+        No adapter that the farm scores changes that layer, so the one inside it gives the same.
+        """
+        wrapper = getattr(self.model, "logits_processor", None)
+        if not hasattr(wrapper, "base_layer"):
+            return self._compute_logits(hidden)
+        self.model.logits_processor = wrapper.base_layer  # type: ignore[union-attr]
+        try:
+            return self._compute_logits(hidden)
+        finally:
+            self.model.logits_processor = wrapper
 
     def _keep(self, request: str, start: int, rows: Any) -> None:
         if self.reports:

@@ -1,0 +1,87 @@
+"""Measures rows of which only the likeliest tokens are known, as a server gives them.
+
+Errors and KL are the least that such a row allows. `farm_workers.blocks.listed_row` has its layout.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from farm.logits import Logits, as_floats
+from farm.measure.bounds import Floats, Row, bound
+from farm.measure.positions import TOP_K, Positions, blank
+
+Ids = NDArray[np.int64]
+
+#: Servers take their softmax in float32.
+_FLOAT32_STEP = 2.0**-23
+#: Masked tokens are held at a finite depth, which no likely token can honestly reach.
+_DEEPEST = -1e3
+
+
+def log_softmax(values: Logits) -> Floats:
+    rows: Floats = as_floats(values).astype(np.float64)
+    rows -= rows.max(axis=-1, keepdims=True)
+    rows -= np.log(np.exp(rows).sum(axis=-1, keepdims=True))
+    return rows
+
+
+def entries(listed: Logits) -> tuple[Ids, Floats, float]:
+    """One row's tokens and their log-probabilities, and the most that any other token can have."""
+    ids, logprobs = listed[:-1].reshape(2, -1)
+    return ids[ids >= 0].astype(np.int64), logprobs[ids >= 0], float(listed[-1])
+
+
+def spread_out(listed: Logits, vocabulary: int) -> Row:
+    ids, known, ceiling = entries(listed)
+    logprobs = np.full(vocabulary, np.nan)
+    logprobs[ids] = known
+    return Row(logprobs, slack_of(logprobs), ceiling + float(slack_of(ceiling)))
+
+
+def slack_of(logprobs: ArrayLike) -> Floats:
+    """How far rounding may have moved each."""
+    slack: Floats = _FLOAT32_STEP * (1 + np.abs(np.nan_to_num(logprobs)))
+    return slack
+
+
+def measure_listed(
+    values: Logits, other: Logits, next_ids: Ids, at: Ids, vocabulary: int | None = None
+) -> Positions:
+    """`other` is the reference's whole rows. If a `vocabulary` is given, it is listed rows too."""
+    out = blank(at)
+    # The slope over a few tokens, which noise helped to choose, would pass for a wrong temperature.
+    out["scale_error"] = np.nan
+    for record, listed, theirs, next_id in zip(out, values, other, next_ids, strict=True):
+        if vocabulary is None:
+            whole = log_softmax(theirs)
+            reference = Row(np.maximum(whole, _DEEPEST), np.zeros(len(whole)), -np.inf)
+        else:
+            reference = spread_out(theirs, vocabulary)
+        _measure_row(record, spread_out(listed, len(reference.logprobs)), reference, next_id)
+        if not np.isfinite(listed).all():
+            record["nonfinite"] = (~np.isfinite(listed)).sum()
+            record["kl"] = record["rms_error"] = record["peak_error"] = record["max_abs_diff"] = np.nan
+    return out
+
+
+def _measure_row(record: np.void, run: Row, reference: Row, next_id: int) -> None:
+    known = reference.logprobs[reference.logprobs > _DEEPEST]
+    record["reference_spread"] = known.std() if len(known) else np.nan
+    for name, row in (("next_logprob", run), ("reference_next_logprob", reference)):
+        record[name] = row.logprobs[next_id] if next_id >= 0 else np.nan
+    if np.isnan(run.logprobs).all() or not len(known):
+        record["rms_error"] = record["kl"] = np.nan
+        return
+    found = bound(reference, run)
+    for name in ("kl", "rms_error", "max_abs_diff", "peak_error"):
+        record[name] = getattr(found, name)
+    record["peak_token"] = found.peak_place
+    ours, theirs = (_likeliest(row.logprobs) for row in (run, reference))
+    record["top_token"], record["reference_top_token"] = ours[0], theirs[0]
+    record["topk_shared"] = len(np.intersect1d(ours, theirs))
+
+
+def _likeliest(logprobs: Floats) -> Ids:
+    """NaN sorts last."""
+    some = np.argpartition(-logprobs, min(TOP_K, len(logprobs) - 1))[:TOP_K]
+    return some[np.lexsort((some, -logprobs[some]))]

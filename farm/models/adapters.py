@@ -1,0 +1,52 @@
+"""LoRA adapters: finding, checking and hashing one, at planning and again on a node."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from farm.errors import BadInput
+from farm.models import hub
+from farm.models.folder import files_sha256, read_json, tensor_shapes, weights_hash
+from farm_workers import lora
+from farm_workers.interface import Refused
+
+
+@dataclass(frozen=True)
+class AdapterFiles:
+    folder: Path
+    config: dict[str, Any]
+    hash: str
+    revision: str | None
+
+
+def holds_adapter(kind: str, location: str, revision: str | None) -> tuple[bool, bool]:
+    """Whether a model's folder or repository has an adapter, and whether it has weights of its own."""
+    if kind == "canary":
+        return False, True
+    names = hub.listing(location, revision).sizes if kind == "hub" else os.listdir(location)
+    own = any(name.endswith(".safetensors") and name != lora.WEIGHTS for name in names)
+    return lora.CONFIG in names, own and "config.json" in names
+
+
+def open_adapter(kind: str, location: str, revision: str | None) -> AdapterFiles:
+    """Adapters are small, so one on the hub is downloaded even for planning."""
+    folder = Path(location)
+    if kind == "hub":
+        files = hub.listing(location, revision)
+        wanted = [name for name in (lora.CONFIG, lora.WEIGHTS) if name in files.sizes]
+        folder, revision = hub.download(files, wanted), files.commit
+    for name in (lora.CONFIG, lora.WEIGHTS):
+        if not (folder / name).is_file():
+            raise BadInput(f"{location} has no {name}. Name an adapter that peft saved as safetensors.")
+    config = read_json(folder / lora.CONFIG)
+    try:
+        lora.check(config)
+        lora.pairs(tensor_shapes(folder / lora.WEIGHTS))
+    except Refused as error:
+        raise BadInput(f"the adapter {location}: {error}. Merge it, and name the merged model.") from None
+    # Where its base lies changes no logit.
+    decisive = {key: value for key, value in config.items() if key != "base_model_name_or_path"}
+    return AdapterFiles(
+        folder, config, weights_hash(decisive, files_sha256(folder, [lora.WEIGHTS])), revision
+    )

@@ -1,0 +1,60 @@
+"""A model as it is served: by a running server (`url`), or by one that the node starts (`serve`)."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+from contextlib import ExitStack
+
+from farm_workers import hardware
+from farm_workers.engines.server.client import Client
+from farm_workers.engines.server.dialect import Dialect
+from farm_workers.engines.server.llama_cpp import LlamaServer
+from farm_workers.engines.server.openai import OpenAi
+from farm_workers.engines.server.process import serving
+from farm_workers.engines.server.scorer import ServerScorer
+from farm_workers.engines.server.sglang import Sglang
+from farm_workers.engines.server.vllm import VllmServer
+from farm_workers.interface import Engine, Model, Scorer
+
+DIALECTS: dict[str, type[Dialect]] = {
+    "vllm": VllmServer,
+    "llama.cpp": LlamaServer,
+    "sglang": Sglang,
+    "openai": OpenAi,
+}
+
+
+class ServerEngine(Engine):
+    applies_adapters = True
+
+    def software(self) -> dict[str, str]:
+        """The server says what it is once it is up."""
+        return {}
+
+    def hardware(self) -> str:
+        if self.target.url:
+            return self.target.hardware or "unknown server"
+        if not self.target.gpus:
+            return hardware.cpu_class("server")
+        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
+        query += ["--id", os.environ["CUDA_VISIBLE_DEVICES"]]
+        try:
+            return hardware.gpu_class(subprocess.check_output(query, text=True).splitlines())
+        except (OSError, subprocess.CalledProcessError):
+            return f"{self.target.gpus} x unknown GPU"
+
+    def load(self, model: Model) -> Scorer:
+        kind = DIALECTS[self.target.engine]
+        key = os.environ.get(self.target.options.get("key_variable", kind.key_variable))
+        with ExitStack() as stack:
+            url, weights = self.target.url, f"served as {self.target.name}"
+            if url is None:
+                url, weights = stack.enter_context(serving(self.target, model, kind, key))
+            client = Client(kind.root(url), key, self.target.options, started=self.target.url is None)
+            scorer = ServerScorer(kind(client, self.target, model), self.target, model, weights)
+            scorer.on_close = stack.pop_all().close
+        return scorer
+
+
+ENGINE = ServerEngine

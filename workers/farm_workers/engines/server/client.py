@@ -1,0 +1,101 @@
+"""Requests to one server, made gently: with a time-out, and backing off when it is busy."""
+
+from __future__ import annotations
+
+import json
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Mapping
+from http.client import HTTPException
+from typing import Any
+
+from farm_workers.interface import Refused
+
+_TIMEOUT_SECONDS = 120
+_BUSY = (429, 503)
+#: With waits that double from a second, about a minute of patience.
+_TRIES = 7
+_LONGEST_WAIT_SECONDS = 60
+#: Whole rows for a few hundred positions.
+_LARGEST_REPLY = 2 << 30
+
+
+class Rejected(Refused):
+    """The server answered with an error."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def is_about_the_request(self) -> bool:
+        """Another form of the request might be taken."""
+        return self.status in (400, 404, 405, 422, 501)
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """Following one would send the key and the prompts to a server that the job did not name."""
+
+    def redirect_request(self, *_: Any, **__: Any) -> None:
+        return None
+
+
+class Client:
+    def __init__(self, root: str, key: str | None, options: Mapping[str, Any], *, started: bool) -> None:
+        """A server that was `started` here is on loopback, which no proxy could reach."""
+        self.root = root
+        self._headers = {"Content-Type": "application/json", "User-Agent": "logit-farm"}
+        self._headers |= {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self._timeout = float(options.get("request_timeout", _TIMEOUT_SECONDS))
+        self._opener = urllib.request.build_opener(
+            _NoRedirects, urllib.request.ProxyHandler({} if started else None)
+        )
+
+    def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        """A POST if there is a body, and a GET if not."""
+        for attempt in range(_TRIES - 1):
+            try:
+                return self.once(path, body)
+            except Rejected as error:
+                if error.status not in _BUSY:
+                    raise
+                asked = getattr(error.__cause__, "headers", {}).get("Retry-After", "")
+                time.sleep(min(int(asked[:6]) if asked.isdecimal() else 2**attempt, _LONGEST_WAIT_SECONDS))
+        return self.once(path, body)
+
+    def offered(self, path: str) -> Mapping[str, Any]:
+        """What the server says of itself at a path that a gateway may not pass on."""
+        try:
+            found = self.call(path)
+        except Rejected as error:
+            if error.is_about_the_request:
+                return {}
+            raise
+        return found if isinstance(found, Mapping) else {}
+
+    def once(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+        url = self.root + path
+        request = urllib.request.Request(url, body and json.dumps(body).encode(), self._headers)  # type: ignore[arg-type]
+        try:
+            with self._opener.open(request, timeout=self._timeout) as response:
+                reply = response.read(_LARGEST_REPLY) if response.length is None else response.read()
+        except urllib.error.HTTPError as error:
+            with error:
+                said = " ".join(error.read(400).decode(errors="replace").split())
+            hint = ". Check the key in its environment variable" if error.code in (401, 403) else ""
+            raise Rejected(f"{url} answered HTTP {error.code}: {said}{hint}", error.code) from error
+        except HTTPException as error:
+            raise Refused(f"the reply of {url} was cut short ({type(error).__name__})") from None
+        except OSError as error:
+            cause = getattr(error, "reason", error)
+            if isinstance(cause, TimeoutError):
+                raise Refused(
+                    f"{url} was silent for {self._timeout:g} s; see `options.request_timeout`"
+                ) from None
+            raise Refused(f"cannot reach {url}: {cause}") from None
+        try:
+            return json.loads(reply)
+        except (ValueError, RecursionError):
+            problem = "cut short, or is not JSON" if reply.strip() else "empty"
+            raise Refused(f"the reply of {url} is {problem}") from None

@@ -1,0 +1,135 @@
+"""What all servers share: finding the job's model, asking for scores, and checking each reply."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from farm_workers.engines.server.client import Client
+from farm_workers.engines.server.vocabulary import Vocabulary
+from farm_workers.interface import Model, Prompt, Refused, Target, Unsupported
+from farm_workers.logprobs import Scored, Unreadable, Written, prompts_in
+
+
+class Dialect(ABC):
+    """One kind of server. `k` is always how many tokens to list at each position."""
+
+    #: The environment variable that holds its key, unless the target names another.
+    key_variable: ClassVar[str]
+    models_path: ClassVar[str] = "/v1/models"
+    #: Whether it may be asked for the whole vocabulary.
+    may_give_whole_rows: ClassVar[bool] = True
+
+    def __init__(self, client: Client, target: Target, model: Model) -> None:
+        self.client, self.target, self.model = client, target, model
+        listed = client.offered(self.models_path).get("data") or []
+        self.entry = self._choose([each for each in listed if isinstance(each, Mapping) and "id" in each])
+
+    @staticmethod
+    def root(url: str) -> str:
+        return url.rstrip("/").removesuffix("/v1")
+
+    @staticmethod
+    def weights_file(target: Target, model: Model) -> tuple[str | None, str]:
+        """For `serve`: a file that is made from the model's weights, and its hash."""
+        return None, ""
+
+    def version(self) -> str:
+        return "unknown"
+
+    def precision(self) -> str | None:
+        """The coarsest in use, as far as the job or the server says."""
+        return "quantised" if self.target.quant else self.target.dtype
+
+    @abstractmethod
+    def after(self, ids: Sequence[int], k: int) -> Written:
+        """The scores of the token after `ids`."""
+
+    def each(self, ids: Sequence[int], k: int) -> Sequence[Written] | None:
+        """The scores after every token, from one request. None if the server cannot give those."""
+        return None
+
+    def decoded(self, ids: Sequence[int], positions: Sequence[int], k: int) -> Iterator[Written]:
+        """The scores at these positions, each from a step of one token onto the cache."""
+        raise Unsupported("this server cannot be held to a given token while it decodes")
+
+    def generated(self, prompt: Prompt, k: int) -> Sequence[Written] | None:
+        """The scores of what it generates after a prompt. None if it takes no prompt of that kind."""
+        raise Unsupported("this server scores given tokens, so it need not generate any")
+
+    @abstractmethod
+    def busy(self, ids: Sequence[int], tokens: int) -> None:
+        """Have it generate something, as another user would."""
+
+    def tokenize(self, prompt: Prompt) -> list[int]:
+        raise Unsupported("this server does not show its tokens")
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(Path(self.model.folder))
+
+    def complete(self, path: str, body: Mapping[str, Any], tokens: int) -> Any:
+        """`tokens` is the prompt's length, which the server must agree with."""
+        reply = self.client.call(path, {"model": self.entry["id"], **body})
+        if not isinstance(reply, Mapping) or reply.get("error"):
+            raise Refused(f"the server's reply is no completion: {str(reply)[:300]}")
+        # A hosted model answers under its name with a date added.
+        answering = str(reply.get("model") or self.entry["id"])
+        if not (self.target.serve or answering.startswith(self.entry["id"])):
+            raise Refused(f"the server answered as the model {answering!r}, not {self.entry['id']!r}")
+        usage = reply.get("usage") or reply.get("meta_info") or {}
+        counted = usage.get("prompt_tokens", reply.get("tokens_evaluated", tokens))
+        if counted != tokens:
+            raise Refused(
+                f"the server read a prompt of {tokens} tokens as {counted}. It cut the prompt, added to it, "
+                "or has another tokenizer or chat template than the model"
+            )
+        return reply
+
+    def read(self, reply: Any, count: int | None = None) -> Scored:
+        try:
+            found = list(prompts_in(reply, "reply"))
+        except Unreadable as error:
+            raise Refused(f"the server's {error}") from None
+        got = sum(bool(position.entries) for each in found for position in each.positions)
+        if len(found) != 1 or not got or count not in (None, got):
+            raise Refused(f"the server's reply has scores for {got} positions, not {count or 'some'}")
+        return found[0]
+
+    def echoed(self, reply: Any, ids: Sequence[int]) -> Sequence[Written]:
+        """A reply with the prompt's scores and those of one more token, checked to be in step with `ids`."""
+        scored = self.read(reply, len(ids))
+        for place, (position, token) in enumerate(zip(scored.positions, ids[1:], strict=False)):
+            named = [position.chosen] if position.chosen else [each for each, _ in position.entries]
+            if not any(self.vocabulary.may_be(each, token) for each in named):
+                raise Refused(
+                    f"the server's reply is shifted: position {place} does not lead to token {token}"
+                )
+        return scored.positions
+
+    def _choose(self, listed: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
+        names = ", ".join(repr(each["id"]) for each in listed[:8]) or "nothing that it lists"
+        if named := self.target.options.get("model"):
+            if listed and named not in (each["id"] for each in listed):
+                raise Refused(f"the server has no model {named!r}. It serves {names}")
+            return next((each for each in listed if each["id"] == named), {"id": named})
+        if self.target.serve:
+            # An adapter is listed beside its base, which is its parent.
+            found = sorted(listed, key=lambda each: not each.get("parent"))[:1]
+        else:
+            wanted = _squashed(re.split("[/+]", self.model.name.partition("@")[0].rstrip("/"))[-1])
+            found = [each for each in listed if wanted in _squashed(f"{each['id']} {each.get('root')}")]
+        if len(found) != 1:
+            raise Refused(
+                f"the server serves {names}, and the job's model is {self.model.name}. "
+                "If one of those is that model, name it in `options: {model: NAME}`"
+            )
+        return found[0]
+
+
+def _squashed(name: str) -> str:
+    return re.sub("[^a-z0-9 ]", "", name.lower())

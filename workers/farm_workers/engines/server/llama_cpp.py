@@ -1,0 +1,92 @@
+"""llama.cpp's `llama-server`. It scores only what follows a prompt, so each position is a request."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from farm_workers.engines.server.client import Client
+from farm_workers.engines.server.dialect import Dialect
+from farm_workers.file_cache import file_hash
+from farm_workers.interface import PRECISIONS, Model, Prompt, Refused, Target, Unsupported
+from farm_workers.logprobs import Written
+
+_QUANTS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+_PRECISIONS = {quant: dtype for dtype, quant in _QUANTS.items()}
+
+
+class LlamaServer(Dialect):
+    key_variable = "LLAMA_API_KEY"
+
+    def __init__(self, client: Client, target: Target, model: Model) -> None:
+        super().__init__(client, target, model)
+        size = (self.entry.get("meta") or {}).get("n_vocab", model.vocab_size)
+        if size != model.vocab_size:
+            raise Refused(f"the server's model has {size} tokens, and {model.name} has {model.vocab_size}")
+
+    @staticmethod
+    def weights_file(target: Target, model: Model) -> tuple[str | None, str]:
+        if model.gguf_converted and not Path(model.folder, "tokenizer.json").exists():
+            raise Unsupported("llama-server cannot run a model that has no tokenizer")
+        if not model.gguf_converted or (quant := _quant(target) or "f32") == "f32":
+            return model.gguf, file_hash(Path(str(model.gguf)), Path(model.cache))
+        # Only quantising needs llama-cpp-python.
+        from farm_workers.engines.llama_cpp.weights import quantised
+
+        file = quantised(Path(str(model.gguf)), quant, Path(model.cache), target.threads)
+        return str(file), file_hash(file, Path(model.cache))
+
+    def version(self) -> str:
+        return str(self.client.offered("/props").get("build_info", "unknown"))
+
+    def precision(self) -> str | None:
+        """It does not report its cache's type, which is float16 unless its command says otherwise."""
+        weights = _quant(self.target) or ("f32" if self.model.gguf_converted else None)
+        if weights is None:
+            return None
+        caches = re.findall(r"(?:-ct[kv]|--cache-type-[kv])[ =](\w+)", self.target.serve or "")
+        used = (_PRECISIONS.get(each, "quantised") for each in (weights, "f16", *caches))
+        return max(used, key=PRECISIONS.index)
+
+    def after(self, ids: Sequence[int], k: int) -> Written:
+        return self._scores(self._complete(ids, n_probs=k, cache_prompt=False))
+
+    def decoded(self, ids: Sequence[int], positions: Sequence[int], k: int) -> Iterator[Written]:
+        cached, stepped = 0, False
+        for position in positions:
+            if position > cached:
+                self._complete(ids[:position], cache_prompt=True)
+            reply = self._complete(ids[: position + 1], n_probs=k, cache_prompt=position > 0)
+            cached = position + 1
+            stepped |= position > 0 and (reply.get("timings") or {}).get("prompt_n") == 1
+            yield self._scores(reply)
+        if positions[-1] and not stepped:
+            raise Unsupported("the server never went on from its cache by one token")
+
+    def busy(self, ids: Sequence[int], tokens: int) -> None:
+        self._complete(ids, n_predict=tokens, ignore_eos=True, cache_prompt=True)
+
+    def tokenize(self, prompt: Prompt) -> list[int]:
+        text = prompt.text
+        if prompt.chat:
+            text = self.client.call("/apply-template", {"messages": prompt.chat, **prompt.chat_options})[
+                "prompt"
+            ]
+        return list(self.client.call("/tokenize", {"content": text, "add_special": True})["tokens"])
+
+    def _scores(self, reply: Any) -> Written:
+        return self.read(reply, 1).positions[0]
+
+    def _complete(self, ids: Sequence[int], **more: Any) -> Any:
+        # After a token that is only part of a character, it gives no scores. So a plain one is drawn, which
+        # leaves the scores as they are.
+        body = {"prompt": list(ids), "n_predict": 1, "temperature": 0}
+        if "n_probs" in more and (plain := self.vocabulary.plain_token) is not None:
+            body["logit_bias"] = [[plain, 1000]]
+        return self.complete("/completion", {**body, **self.target.generate_options, **more}, len(ids))
+
+
+def _quant(target: Target) -> str | None:
+    return target.quant or _QUANTS.get(str(target.dtype))

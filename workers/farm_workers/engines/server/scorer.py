@@ -1,0 +1,169 @@
+"""Each path through a server, and its replies as rows."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from farm_workers.blocks import listed_row
+from farm_workers.engines.server.client import Rejected
+from farm_workers.engines.server.dialect import Dialect
+from farm_workers.interface import (
+    Continuation,
+    KeptRows,
+    Model,
+    Prompt,
+    Refused,
+    Rows,
+    Scorer,
+    Target,
+    Unsupported,
+)
+from farm_workers.logprobs import Written
+
+#: The most that OpenAI gives, and that vLLM gives by default.
+_TOP_K = 20
+#: Whole rows are asked for if a run has no more logits than this. Each takes up to 100 bytes of JSON.
+_BEARABLE_LOGITS = 4_000_000
+#: One request gives every position's scores. With more than this in it, the kept ones are asked for singly.
+_MOST_IN_A_REPLY = 2_000_000
+_CONCURRENCY = 4
+#: Servers write this, or less, for a token that they give no probability.
+_NO_SCORE = -9999.0
+
+
+class ServerScorer(Scorer):
+    on_close: Callable[[], None]
+
+    def __init__(self, dialect: Dialect, target: Target, model: Model, weights: str) -> None:
+        self._dialect, self._target, self._model = dialect, target, model
+        self.software = {"engine_version": dialect.version()}
+        declared = dialect.precision()
+        # No twin is made for quantised weights, so nothing is assumed of the error.
+        self.precision = declared or "quantised"
+        known = {"dtype": target.dtype, "weights_file_hash": weights}
+        known["precision_set_by"] = None if declared else "nothing: give the target a `dtype` or `quant`"
+        self._settings = {name: value for name, value in known.items() if value}
+        self.settings = self._settings
+
+    def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        k = self._begin(prompts)
+        for place, prompt in enumerate(prompts):
+            yield from self._rows(place, self._prefilled(prompt, k))
+
+    def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        k = self._begin(prompts)
+        for place, prompt in enumerate(prompts):
+            yield from self._rows(place, self._dialect.decoded(prompt.ids, prompt.positions, k))
+
+    def batched(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        raise Unsupported("a server makes its own batches; the crowded path tests those")
+
+    def crowded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        """Half of the requests in flight are others that generate, from the start of the same prompt."""
+        k, most = self._begin(prompts), int(self._target.options.get("concurrency", _CONCURRENCY))
+        if most < 2:
+            raise Unsupported("`options.concurrency` allows only one request at a time")
+
+        def scored(place: int) -> list[Rows]:
+            ids, rows = prompts[place].ids, []
+            # They generate no further than the prompt goes, so they fit the server's context too.
+            start, length = ids[: (len(ids) + 1) // 2], max(1, min(len(ids) // 2, 8 + 5 * (place % 5)))
+            other = others.submit(self._dialect.busy, start, length)
+            for row in self._rows(place, self._prefilled(prompts[place], k)):
+                rows.append(row)
+                # A server that takes a request for each position needs company all along.
+                if other.done() and not self._at_once:
+                    other.result()
+                    other = others.submit(self._dialect.busy, start, length)
+            other.result()
+            return rows
+
+        with ThreadPoolExecutor(most // 2) as ours, ThreadPoolExecutor(most // 2) as others:
+            waiting: deque[Future[list[Rows]]] = deque()
+            for place in range(len(prompts)):
+                waiting.append(ours.submit(scored, place))
+                while waiting and (len(waiting) > most // 2 or place == len(prompts) - 1):
+                    yield from waiting.popleft().result()
+
+    def continued(self, prompts: Sequence[Prompt]) -> Iterator[Continuation]:
+        k, given = self._begin(prompts), 0
+        for place, prompt in enumerate(prompts):
+            ids, rows = [], []
+            for position in self._dialect.generated(prompt, k) or ():
+                token = position.chosen and self._dialect.vocabulary.id_of(position.chosen)
+                # Past a token whose id is not known, the reference could not be given the same text.
+                if token is None or not position.entries:
+                    break
+                ids.append(token)
+                rows.append(self._row(position))
+            if ids:
+                given += 1
+                yield Continuation(place, tuple(ids), np.stack(rows))
+        if not given:
+            raise Refused(
+                "the server generated nothing that can be scored. If it only chats, give it chat prompts"
+            )
+
+    def tokenize(self, prompt: Prompt) -> list[int]:
+        self.settings = self._settings
+        return self._dialect.tokenize(prompt)
+
+    def close(self) -> None:
+        self.on_close()
+
+    def _begin(self, prompts: Sequence[Prompt]) -> int:
+        """Settles how many tokens a row of this run lists."""
+        vocabulary, asked = self._model.vocab_size, self._target.options.get("top_k")
+        logits = vocabulary * sum(len(prompt.positions) for prompt in prompts)
+        whole = asked == "all" or (
+            asked is None and logits <= _BEARABLE_LOGITS and self._gives_whole_rows(prompts[0])
+        )
+        self.top_k = k = vocabulary if whole else min(int(asked or _TOP_K), vocabulary)
+        self.settings = self._settings | {"rows": "whole" if k == vocabulary else f"top {k}"}
+        self._at_once = False
+        return k
+
+    def _gives_whole_rows(self, prompt: Prompt) -> bool:
+        vocabulary = self._model.vocab_size
+        try:
+            given = self._dialect.may_give_whole_rows and self._dialect.after(prompt.ids[:1], vocabulary)
+        except Rejected as error:
+            if error.is_about_the_request:
+                return False
+            raise
+        return bool(given and sum(value > _NO_SCORE for _, value in given.entries) == vocabulary)
+
+    def _prefilled(self, prompt: Prompt, k: int) -> Iterator[Written]:
+        fits = len(prompt.ids) * k <= _MOST_IN_A_REPLY or prompt.kept is None
+        if fits and (every := self._dialect.each(prompt.ids, k)) is not None:
+            self._at_once = True
+            return (every[position] for position in prompt.positions)
+        return (self._dialect.after(prompt.ids[: position + 1], k) for position in prompt.positions)
+
+    def _rows(self, place: int, positions: Iterable[Written]) -> Iterator[Rows]:
+        return (KeptRows(place, self._row(position)[None]) for position in positions)
+
+    def _row(self, position: Written) -> NDArray[Any]:
+        vocabulary, k, id_of = self._model.vocab_size, int(self.top_k or 0), self._dialect.vocabulary.id_of
+        listed = [(id_of(token), value) for token, value in position.entries if not value <= _NO_SCORE]
+        known = {token: value for token, value in listed if token is not None}
+        if known and not 0 <= min(known) <= max(known) < vocabulary:
+            raise Refused(
+                f"the server gave token {max(known)}, which {self._model.name} lacks. Is it another model?"
+            )
+        # A map keyed by text loses tokens that print alike, so a few may be missing.
+        if len(known) < (k if k == vocabulary else k // 2) or len(listed) > k + 1:
+            fix = "Set `options.top_k` to what it allows, and turn off any sampler that changes its scores"
+            raise Refused(f"the server listed {len(known)} known tokens where {k} were asked for. {fix}")
+        if k == vocabulary:
+            return np.array([known[token] for token in range(vocabulary)], np.float32)
+        ranked = sorted((value for _, value in listed), reverse=True)
+        unnamed = len(known) < len(listed)
+        # Other tokens are below the last of the top k, unless some of those were lost for their names.
+        return listed_row(known, 0.0 if unnamed or len(listed) < k else ranked[k - 1], k)
