@@ -1,8 +1,10 @@
 """Measures one run's stored logits against another's, beside what their baselines predict."""
 
 import math
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 
 import numpy as np
@@ -21,6 +23,8 @@ from farm.store.sweeps import last_judged_order
 
 #: The ids of A's and B's matrices for one prompt.
 Matrices = tuple[int, int]
+#: Each holds a block of every run that is being paired.
+_MOST_THREADS = 4
 
 
 def record_pairs(database: Database, pairs: Sequence[Pair]) -> None:
@@ -77,19 +81,22 @@ def _measure(blocks: Blocks, wanted: Collection[Matrices]) -> dict[Matrices, Pos
     readers = {each: read(partial(RowReader, matrix_id=each)) for each in set().union(*differing)}
     first = readers[differing[0][0]]
     edges = [first.positions[part.start] for part in first.parts[1:]]
-    parts: dict[Matrices, list[Positions]] = defaultdict(list)
-    for start, stop in zip([0, *edges], [*edges, math.inf], strict=True):
+    listed = partial(measure_listed, vocabulary=first.layout.vocabulary) if first.layout.is_listed else None
+
+    def between(start: int, stop: float) -> dict[Matrices, Positions]:
         at = {m: r.positions[(r.positions >= start) & (r.positions < stop)] for m, r in readers.items()}
         values = {m: reader.read(blocks, at[m]) for m, reader in readers.items() if len(at[m])}
+        measured = dict.fromkeys(differing, blank([]))
         for a, b in differing:
             both, in_a, in_b = np.intersect1d(at[a], at[b], return_indices=True)
             if len(both):
-                rows = values[b][in_b], values[a][in_a], np.full(len(both), -1), both
-                listed = first.layout.is_listed
-                parts[a, b].append(
-                    measure_listed(*rows, first.layout.vocabulary) if listed else measure(*rows)
-                )
-    return found | {matrices: np.concatenate([blank([]), *parts[matrices]]) for matrices in differing}
+                rows = values[b][in_b], values[a][in_a]
+                measured[a, b] = (listed or measure)(*rows, np.full(len(both), -1), both)
+        return measured
+
+    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+        parts = list(pool.map(between, [0, *edges], [*edges, math.inf]))
+    return found | {matrices: np.concatenate([part[matrices] for part in parts]) for matrices in differing}
 
 
 def _distances(
