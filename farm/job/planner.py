@@ -96,7 +96,8 @@ def _at(where: str) -> Iterator[None]:
 def _pin(entry: SourceEntry) -> tuple[Source, Contents, Shape]:
     with _at(entry.where):
         named = entry.adapter
-        has_adapter, has_weights = holds_adapter(entry.kind, entry.location, entry.revision)
+        has_adapter, has_weights, commit = holds_adapter(entry.kind, entry.location, entry.revision)
+        entry = replace(entry, revision=commit)
         if has_adapter and named and (named.location != entry.location or not has_weights):
             raise BadInput("its source holds an adapter already. Name the model that it was made from.")
         named = entry if has_adapter else named

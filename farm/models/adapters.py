@@ -20,13 +20,17 @@ class AdapterFiles:
     revision: str | None
 
 
-def holds_adapter(kind: str, location: str, revision: str | None) -> tuple[bool, bool]:
-    """Whether a model's folder or repository has an adapter, and whether it has weights of its own."""
+def holds_adapter(kind: str, location: str, revision: str | None) -> tuple[bool, bool, str | None]:
+    """Whether a model's folder or repository has an adapter, and whether it has weights of its own.
+
+    The last is the commit that was looked at, so that nothing need ask the hub again.
+    """
     if kind == "canary":
-        return False, True
-    names = hub.listing(location, revision).sizes if kind == "hub" else os.listdir(location)
+        return False, True, None
+    files = hub.listing(location, revision) if kind == "hub" else None
+    names = files.sizes if files else os.listdir(location)
     own = any(name.endswith(".safetensors") and name != lora.WEIGHTS for name in names)
-    return lora.CONFIG in names, own and "config.json" in names
+    return lora.CONFIG in names, own and "config.json" in names, files.commit if files else None
 
 
 def open_adapter(kind: str, location: str, revision: str | None) -> AdapterFiles:

@@ -78,4 +78,8 @@ def _job(device: str) -> dict[str, Any]:
     targets = [target(dtype, *kind) for dtype in DTYPES for kind in kinds]
     if device == "cuda":
         targets.append(target("float32", "tf32", "sdpa", env={"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}))
-    return {"models": MODELS, "paths": list(LOGIT_PATHS), "targets": targets}
+    return {
+        "models": MODELS,
+        "paths": [path for path in LOGIT_PATHS if path != "crowded"],
+        "targets": targets,
+    }

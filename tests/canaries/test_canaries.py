@@ -9,7 +9,8 @@ from safetensors.numpy import load_file
 
 from farm_workers import canaries
 from farm_workers.canaries.catalogue import CANARIES
-from farm_workers.interface import LOGIT_PATHS, truncated_length
+from farm_workers.interface import truncated_length
+from tests.support.gguf_models import LIBRARY_PATHS
 from tests.support.transformers_paths import gap, load, load_canary, score
 
 #: Rounding in float32 moves a canary's logits by 3e-5 at most.
@@ -116,7 +117,7 @@ def test_every_path_agrees_with_the_reference(name, tmp_path):
     assert 0.3 < np.concatenate(reference).std() < 5
     scorer = load(tmp_path, f"canary:{name}")
     wrong = set()
-    for path in LOGIT_PATHS:
+    for path in LIBRARY_PATHS:
         expected = (
             [rows[: truncated_length(len(rows))] for rows in reference] if path == "truncated" else reference
         )

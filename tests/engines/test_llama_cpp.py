@@ -14,9 +14,10 @@ import pytest
 from scipy import special, stats
 
 from farm_workers import engines, hardware
-from farm_workers.interface import LOGIT_PATHS, Prompt, Refused, Target, Unsupported, truncated_length
+from farm_workers.interface import Prompt, Refused, Target, Unsupported, truncated_length
 from tests.support.gguf_models import (
     F32_CACHE,
+    LIBRARY_PATHS,
     PROMPTS,
     gather,
     largest_difference,
@@ -66,7 +67,7 @@ def batches(llama_cpp, monkeypatch):
 def test_every_path_agrees_with_the_reference(model, expected, options):
     with loaded(model, options=F32_CACHE | options) as scorer:
         assert scorer.precision == "float32"
-        for path in LOGIT_PATHS:
+        for path in LIBRARY_PATHS:
             wanted = [v[: truncated_length(len(v))] for v in expected] if path == "truncated" else expected
             assert largest_difference(gather(getattr(scorer, path)(PROMPTS)), wanted) < 3e-4, path
 

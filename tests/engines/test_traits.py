@@ -11,13 +11,18 @@ import pytest
 
 from farm.engines import BUILT_IN
 from farm_workers import engines
+from farm_workers.engines.server import DIALECTS
 from farm_workers.interface import Refused, Target
 from tests.support.cli import ROOT, quick_job, quick_target, verdicts
 
 
 def test_each_built_in_engine_is_one_row_and_one_folder():
     folders = {found.name for found in pkgutil.iter_modules(engines.__path__)}
-    assert folders == {name.replace(".", "_") for name in BUILT_IN}
+    assert folders == {
+        "server",
+        *(name.replace(".", "_") for name, engine in BUILT_IN.items() if engine.library),
+    }
+    assert DIALECTS.keys() == {name for name, engine in BUILT_IN.items() if engine.server}
 
 
 def test_no_other_code_tests_an_engines_name():

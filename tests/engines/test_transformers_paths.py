@@ -8,7 +8,8 @@ from scipy.stats import chisquare
 
 from farm_workers import canaries
 from farm_workers.engines.transformers import scorer as scorer_module
-from farm_workers.interface import CHUNK, LOGIT_PATHS, Prompt, Refused, Unsupported
+from farm_workers.interface import CHUNK, Prompt, Refused, Unsupported
+from tests.support.gguf_models import LIBRARY_PATHS
 from tests.support.transformers_paths import gap, load, load_canary, score
 
 PROMPTS = canaries.prompts("llama")
@@ -89,7 +90,7 @@ def test_batches_are_unequal_bounded_and_no_longer_than_the_longest_prompt(lengt
 def test_no_path_depends_on_what_ran_before(name, tmp_path):
     prompts = [PROMPTS[3][:45], PROMPTS[2][:36], PROMPTS[4][:3]]
     scorer = load_canary(name, tmp_path)
-    for path in LOGIT_PATHS:
+    for path in LIBRARY_PATHS:
         fresh = score(load(tmp_path), path, prompts[::-1])[::-1]
         assert gap(score(scorer, path, prompts), fresh) == 0, path
 

@@ -187,6 +187,8 @@ def test_a_server_that_the_node_starts_is_stopped_and_its_command_is_a_setting(f
 @pytest.mark.parametrize("how", ["ctrl-c", "crash"])
 def test_no_server_outlives_its_sweep(farm, job, tmp_path, ray_env, how):
     farm.env |= ray_env
+    # A shell has its background jobs ignore Ctrl-C, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with farm.start("submit", farm.write(started(job, tmp_path, "hang"))) as command:
         while not ((tmp_path / "pid").exists() and (tmp_path / "pid").read_text()):
             assert command.poll() is None, command.stderr.read()

@@ -8,8 +8,10 @@ import numpy as np
 
 from farm.models.convert import gguf_for
 from farm_workers import canaries, engines
-from farm_workers.interface import Model, Prompt, Target
+from farm_workers.interface import LOGIT_PATHS, Model, Prompt, Target
 
+#: Only servers have the crowded path.
+LIBRARY_PATHS = [path for path in LOGIT_PATHS if path != "crowded"]
 F32_CACHE = {"type_k": 0, "type_v": 0}
 PROMPTS = [Prompt(tuple(ids)) for ids in canaries.prompts("llama")]
 

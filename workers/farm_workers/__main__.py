@@ -112,8 +112,8 @@ def _serve_model(
         failed = _failed(orders, error)
         _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION or _on_gpu(request))
         return
-    if scorer.software:
-        spool.send(replace(loading, software=loading.software | dict(scorer.software)))
+    if scorer.late_software:
+        spool.send(replace(loading, software=loading.software | dict(scorer.late_software)))
     for order in orders:
         spool.send(Begin(order.key))
         found = b""
@@ -146,7 +146,14 @@ def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -
     if order.path == "generate" and (request.target.url or request.target.serve):
         for place, ids, rows in scorer.continued(prompts):
             block = Block(
-                order.key, order.slots[place], 0, dtype_name(rows), rows.shape, True, scorer.top_k, ids
+                order.key,
+                order.slots[place],
+                0,
+                dtype_name(rows),
+                rows.shape,
+                True,
+                scorer.listed_tokens,
+                ids,
             )
             spool.send(block, rows.data.cast("B"))
         return
@@ -155,7 +162,7 @@ def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -
     for prompt, start, values in cut(only_kept(getattr(scorer, order.path)(prompts), scored), lengths):
         last = start + len(values) == lengths[prompt]
         form = dtype_name(values), values.shape
-        block = Block(order.key, order.slots[prompt], start, *form, last, scorer.top_k)
+        block = Block(order.key, order.slots[prompt], start, *form, last, scorer.listed_tokens)
         spool.send(block, values.data.cast("B"))
 
 

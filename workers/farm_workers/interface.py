@@ -145,9 +145,9 @@ class Scorer(ABC):
     #: The size of the weights file that was loaded, where that is not one of the model's own files.
     weights_bytes: int | None = None
     #: For a server, which gives log-probabilities: how many a row lists. It is read before each block.
-    top_k: int | None = None
+    listed_tokens: int | None = None
     #: Versions that are known only once the model is loaded, such as the one that a server reports.
-    software: Mapping[str, str] = MappingProxyType({})
+    late_software: Mapping[str, str] = MappingProxyType({})
     #: Sampler settings that apply unless they are passed, which the sampler path then names but lets pass.
     sampler_defaults: Mapping[str, float] = MappingProxyType({})
 

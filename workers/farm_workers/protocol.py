@@ -133,7 +133,7 @@ class Block(Message):
     shape: tuple[int, int]
     #: Whether the prompt has no more rows.
     last: bool
-    #: As `Scorer.top_k`.
+    #: As `Scorer.listed_tokens`.
     top_k: int | None = None
     #: If the rows are not those of the prompt, the tokens that a server drew from them, after the prompt.
     generated: tuple[int, ...] = ()

@@ -14,10 +14,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from farm_workers.engines.quiet import DEFAULTS, QUIET
 from farm_workers.engines.server.client import Client
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.interface import Model, Refused, Target
+from farm_workers.quiet import DEFAULTS, QUIET
 
 _POLL_SECONDS = 0.2
 _STOP_SECONDS = 20

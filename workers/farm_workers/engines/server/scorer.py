@@ -42,7 +42,7 @@ class ServerScorer(Scorer):
 
     def __init__(self, dialect: Dialect, target: Target, model: Model, weights: str) -> None:
         self._dialect, self._target, self._model = dialect, target, model
-        self.software = {"engine_version": dialect.version()}
+        self.late_software = {"engine_version": dialect.version()}
         declared = dialect.precision()
         # No twin is made for quantised weights, so nothing is assumed of the error.
         self.precision = declared or "quantised"
@@ -124,7 +124,7 @@ class ServerScorer(Scorer):
         whole = asked == "all" or (
             asked is None and logits <= _BEARABLE_LOGITS and self._gives_whole_rows(prompts[0])
         )
-        self.top_k = k = vocabulary if whole else min(int(asked or _TOP_K), vocabulary)
+        self.listed_tokens = k = vocabulary if whole else min(int(asked or _TOP_K), vocabulary)
         self.settings = self._settings | {"rows": "whole" if k == vocabulary else f"top {k}"}
         self._at_once = False
         return k
@@ -150,7 +150,11 @@ class ServerScorer(Scorer):
         return (KeptRows(place, self._row(position)[None]) for position in positions)
 
     def _row(self, position: Written) -> NDArray[Any]:
-        vocabulary, k, id_of = self._model.vocab_size, int(self.top_k or 0), self._dialect.vocabulary.id_of
+        vocabulary, k, id_of = (
+            self._model.vocab_size,
+            int(self.listed_tokens or 0),
+            self._dialect.vocabulary.id_of,
+        )
         listed = [(id_of(token), value) for token, value in position.entries if not value <= _NO_SCORE]
         known = {token: value for token, value in listed if token is not None}
         if known and not 0 <= min(known) <= max(known) < vocabulary:

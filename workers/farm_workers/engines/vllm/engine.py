@@ -10,11 +10,11 @@ from typing import Any
 import torch
 
 from farm_workers import torch_facts
-from farm_workers.engines.quiet import DEFAULTS, QUIET
 from farm_workers.engines.vllm.arguments import llm_arguments
 from farm_workers.engines.vllm.failures import explaining
 from farm_workers.engines.vllm.scorer import VllmScorer
 from farm_workers.interface import Engine, Model, Refused, Scorer, Target
+from farm_workers.quiet import DEFAULTS, QUIET
 
 #: With the scheduler in this process, batches do not depend on timing, so their bits repeat.
 ENVIRONMENT = QUIET | {"VLLM_ENABLE_V1_MULTIPROCESSING": "0"}
