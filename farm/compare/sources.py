@@ -85,6 +85,7 @@ def _read(path: Path) -> Side:
     # JSON starts with a bracket, after any byte order mark and white space.
     if (
         path.suffix.lower() in (".json", ".jsonl")
+        or head.startswith(b"data:")
         or head.strip(b"\0\xef\xbb\xbf\xfe\xff \t\r\n")[:1] in b"[{"
     ):
         return topk.read_topk(path)

@@ -3,6 +3,7 @@
 import ast
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -52,7 +53,8 @@ class _Notation:
 
 def read_topk(path: Path) -> Side:
     """One JSON value, or one on each line."""
-    text = read_text(path, _LARGEST_FILE)
+    # A stream saved as it came has a prefix on each line, and a last line that is not JSON.
+    text = re.sub(r"(?m)^data: ?(\[DONE\])?", "", read_text(path, _LARGEST_FILE))
     decoder = json.JSONDecoder(object_pairs_hook=partial(_unique, path))
     documents, at = [], json.decoder.WHITESPACE.match(text).end()  # type: ignore[attr-defined]
     try:

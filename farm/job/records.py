@@ -50,6 +50,8 @@ def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str
         elif value not in (None, ""):
             if field == "text" and isinstance(value, list) and value:
                 field = {dict: "chat", int: "ids"}.get(type(value[0]), field)
+            if field == "text" and isinstance(value, list):
+                raise origin.error(f"{shown(name)} is a list. Give each prompt a record of its own.")
             if field in fields and not _starts(value, fields[field]):
                 raise origin.error(f"two fields give the prompt's {field}. Remove or rename {shown(name)}.")
             fields[field] = max(fields[field], value, key=len) if field in fields else value
@@ -58,6 +60,7 @@ def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str
         if isinstance(body := others.get("body"), dict):
             return prompt_fields(body.items(), origin)
         guess = next(filter(None, (did_you_mean(name, ("text", "prompt", "chat")) for name in others)), "")
+        guess = guess or f" It has {', '.join(map(shown, list(others)[:8]))}." * bool(others)
         raise origin.error(f"no prompt here. Fill in one of `text`, `ids` and `chat`, or remove it.{guess}")
     for name, value in others.items():
         if "choices" not in fields and len(name) == 7 and nearest(name, ["choices"], 0.8):

@@ -137,3 +137,14 @@ def test_each_reply_lines_up_with_whole_logits(reply):
 def test_no_field_of_scores_goes_unread(reply):
     with pytest.raises(BadInput, match="draft_logprobs holds scores too"):
         compare_logits(reply(LOGITS), reply(LOGITS) | {"draft_logprobs": [-1.0]})
+
+
+def test_a_stream_is_read_as_curl_saves_it_and_an_error_is_named(tmp_path):
+    steps = loaded("llama-server.json")["choices"][0]["logprobs"]["content"]
+    chunks = [{"object": "chat.completion.chunk", "choices": [{"logprobs": {"content": [s]}}]} for s in steps]
+    (tmp_path / "stream").write_text(
+        "".join(f"data: {json.dumps(each)}\n\n" for each in chunks) + "data: [DONE]"
+    )
+    assert verdict(tmp_path / "stream", FILES / "llama-server.json") == "identical"
+    with pytest.raises(BadInput, match="a server's error, with no scores: 'Invalid API Key'"):
+        compare_logits({"error": {"code": 401, "message": "Invalid API Key"}}, steps)

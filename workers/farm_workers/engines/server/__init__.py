@@ -46,12 +46,12 @@ class ServerEngine(Engine):
 
     def load(self, model: Model) -> Scorer:
         kind = DIALECTS[self.target.engine]
-        key = os.environ.get(self.target.options.get("key_variable", kind.key_variable))
+        variable = self.target.options.get("key_variable", kind.key_variable)
         with ExitStack() as stack:
             url, weights = self.target.url, f"served as {self.target.name}"
             if url is None:
-                url, weights = stack.enter_context(serving(self.target, model, kind, key))
-            client = Client(kind.root(url), key, self.target.options, started=self.target.url is None)
+                url, weights = stack.enter_context(serving(self.target, model, kind, variable))
+            client = Client(kind.root(url), variable, self.target.options, started=self.target.url is None)
             scorer = ServerScorer(kind(client, self.target, model), self.target, model, weights)
             scorer.on_close = stack.pop_all().close
         return scorer

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import time
 import urllib.error
 import urllib.request
@@ -42,9 +43,13 @@ class _NoRedirects(urllib.request.HTTPRedirectHandler):
 
 
 class Client:
-    def __init__(self, root: str, key: str | None, options: Mapping[str, Any], *, started: bool) -> None:
-        """A server that was `started` here is on loopback, which no proxy could reach."""
-        self.root = root
+    def __init__(self, root: str, variable: str, options: Mapping[str, Any], *, started: bool) -> None:
+        """A server that was `started` here is on loopback, which no proxy could reach.
+
+        `variable` is the environment variable that may hold its key.
+        """
+        self.root, self._variable = root, variable
+        key = os.environ.get(variable)
         self._headers = {"Content-Type": "application/json", "User-Agent": "logit-farm"}
         self._headers |= {"Authorization": f"Bearer {key.strip()}"} if key else {}
         self._timeout = float(options.get("request_timeout", _TIMEOUT_SECONDS))
@@ -83,7 +88,7 @@ class Client:
         except urllib.error.HTTPError as error:
             with error:
                 said = " ".join(error.read(400).decode(errors="replace").split())
-            hint = ". Check the key in its environment variable" if error.code in (401, 403) else ""
+            hint = f". Check the key in {self._variable}" if error.code in (401, 403) else ""
             raise Rejected(f"{url} answered HTTP {error.code}: {said}{hint}", error.code) from error
         except HTTPException as error:
             raise Refused(f"the reply of {url} was cut short ({type(error).__name__})") from None

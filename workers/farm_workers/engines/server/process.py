@@ -24,9 +24,7 @@ _STOP_SECONDS = 20
 
 
 @contextmanager
-def serving(
-    target: Target, model: Model, dialect: type[Dialect], key: str | None
-) -> Iterator[tuple[str, str]]:
+def serving(target: Target, model: Model, dialect: type[Dialect], variable: str) -> Iterator[tuple[str, str]]:
     """The server's address, and the hash of the weights file that was made for it, if any."""
     command = str(target.serve)
     if bool(model.adapter) != ("{adapter}" in command):
@@ -43,7 +41,7 @@ def serving(
         raise Refused(f"cannot start {words[0]}: {error.strerror}. Install it on the node") from None
     try:
         url = f"http://127.0.0.1:{values['port']}"
-        _wait(server, Client(dialect.root(url), key, {}, started=True), dialect.models_path)
+        _wait(server, Client(dialect.root(url), variable, {}, started=True), dialect.models_path)
         yield url, digest
     finally:
         server.terminate()
