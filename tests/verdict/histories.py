@@ -236,8 +236,6 @@ class World:
         for run in self.runs.values():
             build, prompts = self.made[run.sweep_id, run.target]
             bugs = {p: frozenset(b for b in build.bugs if b.strikes(run.model, run.path, p)) for p in prompts}
-            # A row with NaN in it has no error to measure, so it shows no other bug.
-            bugs = {p: frozenset(b for b in found if b.kind == "nan") or found for p, found in bugs.items()}
             self.truth[run.id] = Truth(build, bugs)
 
     # The promises.
