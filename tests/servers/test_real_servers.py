@@ -97,5 +97,5 @@ def test_vllm_serves_an_adapter(farm, vllm, tmp_path):
     model = {"source": "canary:llama", "adapter": str(write_adapter(tmp_path / "lora", tmp_path / "base"))}
     command = f"{vllm} --dtype bfloat16 --skip-tokenizer-init --enable-lora --lora-modules mine={{adapter}}"
     target = {"engine": "vllm", "dtype": "bfloat16", "serve": command}
-    job = {"models": [model], "paths": ["prefill", "crowded"], "targets": [target]}
+    job = {"models": [model], "paths": ["prefill", "crowded"], "targets": [target], "keep": 6}
     assert set(verdicts(farm.submit(job), "path").values()) == {"noise"}

@@ -74,13 +74,14 @@ class Dialect(ABC):
 
     def complete(self, path: str, body: Mapping[str, Any], tokens: int) -> Any:
         """`tokens` is the prompt's length, which the server must agree with."""
-        reply = self.client.call(path, {"model": self.entry["id"], **body})
+        asked = body.get("model", self.entry["id"])
+        reply = self.client.call(path, {**body, "model": asked})
         if not isinstance(reply, Mapping) or reply.get("error"):
             raise Refused(f"the server's reply is no completion: {str(reply)[:300]}")
         # A hosted model answers under its name with a date added.
-        answering = str(reply.get("model") or self.entry["id"])
-        if not (self.target.serve or answering.startswith(self.entry["id"])):
-            raise Refused(f"the server answered as the model {answering!r}, not {self.entry['id']!r}")
+        answering = str(reply.get("model") or asked)
+        if not (self.target.serve or answering.startswith(asked)):
+            raise Refused(f"the server answered as the model {answering!r}, not {asked!r}")
         usage = reply.get("usage") or reply.get("meta_info") or {}
         counted = usage.get("prompt_tokens", reply.get("tokens_evaluated", tokens))
         if counted != tokens:

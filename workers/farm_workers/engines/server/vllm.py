@@ -25,7 +25,10 @@ class VllmServer(Dialect):
     def after(self, ids: Sequence[int], k: int) -> Written:
         return self.read(self._complete(ids, k), 1).positions[0]
 
-    def each(self, ids: Sequence[int], k: int) -> Sequence[Written]:
+    def each(self, ids: Sequence[int], k: int) -> Sequence[Written] | None:
+        # With an adapter, `prompt_logprobs` beside other requests brought down a vLLM 0.32 server on a CPU.
+        if self.entry.get("parent"):
+            return None
         return self.echoed(self._complete(ids, k, prompt_logprobs=k), ids)
 
     def decoded(self, ids: Sequence[int], positions: Sequence[int], k: int) -> Iterator[Written]:
@@ -45,7 +48,9 @@ class VllmServer(Dialect):
         return second
 
     def busy(self, ids: Sequence[int], tokens: int) -> None:
-        self._complete(ids, None, max_tokens=tokens, ignore_eos=True)
+        # Beside an adapter's requests, these are for its base.
+        model = self.entry.get("parent") or self.entry["id"]
+        self._complete(ids, None, max_tokens=tokens, ignore_eos=True, model=model)
 
     def tokenize(self, prompt: Prompt) -> list[int]:
         given = {"messages": prompt.chat, **prompt.chat_options} if prompt.chat else {"prompt": prompt.text}
