@@ -4,6 +4,7 @@ import itertools
 import json
 import signal
 import sys
+import threading
 import time
 
 import numpy as np
@@ -65,7 +66,7 @@ def test_an_honest_server_passes_and_an_upgrade_with_a_fault_opens_a_finding(
     assert {row["value"] for row in farm.sql("select value from run_facts where key = 'setting.rows'")} == {
         rows
     }
-    assert server.most_in_flight == 2
+    assert server.most_in_flight <= 2
 
     server.version, server.scorer.config["rope_theta"] = "2.0", 9990.0
     run = farm.submit(job(engine), status=1)["runs"][0]
@@ -102,6 +103,13 @@ def test_an_endpoint_of_unknown_precision_is_new_and_then_held_to_itself(farm, s
     assert run["verdict"] == "new" and "give the target a `dtype`" in run["reason"]
     server.noise = 0.4
     farm.submit(unknown, status=1)
+
+
+def test_crowded_requests_are_in_flight_together(farm, server, job):
+    meeting = threading.Barrier(2, timeout=60)
+    server.spoil = lambda reply: (meeting.wait(), reply)[1]
+    crowded = job(paths=["crowded"], options={"top_k": 20, "concurrency": 2})
+    assert verdicts(farm.submit(crowded)) == {"live": "noise"}
 
 
 def shifted(reply):

@@ -44,7 +44,8 @@ def vllm(tmp_path, monkeypatch):
     small = (
         "--enforce-eager --max-model-len 128 --kv-cache-memory-bytes 100000000 --gpu-memory-utilization 0.1"
     )
-    return f"env PYTHONPATH={tmp_path} {command} serve {{model}} {LISTEN} {small} --max-logprobs -1"
+    env = f"env PYTHONPATH={tmp_path} OMP_NUM_THREADS=1 TORCHDYNAMO_DISABLE=1"
+    return f"{env} {command} serve {{model}} {LISTEN} {small} --max-logprobs -1"
 
 
 @contextmanager
@@ -60,7 +61,9 @@ def sweep(farm, folder, targets, status, **keys):
         "prompts": ["The ferry leaves at noon, and the crossing"],
         "paths": ["prefill"],
     }
-    return verdicts(farm.submit(job | {"targets": targets} | keys, status=status), "target", "path")
+    return verdicts(
+        farm.submit(job | {"targets": targets} | keys, "--trial", status=status), "target", "path"
+    )
 
 
 def by_url(engine, url, dtype, model):

@@ -7,7 +7,11 @@ import yaml
 import farm as api
 from farm.job.estimate import estimate
 from farm.job.long_prompts import kept_positions
+from farm.measure.positions import blank
 from farm.plan import content_hash
+from farm.verdict.rules.pairing import usual_of
+from farm.verdict.rules.tolerances import tolerance_for
+from farm.verdict.rules.yardstick import Basis, Yardstick, compare
 from tests.support.cli import ROOT, hf, quick_job, quick_target, verdicts
 from tests.support.worded_model import worded_model, words
 
@@ -104,3 +108,14 @@ def test_32000_tokens_fit_in_2_gb_and_5_mb_and_a_late_fault_is_placed(farm):
     assert honest["verdict"] == "noise"
     assert "correct up to position 16384, then" in faulty["reason"]
     assert (farm.folder / "farm.db").stat().st_size < 5e6
+
+
+def test_float32_may_grow_far_less_beside_the_same_engine_than_beside_another():
+    usual = blank(range(60_000, 64_000, 20))
+    usual["rms_error"], usual["peak_error"], usual["reference_spread"] = 1e-6, 3e-6, 1
+    grown = usual.copy()
+    grown["rms_error"], grown["peak_error"] = 5e-4, 1.5e-3
+    for alike in (True, False):
+        tolerance = tolerance_for("float32", alike=alike, history=False)
+        found = compare({1: grown}, Yardstick(Basis.TWIN, "", usual_of({1: usual}), tolerance), 5.0)
+        assert bool(found.symptom) == alike

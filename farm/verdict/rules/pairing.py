@@ -25,6 +25,9 @@ _FLOOR = 2.0**-23
 #: RoPE's angle is a float32 product of the position, so its rounding grows in step with that. By this
 #: position it is taken to match all other rounding. Over 1,024, llama.cpp has 4 times the twin's error.
 _GROWTH_POSITIONS = 256
+#: That goes on for llama.cpp, which has 55 times the twin's error near position 6,000. But vLLM has 2.4 times
+#: there, and transformers 1. So beside the same engine, growth past the first of these is as slow as the second.
+_FAST_UNTIL, _SLOW_POSITIONS = 1024, 2048
 
 
 @dataclass(frozen=True)
@@ -108,7 +111,9 @@ class Pairs:
         return [slice(*ends) for ends in pairwise(bounds)]
 
 
-def pair(errors: Errors, usual: Mapping[int, Usual], *, grows: bool = False) -> Pairs | None:
+def pair(
+    errors: Errors, usual: Mapping[int, Usual], *, grows: bool = False, alike: bool = False
+) -> Pairs | None:
     """None if the two have no finite position in common."""
     columns = []
     for prompt_id in sorted(prompt_id for prompt_id in errors if prompt_id in usual):
@@ -130,8 +135,15 @@ def pair(errors: Errors, usual: Mapping[int, Usual], *, grows: bool = False) -> 
                 np.fmax(expected.error[kept], floor),
                 np.fmax(expected.peak[kept], 3 * floor),
                 np.nan_to_num(expected.scale[kept]),
-                np.hypot(1.0, expected.position[kept] / _GROWTH_POSITIONS * grows),
+                np.hypot(1.0, _growth(expected.position[kept], alike=alike) * grows),
             )
         )
     pairs = Pairs(*map(np.concatenate, zip(*columns, strict=True))) if columns else None
     return pairs or None
+
+
+def _growth(position: Ints, *, alike: bool) -> Floats:
+    fast: Floats = position / _GROWTH_POSITIONS
+    return (
+        np.fmin(fast, np.fmax(_FAST_UNTIL / _GROWTH_POSITIONS, position / _SLOW_POSITIONS)) if alike else fast
+    )

@@ -25,13 +25,15 @@ class Tolerance:
     scale: float | None
     #: Whether the error may grow with position, as it does between two float32 forms of RoPE.
     grows: bool = False
+    #: Whether both sides are one engine, so that it grows far more slowly over a long prompt.
+    alike: bool = False
 
 
 def tolerance_for(precision: str, *, alike: bool, history: bool) -> Tolerance:
     """`alike`: the same engine on the same kind of device. `history`: the same series, too."""
     if precision in ("float64", "float32"):
         # The order of a sum is all of float32's error: two paths of transformers differ by 1.6.
-        return Tolerance(2.0 if alike else 4.0, 1.0, grows=True)
+        return Tolerance(2.0 if alike else 4.0, 1.0, grows=True, alike=alike)
     if precision == "quantised":
         # The weights' own error dominates, and has a scale error of its own.
         return Tolerance(1.25, 0.1) if history else Tolerance(1.5 if alike else 2.0, None)

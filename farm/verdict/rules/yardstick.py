@@ -87,7 +87,7 @@ class Comparison:
 def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = False) -> Comparison | None:
     """None if the yardstick covers none of the run's positions."""
     tolerance = yardstick.tolerance
-    pairs = pair(errors, yardstick.usual, grows=tolerance.grows)
+    pairs = pair(errors, yardstick.usual, grows=tolerance.grows, alike=tolerance.alike)
     if pairs is None:
         return None
     if routed:
