@@ -26,7 +26,7 @@ _FLOOR = 2.0**-23
 #: position it is taken to match all other rounding. Over 1,024, llama.cpp has 4 times the twin's error.
 _GROWTH_POSITIONS = 256
 #: That goes on for llama.cpp, which has 55 times the twin's error near position 6,000. But vLLM has 2.4 times
-#: there, and transformers 1. So beside the same engine, growth past the first of these is as slow as the second.
+#: there, and transformers 1. So beside the same engine, that rate holds only this far, and then a slower.
 _FAST_UNTIL, _SLOW_POSITIONS = 1024, 2048
 
 
