@@ -167,17 +167,20 @@ class Supervisor:
     def _receive(self, request: Request, spool: Path, process: subprocess.Popen[bytes]) -> Iterator[Message]:
         """Only time spent waiting for the engine counts towards its timeout."""
         waited = memory_checked = 0.0
+        stopped = None
         for number in itertools.count():
             path = message_path(spool, number)
             while True:
                 before, status = time.monotonic(), process.poll()
                 if status is None and before - memory_checked > _MEMORY_CHECK_SECONDS:
-                    self._check_memory(process, request.memory)
                     memory_checked = before
+                    # Its messages are still read to the end, or orders that it never began would be blamed.
+                    if stopped := self._over_memory(process, request.memory):
+                        _kill(process)
                 if path.exists():
                     break
                 if status is not None:
-                    raise _death(status, spool)
+                    raise stopped or _death(status, spool)
                 if waited > request.timeout:
                     # The engine answers this signal by writing its stack to the log.
                     process.send_signal(signal.SIGUSR1)
@@ -192,13 +195,14 @@ class Supervisor:
                 waited = 0.0
             yield message
 
-    def _check_memory(self, process: subprocess.Popen[bytes], limit: int | None) -> None:
+    def _over_memory(self, process: subprocess.Popen[bytes], limit: int | None) -> _Died | None:
         if limit and self.memory_of and (used := self.memory_of(process.pid)) > limit:
-            raise _Died(
+            return _Died(
                 Failure.MEMORY,
                 f"the engine ran out of memory: it used {used / 2**30:.2f} GiB of the "
                 f"{limit / 2**30:.2f} GiB that `memory` allows",
             )
+        return None
 
 
 def environment(
