@@ -8,15 +8,16 @@ from gguf import GGUFWriter
 from farm import places
 from farm.models.convert.architectures import recipe_for
 from farm.models.convert.checkpoint import plain_name, tensors_in
-from farm.models.convert.gguf_file import CONVERTER_VERSION, written_once
+from farm.models.convert.gguf_file import CONVERTER_VERSION
 from farm.models.convert.recipe import cannot_convert, read_json
 from farm_workers import lora
+from farm_workers.file_cache import once
 
 
 def adapter_gguf(adapter: Path, model: Path, weights_hash: str, longest_prompt: int) -> Path:
     """`weights_hash` is that of the model with this adapter."""
     file = places.cache_dir() / "gguf" / f"adapter-{CONVERTER_VERSION}-{weights_hash[:32]}.gguf"
-    return written_once(file, lambda draft: _write(adapter, model, longest_prompt, draft))
+    return once(file, lambda draft: _write(adapter, model, longest_prompt, draft))
 
 
 def _write(adapter: Path, model: Path, longest_prompt: int, file: Path) -> None:

@@ -2,11 +2,9 @@
 
 import hashlib
 import math
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 from gguf import GGUFWriter, LlamaFileType
 
 from farm import places
@@ -14,6 +12,7 @@ from farm.models.convert.architectures import recipe_for
 from farm.models.convert.checkpoint import CheckpointTensor, stored_tensors
 from farm.models.convert.recipe import Config, Recipe, Tensor, read_json
 from farm.models.convert.tokenizer import TOKENIZER_FILES, add_tokenizer
+from farm_workers.file_cache import once
 from farm_workers.interface import Refused
 
 #: Raise this when the same folder would give other bytes. Other bytes start new series.
@@ -31,20 +30,7 @@ def gguf_for(folder: Path, weights_hash: str, longest_prompt: int | None = None)
     except KeyError as error:
         raise Refused(f"{folder / 'config.json'} lacks {error}") from error
     file = places.cache_dir() / "gguf" / f"{_key(folder, weights_hash)}.gguf"
-    return written_once(file, lambda draft: _write(folder, config, recipe, draft))
-
-
-def written_once(file: Path, write: Callable[[Path], None]) -> Path:
-    file.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(file.with_suffix(".lock")):
-        if not file.exists():
-            partial = file.with_suffix(".partial")
-            try:
-                write(partial)
-                partial.replace(file)
-            finally:
-                partial.unlink(missing_ok=True)
-    return file
+    return once(file, lambda draft: _write(folder, config, recipe, draft))
 
 
 def _key(folder: Path, weights_hash: str) -> str:

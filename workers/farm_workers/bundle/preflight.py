@@ -12,6 +12,7 @@ import sys
 from pathlib import Path
 
 from farm_workers.bundle.formats import PackedTarget, Weights
+from farm_workers.file_cache import sha256
 
 _LIST_VERSIONS = """
 import importlib.metadata as metadata, sys
@@ -89,14 +90,6 @@ def _weights_hash(folder: Path) -> str:
         raise FileNotFoundError(folder)
     described = {
         "config": json.loads((folder / "config.json").read_bytes()),
-        "weights": {name: _sha256(folder / name) for name in names},
+        "weights": {name: sha256(folder / name) for name in names},
     }
     return hashlib.sha256(json.dumps(described, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
-
-
-def _sha256(path: Path) -> str:
-    digest = hashlib.sha256()
-    with path.open("rb") as file:
-        while chunk := file.read(1 << 20):
-            digest.update(chunk)
-    return digest.hexdigest()
