@@ -29,8 +29,7 @@ def are_on(model: Model) -> bool:
     """Whether every 16-bit run is tested with them. If not, they only explain runs that have failed."""
     if model.signatures is not None:
         return model.signatures
-    in_zoo = model.source.kind == "canary" and model.source.location.startswith(zoo.NAME)
-    return model.parameters <= _SMALL and not in_zoo
+    return model.parameters <= _SMALL and not zoo.has(model.name)
 
 
 def whole_slots(model: Model) -> tuple[int, ...]:

@@ -30,6 +30,7 @@ from farm.sweep.cases import decide_sweep
 from farm.sweep.reasons import series_notes
 from farm.sweep.remeasuring import catch_up, is_behind
 from farm.verdict.decide import Decision
+from farm.verdict.known import KNOWN
 from farm.verdict.rules.signatures import may_have_cause
 from farm.verdict.words import Verdict
 from farm_workers.interface import AUDIT_PATHS
@@ -48,8 +49,9 @@ class Draft:
 
     @property
     def faulty(self) -> list[int]:
-        """The runs whose error a known fault might account for."""
-        return [id_ for id_, each in self.decisions.items() if any(map(may_have_cause, each.symptoms))]
+        """The runs whose error a signature might account for. The job's `known` has named the others'."""
+        unexcused = ((id_, each) for id_, each in self.decisions.items() if each.allowed_by != KNOWN)
+        return [id_ for id_, each in unexcused if any(map(may_have_cause, each.symptoms))]
 
 
 def draft(connection: Connection, sweep_id: int) -> Draft:

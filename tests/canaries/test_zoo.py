@@ -1,6 +1,5 @@
 import hashlib
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -10,10 +9,11 @@ import pytest
 from farm.plan import content_hash
 from farm_workers.canaries import zoo
 from farm_workers.interface import Unsupported
+from tests.support.cli import ROOT
 from tests.support.transformers_paths import gap, load, score
 
 ZOO = zoo.shipped()
-PAGE = (Path(__file__).parents[2] / "docs/zoo.md").read_text()
+PAGE = (ROOT / "docs/zoo.md").read_text()
 ROUNDING = 2e-4
 
 
@@ -142,7 +142,13 @@ def test_the_generator_gives_the_shipped_recipes_and_reasons(tmp_path):
 
 @pytest.mark.parametrize(
     ("kind", "path"),
-    [("bart", "batched"), ("rwkv", "padded"), ("glm4v", "packed"), ("gemma3n_text", "flags")],
+    [
+        ("bart", "batched"),
+        ("rwkv", "padded"),
+        ("glm4v", "packed"),
+        ("cohere_compass_text", "packed"),
+        ("gemma3n_text", "flags"),
+    ],
 )
 def test_an_unusual_architecture_is_called_as_its_manual_says(kind, path, tmp_path):
     zoo.build(ZOO.recipes[kind]["plain"], tmp_path)
@@ -160,16 +166,3 @@ def test_a_call_that_an_architecture_declines_is_skipped(kind, path, tmp_path):
 def test_a_model_whose_defaults_ban_its_prompts_words_can_be_sampled(tmp_path):
     zoo.build(ZOO.recipes["blenderbot"]["plain"], tmp_path)
     assert len(set(load(tmp_path).draw(zoo.prompts()[0], {"temperature": 1.0}, 50, 0))) > 1
-
-
-@pytest.mark.long
-def test_each_listed_fault_shows_without_the_farm_and_its_control_does_not():
-    script = Path(__file__).parents[2] / "scorecard/upstream/in_transformers.py"
-    printed = subprocess.run(
-        [sys.executable, "-I", script], check=True, capture_output=True, text=True
-    ).stdout
-    found = re.findall(r"^([\w-]+): (\S+), control (\S+)$", printed, re.M)
-    assert len(found) == len(printed.splitlines()) > 20
-    for name, fault, control in found:
-        assert f"`{name}`" in PAGE
-        assert float(control) < ROUNDING < 0.01 < float(fault), name

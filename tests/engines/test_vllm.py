@@ -14,6 +14,7 @@ from tokenizers import Tokenizer
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from farm_workers import canaries
+from farm_workers.canaries import zoo
 from farm_workers.engines.vllm.engine import ENVIRONMENT
 from farm_workers.interface import CHUNK, truncated_length
 
@@ -38,10 +39,13 @@ MIXED = [(SAMPLER, None if place % 2 else place) for place in range(40)]
 
 
 def cases(folder, smollm_folder):
-    # All are Llamas, because vLLM starts another interpreter to inspect each new architecture.
     def llama(name, **changes):
         canaries.write_model(canaries.config("llama") | changes, folder / name)
         return {"folder": str(folder / name), "prompts": PROMPTS}
+
+    def of_zoo(kind):
+        zoo.build(zoo.recipe_of(f"zoo/{kind}/plain"), folder / kind)
+        return {f"canary:zoo/{kind}/plain": {"folder": str(folder / kind), "prompts": zoo.prompts()}}
 
     plain = llama("plain")
     (folder / "plain/generation_config.json").write_text('{"do_sample": true, "top_k": 2}')
@@ -59,6 +63,8 @@ def cases(folder, smollm_folder):
         "longrope": llama("longrope", rope_scaling=long),
         "head size": llama("narrow", num_attention_heads=16),
         "activation": llama("gelu", hidden_act="gelu"),
+        **of_zoo("afmoe"),
+        **of_zoo("hrm_text"),
         "canary": plain
         | {"options": {"block_size": 32}, "draws": DRAWS, "texts": [{"text": TEXT}], "abandon": True}
         | {"together": [MIXED, MIXED, MIXED[::2]]}
@@ -243,6 +249,8 @@ def test_bfloat16_comes_as_its_bits(folder, seen):
         ("longrope", "Unsupported", "LongRoPE"),
         ("head size", "Unsupported", "head"),
         ("activation", "Unsupported", "gelu"),
+        ("canary:zoo/afmoe/plain", "Unsupported", "as transformers saves it"),
+        ("canary:zoo/hrm_text/plain", "Unsupported", "see the later ones"),
         ("misspelt", "Refused", "enforce_eagre"),
         ("bad value", "Refused", "cache_dtype"),
         ("small context", "Refused", "`max_model_len` is 20"),

@@ -13,7 +13,7 @@ from farm_workers.engines.vllm.arguments import precision
 from farm_workers.engines.vllm.failures import explaining, load_failure
 from farm_workers.engines.vllm.start_check import check_rows
 from farm_workers.engines.vllm.stepper import Stepper
-from farm_workers.interface import Refused, Unsupported
+from farm_workers.interface import Model, Refused, Unsupported
 
 ROWS = np.random.default_rng(0).normal(0, 2, (6, 256))
 
@@ -93,6 +93,34 @@ def test_a_crash_stays_a_crash(error):
     assert load_failure(error) is None
 
 
+@pytest.mark.parametrize("error", [KeyError("gate.bias"), ValueError("There is no module named 'cls'")])
+def test_a_canary_of_the_zoo_that_does_not_start_is_skipped_and_no_other_model_is(error):
+    def starting(name):
+        with explaining(loading=Model(name, "", "", 256, 70, "")):
+            raise error
+
+    with pytest.raises(Unsupported, match=f"as transformers saves it: {type(error).__name__}"):
+        starting("canary:zoo/bert/plain")
+    for name in ("canary:llama", "zoo/bert"):
+        with pytest.raises((KeyError, Refused)):
+            starting(name)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        MemoryError(),
+        OSError(28, "No space left on device"),
+        RuntimeError("CUDA out of memory. Tried to allocate 2 GiB"),
+        RuntimeError("CUDA error: an illegal memory access was encountered"),
+        ValueError("Free memory on device (1/80 GiB) on startup is less than desired"),
+        TypeError("EngineArgs.__init__() got an unexpected keyword argument 'eager'"),
+    ],
+)
+def test_a_fault_of_the_node_or_the_job_is_not_put_down_to_the_zoo(error):
+    assert not isinstance(load_failure(error, of_zoo=True), Unsupported)
+
+
 @pytest.mark.parametrize(
     "words",
     [
@@ -119,6 +147,7 @@ def test_a_broken_gpu_stack_is_never_skipped(words):
             "[Model does not have supported MLA dimensions (got 16, 16, 16)]}."
         ),
         ValueError("No valid CPU MLA prefill backend found."),
+        AssertionError("CPU GDN attention requires BF16."),
         RuntimeError("head_size should be a multiple of 8"),
         RuntimeError("out of resource: shared memory, Required: 196608, Hardware limit: 101376."),
     ],

@@ -19,3 +19,14 @@ def importing() -> Iterator[None]:
             gc.freeze()
         if collecting:
             gc.enable()
+
+
+@contextmanager
+def imports_kept_frozen() -> Iterator[None]:
+    """For a library that freezes the heap and thaws it. Each collection would then walk the imports again."""
+    real = {"freeze": gc.freeze, "unfreeze": gc.unfreeze}
+    vars(gc).update(dict.fromkeys(real, lambda: None))
+    try:
+        yield
+    finally:
+        vars(gc).update(real)

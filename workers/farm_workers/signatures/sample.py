@@ -49,7 +49,7 @@ class Sampled:
         self._state.restore()
         try:
             # On a small model, the other tokens would take as long as all the layers do.
-            if narrowed := isinstance(head, torch.nn.Linear) and len(wanted) < head.out_features:
+            if narrowed := type(head) is torch.nn.Linear and len(wanted) < head.out_features:
                 parts = head.weight[wanted], None if head.bias is None else head.bias[wanted]
                 head.forward = lambda hidden: torch.nn.functional.linear(hidden, *parts)
             with (change and change(self.network)) or nullcontext():

@@ -58,6 +58,11 @@ def recipe_of(name: str) -> Recipe | None:
     return shipped().recipes.get(kind, {}).get(variant)
 
 
+def has(model: str) -> bool:
+    """For a model's name in a job. A canary always keeps its own."""
+    return model.startswith(f"canary:{NAME}/")
+
+
 def prompts() -> list[list[int]]:
     return seeded_prompts(_LENGTHS, BOS, EOS, FIRST_RESERVED)
 

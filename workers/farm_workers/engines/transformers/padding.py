@@ -117,6 +117,7 @@ def _packed(caller: Caller, ids: Sequence[int], bounds: str | None) -> NDArray[A
     sections = (getattr(module, "mrope_section", None) for module in caller.network.modules())
     if bounds != "mask" and (axes := next(filter(None, sections), None)):
         # A RoPE for images has positions on several axes. Packing is read from one more, before them.
+        axes = next(iter(axes.values())) if isinstance(axes, dict) else axes
         arguments["position_ids"] = arguments["position_ids"].expand(len(axes) + 1, -1, -1)
     if bounds == "collator":
         collator = transformers.DataCollatorWithFlattening(return_flash_attn_kwargs=True)

@@ -37,7 +37,8 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
     if "tokenizer" not in target.options and not any(
         Path(model.folder, name).exists() for name in _TOKENIZER_FILES
     ):
-        arguments["skip_tokenizer_init"] = True
+        # A model that takes images too would look for their processor, which needs the tokenizer.
+        arguments |= {"skip_tokenizer_init": True, "language_model_only": True}
     if model.adapter:
         arguments |= _lora_arguments(Path(model.adapter))
     # vLLM edits the dictionaries that it is given, and these serve the next model too.
@@ -71,7 +72,7 @@ def _model_config(arguments: dict[str, Any]) -> Any:
     from vllm import EngineArgs
     from vllm.config import ModelConfig
 
-    names = {field.name for field in dataclasses.fields(ModelConfig)}
+    names = {field.name for field in dataclasses.fields(ModelConfig)} | {"language_model_only"}
     relevant = {name: value for name, value in arguments.items() if name in names}
     return EngineArgs(**copy.deepcopy(relevant)).create_model_config()
 

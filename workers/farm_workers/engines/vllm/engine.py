@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
-from importlib import metadata
+import sys
+from contextlib import suppress
+from importlib import import_module, metadata
 
 import torch
 
@@ -25,6 +27,9 @@ _LIBRARIES = (
     "nvidia-nccl-cu12",
     "nvidia-nccl-cu13",
 )
+
+_REGISTRY = "vllm.model_executor.models.registry"
+_LARGE_MODULES = ("vllm.entrypoints.llm", "vllm.v1.worker.gpu_model_runner", _REGISTRY)
 
 
 class VllmEngine(Engine):
@@ -49,6 +54,12 @@ class VllmEngine(Engine):
                 f"{current_platform.device_type or 'no device that it can see'}. "
                 "A build serves one kind of device: change `device`, or install the build for it"
             )
+        # Imported now, they are spared by every later run of the cycle collector.
+        for name in _LARGE_MODULES:
+            with suppress(ImportError):
+                import_module(name)
+        if target.device == "cpu":
+            _inspect_models_here()
 
     def software(self) -> dict[str, str]:
         import vllm
@@ -63,8 +74,14 @@ class VllmEngine(Engine):
         return torch_facts.hardware(self.target.device, self.target.gpus)
 
     def load(self, model: Model) -> Scorer:
-        with explaining(loading=True):
+        with explaining(loading=model):
             arguments = llm_arguments(self.target, model)
         scorer = VllmScorer(arguments, self.target, model)
         scorer.start()
         return scorer
+
+
+def _inspect_models_here() -> None:
+    """vLLM imports itself again in a new process for each new architecture, only so as not to start CUDA."""
+    if registry := sys.modules.get(_REGISTRY):
+        vars(registry)["_run_in_subprocess"] = lambda inspect: inspect()

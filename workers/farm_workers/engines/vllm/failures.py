@@ -13,7 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from farm_workers.interface import Refused, Unsupported
+from farm_workers.canaries import zoo
+from farm_workers.interface import Model, Refused, Unsupported
 
 #: The releases whose internals the farm was written against. docs/support.md says which have been run.
 OLDEST, NEWEST = (0, 30), (0, 35)
@@ -21,7 +22,7 @@ OLDEST, NEWEST = (0, 30), (0, 35)
 _CANNOT = re.compile(
     r"unsupported|not (yet |currently )?support|only support|no longer support|not have supported"
     r"|head[ _]?(size|dim\w*) (must|should) be|^No valid [\w ]+ backend found\."
-    r"|out of resource: shared memory",
+    r"|out of resource: shared memory|requires (BF16|bfloat16)",
     re.I,
 )
 _NO_KERNEL = re.compile(r"'_OpNamespace' '\w+' object has no attribute '(\w+)'")
@@ -31,18 +32,20 @@ _GPU_STACK = re.compile(
     r"|\b(PTX|ptxas|nvcc|ninja|NVIDIA driver|gpu architecture)\b|no kernel image",
     re.I,
 )
+_NO_MEMORY = re.compile(r"out of memory|(free|available|allocate|KV cache) memory|memory (on|for)", re.I)
+_MOST_QUOTED = 200
 _NO_COMPILER = re.compile(r"Could not find nvcc|No such file or directory: '\S*(nvcc|ninja)'")
 
 
 @contextmanager
-def explaining(*, loading: bool = False) -> Iterator[None]:
+def explaining(*, loading: Model | None = None) -> Iterator[None]:
     """Turns what vLLM raises inside the block into `Unsupported` or `Refused`, where it is one of those."""
     try:
         yield
     except (Unsupported, Refused):
         raise
     except Exception as error:
-        explained = (load_failure(error) if loading else None) or _renamed(error)
+        explained = _renamed(error) or (loading and load_failure(error, of_zoo=zoo.has(loading.name)))
         note = outside_range()
         if explained:
             raise type(explained)(f"{explained}. {note}" if note else str(explained)) from error
@@ -76,7 +79,7 @@ def _renamed(error: Exception) -> Refused | None:
     )
 
 
-def load_failure(error: Exception) -> Unsupported | Refused | None:
+def load_failure(error: Exception, *, of_zoo: bool = False) -> Unsupported | Refused | None:
     """None for a crash, and for a broken GPU stack."""
     words = str(error)
     if callable(details := getattr(error, "errors", None)):
@@ -102,6 +105,15 @@ def load_failure(error: Exception) -> Unsupported | Refused | None:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         if frame.name == "__init__" and re.match(r"assert .*\bconfig\.", frame.line or ""):
             return Unsupported(f"vLLM does not implement this model's config: `{frame.line}` fails")
+    if of_zoo and not _is_shortage(error):
+        # Nobody has promised that vLLM reads every config that transformers can save.
+        cause = f"{type(error).__name__}: {words[:_MOST_QUOTED]}".removesuffix(": ")
+        return Unsupported(f"vLLM cannot start this model as transformers saves it: {cause}")
     if isinstance(error, ValueError):
         return Refused(f"vLLM rejects the model or the target's settings: {words}")
     return None
+
+
+def _is_shortage(error: Exception) -> bool:
+    """These say something about the node, and nothing about the model."""
+    return isinstance(error, MemoryError) or bool(getattr(error, "errno", 0) or _NO_MEMORY.search(str(error)))

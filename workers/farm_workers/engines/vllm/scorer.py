@@ -16,6 +16,7 @@ import torch
 from numpy.typing import NDArray
 
 from farm_workers.calls import ending_start, furthest
+from farm_workers.collector import imports_kept_frozen
 from farm_workers.drafts import DRAFT, SPECULATED, draft_after
 from farm_workers.engines.vllm import start_check
 from farm_workers.engines.vllm.arguments import precision, resolved_settings
@@ -75,7 +76,7 @@ class VllmScorer(Scorer):
             self.close()
         self._added = added or {}
         _allow_scan_of_llvmlite()
-        with explaining(loading=True):
+        with explaining(loading=self._model), imports_kept_frozen():
             try:
                 # vLLM edits the dictionaries that it is given.
                 self._llm = LLM(**copy.deepcopy({**self._arguments, **self._added}))
@@ -100,6 +101,9 @@ class VllmScorer(Scorer):
         if getattr(config.parallel_config, "enable_batch_sharded_sampling", False):
             raise Unsupported("the farm cannot read logits under `enable_batch_sharded_sampling`")
         self._stepper = Stepper(self._llm, self._model.adapter)
+        groups = self._stepper.scheduler.kv_cache_config.kv_cache_groups
+        if any(getattr(group.kv_cache_spec, "non_causal", False) for group in groups):
+            raise Unsupported("by design, vLLM lets each token of this model's prompt see the later ones")
         self.settings = self._resolved = resolved_settings(config) | self._stepper.facts
         if note := outside_range():
             self._resolved["untried_release"] = note
@@ -272,7 +276,8 @@ class VllmScorer(Scorer):
 
     def close(self) -> None:
         if self._llm is not None:
-            self._llm.llm_engine.engine_core.shutdown()
+            with imports_kept_frozen():
+                self._llm.llm_engine.engine_core.shutdown()
         self._llm = None
         vars(self).pop("_stepper", None)
         gc.collect()
