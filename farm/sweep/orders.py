@@ -4,6 +4,7 @@ An order (`farm_workers.protocol.Order`) is the unit of work: one path over some
 run is one order, whose key is the run's id. References and twins are computed by orders too.
 """
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from farm.errors import Obstacle
@@ -39,7 +40,6 @@ class NodeOrders:
         count = min(cpus, len(self.models) // _MODELS_PER_PROCESS) if tiny else 1
         if count < 2:
             return [self]
-        shares = [set(list(self.models)[first::count]) for first in range(count)]
         return [
             replace(
                 self,
@@ -47,8 +47,19 @@ class NodeOrders:
                 models={name: model for name, model in self.models.items() if name in share},
                 orders=tuple(order for order in self.orders if order.model in share),
             )
-            for number, share in enumerate(shares, 1)
+            for number, share in enumerate(self._shares(count), 1)
         ]
+
+    def _shares(self, count: int) -> list[dict[str, float]]:
+        """The models of each process with their costs, dealt from the largest so that all end together."""
+        sizes = Counter[str]()
+        for order in self.orders:
+            sizes[order.model] += self.positions(order)
+        shares: list[dict[str, float]] = [{} for _ in range(count)]
+        for name in sorted(sizes, key=lambda name: (sizes[name], self.models[name].parameters), reverse=True):
+            # A tiny model's time goes on its calls, and longer prompts put more positions into each.
+            min(shares, key=lambda share: sum(share.values()))[name] = sizes[name] ** 0.5
+        return [share for share in shares if share]
 
     def positions(self, order: Order) -> int:
         """The size of an order, for showing progress."""

@@ -29,10 +29,6 @@ def follow(
     """
     _require_one_beam(network, options)
     arguments = dict(arguments or {})
-
-    def force(so_far: Any, scores: Any) -> Any:
-        return _only(ids[min(so_far.shape[1], len(ids) - 1)], scores)
-
     # At an EOS, `generate` stops and is called again on all the tokens so far, as for a chat's next
     # turn. Hiding the EOS from it instead would change which tokens it takes for padding.
     with _drafting(network, ids, {**options, **arguments}.get("prompt_lookup_num_tokens")):
@@ -45,7 +41,7 @@ def follow(
                 options,
                 **arguments | ({"attention_mask": torch.ones_like(prompt)} if arguments else {}),
                 max_new_tokens=min(wanted, options.get("max_new_tokens") or wanted),
-                logits_processor=transformers.LogitsProcessorList([force]),
+                logits_processor=transformers.LogitsProcessorList([_Forcing(ids)]),
                 return_dict_in_generate=True,
                 output_logits=True,
             )
@@ -61,10 +57,6 @@ def follow_in_batch(
 ) -> Any:
     """The first row's raw logits after each of `ids`, which every row is forced to generate."""
     _require_one_beam(network, options)
-
-    def force(so_far: Any, scores: Any) -> Any:
-        return _only(ids[min(so_far.shape[1] - batch.shape[1], len(ids) - 1)], scores)
-
     output = generate(
         network,
         batch,
@@ -72,7 +64,7 @@ def follow_in_batch(
         attention_mask=mask,
         eos_token_id=None,
         max_new_tokens=len(ids) + 1,
-        logits_processor=transformers.LogitsProcessorList([force]),
+        logits_processor=transformers.LogitsProcessorList([_Forcing(ids, batch.shape[1])]),
         return_dict_in_generate=True,
         output_logits=True,
     )
@@ -81,10 +73,16 @@ def follow_in_batch(
     return torch.stack([rows[0] for rows in output.logits[1:]])
 
 
-def _only(token: int, scores: Any) -> Any:
-    forced = torch.full_like(scores, -torch.inf)
-    forced[:, token] = 0
-    return forced
+class _Forcing:
+    """`generate` reads the signature of `__call__` at every step, which is slow for a plain function."""
+
+    def __init__(self, ids: Sequence[int], first_column: int = 0) -> None:
+        self._ids, self._first = ids, first_column
+
+    def __call__(self, so_far: Any, scores: Any) -> Any:
+        forced = torch.full_like(scores, -torch.inf)
+        forced[:, self._ids[min(so_far.shape[1] - self._first, len(self._ids) - 1)]] = 0
+        return forced
 
 
 def _require_one_beam(network: Any, options: Mapping[str, Any]) -> None:
