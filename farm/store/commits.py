@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from farm.logits import Logits, dtype_name
 from farm.store import codec
@@ -16,6 +16,13 @@ from farm.store.schema import block_data, blocks
 
 #: A batch is committed once it holds this much memory, or this many blocks.
 _MOST_BYTES, _MOST_BLOCKS = 8 << 20, 256
+#: Workers with the same logits lock the same rows. Doing so in one order keeps them from deadlock.
+_LOCKED = select(blocks.c.id).where(blocks.c.hash.in_(bindparam("hashes"))).order_by(blocks.c.hash)
+_MARK = (
+    blocks.update()
+    .where(blocks.c.id.in_(_LOCKED.with_for_update(key_share=True)))
+    .returning(blocks.c.hash, blocks.c.id, blocks.c.base_id)
+)
 
 
 @dataclass(frozen=True)
@@ -113,13 +120,8 @@ class Commits:
 
 def _claim(connection: Connection, batch: dict[str, Packed | Known]) -> dict[str, int]:
     """Marks the blocks that are stored as in use, and returns the ids of those that can stay as they are."""
-    # Workers with the same logits lock the same rows. Doing so in one order keeps them from deadlock.
-    locked = select(blocks.c.id).where(blocks.c.hash.in_(batch)).order_by(blocks.c.hash)
     # Even a difference that is about to be stored whole is marked, so that pruning leaves it meanwhile.
-    mark = blocks.update().where(blocks.c.id.in_(locked.with_for_update(key_share=True)))
-    found = connection.execute(
-        mark.values(used_at=now()).returning(blocks.c.hash, blocks.c.id, blocks.c.base_id)
-    )
+    found = connection.execute(_MARK, {"hashes": list(batch), "used_at": now()})
     return {digest: id_ for digest, id_, base_id in found if base_id is None or not batch[digest].standalone}
 
 

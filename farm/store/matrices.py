@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from farm.errors import FarmError
 from farm.logits import Logits, as_floats
@@ -53,6 +53,16 @@ class Layout:
         return self.row_count, 2 * (self.top_k or 0) + 3 if self.is_listed else self.vocabulary
 
 
+_LAYOUT = select_fields(Layout, matrices).where(matrices.c.id == bindparam("matrix"))
+_PARTS = (
+    select(matrix_blocks.c.start, blocks.c.id, blocks.c.hash)
+    .join(blocks, blocks.c.id == matrix_blocks.c.block_id)
+    .where(matrix_blocks.c.matrix_id == bindparam("matrix"))
+    .order_by(matrix_blocks.c.start)
+)
+_UPDATE = matrices.update().where(matrices.c.id == bindparam("matrix"))
+
+
 def row_positions(positions: Sequence[int] | None, row_count: int) -> NDArray[np.int64]:
     return np.arange(row_count) if positions is None else np.array(positions, np.int64)
 
@@ -69,24 +79,18 @@ def store_matrix(connection: Connection, parts: Sequence[Part], layout: Layout) 
     state = {"available": True, "used_at": now()}
     matrix_id, made = intern(connection, matrices, key, **vars(layout), **state)
     if not made:
-        connection.execute(matrices.update().filter_by(id=matrix_id).values(**state))
+        connection.execute(_UPDATE, {"matrix": matrix_id, **state})
     rows = [{"matrix_id": matrix_id, "start": part.start, "block_id": part.block_id} for part in parts]
     insert_missing(connection, matrix_blocks, rows)
     return matrix_id
 
 
 def layout_of(connection: Connection, matrix_id: int) -> Layout:
-    return Layout(*connection.execute(select_fields(Layout, matrices).filter_by(id=matrix_id)).one())
+    return Layout(*connection.execute(_LAYOUT, {"matrix": matrix_id}).one())
 
 
 def matrix_parts(connection: Connection, matrix_id: int) -> list[Part]:
-    query = (
-        select(matrix_blocks.c.start, blocks.c.id, blocks.c.hash)
-        .join(blocks, blocks.c.id == matrix_blocks.c.block_id)
-        .where(matrix_blocks.c.matrix_id == matrix_id)
-        .order_by(matrix_blocks.c.start)
-    )
-    parts = [Part(*row) for row in connection.execute(query)]
+    parts = [Part(*row) for row in connection.execute(_PARTS, {"matrix": matrix_id})]
     if not parts:
         raise FarmError("those logits have been pruned; only their metrics remain")
     return parts

@@ -6,12 +6,12 @@ from itertools import islice
 
 import numpy as np
 import zstandard
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, bindparam, select
 
 from farm.errors import FarmError
 from farm.measure.positions import METRICS, POSITION, VERSION, Positions, as_shown, blank
 from farm.store.matrices import row_positions
-from farm.store.rows import insert_tuples, intern
+from farm.store.rows import insert_tuples, intern, select_id
 from farm.store.schema import matrices, measurements, positions
 
 _COLUMNS = [column.name for column in positions.columns if column.name != "measurement_id"]
@@ -26,10 +26,19 @@ class Subject:
     prompt_id: int
 
 
+_FIND = select_id(measurements, "matrix_id", "reference_matrix_id", "prompt_id").where(
+    measurements.c.version >= bindparam("version")
+)
+_LOAD = (
+    select(measurements.c.id, measurements.c.version, measurements.c.packed, matrices.c.positions)
+    .join(matrices, matrices.c.id == measurements.c.matrix_id)
+    .where(measurements.c.id.in_(bindparam("ids")))
+)
+
+
 def find_measurement(connection: Connection, subject: Subject) -> int | None:
     """One that has all of today's metrics."""
-    query = select(measurements.c.id).filter_by(**vars(subject)).where(measurements.c.version >= VERSION)
-    found: int | None = connection.scalar(query)
+    found: int | None = connection.scalar(_FIND, {**vars(subject), "version": VERSION})
     return found
 
 
@@ -69,13 +78,9 @@ def store_measurement(connection: Connection, subject: Subject, measured: Positi
 
 def load_measurements(connection: Connection, ids: Iterable[int]) -> dict[int, Positions]:
     loaded: dict[int, Positions] = {}
-    query = select(measurements.c.id, measurements.c.version, measurements.c.packed, matrices.c.positions)
-    query = query.join(matrices, matrices.c.id == measurements.c.matrix_id)
     remaining = iter(set(ids))
     while batch := list(islice(remaining, 1000)):
-        for measurement_id, version, packed, at in connection.execute(
-            query.where(measurements.c.id.in_(batch))
-        ):
+        for measurement_id, version, packed, at in connection.execute(_LOAD, {"ids": batch}):
             loaded[measurement_id] = _unpack(version, packed, at)
     return loaded
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Any, get_args
 
-from sqlalchemy import Connection, Enum, Select, Table, select, type_coerce
+from sqlalchemy import Connection, Enum, Select, Table, bindparam, select, type_coerce
 from sqlalchemy.dialects import postgresql, sqlite
 
 
@@ -24,8 +24,19 @@ def select_fields(record: type[Any], *tables: Table) -> "Select[*tuple[Any, ...]
     return select(*columns)
 
 
+@cache
+def select_id(table: Table, *key: str) -> "Select[int]":
+    """Takes the key's values as parameters. Building a statement takes longer than running it does."""
+    return select(table.c.id).where(*(table.c[name] == bindparam(name) for name in key))
+
+
 def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    if connection.dialect.name == "sqlite":
+    return _insert_in(connection.dialect.name, table)
+
+
+@cache
+def _insert_in(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    if dialect == "sqlite":
         return sqlite.insert(table).on_conflict_do_nothing()
     return postgresql.insert(table).on_conflict_do_nothing()
 
@@ -54,12 +65,12 @@ def insert_tuples(
 
 def intern(connection: Connection, table: Table, key: Mapping[str, Any], **rest: Any) -> tuple[int, bool]:
     """The id of the row with this unique key, and whether it had to be made."""
-    find = select(table.c.id).filter_by(**key)
-    found = connection.scalar(find)
+    find = select_id(table, *key)
+    found = connection.scalar(find, key)
     if found is not None:
         return found, False
     made = connection.scalar(_insert(connection, table).values(**key, **rest).returning(table.c.id))
-    return (made, True) if made is not None else (connection.execute(find).scalar_one(), False)
+    return (made, True) if made is not None else (connection.execute(find, key).scalar_one(), False)
 
 
 def insert_one(connection: Connection, table: Table, **values: Any) -> int:

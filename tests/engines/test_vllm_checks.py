@@ -94,7 +94,9 @@ def test_a_crash_stays_a_crash(error):
 
 
 @pytest.mark.parametrize("error", [KeyError("gate.bias"), ValueError("There is no module named 'cls'")])
-def test_a_canary_of_the_zoo_that_does_not_start_is_skipped_and_no_other_model_is(error):
+def test_a_canary_of_the_zoo_that_does_not_start_is_skipped_and_no_other_model_is(error, monkeypatch):
+    monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__="0.32.0"))
+
     def starting(name):
         with explaining(loading=Model(name, "", "", 256, 70, "")):
             raise error

@@ -153,6 +153,13 @@ def test_the_shipped_file_names_canaries_that_exist_and_their_paths():
     assert all(line.errors or line.says for line in lines), "a line with neither would excuse any fault"
 
 
+def test_no_cause_is_sought_for_a_fault_that_is_excused(farm):
+    job = {"models": ["canary:zoo/lfm2/options"], "paths": ["batched"], "known": "shipped"}
+    done = farm.run("submit", farm.write(job | {"targets": [{"engine": "transformers", "dtype": "float32"}]}))
+    assert "excused 1 run" in done.stdout + done.stderr
+    assert "reference: scoring" in done.stderr and "signatures" not in done.stderr
+
+
 @pytest.mark.long
 def test_the_first_night_of_the_canaries_is_green_and_says_what_it_excused(farm):
     example = yaml.safe_load((ROOT / "jobs" / "canaries.yaml").read_text())

@@ -14,13 +14,13 @@ import traceback
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from farm_workers import engines
-from farm_workers.audits.records import Audit
+from farm_workers.audits.records import Audit, fields_of
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name, only_kept
@@ -125,7 +125,7 @@ def _serve_model(
         found = b""
         try:
             if order.path in AUDIT_PATHS:
-                found = json.dumps(asdict(_audit(scorer, request, order))).encode()
+                found = json.dumps(_audit(scorer, request, order), default=fields_of).encode()
             elif order.path in SIGNATURE_PATHS:
                 from farm_workers.signatures.orders import carry_out
 

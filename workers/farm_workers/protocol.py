@@ -21,7 +21,8 @@ from typing import Any, ClassVar, cast
 
 from farm_workers.interface import Model, Prompt, Target
 
-POLL_SECONDS = 0.01
+#: Waking more often takes time from an engine that has every core.
+POLL_SECONDS = 0.03
 #: The exit status of an engine process whose disk is too full for it to send a message.
 DISK_FULL_STATUS = 74
 #: A mapping spares a copy but keeps a file descriptor open, so smaller blocks are read.

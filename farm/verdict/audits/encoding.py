@@ -3,19 +3,19 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cache
 
 from pydantic import TypeAdapter
 
 from farm_workers.audits.fit import SLACK
-from farm_workers.audits.records import Audit, Row, SamplerAudit, TokenizerAudit, Trial
+from farm_workers.audits.records import Audit, Row, SamplerAudit, TokenizerAudit, Trial, fields_of
 from farm_workers.audits.sampler import PROBES
 from farm_workers.audits.steps import OFF
 
 
 def encode(audit: Audit) -> str:
-    return json.dumps(vars(audit), default=asdict, sort_keys=True, separators=(",", ":"))
+    return json.dumps(vars(audit), default=fields_of, sort_keys=True, separators=(",", ":"))
 
 
 def decode(path: str, text: str | bytes) -> Audit:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -150,3 +150,8 @@ def read_object(file: Path) -> dict[str, Any]:
     except (OSError, ValueError):
         return {}
     return found if isinstance(found, dict) else {}
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A `default` for `json.dumps`. `asdict` would first copy every draw."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}
