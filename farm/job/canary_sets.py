@@ -50,17 +50,19 @@ class CanarySets:
         _, kind, variant = [*name.split("/", 2), "", ""][:3]
         if name == zoo.NAME:
             return None
+        tower = f" Its text tower is zoo/{kind}_text." if f"{kind}_text" in self._zoo else ""
         if kind in self._zoo:
             fine = name.count("/") == 1 or variant in self._zoo[kind]
-            return None if fine else f"zoo/{kind} has the variants {', '.join(self._variants(kind))}."
+            has = f"zoo/{kind} has the variants {', '.join(self._variants(kind))}."
+            return None if fine else has + tower
         if reason := zoo.shipped().left_out.get(kind):
-            return f"{kind} is not in the zoo: {reason.rstrip('.')}."
+            # A library's message goes on to give advice, which was for the machine that made the zoo.
+            return f"{kind} is not in the zoo: {reason.partition('. ')[0].rstrip('.')}.{tower}"
         if self._read_adopted is None:
             return None
-        fix = did_you_mean(kind, self._zoo) or (
-            " Name a `model_type` of transformers. `farm reference adopt` adds one from a newer release."
-        )
-        return f"the zoo has no architecture {shown(kind)}.{fix}"
+        fix = did_you_mean(kind, self._zoo) or " Name a `model_type` of transformers."
+        newer = "`farm reference adopt` adds one from a newer release."
+        return f"the zoo has no architecture {shown(kind)}.{fix} {newer}"
 
     def _variants(self, kind: str) -> list[str]:
         return sorted(self._zoo[kind], key=lambda variant: (variant != "plain", variant))

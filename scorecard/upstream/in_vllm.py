@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
@@ -44,7 +45,7 @@ def tiny(kind: str, auto: Any = transformers.AutoModelForCausalLM, **settings: A
     """The usual weights of 0.02, and biases of 0, would hide most of these."""
     torch.manual_seed(0)
     settings = settings if "text_config" in settings else SIZES | settings
-    model = auto.from_config(transformers.AutoConfig.for_model(kind, **settings)).float().eval()
+    model = auto.from_config(transformers.AutoConfig.for_model(kind, **deepcopy(settings))).float().eval()
     for name, weight in model.state_dict().items():
         if name.endswith("bias") or not weight.any():
             weight.normal_(0, 0.3)
@@ -290,8 +291,11 @@ def main(names: Collection[str]) -> None:
     torch.compiler.set_stance("force_eager")
     transformers.logging.set_verbosity(transformers.logging.ERROR)
     for name in (name for name in FAULTS if name in names):
-        print("{}: {:.2g}, control {:.2g}".format(name, *FAULTS[name]()), flush=True)
+        if name in NEED_TORCHVISION and not find_spec("torchvision"):
+            print(f"{name} needs torchvision", flush=True)
+        else:
+            print("{}: {:.2g}, control {:.2g}".format(name, *FAULTS[name]()), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or FAULTS.keys() - (set() if find_spec("torchvision") else NEED_TORCHVISION))
+    main(sys.argv[1:] or FAULTS)

@@ -22,7 +22,7 @@ with collector.importing():
 
     engines.start(interface.Target("vllm"))
 with collector.imports_kept_frozen():
-    in_vllm.main(in_vllm.FAULTS.keys() - in_vllm.NEED_TORCHVISION)
+    in_vllm.main(in_vllm.FAULTS)
 """
 
 
