@@ -26,18 +26,21 @@ with collector.imports_kept_frozen():
 """
 
 
-def assert_shown(printed):
+def assert_shown(printed, least):
+    """Returns how many faults were printed."""
     found = re.findall(r"^([\w-]+): (\S+), control (\S+)$", printed, re.M)
     assert len(found) > 20
     for name, fault, control in found:
         assert f"`{name}`" in FINDS
-        assert float(control) < 2e-4 < 5e-4 < float(fault), name
+        assert float(control) < 2e-4 < least < float(fault), name
+    return len(found)
 
 
 @pytest.mark.long
 def test_each_fault_of_transformers_shows_without_the_farm_and_its_control_does_not():
     command = [sys.executable, "-I", ROOT / "scorecard/upstream/in_transformers.py"]
-    assert_shown(subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout)
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    assert assert_shown(printed, least=0.01) == len(printed.splitlines())
 
 
 @pytest.mark.long
@@ -49,4 +52,5 @@ def test_each_fault_of_vllm_shows_without_the_farm_and_its_control_does_not():
     command = [ROOT / VLLM_PYTHON, "-c", SOONER]
     folder = ROOT / "scorecard/upstream"
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env, cwd=folder)
-    assert_shown(done.stdout)
+    # The wrong form of GELU moves a log-probability by only 0.001.
+    assert_shown(done.stdout, least=5e-4)
