@@ -701,42 +701,49 @@
     - {model: 'canary:zoo/moshi/plain', paths: [flags], precision: float32, kind: size, errors: {pb2646: 8.05e-07, pdea36: 3.0e-07, p9c1e6: 0.3, pd3080: 0.181}}
     - {model: 'canary:zoo/moshi/plain', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 8.84e-07, pdea36: 3.0e-07, p9c1e6: 0.679, pd3080: 0.152}}
     - {model: 'canary:zoo/moshi/plain', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 9.01e-07, pdea36: 3.0e-07, p9c1e6: 0.816, pd3080: 0.181}}
+    - {model: 'canary:zoo/moshi/plain', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 9.7e-07, pdea36: 3.0e-07, p9c1e6: 0.861, pd3080: 0.181}}
     - {model: 'canary:zoo/moshi/rope', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 6.46e-07, pdea36: 3.0e-07, p9c1e6: 0.852, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 1.04e-06, pdea36: 3.0e-07, p9c1e6: 0.8, pd3080: 0.023}}
     - {model: 'canary:zoo/moshi/rope', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.591, pdea36: 7.33e-07, p9c1e6: 0.28, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope', paths: [flags], precision: float32, kind: size, errors: {pb2646: 1.04e-06, pdea36: 3.0e-07, p9c1e6: 0.306, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 9.13e-07, pdea36: 3.0e-07, p9c1e6: 0.691, pd3080: 0.0423}}
     - {model: 'canary:zoo/moshi/rope', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 9.28e-07, pdea36: 3.0e-07, p9c1e6: 0.785, pd3080: 0.226}}
+    - {model: 'canary:zoo/moshi/rope', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 9.5e-07, pdea36: 3.0e-07, p9c1e6: 0.852, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope-parameters', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 6.46e-07, pdea36: 3.0e-07, p9c1e6: 0.852, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope-parameters', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 1.04e-06, pdea36: 3.0e-07, p9c1e6: 0.8, pd3080: 0.023}}
     - {model: 'canary:zoo/moshi/rope-parameters', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.591, pdea36: 7.33e-07, p9c1e6: 0.28, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope-parameters', paths: [flags], precision: float32, kind: size, errors: {pb2646: 1.04e-06, pdea36: 3.0e-07, p9c1e6: 0.306, pd3080: 0.226}}
     - {model: 'canary:zoo/moshi/rope-parameters', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 9.13e-07, pdea36: 3.0e-07, p9c1e6: 0.691, pd3080: 0.0423}}
     - {model: 'canary:zoo/moshi/rope-parameters', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 9.28e-07, pdea36: 3.0e-07, p9c1e6: 0.785, pd3080: 0.226}}
+    - {model: 'canary:zoo/moshi/rope-parameters', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 9.5e-07, pdea36: 3.0e-07, p9c1e6: 0.852, pd3080: 0.226}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 5.54e-07, pdea36: 2.9e-07, p9c1e6: 0.83, pd3080: 0.159}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 9.96e-07, pdea36: 2.9e-07, p9c1e6: 0.801, pd3080: 0.111}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.416, pdea36: 5.95e-07, p9c1e6: 0.237, pd3080: 0.153}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [flags], precision: float32, kind: size, errors: {pb2646: 8.17e-07, pdea36: 2.92e-07, p9c1e6: 0.272, pd3080: 0.154}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 9.77e-07, pdea36: 2.92e-07, p9c1e6: 0.645, pd3080: 0.154}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 7.61e-07, pdea36: 2.92e-07, p9c1e6: 0.769, pd3080: 0.159}}
+    - {model: 'canary:zoo/qwen3_omni_moe_thinker/options', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 7.64e-07, pdea36: 2.92e-07, p9c1e6: 0.83, pd3080: 0.159}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 6.98e-07, pdea36: 3.16e-07, p9c1e6: 0.895, pd3080: 0.168}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 1.03e-06, pdea36: 3.16e-07, p9c1e6: 0.862, pd3080: 0.132}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.473, pdea36: 6.12e-07, p9c1e6: 0.251, pd3080: 0.163}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [flags], precision: float32, kind: size, errors: {pb2646: 9.51e-07, pdea36: 3.16e-07, p9c1e6: 0.287, pd3080: 0.163}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 8.98e-07, pdea36: 3.16e-07, p9c1e6: 0.822, pd3080: 0.168}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 1.06e-06, pdea36: 3.16e-07, p9c1e6: 0.684, pd3080: 0.158}}
+    - {model: 'canary:zoo/qwen3_omni_moe_thinker/plain', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 9.33e-07, pdea36: 3.36e-07, p9c1e6: 0.895, pd3080: 0.168}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 7.06e-07, pdea36: 3.16e-07, p9c1e6: 0.878, pd3080: 0.173}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 1.24e-06, pdea36: 3.16e-07, p9c1e6: 0.855, pd3080: 0.091}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.51, pdea36: 6.12e-07, p9c1e6: 0.29, pd3080: 0.164}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [flags], precision: float32, kind: size, errors: {pb2646: 1.1e-06, pdea36: 3.36e-07, p9c1e6: 0.297, pd3080: 0.164}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 1.28e-06, pdea36: 3.36e-07, p9c1e6: 0.672, pd3080: 0.165}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 1.06e-06, pdea36: 3.36e-07, p9c1e6: 0.803, pd3080: 0.174}}
+    - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 1.1e-06, pdea36: 3.36e-07, p9c1e6: 0.878, pd3080: 0.173}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 7.06e-07, pdea36: 3.16e-07, p9c1e6: 0.878, pd3080: 0.173}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 1.24e-06, pdea36: 3.16e-07, p9c1e6: 0.855, pd3080: 0.091}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.51, pdea36: 6.12e-07, p9c1e6: 0.29, pd3080: 0.164}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [flags], precision: float32, kind: size, errors: {pb2646: 1.1e-06, pdea36: 3.36e-07, p9c1e6: 0.297, pd3080: 0.164}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 1.28e-06, pdea36: 3.36e-07, p9c1e6: 0.672, pd3080: 0.165}}
     - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [resumed], precision: float32, kind: size, errors: {pb2646: 1.06e-06, pdea36: 3.36e-07, p9c1e6: 0.803, pd3080: 0.174}}
+    - {model: 'canary:zoo/qwen3_omni_moe_thinker/rope-parameters', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 1.1e-06, pdea36: 3.36e-07, p9c1e6: 0.878, pd3080: 0.173}}
 
 - reason: with no token_type_ids, PaliGemma's sdpa attends to later tokens (paligemma-sdpa)
   engine: transformers
@@ -877,6 +884,13 @@
     - {model: 'canary:zoo/zamba2/options', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.707, pdea36: 0.328, p9c1e6: 0.57, pd3080: 0.492}}
     - {model: 'canary:zoo/zaya/options', paths: [batched], precision: float32, kind: size, errors: {pb2646: 0.00643, pdea36: 7.78e-07, p9c1e6: 4.43e-07, pd3080: 0.00484}}
     - {model: 'canary:zoo/zaya/options', paths: [padded], precision: float32, kind: size, errors: {pb2646: 0.00643, pdea36: 7.78e-07, p9c1e6: 0.003, pd3080: 0.00484}}
+
+- reason: continuous batching's eager attention ignores the cap on attention's logits (paged-softcap)
+  engine: transformers
+  shows:
+    - {model: 'canary:gemma2-softcap', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 0.151, pdea36: 2.28e-07, pc2c89: 0.31, pc0a2f: 0.389, pb9735: 0.232, p4ccf4: 0.0532}}
+    - {model: 'canary:zoo/gemma2/options', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 0.228, pdea36: 2.9e-07, p9c1e6: 0.402, pd3080: 0.308}}
+    - {model: 'canary:zoo/vaultgemma/options', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 0.373, pdea36: 3.86e-07, p9c1e6: 0.505, pd3080: 0.446}}
 
 - reason: a window of Cohere2 is one token wider than in transformers (cohere-window)
   engine: vllm

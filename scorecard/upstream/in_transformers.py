@@ -178,6 +178,22 @@ def paligemma_sdpa() -> Gaps:
     return shown, gap(model(IDS).logits[:, :20], model(IDS[:, :20]).logits)
 
 
+def paged_softcap() -> Gaps:
+    """`generate_batch` gives no logits, so this compares the log-probability of its first token."""
+
+    def batched(cap: float | None) -> float:
+        model = tiny(
+            "gemma2", attn_logit_softcapping=cap, query_pre_attn_scalar=16, final_logit_softcapping=None
+        )
+        model.set_attn_implementation("eager")
+        greedy = transformers.GenerationConfig(do_sample=False, max_new_tokens=1, eos_token_id=-1)
+        small = transformers.ContinuousBatchingConfig(num_blocks=4, max_batch_tokens=64, return_logprobs=True)
+        [out] = model.generate_batch(IDS.tolist(), greedy, small).values()
+        return gap(out.logprobs[0], model(IDS).logits[0, -1].log_softmax(0)[out.generated_tokens[0]])
+
+    return batched(1.0), batched(None)
+
+
 def prophetnet_length() -> Gaps:
     sizes = {"hidden_size": 64, "vocab_size": 256, "num_decoder_layers": 2, "decoder_ffn_dim": 96}
     torch.manual_seed(0)
@@ -240,6 +256,7 @@ FAULTS: dict[str, Callable[[], Gaps]] = {
     "zamba-drafts": zamba_drafts,
     "paligemma-sdpa": paligemma_sdpa,
     "prophetnet-length": prophetnet_length,
+    "paged-softcap": paged_softcap,
     "git-mask": git_mask,
     "kosmos-padding": kosmos_padding,
     "kosmos-packing": kosmos_packing,

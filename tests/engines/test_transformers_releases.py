@@ -40,13 +40,17 @@ print(json.dumps(found))
 """
 
 
-def test_an_old_release_shows_its_faults_and_skips_what_it_does_not_know(tmp_path):
-    python = environments.build(environments.resolve(["transformers==4.42.4"])).python
-    names = ["llama", "gpt2", "llama-dynamic-rope", "mamba", "qwen3", "llama-bias", "llama3"]
-    env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'workers'}", "HF_HOME": str(tmp_path)}
-    done = subprocess.run([python, "-c", SURVEY, tmp_path, *names], env=env, capture_output=True, text=True)
+def in_release(version, script, names, folder):
+    python = environments.build(environments.resolve([f"transformers=={version}"])).python
+    env = os.environ | {"PYTHONPATH": f"{ROOT}{os.pathsep}{ROOT / 'workers'}", "HF_HOME": str(folder)}
+    done = subprocess.run([python, "-c", script, folder, *names], env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
-    found = json.loads(done.stdout.splitlines()[-1])
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def test_an_old_release_shows_its_faults_and_skips_what_it_does_not_know(tmp_path):
+    names = ["llama", "gpt2", "llama-dynamic-rope", "mamba", "qwen3", "llama-bias", "llama3"]
+    found = in_release("4.42.4", SURVEY, names, tmp_path)
     assert found["llama"] == {}
     assert found["gpt2"] == {"chunked": "wrong"}
     assert found["llama-dynamic-rope"] == {"repeat": "wrong"}
@@ -54,3 +58,22 @@ def test_an_old_release_shows_its_faults_and_skips_what_it_does_not_know(tmp_pat
     assert "no causal language model of type 'qwen3'" in found["qwen3"]
     assert found["llama-bias"].endswith("does not know head_dim")
     assert found["llama3"].endswith("does not know the RoPE type 'llama3'")
+
+
+CROWDS = """
+import json, pathlib, sys
+from farm_workers import canaries
+from tests.support.transformers_paths import gap, load_canary, score
+
+found = {}
+for name in sys.argv[2:]:
+    scorer, prompts = load_canary(name, pathlib.Path(sys.argv[1], name)), canaries.prompts(name)[:1]
+    plain, crowded = score(scorer, "prefill", prompts), score(scorer, "crowded", prompts)
+    found[name] = [bool(gap(crowded, plain) < 2e-4), scorer.settings["preemptions"]]
+print(json.dumps(found))
+"""
+
+
+def test_the_earlier_cache_of_continuous_batching_preempts_too_and_shows_its_fault_with_windows(tmp_path):
+    found = in_release("5.12.0", CROWDS, ["llama", "qwen2-window"], tmp_path)
+    assert found == {"llama": [True, "1"], "qwen2-window": [False, "1"]}

@@ -47,7 +47,7 @@ def furthest(
                 rows = call(prompt.ids)
             except Exception as error:
                 # A call that raises misleads nobody, and must not hide another that is silently wrong.
-                if _is_fatal(error):
+                if is_fatal(error):
                     raise
                 refusals.setdefault(name, error)
                 traceback.clear_frames(error.__traceback__)
@@ -59,7 +59,7 @@ def furthest(
         raise next(iter(refusals.values()), Unsupported("no prompt has the length that this path needs"))
     settings["calls"] = "; ".join(name for name in calls if name in distances)
     if refusals:
-        settings["calls_refused"] = "; ".join(f"{name} ({_brief(why)})" for name, why in refusals.items())
+        settings["calls_refused"] = "; ".join(f"{name} ({brief(why)})" for name, why in refusals.items())
     if greatest := max(distances.values(), default=0.0):
         named = (name for name in calls if distances.get(name, 0.0) >= _NAMED_SHARE * greatest)
         settings[FURTHEST_CALLS] = "; ".join(named)
@@ -107,11 +107,11 @@ def _floats(row: NDArray[Any]) -> NDArray[np.float64]:
     return widened.astype(np.float64)
 
 
-def _is_fatal(error: Exception) -> bool:
+def is_fatal(error: Exception) -> bool:
     words = str(error).lower()
     return isinstance(error, Refused | MemoryError | OSError) or any(sign in words for sign in _FATAL)
 
 
-def _brief(error: Exception) -> str:
+def brief(error: Exception) -> str:
     line = next(iter(str(error).strip().splitlines()), "")[:100]
     return line if isinstance(error, Unsupported) else f"{type(error).__name__}: {line}"

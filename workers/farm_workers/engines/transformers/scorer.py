@@ -14,7 +14,9 @@ import transformers
 
 from farm_workers.calls import Call, ending_start, furthest
 from farm_workers.engines.transformers import resolved, sampling
+from farm_workers.engines.transformers.batching import require_batching
 from farm_workers.engines.transformers.caller import Caller
+from farm_workers.engines.transformers.crowd import Crowd
 from farm_workers.engines.transformers.flags import flag_calls
 from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.loader import apply_adapter
@@ -31,6 +33,7 @@ from farm_workers.interface import (
     Scorer,
     Target,
     Unsupported,
+    require_decoding,
     resumed_length,
 )
 from farm_workers.torch_facts import to_numpy
@@ -149,6 +152,17 @@ class TransformersScorer(Scorer):
             return self._call.generated(ids, ending_start(len(ids)))
 
         return self._furthest(prompts, {"the model with its cache": stepped, "generate": generated})
+
+    def crowded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
+        require_decoding(prompts)
+        require_batching(self._call)
+        self._reset()
+        crowds = [Crowd(self._call, prompt.ids) for prompt in prompts]
+        for place, crowd in enumerate(crowds):
+            for logits in crowd.rows():
+                yield from _slices(place, logits)
+        self._call.noted["preemptions"] = str(sum(crowd.preempted for crowd in crowds))
+        self._call.noted["prefix_cache_hit_tokens"] = str(sum(crowd.cached or 0 for crowd in crowds))
 
     def draw(self, ids: Sequence[int], sampler: Mapping[str, float], count: int, seed: int) -> list[int]:
         self._call.require_generate()
