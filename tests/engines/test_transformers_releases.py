@@ -67,7 +67,7 @@ from tests.support.transformers_paths import gap, load_canary, score
 
 found = {}
 for name in sys.argv[2:]:
-    scorer, prompts = load_canary(name, pathlib.Path(sys.argv[1], name)), canaries.prompts(name)[:1]
+    scorer, prompts = load_canary(name, pathlib.Path(sys.argv[1], name)), canaries.prompts(name)[2:3]
     plain, crowded = score(scorer, "prefill", prompts), score(scorer, "crowded", prompts)
     found[name] = [bool(gap(crowded, plain) < 2e-4), scorer.settings["preemptions"]]
 print(json.dumps(found))
