@@ -1,5 +1,8 @@
 """The crowded path, through transformers' continuous batching."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from transformers.generation.continuous_batching import cache, input_outputs, requests, scheduler
@@ -34,16 +37,20 @@ def test_a_crowded_prompt_gives_its_plain_logits(name, preemptions, cached, tmp_
     assert scorer.settings["prefix_cache_hit_tokens"] == cached
 
 
-def test_short_prompts_are_scored_whole_and_no_request_outgrows_them(llama):
-    furthest = []
+def test_short_prompts_are_scored_whole(llama):
+    prompts = [IDS[:length] for length in range(1, 14)]
+    assert gap(score(llama, "crowded", prompts), score(llama, "prefill", prompts)) < ROUNDING
+
+
+@pytest.mark.parametrize("length", [9, 27])
+def test_no_request_outgrows_the_prompt(llama, length):
+    positions = []
     llama.network.model.register_forward_pre_hook(
-        lambda _, __, named: furthest.append(named["position_ids"].max()) if "read_index" in named else None,
+        lambda _, __, named: positions.append(named["position_ids"].max()) if "read_index" in named else None,
         with_kwargs=True,
     )
-    for length in range(2, 14):
-        prompts = [IDS[:length], IDS[:1]]
-        assert gap(score(llama, "crowded", prompts), score(llama, "prefill", prompts)) < ROUNDING
-        assert max(furthest) == max(length - 1, 2)
+    score(llama, "crowded", [IDS[:length]])
+    assert max(positions) == length - 1
 
 
 def test_a_prompts_bits_do_not_depend_on_the_other_prompts(llama):
@@ -55,11 +62,23 @@ def test_a_fault_in_preempting_shows_from_the_step_after_it(llama, monkeypatch):
     restart = requests.RequestState.create_equivalent_initial_request
 
     def forgetful(state):
-        state.generated_tokens[0] += 1
-        return restart(state)
+        restarted = restart(state)
+        restarted.remaining_prefill_tokens[-len(state.generated_tokens)] += 1
+        return restarted
 
     monkeypatch.setattr(requests.RequestState, "create_equivalent_initial_request", forgetful)
     assert wrong_rows(llama) == list(range(20, 27))
+
+
+def test_a_result_that_lacks_the_tokens_from_before_a_preemption_is_an_error(llama, monkeypatch):
+    output = requests.RequestState.to_generation_output
+
+    def forgetful(state):
+        return replace(output(state), generated_tokens=state.generated_tokens)
+
+    monkeypatch.setattr(requests.RequestState, "to_generation_output", forgetful)
+    with pytest.raises(RuntimeError, match=re.escape(f"but returned {[*IDS[21:], IDS[-1]]} after 17")):
+        score(llama, "crowded", [IDS])
 
 
 def test_a_fault_in_sharing_shows_from_the_end_of_the_shared_pages(llama, monkeypatch):
@@ -110,6 +129,6 @@ def test_the_model_is_as_it_was_after_a_path_that_was_given_up(tmp_path):
 
 def test_what_cannot_be_batched_is_skipped_with_the_cause(llama, tmp_path):
     with pytest.raises(Unsupported, match="no prompt"):
-        score(llama, "crowded", [[5]])
-    with pytest.raises(Unsupported, match=r"does not start with this model: .*linear_attention"):
+        score(llama, "crowded", [IDS[:1], IDS[:7]])
+    with pytest.raises(Unsupported, match=r"failed on a trial request: .*linear_attention"):
         score(load_canary("mamba", tmp_path / "mamba"), "crowded", [IDS])

@@ -23,7 +23,7 @@ _PATHS = {
     "flags": "with an argument that should change nothing",
     "speculative": "through drafts, some of which are rejected",
     "resumed": "in one call and then a token at a time",
-    "crowded": "among requests that come and go",
+    "crowded": "in continuous batching, among requests that come and go",
 }
 
 
@@ -54,7 +54,7 @@ def _what_happens(found: Explanation, reproducer: Reproducer, good: Setup, bad: 
     return (
         f"Scoring a prompt {_PATHS[found.path]}, the logits' RMS error against a high-precision "
         f"reference reaches {worst.error:.3g}{usual}.{since}{cause} "
-        f"The comparison is with {_code(good)}.\n\n"
+        f"The comparison is with {_code(good)}{'' if good.run else ', in one call'}.\n\n"
         f"Token ids: {_code(list(reproducer.ids))}"
     )
 

@@ -45,7 +45,7 @@ def require_batching(caller: Caller) -> None:
     except Exception as error:
         if is_fatal(error):
             raise
-        raise Unsupported(f"continuous batching does not start with this model: {brief(error)}") from error
+        raise Unsupported(f"continuous batching failed on a trial request: {brief(error)}") from error
 
 
 @contextmanager
@@ -100,8 +100,11 @@ class Batching:
         #: The requests that have a place in the cache, by name.
         self.active: Mapping[str, Any] = self._processor.scheduler.active_requests
         self._returns: list[Callable[[], None]] = []
+        #: Each request's prompt, and the tokens that were chosen for it.
+        self._tokens: dict[str, tuple[list[int], list[int]]] = {}
 
     def add(self, name: str, ids: Sequence[int], new_tokens: int, end: int = -1) -> None:
+        self._tokens[name] = list(ids), []
         self._manager.add_request(list(ids), request_id=name, max_new_tokens=new_tokens, eos_token_id=end)
 
     def step(self, choose: Callable[[str], int]) -> dict[str, Share]:
@@ -125,6 +128,12 @@ class Batching:
         while result := self._manager.get_result(timeout=0):
             if result.error:
                 raise RuntimeError(f"continuous batching failed a request: {result.error}")
+            prompt, chosen = self._tokens[result.request_id]
+            if (result.prompt_ids, result.generated_tokens) != (prompt, chosen):
+                raise RuntimeError(
+                    f"continuous batching generated {chosen} after {len(prompt)} tokens, "
+                    f"but returned {result.generated_tokens} after {len(result.prompt_ids)}"
+                )
         if not shares and self._processor.has_pending_requests():
             raise RuntimeError("continuous batching has requests left, and schedules none of them")
         return shares
@@ -140,6 +149,7 @@ class Batching:
                 # The row that transformers picks is the one that is judged, so that a wrong pick shows.
                 rows[-1] = next(picks)
                 chosen[rows[-1]] = choose(state.request_id)
+                self._tokens[state.request_id][1].append(chosen[rows[-1]])
             shares[state.request_id] = Share(logits[rows], len(state.remaining_prefill_tokens))
         for row, token in chosen.items():
             logits[row] = 0

@@ -53,6 +53,10 @@ class Crowd:
         #: The prompt's first tokens that it did not compute, since the sibling's blocks held them.
         self.cached: int | None = None
 
+    @property
+    def found_cache_full(self) -> bool:
+        return self._withheld_at is not None
+
     def rows(self) -> Iterator[Any]:
         """The prompt's logits, each from the step that first computed it."""
         sibling, ours = self._requests["sibling"], self._requests["ours"]

@@ -33,7 +33,6 @@ from farm_workers.interface import (
     Scorer,
     Target,
     Unsupported,
-    require_decoding,
     resumed_length,
 )
 from farm_workers.torch_facts import to_numpy
@@ -154,13 +153,14 @@ class TransformersScorer(Scorer):
         return self._furthest(prompts, {"the model with its cache": stepped, "generate": generated})
 
     def crowded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
-        require_decoding(prompts)
         require_batching(self._call)
         self._reset()
         crowds = [Crowd(self._call, prompt.ids) for prompt in prompts]
         for place, crowd in enumerate(crowds):
             for logits in crowd.rows():
                 yield from _slices(place, logits)
+        if prompts and not any(crowd.found_cache_full for crowd in crowds):
+            raise Unsupported("no prompt was long enough to be pre-empted, which takes about nine tokens")
         self._call.noted["preemptions"] = str(sum(crowd.preempted for crowd in crowds))
         self._call.noted["prefix_cache_hit_tokens"] = str(sum(crowd.cached or 0 for crowd in crowds))
 
