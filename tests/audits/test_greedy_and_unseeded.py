@@ -52,6 +52,19 @@ def audit(tmp_path):
     return lambda scorer, seed=0: audit_sampler(scorer, scorer.prompts, SAMPLERS, tmp_path, {}, seed)
 
 
+def test_a_row_is_fetched_before_any_draw_from_it(audit):
+    class Restless(Batching):
+        """Its logits change with every prefill, and it draws from the last that it gave."""
+
+        def prefill(self, prompts):
+            if len(prompts) == 1:
+                last = len(prompts[0].ids) - 1
+                self._rows[last] = self._rows[last][::-1].copy()
+            return super().prefill(prompts)
+
+    assert "follow this target's logits" in judge_sampler(audit(Restless()), RATE).text
+
+
 @pytest.mark.parametrize("precision", ["float32", "bfloat16"])
 def test_an_honest_engine_passes_and_the_reason_says_what_was_tried(audit, precision):
     assert judge_sampler(audit(Batching(precision=precision)), RATE).text == (

@@ -285,6 +285,11 @@ def test_draws_follow_the_logits(folder, seen):
     assert_drawn_from(penalised, special.softmax(row))
 
 
+def test_draws_come_from_the_row_that_was_fetched_even_if_the_model_never_repeats(seen):
+    fetched, drawn, again = seen["window"]["restless"]
+    assert fetched == drawn == again and len(set(fetched)) == 3
+
+
 def test_a_seed_repeats_and_the_next_seed_shares_nothing_with_it(seen):
     first, again, other = seen["canary"]["draws"][:3]
     assert again == first[:100]

@@ -64,6 +64,21 @@ def stray(scorer, prompts):
         del tap.record
 
 
+def restless(scorer, prompts):
+    """Each prompt's top token as fetched, and as drawn afterwards, while every call gives new logits."""
+    (tap,) = scorer._llm.collective_rpc(lambda worker: worker.model_runner.farm_tap)
+    compute, noise = tap._compute_logits, torch.Generator().manual_seed(0)
+    tap._compute_logits = lambda hidden: torch.randn(compute(hidden).shape, generator=noise)
+    try:
+        fetched, drawn = [], []
+        for prompt in prompts:
+            fetched.append(int(list(scorer.prefill([prompt]))[-1].values[-1].argmax()))
+            drawn += scorer.draw(prompt.ids, {"temperature": 0}, 1, 0)
+        return fetched, drawn, [scorer.draw(prompt.ids, {"temperature": 0}, 1, 0)[0] for prompt in prompts]
+    finally:
+        tap._compute_logits = compute
+
+
 def serve(engine, name, case, folder, steps):
     prompts = [Prompt(tuple(ids)) for ids in case["prompts"]]
     vocabulary = json.loads(Path(case["folder"], "config.json").read_text())["vocab_size"]
@@ -84,6 +99,7 @@ def serve(engine, name, case, folder, steps):
         seen["alone"] = score(scorer, "batched", prompts[:1], folder / f"{name}-alone", steps)
     if case.get("stray"):
         seen["stray"] = attempt(lambda: stray(scorer, prompts[:1]))
+        seen["restless"] = restless(scorer, prompts[:3])
     for path in case.get("paths", ()):
         seen[path] = attempt(lambda p=path: score(scorer, p, prompts, folder / f"{name}-{p}", steps))
         seen[f"{path} settings"] = scorer.settings

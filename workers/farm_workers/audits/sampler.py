@@ -113,13 +113,11 @@ class _Drawer:
         self._scorer = scorer
         self._positions = positions
         self._seed = seed
-        self._levels: dict[Position, NDArray[np.intp]] = {}
+        self._fetched: dict[tuple[int, ...], tuple[Row, NDArray[np.intp]]] = {}
         self.rows: list[Row] = []
 
     def trial(self, role: str, sampler: Mapping[str, float], count: int) -> Trial:
-        return self._trial(
-            role, sampler, self._draw(self._positions[role], sampler, count, self._next_seed())
-        )
+        return self._trial(role, sampler, self._draw(role, sampler, count, self._next_seed()))
 
     def unseeded(self, role: str, samplers: Sequence[Mapping[str, float]]) -> list[Trial]:
         """The samplers take turns in one batch, so settings that leak to a neighbour show too."""
@@ -140,25 +138,25 @@ class _Drawer:
         return seeds, self._trial("broad", coldest, draws[2::3])
 
     def greedy(self, coldest: Mapping[str, float]) -> dict[str, Trial]:
-        ways = self._scorer.draw_greedily(self._positions["broad"].ids, GREEDY_DRAWS)
+        ways = self._scorer.draw_greedily(self._ids("broad"), GREEDY_DRAWS)
         return {way: self._trial("broad", coldest, _counted(ways[way], GREEDY_DRAWS)) for way in ways}
 
     def _trial(self, role: str, sampler: Mapping[str, float], draws: tuple[int, ...]) -> Trial:
-        position = self._positions[role]
-        if position not in self._levels:
-            row, self._levels[position] = row_at(self._scorer, position)
+        row, levels = self._fetched[self._ids(role)]
+        if row not in self.rows:
             self.rows.append(row)
-        index, levels = list(self._levels).index(position), self._levels[position]
         if not 0 <= min(draws) <= max(draws) < len(levels):
             raise Refused(f"the engine drew a token outside its vocabulary of {len(levels)}")
-        pooled = sorted(set(draws) - self.rows[index].levels.keys())
-        return Trial(index, dict(sampler), draws, {token: int(levels[token]) for token in pooled})
+        pooled = sorted(set(draws) - row.levels.keys())
+        return Trial(
+            self.rows.index(row), dict(sampler), draws, {token: int(levels[token]) for token in pooled}
+        )
 
     def seeds(self) -> Seeds:
         seed, other = self._next_seed(), self._next_seed()
-        broad, sampler = self._positions["broad"], {"temperature": 1.0}
+        sampler = {"temperature": 1.0}
         # Another seed is used between the two, or a generator that never advances would pass.
-        first, second, again = (self._draw(broad, sampler, SEED_DRAWS, s) for s in (seed, other, seed))
+        first, second, again = (self._draw("broad", sampler, SEED_DRAWS, s) for s in (seed, other, seed))
         return Seeds(first, again, second)
 
     def probes(self) -> dict[str, Trial]:
@@ -170,18 +168,23 @@ class _Drawer:
 
     def _offers(self, name: str) -> bool:
         try:
-            self._draw(self._positions["broad"], {name: OFF[name]}, 1, self._seed)
+            self._draw("broad", {name: OFF[name]}, 1, self._seed)
         except Unsupported:
             return False
         return True
 
-    def _draw(
-        self, position: Position, sampler: Mapping[str, float], count: int, seed: int
-    ) -> tuple[int, ...]:
-        return _counted(self._scorer.draw(position.ids, sampler, count, seed), count)
+    def _ids(self, role: str) -> tuple[int, ...]:
+        """Their row is fetched before any draw after them, so that an engine can draw from that very row."""
+        position = self._positions[role]
+        if position.ids not in self._fetched:
+            self._fetched[position.ids] = row_at(self._scorer, position)
+        return position.ids
+
+    def _draw(self, role: str, sampler: Mapping[str, float], count: int, seed: int) -> tuple[int, ...]:
+        return _counted(self._scorer.draw(self._ids(role), sampler, count, seed), count)
 
     def _together(self, role: str, requests: Sequence[Draw]) -> tuple[int, ...]:
-        return _counted(self._scorer.draw_together(self._positions[role].ids, requests), len(requests))
+        return _counted(self._scorer.draw_together(self._ids(role), requests), len(requests))
 
     def _next_seed(self) -> int:
         # Far apart, for engines that number the seeds of a call's draws upwards from the one given.

@@ -61,15 +61,21 @@ class Drawer:
             raise Refused(f"vLLM rejects the sampler's settings or `generate_options`: {error}") from error
 
     def _draw(self, ids: Sequence[int], params: Sequence[Any]) -> list[int]:
-        # In 16 bits a row changes with the batch around it, by enough to fail an honest sampler.
-        deque(self._stepper.run([PromptRequest(ids)]), maxlen=0)
+        # A row can change with the batch around it, or from call to call, by enough to fail an honest
+        # sampler. So draws come from the row that the caller last fetched.
+        if not self._hold(ids):
+            deque(self._stepper.run([PromptRequest(ids)]), maxlen=0)
+            self._hold(ids)
         prompts = [{"prompt_token_ids": list(ids), "cache_salt": self._stepper.new_salt()}] * len(params)
-        self._llm.collective_rpc(tap.replay, args=(True,))
+        self._llm.collective_rpc(tap.replay, args=(tuple(ids),))
         try:
             outputs = self._llm.generate(prompts, params, use_tqdm=False, **self._stepper.adapted)
         finally:
-            self._llm.collective_rpc(tap.replay, args=(False,))
+            self._llm.collective_rpc(tap.replay, args=((),))
         return [draw.token_ids[0] for output in outputs for draw in output.outputs]
+
+    def _hold(self, ids: Sequence[int]) -> bool:
+        return any(self._llm.collective_rpc(tap.hold, args=(tuple(ids),)))
 
 
 def _seed_shared_generators(worker: Any) -> None:

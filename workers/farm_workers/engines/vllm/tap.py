@@ -43,9 +43,12 @@ class Tap:
         self.pieces: list[StepRows] = []
         #: By request, the ids that it must follow. Other requests are left alone.
         self.scripts: dict[str, Sequence[int]] = {}
-        #: The hidden state and the logits of the last token recorded.
-        self.last: tuple[Any, Any] = (None, None)
-        self.replaying = False
+        #: The last token recorded: its request's ids, its position, its hidden state and its logits.
+        self.last: tuple[Sequence[int], int, Any, Any] = ((), 0, None, None)
+        #: The same two tensors for each run of ids that the sampler has drawn after.
+        self.held: dict[tuple[int, ...], tuple[Any, Any]] = {}
+        #: The logits that every request's sampler is given, if any.
+        self.replayed: Any = None
         #: By request, the first position and the number of tokens in the current step.
         self.spans: dict[str, tuple[int, int]] = {}
         #: By request, how many of those tokens are a draft.
@@ -83,8 +86,8 @@ class Tap:
         return self._sample_tokens(*args, **kwargs)
 
     def compute_logits(self, hidden: Any, *args: Any, **kwargs: Any) -> Any:
-        if self.replaying:
-            return self.last[1].repeat(len(hidden), 1)
+        if self.replayed is not None:
+            return self.replayed.repeat(len(hidden), 1)
         logits = self._compute_logits(hidden, *args, **kwargs)
         if self.pending is not None:
             pending, self.pending = self.pending, None
@@ -111,7 +114,7 @@ class Tap:
                 self._keep(request, start + at - first, rows)
             position = start + sampled - first
             right = self._right(sampled + 1, script[position + 1 : position + 1 + drafted]) if drafted else 0
-            self.last = (hidden[sampled : sampled + 1].clone(), own[:1].clone())
+            self.last = (script, position, hidden[sampled : sampled + 1].clone(), own[:1].clone())
             self._keep(request, position, own[: right + 1].clone(), drafted, drafted - right)
             for offset, token in enumerate(script[position + 1 : position + 2 + drafted]):
                 own[offset] = -torch.inf
@@ -140,12 +143,17 @@ class Tap:
         if self.reports:
             self.pieces.append(StepRows(request, start, to_numpy(rows.contiguous()), drafted, rejected))
 
-    def replay(self, on: bool) -> None:
-        self.replaying = on and self.last[1] is not None
+    def hold(self, ids: tuple[int, ...]) -> bool:
+        script, position, hidden, logits = self.last
+        if tuple(script[: position + 1]) == ids:
+            self.held[ids] = hidden, logits
+        return ids in self.held
+
+    def replay(self, ids: tuple[int, ...]) -> None:
+        hidden, self.replayed = self.held.get(ids, (None, None))
         # Thousands of forward passes whose result is thrown away would take a CPU many minutes. A GPU
         # makes them, since it might capture a stand-in into a graph.
-        hidden = self.last[0]
-        if self.replaying and hidden.device.type == "cpu" and self.runner.speculative_config is None:
+        if hidden is not None and hidden.device.type == "cpu" and self.runner.speculative_config is None:
             self.model.forward = lambda positions, **_: hidden.repeat(positions.shape[-1], 1)
         else:
             vars(self.model).pop("forward", None)
@@ -167,6 +175,12 @@ def drain(worker: Any) -> list[StepRows]:
     return pieces
 
 
-def replay(worker: Any, on: bool) -> None:
-    """While on, every request's sampler is given the last row that was recorded."""
-    worker.model_runner.farm_tap.replay(on)
+def hold(worker: Any, ids: tuple[int, ...]) -> bool:
+    """Keep the last row recorded, if it follows these ids. Says whether a row is held for them."""
+    tap: Tap = worker.model_runner.farm_tap
+    return tap.hold(ids)
+
+
+def replay(worker: Any, ids: tuple[int, ...]) -> None:
+    """Give every request's sampler the row that is held for these ids. No ids ends that."""
+    worker.model_runner.farm_tap.replay(ids)
