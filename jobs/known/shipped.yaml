@@ -1062,29 +1062,29 @@
     - {model: 'canary:zoo/granitemoehybrid/options', paths: [decode, chunked], precision: float32, kind: size, errors: {pb2646: 0.57, pdea36: 0.0312, p9c1e6: 0.535, pd3080: 0.73}}
     - {model: 'canary:zoo/mamba2/options', paths: [prefill, decode, chunked, batched, repeat, flags, resumed, crowded], precision: float32, kind: size, errors: {pb2646: 0.469, pdea36: 0.0302, p9c1e6: 0.593, pd3080: 0.51}}
     - {model: 'canary:zoo/mamba2/options', paths: [truncated], precision: float32, kind: size, errors: {pb2646: 0.387, pdea36: 0.0302, p9c1e6: 0.593, pd3080: 0.523}}
-    - {model: 'canary:zoo/mamba2/options', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 1.28, pdea36: 0.0302, p9c1e6: 1.11, pd3080: 1.14}}
 
 - reason: on a CPU, caching a Mamba 2 state in the middle of a prompt raises (mamba2-checkpoints)
   engine: vllm
   shows:
-    - {model: 'canary:zoo/falcon_h1/plain', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/falcon_h1/options', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/falcon_h1/rope', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/falcon_h1/rope-parameters', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/granitemoehybrid/plain', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/granitemoehybrid/options', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/granitemoehybrid/rope', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-    - {model: 'canary:zoo/granitemoehybrid/rope-parameters', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
-
-- reason: on a CPU, Mamba 2 is wrong with speculative decoding (mamba2-drafts)
-  engine: vllm
-  shows:
-    - {model: 'canary:zoo/mamba2/plain', paths: [speculative], precision: float32, kind: size, errors: {pb2646: 1.19, pdea36: 5.33e-07, p9c1e6: 1.24, pd3080: 1.22}}
+    - {model: 'canary:zoo/falcon_h1/plain', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/falcon_h1/options', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/falcon_h1/rope', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/falcon_h1/rope-parameters', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/granitemoehybrid/plain', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/granitemoehybrid/options', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/granitemoehybrid/rope', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
+    - {model: 'canary:zoo/granitemoehybrid/rope-parameters', paths: [prefill, batched, repeat, truncated, flags, resumed, crowded, sampler], says: ['the engine failed: IndexError: index N is out of bounds for dimension N with size N']}
 
 - reason: on a CPU, a seeded request whose prompt is split raises (seeded-chunks)
   engine: vllm
   shows:
+    - {model: 'canary:zoo/gemma4_unified_text/options', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
+    - {model: 'canary:zoo/lfm2_moe/plain', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
+    - {model: 'canary:zoo/lfm2_moe/options', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
+    - {model: 'canary:zoo/lfm2_moe/rope', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
+    - {model: 'canary:zoo/lfm2_moe/rope-parameters', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
     - {model: 'canary:zoo/mamba2/plain', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
+    - {model: 'canary:zoo/mamba2/options', paths: [sampler], says: ['the engine failed: RuntimeError: CPU Generator does not use offset']}
 
 - reason: the transformers back end drops Doge's own mask (doge-mask)
   engine: vllm
