@@ -73,6 +73,16 @@ def test_it_says_which_way_determinism_moved(audit):
     assert "times more deterministic" in cold and "times less deterministic" in hot
 
 
+def test_it_gives_no_direction_that_chance_could_explain(audit):
+    found = audit({"factor": 0.6}, [{}])
+    (row,), case = found.rows[:1], found.cases[0]
+    # Renaming the tokens of honest draws makes them wrong, and leaves them agreeing just as often.
+    honest = audit({}, [{}]).cases[0].draws
+    renamed = replace(case, draws=tuple((token + 1) % len(row.tokens) for token in honest))
+    text = judge_sampler(replace(found, cases=(renamed,)), RATE).text
+    assert "it is about as deterministic as its logits imply" in text
+
+
 def test_what_it_says_it_could_detect_it_does(audit):
     error = judge_sampler(audit(), RATE).detectable
     assert error <= 0.2

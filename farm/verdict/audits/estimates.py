@@ -19,6 +19,12 @@ def implied_agreement(row: Row, implied: Distribution) -> float:
     return float((implied.probabilities**2 / row.arrays[1]).sum())
 
 
+def agreement_error(row: Row, implied: Distribution, draws: int) -> float:
+    """The standard error of `agreement` for an honest sampler."""
+    two, three = implied_agreement(row, implied), (implied.probabilities**3 / row.arrays[1] ** 2).sum()
+    return float(np.sqrt(4 * max(three - two**2, 0) / draws + 2 * two * max(1 - two, 0) / draws**2))
+
+
 def deepest(row: Row, trial: Trial) -> int:
     """The lowest level that was drawn."""
     return int(np.flatnonzero(trial.counts(row))[-1])

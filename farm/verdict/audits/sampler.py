@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from farm.verdict.audits.behaviour import Behaviour, describe
-from farm.verdict.audits.estimates import agreement, effective_temperature, implied_agreement
+from farm.verdict.audits.estimates import agreement, agreement_error, effective_temperature, implied_agreement
 from farm.verdict.audits.explain import FITS, explain, surprise_under
 from farm.verdict.audits.greedy import greedy_faults
 from farm.verdict.audits.independence import dependence, one_seed, seed_faults
@@ -92,10 +92,12 @@ def _determinism(audit: SamplerAudit, case: Trial) -> str:
     implied = expected(row, best_reading(audit, case)[1])
     observed, usual = agreement(case.draws), implied_agreement(row, implied)
     ratio = max(observed, 1e-9) / usual
-    how = f"{times(max(ratio, 1 / ratio))} times {'more' if ratio >= 1 else 'less'} deterministic"
+    how = f"{times(max(ratio, 1 / ratio))} times {'more' if ratio >= 1 else 'less'} deterministic than"
+    if abs(observed - usual) <= 2 * agreement_error(row, implied, len(case.draws)):
+        how = "about as deterministic as"
     impossible = case.counts(row)[~implied.possible].sum() / len(case.draws)
     return (
-        f"with {describe(case.sampler, seeded=case.seeded)} it is {how} than its logits imply "
+        f"with {describe(case.sampler, seeded=case.seeded)} it is {how} its logits imply "
         f"(two draws agree {observed * 100:.3g}% of the time, not {usual * 100:.3g}%)"
         + (f", and {impossible:.1%} of its draws should be impossible" if impossible >= 0.005 else "")
     )
