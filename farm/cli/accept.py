@@ -58,4 +58,4 @@ def run(args: argparse.Namespace) -> None:
         say(f"Accepted finding {finding_id}. The {count} series that failed with it may now show this fault.")
     if args.export:
         added = counted(add_to_file(args.export, faults), "known fault")
-        say(f"Added {added} to {args.export}. A job excuses them with `known: {args.export.name}`.")
+        say(f"Added {added} to {args.export}. A job beside it excuses them with `known: {args.export.name}`.")

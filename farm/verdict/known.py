@@ -19,7 +19,10 @@ from farm.verdict.rules.symptoms import Kind, Symptom
 #: What `allowed_by` holds for a run that a known fault excuses. No finding has this number.
 KNOWN = 0
 #: These are not told by the size of an error, so their words are compared.
-_WORDED = (Kind.PRECISION, Kind.BUDGET, Kind.DROPPED, Kind.SAMPLER, Kind.TOKENIZER)
+_AUDITS = (Kind.SAMPLER, Kind.TOKENIZER)
+_WORDED = (Kind.PRECISION, Kind.BUDGET, Kind.DROPPED, *_AUDITS)
+#: The clauses of an audit's complaint that say how much its faults matter, which depends on the job.
+_EXTENT = re.compile(r"with .* deterministic \w+ its logits imply|\d+ of \d+ \w+ differ$")
 #: Errors are written to three figures, which is within 0.5%.
 _WRITTEN = 0.01
 #: A prompt's whole error is steadier than a position's. Honest runs in float32 reach 4 times the twin's.
@@ -44,8 +47,15 @@ def sighting_of(
         str(numeric[0]) if numeric else None,
         {name: float(f"{_share(rows['rms_error'], rows):.3g}") for name, rows in errors.items()},
         {name: count for name, count in broken.items() if count},
-        tuple(without_numbers(symptom.text) for symptom in symptoms if symptom.kind in _WORDED),
+        tuple(without_numbers(text) for each in symptoms if each.kind in _WORDED for text in _faults(each)),
     )
+
+
+def _faults(symptom: Symptom) -> list[str]:
+    """An audit lists all of its faults in one sentence, and each has to be known."""
+    if symptom.kind not in _AUDITS:
+        return [symptom.text]
+    return [clause for clause in symptom.text.split("; ") if not _EXTENT.match(clause)]
 
 
 def rounding_of(honest: Usual, rows: Positions, precision: str | None) -> float:
