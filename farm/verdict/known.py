@@ -18,8 +18,8 @@ from farm.verdict.rules.symptoms import Kind, Symptom
 
 #: What `allowed_by` holds for a run that a known fault excuses. No finding has this number.
 KNOWN = 0
-#: These are not told by the size of an error, so their words are compared.
 _AUDITS = (Kind.SAMPLER, Kind.TOKENIZER)
+#: These are not told by the size of an error, so their words are compared.
 _WORDED = (Kind.PRECISION, Kind.BUDGET, Kind.DROPPED, *_AUDITS)
 #: The clauses of an audit's complaint that say how much its faults matter, which depends on the job.
 _EXTENT = re.compile(r"with .* deterministic \w+ its logits imply|\d+ of \d+ \w+ differ$")

@@ -77,7 +77,7 @@ def cases(folder, smollm_folder):
             "prompts": PROMPTS[:3],
         },
         "window": llama("window", sliding_window=16)
-        | {"options": {"block_size": 32}, "paths": ["repeat", "crowded"], "stray": True},
+        | {"options": {"block_size": 32}, "paths": ["repeat", "crowded"], "stray": True, "restless": True},
         "restricted": plain
         | {
             "dtype": "bfloat16",

@@ -99,6 +99,7 @@ def serve(engine, name, case, folder, steps):
         seen["alone"] = score(scorer, "batched", prompts[:1], folder / f"{name}-alone", steps)
     if case.get("stray"):
         seen["stray"] = attempt(lambda: stray(scorer, prompts[:1]))
+    if case.get("restless"):
         seen["restless"] = restless(scorer, prompts[:3])
     for path in case.get("paths", ()):
         seen[path] = attempt(lambda p=path: score(scorer, p, prompts, folder / f"{name}-{p}", steps))
