@@ -131,7 +131,7 @@ def _run(words: list[str], env: dict[str, str], given: bytes) -> tuple[int, byte
             try:
                 for raw in child.stderr:
                     line = raw.decode(errors="replace")
-                    if complaint or line.startswith((_COMPLAINT, "farm submit: ")):
+                    if complaint or line.startswith(_COMPLAINT):
                         complaint.append(line)
                     else:
                         print(line, end="", file=sys.stderr, flush=True)

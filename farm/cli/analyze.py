@@ -1,9 +1,11 @@
 """`farm analyze`."""
 
-import argparse
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.cli.output import print_json, say
@@ -18,23 +20,23 @@ from farm.sweep.judge import judge_again
 from farm.verdict.words import worst
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sweep", nargs="?", type=options.identifier, metavar="SWEEP", help="default: all, oldest first"
-    )
-    options.add_json(parser)
-
-
-def run(args: argparse.Namespace) -> Exit:
-    database = open_database(args.db)
-    sweep_ids = database.read(judged_sweeps) if args.sweep is None else [args.sweep]
+def run(
+    sweep: Annotated[
+        int | None,
+        typer.Argument(parser=options.number, metavar="SWEEP", help="By default all of them, oldest first."),
+    ] = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    database = open_database(db)
+    sweep_ids = database.read(judged_sweeps) if sweep is None else [sweep]
     if not sweep_ids:
         raise BadInput(f"{database} has no finished sweep to judge")
-    results = analyze(database, sweep_ids, as_json=args.json)
-    if args.sweep is not None and not args.json:
+    results = analyze(database, sweep_ids, as_json=as_json)
+    if sweep is not None and not as_json:
         print_sweep(results[0])
     # Each job's latest sweep says how things stand. Its older ones are history, and a trial is no part of it.
-    counted = (each for each in results if args.sweep is not None or not each.trial)
+    counted = (each for each in results if sweep is not None or not each.trial)
     return worst({each.job: each.status() for each in sorted(counted, key=lambda e: e.sweep_id)}.values())
 
 

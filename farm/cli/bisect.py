@@ -1,9 +1,11 @@
 """`farm bisect`."""
 
-import argparse
 import shlex
 from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.cli.bars import showing_progress
@@ -21,60 +23,61 @@ from farm.store.migrate import open_database
 _LONGEST_REASON = 160
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("subject", metavar="JOB|FINDING", help="a job file, or a finding's number")
-    parser.add_argument("--target", metavar="NAME", help="the job's target to run")
-    parser.add_argument("--package", metavar="NAME", help="the package whose releases are searched")
-    repo = "search the commits of this git repository or folder; --good and --bad are then commits or tags"
-    parser.add_argument("--repo", metavar="URL", help=repo)
-    parser.add_argument(
-        "--good", metavar="VERSION", help="a release that passes; one newer than --bad finds the fix"
-    )
-    parser.add_argument("--bad", metavar="VERSION", help="a release that fails")
-    options.add_json(parser)
-    options.add_address(parser)
-
-
-def run(args: argparse.Namespace) -> Exit:
-    finding_id = _finding(args.subject)
-    if Path(args.subject).is_file() and args.target is not None:
+def run(
+    subject: Annotated[str, typer.Argument(metavar="JOB|FINDING", help="A job file, or a finding's number.")],
+    target: Annotated[str | None, typer.Option(metavar="NAME", help="The job's target to run.")] = None,
+    package: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The package whose releases to search.")
+    ] = None,
+    repo: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL",
+            help="Search this git repository or folder. --good and --bad are then commits or tags.",
+        ),
+    ] = None,
+    good: Annotated[
+        str | None,
+        typer.Option(metavar="VERSION", help="A release that passes. One newer than --bad finds the fix."),
+    ] = None,
+    bad: Annotated[str | None, typer.Option(metavar="VERSION", help="A release that fails.")] = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    finding_id = int(subject) if options.is_identifier(subject) else None
+    if Path(subject).is_file() and target is not None:
         finding_id = None
-    needed = ["good", "bad"] if args.repo is not None else ["package", "good", "bad"]
-    missing = [f"--{name}" for name in needed if getattr(args, name) is None]
+    needed = ({"--package": package} if repo is None else {}) | {"--good": good, "--bad": bad}
+    missing = [flag for flag, value in needed.items() if value is None]
     if finding_id is None:
-        if missing := ["--target"] * (args.target is None) + missing:
+        if missing := ["--target"] * (target is None) + missing:
             raise BadInput(
                 f"to bisect a job, also give {', '.join(missing)}; or name a finding by its number"
             )
-        suspect = named_suspect(args.package, args.good, args.bad, args.repo)
-        job = load_job(Path(args.subject), partial(adoptions_at, args.db))
-        question = about_target(plan_job(job), args.target, suspect)
-        database = open_database(args.db, create=True)
+        assert target is not None and good is not None and bad is not None
+        suspect = named_suspect(package, good, bad, repo)
+        job = load_job(Path(subject), partial(adoptions_at, db))
+        question = about_target(plan_job(job), target, suspect)
+        database = open_database(db, create=True)
     else:
-        if args.target is not None or (args.repo is None and missing != [f"--{name}" for name in needed]):
+        if target is not None or (repo is None and missing != list(needed)):
             raise BadInput(
                 "a finding brings its own target, package and releases; "
                 "to set those yourself, give a job file"
             )
-        if args.repo is not None and missing:
+        if repo is not None and missing:
             raise BadInput(f"with --repo, also give {' and '.join(missing)}")
-        named = None if args.repo is None else named_suspect(args.package, args.good, args.bad, args.repo)
-        database = open_database(args.db)
+        named = None if repo is None else named_suspect(package, str(good), str(bad), repo)
+        database = open_database(db)
         question = database.read(partial(about_finding, finding_id=finding_id, named=named))
-    with open_cluster(args.address) as cluster, showing_progress() as progress:
+    with open_cluster(address) as cluster, showing_progress() as progress:
         answer = bisect(database, cluster, question, progress)
-    if args.json:
+    if as_json:
         print_json(answer)
     else:
-        _print_answer(answer, [args.subject] if finding_id else [args.subject, "--target", args.target])
+        _print_answer(answer, [subject] if target is None else [subject, "--target", target])
     return Exit.OK
-
-
-def _finding(text: str) -> int | None:
-    try:
-        return options.identifier(text)
-    except argparse.ArgumentTypeError:
-        return None
 
 
 def _print_answer(answer: Answer, subject: list[str]) -> None:

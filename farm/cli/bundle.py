@@ -1,17 +1,18 @@
 """`farm bundle`."""
 
-import argparse
 import sys
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.bundle.intake import check, import_result, imported_as
 from farm.bundle.pack import pack
 from farm.bundle.result import open_result
 from farm.cli import ending, options
 from farm.cli.bars import showing_progress
-from farm.cli.main import add_database_option
 from farm.cli.output import counted, print_json, say, size
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
@@ -22,66 +23,57 @@ from farm.store.adoptions import adoptions_at
 from farm.store.migrate import open_database
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-
-    summary = "write a job as a file that runs with only Python, numpy and the engine"
-    packing = actions.add_parser("pack", help=summary, description=summary)
-    packing.set_defaults(action=_pack)
-    packing.add_argument("job", type=Path, metavar="JOB", help="a job file")
-    packing.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as job.pyz")
-
-    summary = "store and judge the result that a packed job wrote"
-    importing = actions.add_parser("import", help=summary, description=summary)
-    importing.set_defaults(action=_import)
-    importing.add_argument(
-        "result", type=Path, metavar="RESULT", help="written by `python FILE --out RESULT`"
-    )
-    options.add_address(importing)
-    options.add_new_sweep(importing)
-    ending.add_arguments(importing)
-
-    for command in (packing, importing):
-        options.add_json(command)
-        add_database_option(command)
-
-
-def run(args: argparse.Namespace) -> Exit:
-    return Exit(args.action(args))
-
-
-def _pack(args: argparse.Namespace) -> Exit:
-    plan = plan_job(load_job(args.job, partial(adoptions_at, args.db)))
-    options.check_writable(args.out)
-    packed = pack(open_database(args.db, create=True), plan, args.out)
-    if args.json:
-        print_json({"job": plan.name, "file": args.out} | asdict(packed))
+def _pack(
+    job: Annotated[Path, typer.Argument(metavar="JOB", help="A job file.")],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Such as job.pyz.")],
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    plan = plan_job(load_job(job, partial(adoptions_at, db)))
+    options.check_writable(out)
+    packed = pack(open_database(db, create=True), plan, out)
+    if as_json:
+        print_json({"job": plan.name, "file": out} | asdict(packed))
         return Exit.OK
     runs = counted(packed.runs, "run")
-    say(f"Packed {runs} of {plan.name} into {args.out} ({size(args.out.stat().st_size)}).", "bold")
+    say(f"Packed {runs} of {plan.name} into {out} ({size(out.stat().st_size)}).", "bold")
     if packed.models_needed:
         say(f"The other machine needs these models: {', '.join(packed.models_needed)}.")
     if packed.secrets_left_out:
         say(f"These secrets were left out, so set them there: {', '.join(packed.secrets_left_out)}.")
-    say(f"On the other machine, run: python {args.out.name} --out RESULT")
+    say(f"On the other machine, run: python {out.name} --out RESULT")
     say("Then copy RESULT here, and run: farm bundle import RESULT")
     return Exit.OK
 
 
-def _import(args: argparse.Namespace) -> Exit:
-    result = open_result(args.result)
+def _import(
+    file: Annotated[Path, typer.Argument(metavar="RESULT", help="Written by `python FILE --out RESULT`.")],
+    trial: options.Trial = False,
+    tag: options.Tags = None,
+    gate: ending.Gate = False,
+    strict: ending.Strict = False,
+    junit: ending.Junit = None,
+    markdown: options.Markdown = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    tags = options.tags(tag)
+    result = open_result(file)
     with result.file:
-        database = open_database(args.db)
+        database = open_database(db)
         checked = check(database, result)
-        end = ending.Ending(args, [checked.plan])
-        sweep_id = database.read(partial(imported_as, checked=checked, trial=args.trial))
+        end = ending.Ending(as_json, gate, strict, junit, markdown)
+        end.check([checked.plan])
+        sweep_id = database.read(partial(imported_as, checked=checked, trial=trial))
         if sweep_id is None:
-            with open_cluster(args.address) as cluster, showing_progress() as progress:
-                sweep_id = import_result(
-                    database, cluster, checked, progress, trial=args.trial, tags=dict(args.tag)
-                )
+            with open_cluster(address) as cluster, showing_progress() as progress:
+                sweep_id = import_result(database, cluster, checked, progress, trial=trial, tags=tags)
             notify(database, sweep_id)
         else:
             print(f"This result was imported before, as sweep {sweep_id}.", file=sys.stderr)
     end.show(database, sweep_id)
     return end.status
+
+
+ACTIONS = {"pack": _pack, "import": _import}

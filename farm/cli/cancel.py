@@ -1,11 +1,11 @@
 """`farm cancel`."""
 
-import argparse
 import time
 from functools import partial
 
 from farm.cli import options
-from farm.cli.output import say
+from farm.cli.output import print_json, say
+from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.sweeps import is_driven, load_sweep
 from farm.sweep.control import cancel
@@ -14,17 +14,23 @@ _PATIENCE_SECONDS = 60
 _POLL_SECONDS = 0.2
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", type=options.identifier, metavar="SWEEP", help="as `farm status` lists it")
+def run(sweep: options.Sweep, as_json: options.Json = False, db: options.Db = None) -> None:
+    database = open_database(db)
+    database.write(partial(cancel, sweep_id=sweep))
+    stopped = _wait_for_driver(database, sweep)
+    if as_json:
+        print_json({"sweep_id": sweep, "state": "cancelled", "stopped": stopped})
+    elif stopped:
+        say(f"Sweep {sweep} is cancelled. `farm resume {sweep}` would finish it.")
+    else:
+        say(f"Sweep {sweep} is cancelled. Its driver will stop after the step that it is in.")
 
 
-def run(args: argparse.Namespace) -> None:
-    database = open_database(args.db)
-    database.write(partial(cancel, sweep_id=args.sweep))
+def _wait_for_driver(database: Database, sweep_id: int) -> bool:
+    """Whether it stopped in time."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
-    while database.read(lambda connection: is_driven(connection, load_sweep(connection, args.sweep))):
+    while database.read(lambda connection: is_driven(connection, load_sweep(connection, sweep_id))):
         if time.monotonic() > deadline:
-            say(f"Sweep {args.sweep} is cancelled. Its driver will stop after the step that it is in.")
-            return
+            return False
         time.sleep(_POLL_SECONDS)
-    say(f"Sweep {args.sweep} is cancelled. `farm resume {args.sweep}` would finish it.")
+    return True

@@ -1,52 +1,58 @@
 """`farm compare`."""
 
-import argparse
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.cli.output import counted, print_json, print_table, say, verdict_cell
 from farm.compare.comparison import compare_logits
-from farm.errors import Exit
+from farm.errors import BadInput, Exit
 from farm.results import CompareResult
 
-
-def arguments(parser: argparse.ArgumentParser) -> None:
-    formats = ".npy, .npz, .safetensors, top-k JSON, or llama.cpp's --kl-divergence-base file"
-    parser.add_argument(
-        "a", type=_side, metavar="A", help=f"the logits that you trust: a run's number, or {formats}"
-    )
-    parser.add_argument("b", type=_side, metavar="B", help="the logits to judge, in any of the same forms")
-    noise = parser.add_mutually_exclusive_group()
-    noise.add_argument(
-        "--precision",
-        metavar="PRECISION",
-        help="what both sides ran at (float32, float16, bfloat16, q5_k_m, ...), or A's and B's: float16,q8_0",
-    )
-    noise.add_argument(
-        "--series",
-        type=options.identifier,
-        metavar="ID",
-        help="allow the error that is usual for this series, as `farm show RUN` numbers it",
-    )
-    parser.add_argument(
-        "--routed",
-        action="store_true",
-        help="the model is a mixture of experts, where rounding can switch experts",
-    )
-    options.add_json(parser)
+_FORMATS = ".npy, .npz, .safetensors, top-k JSON, or llama.cpp's --kl-divergence-base file"
 
 
-def run(args: argparse.Namespace) -> Exit:
-    result = compare_logits(
-        args.a, args.b, precision=args.precision, series=args.series, routed=args.routed, db=args.db
-    )
-    (print_json if args.json else _print)(result)
+def run(
+    a: Annotated[
+        str, typer.Argument(metavar="A", help=f"The logits that you trust: a run's number, or {_FORMATS}.")
+    ],
+    b: Annotated[str, typer.Argument(metavar="B", help="The logits to judge, in any of the same forms.")],
+    precision: Annotated[
+        str | None,
+        typer.Option(
+            metavar="P",
+            help="What both sides ran at, such as bfloat16 or q5_k_m. Or A's and B's: float16,q8_0.",
+        ),
+    ] = None,
+    series: Annotated[
+        int | None,
+        typer.Option(
+            parser=options.number,
+            metavar="ID",
+            help="Allow the error that is usual for this series, as `farm show RUN` numbers it.",
+        ),
+    ] = None,
+    routed: Annotated[
+        bool,
+        typer.Option(
+            "--routed", help="The model is a mixture of experts, where rounding can switch experts."
+        ),
+    ] = False,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    if precision is not None and series is not None:
+        raise BadInput("--precision and --series both say what error to allow. Keep one of them")
+    result = compare_logits(_side(a), _side(b), precision=precision, series=series, routed=routed, db=db)
+    (print_json if as_json else _print)(result)
     return result.status()
 
 
 def _side(text: str) -> int | Path:
     """A number means a run. To name a file called 12, write ./12."""
-    return options.identifier(text) if text.isascii() and text.isdigit() else Path(text)
+    return options.number(text) if text.isascii() and text.isdigit() else Path(text)
 
 
 def _print(result: CompareResult) -> None:

@@ -1,10 +1,7 @@
 """`farm db`."""
 
-import argparse
-
 from farm.cli import db_prune, options
 from farm.cli.bars import showing_progress
-from farm.cli.main import add_database_option
 from farm.cli.output import print_json, print_table, say, size
 from farm.errors import Exit
 from farm.store import migrate
@@ -13,28 +10,10 @@ from farm.store.verify import verify
 from farm.store.writer import backfill
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, metavar="ACTION")
-    for name, action, summary in (
-        ("upgrade", _upgrade, "bring the schema up to date"),
-        ("verify", _verify, "decode and check every stored block; exit 3 if any is damaged"),
-        ("prune", db_prune.run, "drop old logits, keeping their metrics"),
-        ("stats", _stats, "show how much is stored"),
-    ):
-        command = actions.add_parser(name, help=summary, description=summary)
-        command.set_defaults(action=action)
-        (db_prune.arguments if name == "prune" else options.add_json)(command)
-        add_database_option(command)
-
-
-def run(args: argparse.Namespace) -> Exit:
-    return Exit(args.action(args) or Exit.OK)
-
-
-def _upgrade(args: argparse.Namespace) -> None:
-    database, before = migrate.upgrade(args.db)
+def _upgrade(as_json: options.Json = False, db: options.Db = None) -> None:
+    database, before = migrate.upgrade(db)
     measured = backfill(database)
-    if args.json:
+    if as_json:
         print_json({"from": before, "to": migrate.HEAD})
     elif before == migrate.HEAD:
         say(f"{database} is up to date, at schema {before}.")
@@ -42,14 +21,14 @@ def _upgrade(args: argparse.Namespace) -> None:
         say(f"{database} is now at schema {migrate.HEAD}, from {before}.")
     else:
         say(f"There was no archive at {database}, so an empty one was created, at schema {migrate.HEAD}.")
-    if measured and not args.json:
+    if measured and not as_json:
         say(f"Added this release's new metrics to {measured:,} stored measurements.")
 
 
-def _verify(args: argparse.Namespace) -> Exit:
+def _verify(as_json: options.Json = False, db: options.Db = None) -> Exit:
     with showing_progress() as progress:
-        found = verify(migrate.open_database(args.db), progress)
-    if args.json:
+        found = verify(migrate.open_database(db), progress)
+    if as_json:
         print_json(found)
     else:
         for problem in found.problems:
@@ -59,10 +38,10 @@ def _verify(args: argparse.Namespace) -> Exit:
     return Exit.NO_ANSWER if found.problems else Exit.OK
 
 
-def _stats(args: argparse.Namespace) -> None:
-    database = migrate.open_database(args.db)
+def _stats(as_json: options.Json = False, db: options.Db = None) -> None:
+    database = migrate.open_database(db)
     found = database.read(stats)
-    if args.json:
+    if as_json:
         print_json(found)
         return
     say(f"{database}: {size(found.database_bytes)}", "bold")
@@ -75,3 +54,6 @@ def _stats(args: argparse.Namespace) -> None:
             for k in found.kinds
         ),
     )
+
+
+ACTIONS = {"upgrade": _upgrade, "verify": _verify, "prune": db_prune.run, "stats": _stats}

@@ -1,12 +1,13 @@
 """`farm drift`."""
 
-import argparse
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any
+from typing import Annotated, Any, Literal
+
+import typer
 
 from farm.cli import options
 from farm.cli.drift_quant import show_quantisations
@@ -35,46 +36,55 @@ _DIFFERENCES: dict[str | None, Callable[[Run, Run], bool]] = {
 _FIGURES = ("KL", "predicted", "largest", "flips", "error", "normal")
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sweep",
-        nargs="?",
-        type=options.identifier,
-        metavar="SWEEP",
-        help="only this sweep's runs (default: the latest run of each hardware class and version)",
-    )
-    by = "only pairs that differ in hardware or in version; or `quant`, for what each quantisation costs"
-    parser.add_argument("--by", choices=("hardware", "version", "quant"), help=by)
-    parser.add_argument("--model", metavar="NAME", help="only this model, as the job names it")
-    parser.add_argument("--path", metavar="PATH", help="only this path, such as decode")
-    parser.add_argument(
-        "--from-position",
-        type=options.identifier,
-        metavar="N",
-        help="with `--by quant`, leave out each prompt's first N tokens, as llama-perplexity does",
-    )
-    options.add_json(parser)
-
-
-def run(args: argparse.Namespace) -> None:
-    if args.from_position is not None and args.by != "quant":
+def run(
+    sweep: Annotated[
+        int | None,
+        typer.Argument(
+            parser=options.number,
+            metavar="SWEEP",
+            help="Only this sweep's runs. By default, the latest run of each hardware class and version.",
+        ),
+    ] = None,
+    by: Annotated[
+        Literal["hardware", "version", "quant"] | None,
+        typer.Option(
+            help="Only pairs that differ in hardware or in version. `quant` gives each quantisation's cost."
+        ),
+    ] = None,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Only this model, as the job names it.")
+    ] = None,
+    path: Annotated[
+        str | None, typer.Option("--path", metavar="PATH", help="Only this path, such as decode.")
+    ] = None,
+    from_position: Annotated[
+        int | None,
+        typer.Option(
+            parser=options.number,
+            metavar="N",
+            help="With `--by quant`, leave out each prompt's first N tokens, as llama-perplexity does.",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    if from_position is not None and by != "quant":
         raise BadInput("--from-position works only with `--by quant`")
-    database = open_database(args.db)
-    runs = database.read(partial(runs_in_view, sweep_id=args.sweep))
-    for field in ("model", "path"):
-        runs = _having(runs, field, getattr(args, field))
-    if not runs and not args.json:
+    database = open_database(db)
+    runs = database.read(partial(runs_in_view, sweep_id=sweep))
+    runs = _having(_having(runs, "model", model), "path", path)
+    if not runs and not as_json:
         say("There are no runs with logits to compare.")
-    elif args.by == "quant":
-        show_quantisations(database, runs, args.from_position or 0, as_json=args.json)
+    elif by == "quant":
+        show_quantisations(database, runs, from_position or 0, as_json=as_json)
     else:
-        pairs = [pair for pair in all_pairs(runs) if _DIFFERENCES[args.by](pair.a, pair.b)]
+        pairs = [pair for pair in all_pairs(runs) if _DIFFERENCES[by](pair.a, pair.b)]
         distances, known = _distances(database, pairs), database.read(levels)
-        if args.json:
+        if as_json:
             print_json(_as_json(runs, known, distances))
         else:
             _print(runs, known, distances)
-            _print_notes(runs, pairs, distances, args.by)
+            _print_notes(runs, pairs, distances, by)
 
 
 def _having(runs: list[Run], field: str, wanted: str | None) -> list[Run]:

@@ -1,7 +1,9 @@
 """`farm explain`."""
 
-import argparse
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.cli.bars import showing_progress
@@ -18,28 +20,28 @@ _MOST_NAMES = 6
 _MOST_CAUSES = 4
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=options.identifier, metavar="RUN", help="a run's number")
-    parser.add_argument(
-        "--reproducer",
-        type=Path,
-        metavar="DIR",
-        help="write a script that shows the fault without the farm, and a bug report, to a new folder",
-    )
-    options.add_json(parser)
-    options.add_address(parser)
-
-
-def run(args: argparse.Namespace) -> Exit:
-    folder: Path | None = args.reproducer
+def run(
+    run_id: options.Run,
+    folder: Annotated[
+        Path | None,
+        typer.Option(
+            "--reproducer",
+            metavar="DIR",
+            help="Write a script that shows the fault without the farm, and a bug report, to a new folder.",
+        ),
+    ] = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
     if folder:
         if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
             raise BadInput(f"--reproducer: {folder} is in use; name a new or empty folder")
         options.check_writable(folder / SUMMARY)
-    database = open_database(args.db)
+    database = open_database(db)
     with showing_progress() as progress:
-        found = explain(database, args.run, args.address, progress, folder)
-    if args.json:
+        found = explain(database, run_id, address, progress, folder)
+    if as_json:
         print_json(found)
         return Exit.OK
     _print_explanation(found)

@@ -1,7 +1,9 @@
 """`farm findings`."""
 
-import argparse
 from functools import partial
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.cli.output import print_json, print_table, say, verdict_cell
@@ -13,18 +15,17 @@ from farm.store.migrate import open_database
 _LOOKS = {"open": "regression", "accepted": "accepted", "fixed": "noise", "closed": "skipped"}
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--all", action="store_true", help="list fixed and closed findings too")
-    options.add_json(parser)
-
-
-def run(args: argparse.Namespace) -> None:
-    found = open_database(args.db).read(partial(list_findings, ended_too=args.all))
-    if args.json:
+def run(
+    ended_too: Annotated[bool, typer.Option("--all", help="List fixed and closed findings too.")] = False,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    found = open_database(db).read(partial(list_findings, ended_too=ended_too))
+    if as_json:
         print_json(found)
         return
     if not found:
-        say("There are no findings." if args.all else "No finding is open or accepted.")
+        say("There are no findings." if ended_too else "No finding is open or accepted.")
         return
     print_table(
         ["finding", "state", "blames", "rerun", "series", "last seen", "run", "what"], map(_row, found)

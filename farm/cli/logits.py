@@ -1,21 +1,26 @@
 """`farm logits`."""
 
-import argparse
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
-from farm.cli.output import counted
+from farm.cli.output import counted, print_json
 from farm.store.export import write_logits
 from farm.store.migrate import open_database
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=options.identifier, metavar="RUN", help="a run's number")
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="a .npz or .safetensors file")
-
-
-def run(args: argparse.Namespace) -> None:
-    options.check_writable(args.out)
-    count = write_logits(open_database(args.db), args.run, args.out)
-    print(f"Wrote {counted(count, 'array')} to {args.out}, one for each prompt.", file=sys.stderr)
+def run(
+    run_id: options.Run,
+    out: Annotated[Path, typer.Option(metavar="FILE", help="A .npz or .safetensors file.")],
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    options.check_writable(out)
+    count = write_logits(open_database(db), run_id, out)
+    if as_json:
+        print_json({"run_id": run_id, "file": out, "arrays": count})
+    else:
+        print(f"Wrote {counted(count, 'array')} to {out}, one for each prompt.", file=sys.stderr)

@@ -1,6 +1,5 @@
 """`farm nodes`."""
 
-import argparse
 from collections import defaultdict
 
 from farm.cli import options
@@ -10,19 +9,18 @@ from farm.fleet.nodes import Node
 from farm_workers.hardware import gpu_class
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    options.add_json(parser)
-    options.add_address(parser)
-
-
-def run(args: argparse.Namespace) -> None:
-    with open_cluster(args.address) as cluster:
+def run(
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    with open_cluster(address) as cluster:
         nodes, unusable = cluster.nodes, cluster.unusable
     classes: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
         for name in (node.cpu, *([gpu_class(node.gpus)] if node.gpus else [])):
             classes[name].append(node.name)
-    if args.json:
+    if as_json:
         listed = [{"hardware": name, "nodes": names} for name, names in sorted(classes.items())]
         print_json({"classes": listed, "nodes": list(map(_described, nodes)), "unusable": unusable})
         return

@@ -1,64 +1,101 @@
 """Arguments that several commands share."""
 
-import argparse
 import getpass
 import os
+import re
+from datetime import timedelta
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.errors import BadInput
 
 _LARGEST_ID = 2**63 - 1
+#: `m` is left out: read as minutes, it would drop recent things for someone who meant months.
+_UNITS = {"s": "seconds", "h": "hours", "d": "days", "": "days", "w": "weeks"}
+_LONGEST_AGE = timedelta(days=365_000)
 
 
-def identifier(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and int(text) <= _LARGEST_ID):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number such as 12")
+def is_identifier(text: str) -> bool:
+    return text.isascii() and text.isdigit() and int(text) <= _LARGEST_ID
+
+
+def number(text: str | int) -> int:
+    if not is_identifier(str(text)):
+        raise typer.BadParameter(f"{text!r} is not a whole number such as 12")
     return int(text)
 
 
-def add_json(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--json", action="store_true", help="print JSON in place of text")
+def age(text: str) -> timedelta:
+    written = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?) ?([shdw]?)", text.strip().lower())
+    if written is None:
+        raise BadInput(f"--older-than: write {text!r} in hours, days or weeks, such as 12h, 90d or 8w")
+    return min(timedelta(**{_UNITS[written[2]]: float(written[1])}), _LONGEST_AGE)
 
 
-def add_address(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--address",
+def tags(written: list[str] | None) -> dict[str, str]:
+    found = {}
+    for text in written or ():
+        key, equals, found[key] = text.partition("=")
+        if not key or not equals:
+            raise BadInput(f"--tag: write {text!r} as KEY=VALUE, such as commit=3f2a1c")
+    return found
+
+
+def _or_outer_db(context: typer.Context, url: str | None) -> str | None:
+    """`--db` may also come before the command."""
+    return context.parent.params.get("db") if url is None and context.parent else url
+
+
+def _unless_local(address: str | None) -> str | None:
+    return None if address == "local" else address
+
+
+def _not_blank(text: str | None) -> str | None:
+    if text is not None and not text.strip():
+        raise typer.BadParameter("it cannot be empty")
+    return text
+
+
+Db = Annotated[
+    str | None,
+    typer.Option(
+        "--db",
+        metavar="URL",
+        callback=_or_outer_db,
+        help="A PostgreSQL URL or a SQLite file. By default FARM_DB, or a file in your data directory.",
+    ),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON in place of text.")]
+Address = Annotated[
+    str | None,
+    typer.Option(
         metavar="HOST:PORT",
-        default=os.environ.get("RAY_ADDRESS"),
-        type=lambda text: None if text == "local" else text,
-        help="the Ray cluster to run on (default: RAY_ADDRESS, or else this machine alone)",
-    )
-
-
-def add_new_sweep(parser: argparse.ArgumentParser) -> None:
-    trial = "store and judge the runs, but keep them out of the history: no baseline or finding changes"
-    parser.add_argument("--trial", action="store_true", help=trial)
-    tag = "label the sweep, as in commit=3f2a1c; may be repeated"
-    parser.add_argument("--tag", action="append", default=[], type=_tag, metavar="KEY=VALUE", help=tag)
-
-
-def _tag(text: str) -> tuple[str, str]:
-    key, equals, value = text.partition("=")
-    if not key or not equals:
-        raise argparse.ArgumentTypeError(f"write {text!r} as KEY=VALUE, such as commit=3f2a1c")
-    return key, value
-
-
-def add_markdown(parser: argparse.ArgumentParser) -> None:
-    summary = "also write a summary in Markdown, fit for a pull request"
-    parser.add_argument("--markdown", type=Path, metavar="FILE", help=summary)
-
-
-def add_signature(parser: argparse.ArgumentParser, *, required: bool = True) -> None:
-    """For a command that records who made a decision, and why."""
-    parser.add_argument(
-        "--reason",
-        required=required,
-        type=_not_blank,
-        metavar="TEXT",
-        help="why; it is stored with the decision",
-    )
-    parser.add_argument("--by", type=_not_blank, metavar="NAME", help="who decided (default: your user name)")
+        envvar="RAY_ADDRESS",
+        callback=_unless_local,
+        help="The Ray cluster to run on. By default, or with `local`, this machine alone.",
+    ),
+]
+Run = Annotated[int, typer.Argument(parser=number, metavar="RUN", help="A run's number.")]
+Sweep = Annotated[int, typer.Argument(parser=number, metavar="SWEEP", help="As `farm status` lists it.")]
+Trial = Annotated[
+    bool, typer.Option("--trial", help="Store and judge the runs, but change no baseline or finding.")
+]
+Tags = Annotated[
+    list[str] | None,
+    typer.Option("--tag", metavar="KEY=VALUE", help="Label the sweep, as in commit=3f2a1c. May be repeated."),
+]
+Markdown = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write a summary in Markdown, for a pull request.")
+]
+Reason = Annotated[
+    str, typer.Option(metavar="TEXT", callback=_not_blank, help="Why. It is stored with the decision.")
+]
+By = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", callback=_not_blank, help="Who decided. By default, your user name."),
+]
 
 
 def user_name() -> str:
@@ -67,12 +104,6 @@ def user_name() -> str:
     except (KeyError, OSError):
         # Containers often run under a user that has no name.
         return f"uid {os.getuid()}"
-
-
-def _not_blank(text: str) -> str:
-    if not text.strip():
-        raise argparse.ArgumentTypeError("it cannot be empty")
-    return text
 
 
 def check_writable(path: Path) -> None:

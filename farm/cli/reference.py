@@ -1,62 +1,44 @@
 """`farm reference`."""
 
-import argparse
 from dataclasses import asdict
 from functools import partial
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.cli.analyze import analyze
 from farm.cli.bars import showing_progress
-from farm.cli.main import add_database_option
 from farm.cli.output import print_json, print_table, say
 from farm.environments.requirements import requirement_line
+from farm.errors import BadInput
 from farm.fleet.cluster import open_cluster
 from farm.logits import DTYPES
 from farm.store.judgements import judged_sweeps
 from farm.store.migrate import open_database
 from farm.store.pins import list_pins
 from farm.sweep.adopt import adopt, plan_adoption
+from farm.sweep.judge import judge_again
 from farm.sweep.repin import plan_replacement, repin
+from farm.text import unknown
+
+Packages = Annotated[
+    list[str] | None, typer.Option(metavar="P...", help="Take these packages, such as transformers==5.28.0.")
+]
+Like = Annotated[
+    int | None,
+    typer.Option(parser=options.number, metavar="RUN", help="Take this run's engine and software."),
+]
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.set_defaults(action=_list)
-    options.add_json(parser)
-    actions = parser.add_subparsers(metavar="ACTION")
-    listing = actions.add_parser("list", help="list references (the default)")
-    options.add_json(listing)
-    add_database_option(listing)
-    summary = "replace a reference, and judge its model's stored sweeps again"
-    pin = actions.add_parser("pin", help=summary, description=summary)
-    pin.set_defaults(action=_pin)
-    pin.add_argument("reference", type=options.identifier, metavar="REFERENCE")
-    pin.add_argument(
-        "--like", type=options.identifier, metavar="RUN", help="take this run's engine and software"
-    )
-    pin.add_argument("--packages", nargs="+", default=[], metavar="P", help="such as transformers==5.28.0")
-    pin.add_argument("--dtype", choices=list(DTYPES))
-    summary = "add architectures that only a newer transformers knows to the zoo, with it as their reference"
-    adopting = actions.add_parser("adopt", help=summary, description=summary)
-    adopting.set_defaults(action=_adopt)
-    adopting.add_argument("kinds", nargs="*", metavar="ARCHITECTURE", help="default: all that RUN reported")
-    software = adopting.add_mutually_exclusive_group(required=True)
-    software.add_argument("--like", type=options.identifier, metavar="RUN", help="take this run's software")
-    software.add_argument(
-        "--packages", nargs="+", default=[], metavar="P", help="such as transformers==5.28.0"
-    )
-    for command in (pin, adopting):
-        options.add_signature(command)
-        options.add_address(command)
-        add_database_option(command)
+def run(context: typer.Context, as_json: options.Json = False, db: options.Db = None) -> None:
+    if context.invoked_subcommand is None:
+        _list(as_json, db)
 
 
-def run(args: argparse.Namespace) -> None:
-    args.action(args)
-
-
-def _list(args: argparse.Namespace) -> None:
-    listed = [asdict(pin) for pin in open_database(args.db).read(list_pins)]
-    if args.json:
+def _list(as_json: options.Json = False, db: options.Db = None) -> None:
+    listed = [asdict(pin) for pin in open_database(db).read(list_pins)]
+    if as_json:
         print_json(listed)
     elif listed:
         rows = ((pin | {"in_force": "yes" if pin["in_force"] else "no"}).values() for pin in listed)
@@ -65,27 +47,68 @@ def _list(args: argparse.Namespace) -> None:
         say("No reference is pinned yet. A model's first sweep pins one.")
 
 
-def _pin(args: argparse.Namespace) -> None:
-    database = open_database(args.db)
-    changes = {
-        "like": args.like,
-        "packages": tuple(map(requirement_line, args.packages)),
-        "dtype": args.dtype,
-    }
-    new = database.read(partial(plan_replacement, pin_id=args.reference, **changes))
-    with open_cluster(args.address) as cluster, showing_progress() as progress:
-        pin_id = repin(database, cluster, progress, new, args.by or options.user_name(), args.reason)
-    say(f"Reference {pin_id} replaces reference {args.reference}.")
-    analyze(database, database.read(partial(judged_sweeps, weights_id=new.old.weights_id)), as_json=False)
+def _pin(
+    reference: Annotated[
+        int, typer.Argument(parser=options.number, metavar="REFERENCE", help="As `farm reference` lists it.")
+    ],
+    reason: options.Reason,
+    by: options.By = None,
+    like: Like = None,
+    packages: Packages = None,
+    dtype: Annotated[str | None, typer.Option(metavar="D", help=f"One of {', '.join(DTYPES)}.")] = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    if dtype is not None and dtype not in DTYPES:
+        raise BadInput(f"--dtype: {unknown('dtype', dtype, DTYPES)}")
+    database = open_database(db)
+    lines = tuple(map(requirement_line, packages or ()))
+    new = database.read(partial(plan_replacement, pin_id=reference, like=like, packages=lines, dtype=dtype))
+    with open_cluster(address) as cluster, showing_progress() as progress:
+        pin_id = repin(database, cluster, progress, new, by or options.user_name(), reason)
+    sweep_ids = database.read(partial(judged_sweeps, weights_id=new.old.weights_id))
+    if as_json:
+        for sweep_id in sweep_ids:
+            judge_again(database, sweep_id)
+        print_json({"reference_id": pin_id, "replaces": reference, "sweeps_judged_again": sweep_ids})
+    else:
+        say(f"Reference {pin_id} replaces reference {reference}.")
+        analyze(database, sweep_ids, as_json=False)
 
 
-def _adopt(args: argparse.Namespace) -> None:
-    database = open_database(args.db, create=args.like is None)
-    packages = tuple(map(requirement_line, args.packages))
-    wanted = database.read(partial(plan_adoption, kinds=args.kinds, like=args.like, packages=packages))
-    with open_cluster(args.address) as cluster, showing_progress() as progress:
-        found = adopt(database, cluster, progress, wanted, args.by or options.user_name(), args.reason)
+def _adopt(
+    reason: options.Reason,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="ARCHITECTURE", help="By default, all that RUN reported."),
+    ] = None,
+    by: options.By = None,
+    like: Like = None,
+    packages: Packages = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    if (like is None) == (not packages):
+        raise BadInput("name the software with either --like RUN or --packages P")
+    database = open_database(db, create=like is None)
+    lines = tuple(map(requirement_line, packages or ()))
+    wanted = database.read(partial(plan_adoption, kinds=kinds or [], like=like, packages=lines))
+    with open_cluster(address) as cluster, showing_progress() as progress:
+        found = adopt(database, cluster, progress, wanted, by or options.user_name(), reason)
+    if as_json:
+        print_json(
+            {
+                "adopted": {kind: list(each) for kind, each in found.recipes.items()},
+                "left_out": found.left_out,
+            }
+        )
+        return
     for kind, recipes in found.recipes.items():
         say(f"Adopted {kind}: canary:zoo now has canary:zoo/{kind} ({', '.join(recipes)}).")
     for kind, why in found.left_out.items():
         say(f"{kind} makes no canary: {why}")
+
+
+ACTIONS = {"list": _list, "pin": _pin, "adopt": _adopt}

@@ -1,35 +1,41 @@
 """`farm report`."""
 
-import argparse
 import sys
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
-from farm.cli.output import size
+from farm.cli.output import print_json, size
 from farm.errors import BadInput
 from farm.store.migrate import open_database
 from farm.text import printable
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sweep",
-        nargs="?",
-        type=options.identifier,
-        metavar="SWEEP",
-        help="report on this sweep and the history of its runs (default: every job)",
-    )
-    parser.add_argument("--out", type=Path, required=True, metavar="FILE", help="such as report.html")
-
-
-def run(args: argparse.Namespace) -> None:
+def run(
+    out: Annotated[Path, typer.Option(metavar="FILE", help="Such as report.html.")],
+    sweep: Annotated[
+        int | None,
+        typer.Argument(
+            parser=options.number,
+            metavar="SWEEP",
+            help="Report on this sweep and the history of its runs. By default, on every job.",
+        ),
+    ] = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
     from farm.report import render
     from farm.report.files import write_page
 
-    options.check_writable(args.out)
-    database = open_database(args.db)
-    if database.file and args.out.exists() and args.out.samefile(database.file):
-        raise BadInput(f"{args.out} is the database itself; name another file, such as report.html")
-    page = render(database, args.sweep).encode()
-    write_page(args.out, page)
-    print(f"Wrote {printable(str(args.out))} ({size(len(page))}).", file=sys.stderr)
+    options.check_writable(out)
+    database = open_database(db)
+    if database.file and out.exists() and out.samefile(database.file):
+        raise BadInput(f"{out} is the database itself; name another file, such as report.html")
+    page = render(database, sweep).encode()
+    write_page(out, page)
+    if as_json:
+        print_json({"file": out, "bytes": len(page)})
+    else:
+        print(f"Wrote {printable(str(out))} ({size(len(page))}).", file=sys.stderr)

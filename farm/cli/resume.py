@@ -1,6 +1,5 @@
 """`farm resume`."""
 
-import argparse
 from functools import partial
 
 from farm.cli import ending, options
@@ -15,21 +14,24 @@ from farm.sweep.driver import finish_sweep
 from farm.sweep.secrets import with_secrets
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("sweep", type=options.identifier, metavar="SWEEP", help="as `farm status` lists it")
-    options.add_json(parser)
-    options.add_address(parser)
-    ending.add_arguments(parser)
-
-
-def run(args: argparse.Namespace) -> Exit:
-    database = open_database(args.db)
-    database.read(partial(check_resumable, sweep_id=args.sweep))
-    database.read(partial(refuse_imported, sweep_id=args.sweep))
-    plan = with_secrets(database.read(partial(load_plan, sweep_id=args.sweep)))
-    end = ending.Ending(args, [plan])
-    with open_cluster(args.address) as cluster, showing_progress() as progress:
-        finish_sweep(database, cluster, plan, progress, args.sweep)
-    notify(database, args.sweep)
-    end.show(database, args.sweep)
+def run(
+    sweep: options.Sweep,
+    gate: ending.Gate = False,
+    strict: ending.Strict = False,
+    junit: ending.Junit = None,
+    markdown: options.Markdown = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    database = open_database(db)
+    database.read(partial(check_resumable, sweep_id=sweep))
+    database.read(partial(refuse_imported, sweep_id=sweep))
+    plan = with_secrets(database.read(partial(load_plan, sweep_id=sweep)))
+    end = ending.Ending(as_json, gate, strict, junit, markdown)
+    end.check([plan])
+    with open_cluster(address) as cluster, showing_progress() as progress:
+        finish_sweep(database, cluster, plan, progress, sweep)
+    notify(database, sweep)
+    end.show(database, sweep)
     return end.status

@@ -1,11 +1,15 @@
 """`farm scheduler`."""
 
-import argparse
+import json
 import logging
 import os
+import sys
 import time
 from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import options
 from farm.errors import BadInput, FarmError
@@ -23,38 +27,45 @@ _STEP_SECONDS = 2
 
 
 class _Lines(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
     def format(self, record: logging.LogRecord) -> str:
         moment = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created))
-        return f"{moment} {printable(scrub(record.getMessage(), os.environ), lines=True)}"
+        message = printable(scrub(record.getMessage(), os.environ), lines=True)
+        if self._as_json:
+            return json.dumps({"time": moment, "level": record.levelname.lower(), "message": message})
+        return f"{moment} {message}"
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("jobs", nargs="+", type=Path, metavar="JOB", help="a job file with a `schedule`")
-    options.add_address(parser)
-    parser.add_argument(
-        "--report",
-        metavar="FOLDER",
-        default=os.environ.get(site.FOLDER),
-        help=f"write the report here after each sweep, for a web server to publish (default: {site.FOLDER})",
-    )
-    parser.add_argument(
-        "--report-url",
-        metavar="URL",
-        default=os.environ.get(site.URL),
-        help=f"that folder's address, which the webhook links to (default: {site.URL})",
-    )
-
-
-def run(args: argparse.Namespace) -> None:
-    log = _start_log()
+def run(
+    jobs: Annotated[list[Path], typer.Argument(metavar="JOB", help="A job file with a `schedule`.")],
+    report: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FOLDER",
+            envvar=site.FOLDER,
+            help="Write the report here after each sweep, for a web server.",
+        ),
+    ] = None,
+    report_url: Annotated[
+        str | None,
+        typer.Option(metavar="URL", envvar=site.URL, help="That folder's address, for the webhook's links."),
+    ] = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    log = _start_log(as_json)
     webhook = webhook_url()
-    _choose_site(args.report, args.report_url)
-    database = open_database(args.db, create=True)
+    _choose_site(report, report_url)
+    database = open_database(db, create=True)
     env = {
         "FARM_DB": str(database.file or database.url.render_as_string(hide_password=False)),
-        "RAY_ADDRESS": args.address or "local",
+        "RAY_ADDRESS": address or "local",
     }
-    scheduler = Scheduler(database, args.jobs, partial(Command, env=env))
+    scheduler = Scheduler(database, jobs, partial(Command, env=env))
     scheduler.check(database.read(database_time))
     try:
         while True:
@@ -81,9 +92,9 @@ def _choose_site(folder: str | None, url: str | None) -> None:
         os.environ[site.FOLDER] = os.path.abspath(folder)
 
 
-def _start_log() -> logging.Logger:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Lines())
+def _start_log(as_json: bool) -> logging.Logger:
+    handler = logging.StreamHandler(sys.stdout if as_json else sys.stderr)
+    handler.setFormatter(_Lines(as_json))
     log = logging.getLogger("farm")
     log.addHandler(handler)
     log.setLevel(logging.INFO)

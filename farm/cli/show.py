@@ -1,6 +1,5 @@
 """`farm show`."""
 
-import argparse
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -16,19 +15,14 @@ from farm.verdict.words import shown
 from farm_workers.interface import AUDIT_PATHS
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("run", type=options.identifier, metavar="RUN")
-    options.add_json(parser)
-
-
-def run(args: argparse.Namespace) -> None:
-    database = open_database(args.db)
-    found = database.read(lambda connection: load_run(connection, args.run))
+def run(run_id: options.Run, as_json: options.Json = False, db: options.Db = None) -> None:
+    database = open_database(db)
+    found = database.read(lambda connection: load_run(connection, run_id))
     details = database.read(lambda connection: run_details(connection, found))
     details["paths"] = path_gaps(Blocks(database), found)
     if found.path in AUDIT_PATHS and found.state == "scored":
         details["audit"] = database.read(lambda connection: show_audit.details(connection, found))
-    (print_json if args.json else _print)(details)
+    (print_json if as_json else _print)(details)
 
 
 def _print(run: dict[str, Any]) -> None:

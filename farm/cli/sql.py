@@ -1,11 +1,13 @@
 """`farm sql`."""
 
-import argparse
 import codecs
 import csv
 import sys
-from typing import Any
+from typing import Annotated, Any, Literal
 
+import typer
+
+from farm.cli import options
 from farm.cli.output import plain, print_json, print_table
 from farm.errors import BadInput
 from farm.store.migrate import open_database
@@ -13,26 +15,25 @@ from farm.store.query import query
 from farm.text import printable
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "query", metavar="QUERY", help="one SQL statement, or - to read it from standard input"
-    )
-    parser.add_argument("--format", choices=("table", "csv", "json"), default="table", help="default: table")
-    parser.add_argument(
-        "--json", dest="format", action="store_const", const="json", help="the same as --format json"
-    )
-
-
-def run(args: argparse.Namespace) -> None:
-    sql = sys.stdin.read() if args.query == "-" else args.query
-    with query(open_database(args.db), sql) as (columns, rows):
-        if args.format == "json":
+def run(
+    statement: Annotated[
+        str, typer.Argument(metavar="QUERY", help="One SQL statement, or - for standard input.")
+    ],
+    form: Annotated[
+        Literal["table", "csv", "json"], typer.Option("--format", help="How to print the rows.")
+    ] = "table",
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    sql = sys.stdin.read() if statement == "-" else statement
+    with query(open_database(db), sql) as (columns, rows):
+        if as_json or form == "json":
             if repeated := [name for name in columns if columns.count(name) > 1]:
                 raise BadInput(
                     f"two columns are named {repeated[0]}, and JSON would lose one; rename it with AS"
                 )
             print_json([dict(zip(columns, row, strict=True)) for row in rows])
-        elif args.format == "csv":
+        elif form == "csv":
             writer = csv.writer(codecs.getwriter("utf-8")(sys.stdout.buffer), lineterminator="\n")
             writer.writerow(columns)
             writer.writerows(map(_csv_field, row) for row in rows)

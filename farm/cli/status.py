@@ -1,8 +1,9 @@
 """`farm status`."""
 
-import argparse
 from collections import Counter
+from typing import Annotated
 
+import typer
 from rich.text import Text
 
 from farm.cli import options
@@ -17,36 +18,36 @@ from farm.store.records import sweep_runs
 from farm.verdict.words import VERDICTS
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "sweep", nargs="?", type=options.identifier, metavar="SWEEP", help="show every run of this sweep"
-    )
-    parser.add_argument(
-        "--limit", type=options.identifier, default=20, metavar="N", help="sweeps to list (default: 20)"
-    )
-    options.add_json(parser)
-    options.add_markdown(parser)
-
-
-def run(args: argparse.Namespace) -> None:
-    if args.markdown and args.sweep is None:
+def run(
+    sweep_id: Annotated[
+        int | None,
+        typer.Argument(parser=options.number, metavar="SWEEP", help="Show every run of this sweep."),
+    ] = None,
+    limit: Annotated[
+        int, typer.Option(parser=options.number, metavar="N", help="How many sweeps to list.")
+    ] = 20,
+    markdown: options.Markdown = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> None:
+    if markdown and sweep_id is None:
         raise BadInput(
             "--markdown writes one sweep's summary. Name it, as in `farm status 12 --markdown FILE`"
         )
-    database = open_database(args.db)
-    if args.sweep is None:
-        _list(database, args.limit, as_json=args.json)
+    database = open_database(db)
+    if sweep_id is None:
+        _list(database, limit, as_json=as_json)
         return
-    sweep = database.read(lambda connection: sweep_result(connection, args.sweep))
-    if args.markdown:
-        options.check_writable(args.markdown)
-        write_markdown(args.markdown, [sweep])
-    if args.json:
+    sweep = database.read(lambda connection: sweep_result(connection, sweep_id))
+    if markdown:
+        options.check_writable(markdown)
+        write_markdown(markdown, [sweep])
+    if as_json:
         print_json(sweep)
         return
     print_sweep(sweep, every_run=True)
     if sweep.state != "finished":
-        say(f"The sweep is {sweep.state}, with {_done(database, args.sweep)}.", "bold")
+        say(f"The sweep is {sweep.state}, with {_done(database, sweep_id)}.", "bold")
         say("Runs get their verdicts together, once all of them are done.")
 
 

@@ -1,8 +1,10 @@
 """`farm submit`."""
 
-import argparse
 from functools import partial
 from pathlib import Path
+from typing import Annotated
+
+import typer
 
 from farm.cli import ending, options
 from farm.cli.bars import showing_progress
@@ -20,35 +22,38 @@ from farm.sweep.driver import run_sweep
 from farm.sweep.layout import check_disk
 
 
-def arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "jobs", nargs="+", type=Path, metavar="JOB", help="a job file, or - for standard input"
-    )
-    options.add_json(parser)
-    options.add_address(parser)
-    parser.add_argument(
-        "--dry-run", action="store_true", help="only list the runs and their storage and memory"
-    )
-    options.add_new_sweep(parser)
-    ending.add_arguments(parser)
-
-
-def run(args: argparse.Namespace) -> Exit:
+def run(
+    jobs: Annotated[list[Path], typer.Argument(metavar="JOB", help="A job file, or - for standard input.")],
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only list the runs, and their storage and memory.")
+    ] = False,
+    trial: options.Trial = False,
+    tag: options.Tags = None,
+    gate: ending.Gate = False,
+    strict: ending.Strict = False,
+    junit: ending.Junit = None,
+    markdown: options.Markdown = None,
+    address: options.Address = None,
+    as_json: options.Json = False,
+    db: options.Db = None,
+) -> Exit:
+    tags = options.tags(tag)
     # Every file is checked before the first is run.
-    plans = [plan_job(job) for job in [load_job(path, partial(adoptions_at, args.db)) for path in args.jobs]]
-    if args.dry_run:
-        ending.check_gate(args, plans)
+    plans = [plan_job(job) for job in [load_job(path, partial(adoptions_at, db)) for path in jobs]]
+    if dry_run:
+        ending.check_gate(gate, plans)
         for plan in plans:
-            _preview(plan, as_json=args.json)
+            _preview(plan, as_json=as_json)
         return Exit.OK
-    end = ending.Ending(args, plans)
-    database = open_database(args.db, create=True)
+    end = ending.Ending(as_json, gate, strict, junit, markdown)
+    end.check(plans)
+    database = open_database(db, create=True)
     for plan in plans:
         check_disk(database, plan)
-    with open_cluster(args.address) as cluster:
+    with open_cluster(address) as cluster:
         for plan in plans:
             with showing_progress() as progress:
-                sweep_id = run_sweep(database, cluster, plan, progress, trial=args.trial, tags=dict(args.tag))
+                sweep_id = run_sweep(database, cluster, plan, progress, trial=trial, tags=tags)
             notify(database, sweep_id)
             end.show(database, sweep_id)
     return end.status

@@ -1,18 +1,21 @@
 """The manual's links lead somewhere, and its command reference matches the command line."""
 
-import argparse
 import re
+import shlex
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
 
-from farm.cli.main import COMMANDS, build_parser
+from farm.cli.app import load
+from farm.cli.catalogue import COMMANDS
+from tests.support.cli import parse
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 #: The reference describes these once, and not for each command.
-COMMON_FLAGS = {"--help", "--db"}
+COMMON_FLAGS = {"--help", "--db", "--json"}
 
 
 def prose(page):
@@ -61,21 +64,38 @@ def test_pages_that_the_source_names_exist():
     assert [(name, anchor) for name, anchor in named if not leads_somewhere(ROOT / name, anchor)] == []
 
 
-def commands(parser, name="farm"):
+def commands(command, name):
     """Each command that can be typed, with its flags."""
-    flags = {flag for action in parser._actions for flag in action.option_strings if flag.startswith("--")}
-    choices = [action for action in parser._actions if isinstance(action, argparse._SubParsersAction)]
-    if not any(action.required for action in choices):
-        yield name, flags - COMMON_FLAGS
-    for action in choices:
-        for word, child in action.choices.items():
-            yield from commands(child, f"{name} {word}")
+    actions = getattr(command, "commands", {})
+    if not actions or command.invoke_without_command:
+        yield (
+            name,
+            {flag for each in command.params for flag in each.opts if flag.startswith("--")} - COMMON_FLAGS,
+        )
+    for word, action in actions.items():
+        yield from commands(action, f"{name} {word}")
+
+
+def command_lines(text):
+    """Each `farm ...` that starts a line of a code block, as the words that the shell would pass."""
+    for block in re.findall(r"^ *```(?:sh|console)\n(.*?)```", text, re.S | re.M):
+        for line in re.findall(r"^ *(?:\$ )?(?:\w+=\S+ )*farm (.*)", block.replace("\\\n", " "), re.M):
+            words = shlex.split(line, comments=True)
+            yield list(takewhile(lambda word: word not in ("<", ">", "|", "&", "&&"), words))
+
+
+def test_every_command_line_in_the_manual_parses():
+    lines = [words for page in PAGES for words in command_lines(page.read_text())]
+    assert len(lines) > 30
+    assert {parse(words).find_root().info_name for words in lines} == {"farm"}
 
 
 def test_the_reference_has_exactly_the_commands_and_flags_that_exist():
     documented = {}
     for cell in re.findall(r"^\| (`farm .*?`) \|", REFERENCE, re.M):
         for name, arguments in re.findall(r"`(farm(?: [a-z]+)+)(.*?)`", cell):
-            documented.setdefault(name, set()).update(re.findall(r"--[a-z-]+", arguments))
-    assert documented == dict(commands(build_parser(list(COMMANDS))))
+            documented.setdefault(name, set()).update(set(re.findall(r"--[a-z-]+", arguments)) - COMMON_FLAGS)
+    assert documented == {
+        name: flags for top in COMMANDS for name, flags in commands(load(top), f"farm {top}")
+    }
     assert all(flag in REFERENCE for flag in COMMON_FLAGS)

@@ -8,9 +8,8 @@ import subprocess
 import pytest
 import yaml
 
-from farm.cli.main import build_parser
 from farm.job import load_job
-from tests.support.cli import ROOT
+from tests.support.cli import ROOT, parse
 
 INFRA = ROOT / "infra"
 COMPOSE = yaml.safe_load((INFRA / "docker" / "compose.yaml").read_text())
@@ -74,8 +73,8 @@ def test_every_farm_command_in_infra_is_one_that_exists():
         COMPOSE["services"]["scheduler"]["command"],
         CLUSTER["headGroupSpec"]["template"]["spec"]["containers"][1]["command"],
     ]
-    parsed = [build_parser(words).parse_args(words[1:]).command for words in commands]
-    assert sorted(parsed) == ["db", "scheduler", "scheduler", "scheduler", "submit"]
+    parsed = [parse(words[1:]).info_name for words in commands]
+    assert sorted(parsed) == ["prune", "scheduler", "scheduler", "scheduler", "submit"]
 
 
 def test_the_nightly_job_has_each_engines_newest_release_beside_a_pinned_one():

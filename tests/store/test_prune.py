@@ -186,7 +186,7 @@ def test_sqlite_gives_the_space_back(database, capsys, monkeypatch):
 
 
 @pytest.mark.parametrize("written", ["3m", "-1d", "soon", "nan"])
-def test_an_unclear_age_is_refused(written, capsys):
-    with pytest.raises(SystemExit, match="2"):
-        main(["db", "prune", f"--older-than={written}", "--yes"])
+def test_an_unclear_age_is_refused(written, capsys, monkeypatch):
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    assert main(["db", "prune", f"--older-than={written}", "--yes"]) == 2
     assert "such as 12h, 90d or 8w" in capsys.readouterr().err

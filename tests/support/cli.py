@@ -13,7 +13,9 @@ from unittest import mock
 import pytest
 import yaml
 from sqlalchemy import Engine, event
+from typer.core import TyperGroup
 
+from farm.cli.app import build
 from farm.cli.main import main
 from tests.support.ray_stand_in import replace_ray
 
@@ -50,6 +52,15 @@ def verdicts(sweep, *keys):
         run[keys[0]] if len(keys) == 1 else tuple(run[k] for k in keys): run["verdict"]
         for run in sweep["runs"]
     }
+
+
+def parse(words):
+    """The context of the command that these words would run. Raises typer's error if they are wrong."""
+    context = build().make_context("farm", list(words))
+    while isinstance(context.command, TyperGroup) and (rest := [*context._protected_args, *context.args]):
+        name, command, rest = context.command.resolve_command(context, rest)
+        context = command.make_context(name, rest, parent=context)
+    return context
 
 
 class Farm:
@@ -112,10 +123,7 @@ class Farm:
             redirect_stderr(stderr),
         ):
             replace_ray(patch)
-            try:
-                status = main(list(map(str, words)))
-            except SystemExit as stop:
-                status = stop.code
+            status = main(list(map(str, words)))
         printed = (stream.buffer.getvalue().decode() for stream in (stdout, stderr))
         return subprocess.CompletedProcess(words, status, *printed)
 
