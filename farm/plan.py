@@ -7,7 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
 from farm_workers import interface
-from farm_workers.secrets import DISTINCTIVE, hide, secret_values
+from farm_workers.fingerprints import COMMAND, Masking, lacking
+from farm_workers.secrets import DISTINCTIVE, hide, scrub, secret_values
 
 #: A target's fields that hold settings under names of the user's choosing.
 SETTING_GROUPS = ("options", "generate_options", "env")
@@ -48,6 +49,8 @@ class Target:
     against: str | None = None
     #: Names of variables and options that are secret, beside those that the farm recognises.
     secrets: tuple[str, ...] = ()
+    #: Names of variables, options and flags whose values may be stored, beside those that the farm knows.
+    harmless: tuple[str, ...] = ()
     #: The user's own limits, by the names of `farm.measure.quality.Quality`.
     budget: dict[str, float] = field(default_factory=dict)
     #: For a server: its address, or the command that starts it on the node.
@@ -56,17 +59,49 @@ class Target:
     #: What the job calls the machine behind `url`.
     hardware: str | None = None
 
+    @property
+    def secret_names(self) -> tuple[str, ...]:
+        """Those that it lists, and the variable that holds its server's key."""
+        variable = self.options.get("key_variable") if self.url or self.serve else None
+        return (*self.secrets, variable) if variable else self.secrets
+
+    @property
+    def masking(self) -> Masking:
+        groups = [getattr(self, group) for group in SETTING_GROUPS]
+        known = secret_values(groups, self.secret_names, DISTINCTIVE)
+        return Masking(self.secret_names, self.harmless, known)
+
     def hide(self, value: Any) -> Any:
-        """A copy of settings or facts that holds no secret, not even one of this target's by another name."""
-        known = secret_values([self.options, self.generate_options, self.env], self.secrets, DISTINCTIVE)
-        return hide(value, self.secrets, known)
+        """A copy of facts that holds no secret, not even one of this target's by another name."""
+        return hide(value, self.secret_names, self.masking.known)
+
+    def scrub(self, text: str) -> str:
+        """What a program printed, without any of this target's values that are not stored."""
+        withheld = self.masking.withheld(self.settings())
+        return scrub(text, self.settings(), listed=self.secret_names, withheld=withheld)
+
+    def settings(self) -> dict[str, Any]:
+        """The fields that can hold any text at all."""
+        command = {COMMAND: self.serve} if self.serve else {}
+        return {group: getattr(self, group) for group in SETTING_GROUPS} | command
 
     def hidden(self) -> dict[str, Any]:
         """The target as it is stored."""
-        fields = asdict(self)
-        _drop_unset(fields, "secrets", "budget", "url", "serve", "hardware")
-        fields |= {name: self.hide(fields[name]) for name in SETTING_GROUPS}
+        fields, masking = asdict(self), self.masking
+        _drop_unset(fields, "secrets", "harmless", "budget", "url", "serve", "hardware")
+        for group in SETTING_GROUPS:
+            fields[group] = {name: masking.stored(name, value) for name, value in fields[group].items()}
+        if self.serve:
+            fields[COMMAND] = masking.stored(COMMAND, self.serve)
         return fields | {name: hide(fields[name]) for name in ("packages", "nodes")}
+
+    def lack(self) -> str | None:
+        """Why it cannot be run, if it is from the archive and one of its values was not found again."""
+        key = next(iter(lacking(self.settings())), None)
+        return key and (
+            f"`{key}` of {self.name} was stored only as a fingerprint, and the job no longer has that value. "
+            f"Put it back in the job file, or in a variable named {key.rpartition('.')[2]}"
+        )
 
 
 @dataclass(frozen=True)

@@ -67,8 +67,8 @@ def import_result(
     tags: Mapping[str, str],
 ) -> int:
     """Returns the sweep's id, once it has been judged. An import that was cut short is taken up again."""
-    # Only references run here, so only their secrets are needed.
-    plan = replace(with_secrets(replace(checked.plan, targets=())), targets=checked.plan.targets)
+    # Only references run here, and they may be pinned already, so a value that was not stored can wait.
+    plan = replace(with_secrets(checked.plan, needed=False), targets=checked.plan.targets)
     sweep_id = database.write(partial(_begin, checked=checked, trial=trial, tags=tags))
     finish_sweep(database, cluster, plan, progress, sweep_id, partial(_ingest, database, checked, sweep_id))
     return sweep_id

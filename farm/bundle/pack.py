@@ -61,7 +61,7 @@ class Packed:
     runs: int
     #: Models that the other machine must have.
     models_needed: list[str]
-    #: Settings that hold a secret, as `target.env.NAME`.
+    #: Settings whose values it does not hold, as `target.env.NAME`.
     secrets_left_out: list[str]
 
 

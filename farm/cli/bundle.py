@@ -40,7 +40,7 @@ def _pack(
     if packed.models_needed:
         say(f"The other machine needs these models: {', '.join(packed.models_needed)}.")
     if packed.secrets_left_out:
-        say(f"These secrets were left out, so set them there: {', '.join(packed.secrets_left_out)}.")
+        say(f"These values were left out, so set them there: {', '.join(packed.secrets_left_out)}.")
     say(f"On the other machine, run: python {out.name} --out RESULT")
     say("Then copy RESULT here, and run: farm bundle import RESULT")
     return Exit.OK

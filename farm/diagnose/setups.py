@@ -77,7 +77,7 @@ def good_setup(connection: Connection, bad: Setup) -> Setup:
     same_weights = asked.source.weights_hash == pin.recipe.source.weights_hash
     return Setup(
         replace(bad.model, source=asked.source if same_weights else pin.recipe.source, gguf=None),
-        restored(pin.recipe.target, asked.target)[0],
+        restored(pin.recipe.target, asked.target, bad.target)[0],
         (),
         load_facts(connection, scored.software_id if scored else None),
         {},

@@ -49,7 +49,8 @@ def request_for(
         prompts={name: tuple(prompt.for_engine() for prompt in models[name].prompts) for name in ready},
         samplers=tuple(samplers),
         env=target.env,
-        secrets=target.secrets,
+        secrets=target.secret_names,
+        harmless=target.harmless,
         timeout=target.timeout,
         memory=target.memory,
     )

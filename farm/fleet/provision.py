@@ -15,7 +15,6 @@ from farm.places import cache_dir
 from farm.plan import CHECKPOINT, Model, Target
 from farm_workers import interface
 from farm_workers.protocol import Failure
-from farm_workers.secrets import scrub
 
 
 @dataclass(frozen=True)
@@ -36,6 +35,8 @@ def provision(target: Target, lock: Sequence[str], wanted: Mapping[str, Model]) 
 
 def interpreter(target: Target, lock: Sequence[str]) -> tuple[str, bool]:
     """The target's Python, and whether its environment had to be built."""
+    if lack := target.lack():
+        raise FarmError(lack)
     if target.python:
         found = shutil.which(target.python)
         if found is None:
@@ -60,7 +61,7 @@ def model_files(model: Model, target: Target) -> interface.Model | Obstacle:
 def _failed(error: Exception, target: Target) -> Obstacle:
     """Unless the job is at fault, the node's disk, network or files are, and those can be put right."""
     refused = isinstance(error, interface.Refused | BadInput | Unsolvable)
-    cause = scrub(str(error), target.env, listed=target.secrets)
+    cause = target.scrub(str(error))
     return Obstacle(Failure.REFUSED if refused else Failure.INFRASTRUCTURE, cause)
 
 

@@ -10,7 +10,6 @@ from farm.errors import FarmError
 from farm.fleet.provision import interpreter
 from farm.plan import Target
 from farm_workers.canaries import zoo
-from farm_workers.secrets import scrub
 from farm_workers.supervisor import environment
 
 
@@ -32,5 +31,5 @@ def generate(target: Target, lock: Sequence[str], kinds: Sequence[str]) -> zoo.Z
             raise FarmError(f"cannot generate canaries with {python}: {error}") from None
         if done.returncode:
             last = "".join(done.stderr.decode(errors="replace").strip().splitlines()[-1:])
-            raise FarmError(f"generating canaries failed: {scrub(last, target.env, listed=target.secrets)}")
+            raise FarmError(f"generating canaries failed: {target.scrub(last)}")
         return zoo.read(file)

@@ -77,6 +77,7 @@ class EngineKeys(Keys):
     python: Word | None = None
     env: Strings = {}
     secrets: Annotated[list[Annotated[str, BeforeValidator(values.secret_name)]], Listed] = []
+    harmless: Annotated[list[Annotated[str, BeforeValidator(values.secret_name)]], Listed] = []
     nodes: NodesKeys | None = None
 
 

@@ -70,7 +70,7 @@ def _check_command(command: str, engine: str, origin: Origin) -> None:
             f"the command needs {{{weights}}}, and `--host 127.0.0.1 --port {{port}}` or the like."
         )
     if hide(command) != command or any(re.fullmatch("--(api-key|hf-token)(=.*)?", word) for word in words):
-        raise origin.error("the command is stored and shown, so put its secret in the target's `env`.")
+        raise origin.error("every user of a node can see a command, so put its secret in the target's `env`.")
     if re.fullmatch(r"\w+=.*", words[0]) or {"&&", "|", ">", ";"}.intersection(words):
         raise origin.error("no shell runs the command. Put variables in `env`, or name a script.")
 

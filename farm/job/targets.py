@@ -86,6 +86,7 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
         env=_environment(keys.env, origin),
         nodes=NodeChoice(nodes.labels, tuple(nodes.hardware), nodes.each) if nodes else NodeChoice(),
         secrets=_secrets(keys, origin["secrets"]),
+        harmless=tuple(sorted(set(keys.harmless))),
     )
 
 

@@ -128,7 +128,7 @@ def secret_name(value: Any) -> str:
         raise ValueError(
             "must be the name of a variable or an option, as in [LICENCE]. Its value goes in `env`."
         )
-    return value.removeprefix("env.").removeprefix("options.").removeprefix("generate_options.")
+    return value.removeprefix("env.").removeprefix("options.").removeprefix("generate_options.").lstrip("-")
 
 
 def json_value(value: Any, depth: int = 0) -> Any:

@@ -1,7 +1,7 @@
 """Pinned references, and their twins."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -67,7 +67,8 @@ def base_of(role: str | None) -> str | None:
 def request_of(reference: Reference) -> str:
     if not reference.chosen:
         return DEFAULT
-    target = reference.target.hidden()
+    # Listing a value as harmless changes how it is stored, and not which reference is meant.
+    target = replace(reference.target, harmless=()).hidden()
     return content_hash([reference.source.weights_hash, [target[name] for name in DECISIVE]])
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from sqlalchemy import Connection, select
@@ -9,6 +10,7 @@ from sqlalchemy import Connection, select
 from farm.plan import SETTING_GROUPS, Model, Target, content_hash
 from farm.store.rows import intern
 from farm.store.schema import runs, series, weights
+from farm_workers.fingerprints import COMMAND
 from farm_workers.hardware import INSTRUCTION_CAPS
 from farm_workers.secrets import HIDDEN, is_secret
 
@@ -38,12 +40,12 @@ def declared_settings(target: Target) -> dict[str, Any]:
 
 def _without_secrets(settings: Mapping[str, Any], target: Target) -> dict[str, Any]:
     """A secret is no setting, so adding or rotating one does not start a series."""
-    kept = {}
+    kept, masking = {}, target.masking
     for key, value in settings.items():
-        name = key.partition(".")[2]
-        hidden = target.hide({name: value})[name]
-        if hidden != HIDDEN and not is_secret(name, value):
-            kept[key] = hidden
+        name = key if key == COMMAND else key.partition(".")[2]
+        stored = masking.stored(name, value) if name else value
+        if stored != HIDDEN and not is_secret(name, value):
+            kept[key] = stored
     return kept
 
 
@@ -63,11 +65,12 @@ def series_of(
     identity = {"weights_id": weights_id, "engine": target.engine, "hardware": hardware, "path": path}
     if (found := connection.scalar(select(series.c.id).filter_by(**key))) is not None:
         return int(found)
+    wary = replace(target, harmless=())
     for series_id, stored in _alike(connection, identity):
-        # The series began before the target listed one of its settings as a secret, or when a split GGUF
-        # was known by its first part alone. It carries on.
-        earlier = [settings, settings | {WEIGHTS_FILE: first_part}]
-        if stored != settings and _without_secrets(stored, target) in earlier:
+        # The series began before the target listed one of its settings as secret or harmless, or when a split
+        # GGUF was known by its first part alone. It carries on.
+        earlier = (_without_secrets(each, wary) for each in (settings, settings | {WEIGHTS_FILE: first_part}))
+        if stored != settings and _without_secrets(stored, wary) in earlier:
             renamed = series.update().filter_by(id=series_id).values(**key, family=family, settings=settings)
             connection.execute(renamed)
             return series_id

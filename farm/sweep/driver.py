@@ -167,7 +167,9 @@ class _Sweep:
         problems = {}
         for name in dict.fromkeys(run.model for run in self._runs() if run.node):
             try:
-                self._pinned[name] = self._references.pin(self._models[name], self._stored[name])
+                self._pinned[name] = self._references.pin(
+                    self._models[name], self._stored[name], self._plan.targets
+                )
             except FarmError as error:
                 problems[name, REFERENCE] = Obstacle.of(error)
         self._database.write(self._name_references)

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -22,10 +22,10 @@ from farm.store.pins import REFERENCE, Pin
 from farm.store.signatures import prompts_with_signatures
 from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.orders import NodeOrders
+from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import twin_for
 from farm_workers.protocol import Order
-from farm_workers.secrets import reveal
 from farm_workers.signatures.records import HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
 
@@ -73,8 +73,8 @@ class References:
     dispatcher: Dispatcher
     locks: Locks
 
-    def pin(self, model: Model, stored: StoredModel) -> Pinned:
-        """The reference in force, or a new one from what the job asks for."""
+    def pin(self, model: Model, stored: StoredModel, targets: Sequence[Target]) -> Pinned:
+        """The reference in force, or a new one from what the job asks for. `targets` are the job's."""
         request = pins.request_of(model.reference)
 
         def usable(connection: Connection) -> Pin | None:
@@ -90,9 +90,9 @@ class References:
 
         pin = self.database.read(usable)
         if pin is None:
-            recipe = self.settle(model, model.reference)
+            recipe = self.settle(model, _adapt(model.reference, model.reference, targets))
             pin = self.database.write(create)
-        return Pinned(model, stored, pin.id, _adapt(pin.recipe, model.reference))
+        return Pinned(model, stored, pin.id, _adapt(pin.recipe, model.reference, targets))
 
     def settle(self, model: Model, reference: Reference) -> Reference:
         """Fill in what was left open: the dtype, by what fits, and the packages' exact versions."""
@@ -234,12 +234,13 @@ def _has_float64(target: Target) -> bool:
     return traits(target.engine).float64_on_cpu and target.device == "cpu"
 
 
-def _adapt(pinned: Reference, asked: Reference) -> Reference:
-    """What decides the logits comes from the pin. Secrets, nodes, timeouts and paths come from the job."""
-    decisive = {
-        name: reveal(getattr(pinned.target, name), getattr(asked.target, name)) for name in pins.DECISIVE
-    }
-    decisive["packages"] = tuple(decisive["packages"])
+def _adapt(pinned: Reference, asked: Reference, targets: Sequence[Target]) -> Reference:
+    """What decides the logits comes from the pin. Secrets, nodes, timeouts and paths come from the job.
+
+    A reference that was pinned or adopted like a run has that target's values, which were not all stored.
+    """
+    whole, _ = restored(pinned.target, asked.target, *targets)
+    decisive = {name: getattr(whole, name) for name in pins.DECISIVE}
     same_weights = pinned.source.weights_hash == asked.source.weights_hash
     return replace(
         pinned,

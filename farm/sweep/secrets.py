@@ -1,8 +1,8 @@
-"""Gives a stored plan its secrets back, and takes them out of a target that is sent elsewhere."""
+"""Gives a stored plan the values that were not stored, and takes them out of a target that is sent away."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,18 +11,20 @@ from pydantic import TypeAdapter
 from farm.errors import BadInput
 from farm.job import load_job
 from farm.plan import SETTING_GROUPS, Plan, Target
-from farm_workers.secrets import HIDDEN, reveal
+from farm_workers.fingerprints import filled, has_fingerprint, lacking
+from farm_workers.secrets import HIDDEN, hide
 
 _TARGET = TypeAdapter(Target)
 
 
 def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
-    """Only secrets are taken from the job file: whatever else has changed there is ignored.
+    """Only what was not stored is taken from the job file: whatever else has changed there is ignored.
 
-    A secret that is neither there nor in the environment is an error if `needed`, and is otherwise left out.
+    A value that is neither there nor in the environment is an error if `needed`. Otherwise a secret is left
+    out, and a fingerprint stays, which keeps its target from being run.
     """
     stored = [*plan.targets, *(model.reference.target for model in plan.models)]
-    if not any(HIDDEN in repr(target) for target in stored):
+    if not any(HIDDEN in repr(target) or target.lack() for target in stored):
         return plan
     targets: dict[str, Target] = {}
     references: dict[str, Target] = {}
@@ -36,13 +38,14 @@ def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
             lack = f"the job file cannot be read ({error})"
 
     def whole(target: Target, written: Target | None) -> Target:
-        target, missing = restored(target, written)
+        target, missing = restored(target, written, *targets.values())
         missing += ["packages" for line in target.packages if HIDDEN in line]
         if missing and needed:
-            variable = missing[0].removeprefix("env.")
-            other_way = f", or set {variable} in the environment" if variable != missing[0] else ""
+            group, _, name = missing[0].rpartition(".")
+            by_variable = group == "env" or (group and missing[0] in lacking(target.settings()))
+            other_way = f", or set {name} in the environment" if by_variable else ""
             raise BadInput(
-                f"the secret in `{missing[0]}` of {target.name} was not stored, and {lack}. "
+                f"the value of `{missing[0]}` of {target.name} was not stored, and {lack}. "
                 f"Put it back in the job file{other_way}"
             )
         return target
@@ -54,34 +57,43 @@ def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
     return replace(plan, models=models, targets=tuple(whole(t, targets.get(t.name)) for t in plan.targets))
 
 
-def restored(stored: Target, written: Target | None) -> tuple[Target, list[str]]:
-    """The target with the secrets that `written` or the environment has, and the keys that neither has."""
-    original = asdict(written) if written else {}
-    fields = reveal(asdict(stored), original)
-    fields["env"] = reveal(fields["env"], os.environ)
-    return _without_hidden(fields, original)
+def restored(stored: Target, written: Target | None, *others: Target) -> tuple[Target, list[str]]:
+    """The target with the values that `written` or the environment has, and the keys that neither has.
+
+    A value with a fingerprint can be checked, so any of the `others` may give it too.
+    """
+    target = stored
+    for source in filter(None, (written, *others, stored)):
+        masking = replace(stored.masking, known=source.masking.known)
+        found = filled(target.settings(), masking, source.settings(), os.environ, secrets=source is written)
+        target = replace(target, **found)
+    env = {name: os.environ.get(name, v) if v == HIDDEN else v for name, v in target.env.items()}
+    lines = {hide(line): line for line in written.packages} if written else {}
+    target = replace(target, env=env, packages=tuple(lines.get(line, line) for line in target.packages))
+    return _without_hidden(target, written)
 
 
 def without_secrets(target: Target) -> tuple[Target, list[str]]:
-    """The target less each setting that holds a secret, and those settings' keys."""
-    return _without_hidden(target.hidden(), asdict(target))
+    """The target less its secrets and with its fingerprints, and the keys of both."""
+    return _without_hidden(_TARGET.validate_python(target.hidden()), target)
 
 
-def _without_hidden(fields: Mapping[str, Any], original: Mapping[str, Any]) -> tuple[Target, list[str]]:
+def _without_hidden(target: Target, written: Target | None) -> tuple[Target, list[str]]:
     missing: list[str] = []
 
-    def kept(settings: Mapping[str, Any], written: Any, key: str) -> dict[str, Any]:
-        written = written if isinstance(written, Mapping) else {}
+    def kept(settings: Mapping[str, Any], original: Any, key: str) -> dict[str, Any]:
+        original = original if isinstance(original, Mapping) else {}
         found = {}
         for name, value in settings.items():
             if isinstance(value, Mapping):
-                found[name] = kept(value, written.get(name), f"{key}.{name}")
+                found[name] = kept(value, original.get(name), f"{key}.{name}")
             # The job may itself hold three stars, as a stop string for Markdown.
-            elif HIDDEN in str(value) and value != written.get(name):
+            elif HIDDEN in str(value) and value != original.get(name) and not has_fingerprint(value):
                 missing.append(f"{key}.{name}")
             else:
                 found[name] = value
         return found
 
-    groups = {group: kept(fields[group], original.get(group), group) for group in SETTING_GROUPS}
-    return _TARGET.validate_python({**fields, **groups}), missing
+    groups = {g: kept(getattr(target, g), getattr(written, g, None), g) for g in SETTING_GROUPS}
+    target = replace(target, **groups)
+    return target, missing + lacking(target.settings())

@@ -15,6 +15,7 @@ from farm.fleet.nodes import Node
 from farm.fleet.ray_session import restore_home
 from farm.plan import Target
 from farm_workers.collector import importing
+from farm_workers.fingerprints import Masking
 from farm_workers.secrets import HIDDEN, hide, scrub
 
 if TYPE_CHECKING:
@@ -38,7 +39,8 @@ def lock(
     except FarmError as error:
         kind = type(error) if isinstance(error, BadInput | Unsolvable) else InfrastructureFault
         # A build script may have printed the target's variables.
-        raise kind(scrub(str(error), env or {}, listed=secrets)) from None
+        withheld = Masking().withheld(env or {})
+        raise kind(scrub(str(error), env or {}, listed=secrets, withheld=withheld)) from None
 
 
 class Locks:
@@ -55,6 +57,8 @@ class Locks:
     def of(self, target: Target, node: Node) -> tuple[str, ...]:
         if not target.packages:
             return ()
+        if lack := target.lack():
+            raise FarmError(lack)
         key = json.dumps(hide(sorted(target.packages)))
         if key not in self._locks:
             try:

@@ -18,6 +18,12 @@ class LeakyEngine(FaultyEngine):
             said = " ".join(os.environ.get(name, "") for name in names)
             print("the environment has", said, self.target.options, flush=True)
             raise RuntimeError(f"not allowed in with {said}")
+        if "unless" in FAULT and os.path.exists(FAULT["unless"]):
+            FAULT.clear()
         scorer = super().load(model)
+        if self.target.options.get("checks_access"):
+            access = os.environ["S3_ACCESS"]
+            assert self.target.options["account"] == [access] and "hidden" not in access
+            scorer.settings["storage"] = f"signed in with {access}"
         scorer.settings["client"] = os.environ.get("OPENAI_KEY", "none")
         return scorer

@@ -33,10 +33,7 @@ def test_nothing_that_is_stored_or_printed_holds_one(any_farm, request):
     farm.run("report", "--out", "report.html")
     (failed,) = farm.sql("SELECT cause, log FROM runs WHERE state = 'error'")
     # The engine was given all six.
-    assert failed["cause"].endswith(
-        "with *** *** *** https://host/kernels?rev=2&token=*** "
-        "postgresql://me:***@host/db?sslpassword=*** ***"
-    )
+    assert failed["cause"].endswith("with *** *** *** *** *** ***")
     assert "the environment has ***" in failed["log"]
     written = [file.read_bytes() for file in (*farm.folder.glob("farm.db*"), farm.folder / "report.html")]
     if "://" in farm.db:
@@ -72,16 +69,20 @@ def test_a_bundle_holds_none_and_its_result_hides_the_other_machines(farm, monke
     file = farm.write(job("leaky", licensed("blurts", 1, {"blurt": True})))
     packed = farm.json("bundle", "pack", file, "--out", "job.pyz")
     variables = ["OPENAI_KEY", "GITHUB_PAT", "HF_TOKEN_2", "DB_PASS", "KERNELS", "CATALOGUE", "LICENCE"]
-    left_out = {"blurts.options.client.dbPass", *(f"blurts.env.{name}" for name in variables)}
+    left_out = {"blurts.options.client.dbPass", *(f"blurts.env.{name}" for name in (*variables, "MY_KERNEL"))}
     assert set(packed["secrets_left_out"]) == left_out
     with zipfile.ZipFile(farm.folder / "job.pyz") as bundle:
         assert not [name for name in bundle.namelist() if MARK.encode() in bundle.read(name)]
         (packed_target,) = json.loads(bundle.read("manifest.json"))["targets"]
-    assert packed_target["request"]["env"]["MY_KERNEL"] == "blurts"
+    assert packed_target["request"]["env"]["FAULT_PATH"] == '{"blurt": true}'
 
     for name, value in (SEARCH | licensed("there", 2)["env"]).items():
         monkeypatch.setenv(name, value)
     command = [sys.executable, "job.pyz", "--out", "result"]
+    # The other machine's secrets may differ, but a value with a fingerprint must be the job's.
+    done = subprocess.run(command, cwd=farm.folder, capture_output=True, text=True)
+    assert (done.returncode, "Set the variable MY_KERNEL" in done.stderr) == (2, True)
+    monkeypatch.setenv("MY_KERNEL", "blurts")
     done = subprocess.run(command, cwd=farm.folder, capture_output=True, text=True)
     assert (done.returncode, "not allowed in with ***" in done.stderr) == (3, True)
     assert MARK not in done.stdout + done.stderr + (farm.folder / "result").read_text()

@@ -1,17 +1,22 @@
 """What counts as a secret, and what does not."""
 
 import itertools
+import json
+import re
+from dataclasses import replace
 
 import pytest
+from pydantic import TypeAdapter
 
-from farm.diagnose.explain.reproducer import is_harmless
 from farm.errors import BadInput
 from farm.job import job_from_dict
 from farm.plan import Reference, Source, Target, content_hash
 from farm.store.pins import request_of
 from farm.store.series import declared_settings
 from farm.sweep.secrets import restored, without_secrets
-from farm_workers.secrets import hide, reveal, scrub
+from farm_workers.fingerprints import Masking, fingerprint
+from farm_workers.harmless import is_harmless
+from farm_workers.secrets import hide, scrub
 
 SECRET_NAMES = """
     HF_TOKEN OPENAI_KEY GITHUB_PAT DB_PASS HF_TOKEN_2 HF_TOKEN2 AWS_SECRET_ACCESS_KEY AWS_ACCESS_KEY_ID_SECRET
@@ -56,6 +61,35 @@ ORDINARY = [
     ("stop_strings", ["***"]),
 ]
 
+LEGIBLE = [
+    ("LOG_LEVEL", "debug"),
+    ("MY_KERNEL", "fast"),
+    ("type_k", 8),
+    ("kv_cache_dtype", "fp8_e4m3"),
+    ("quantization_config", {"load_in_4bit": True, "bnb_4bit_quant_type": "nf4"}),
+    ("cache_implementation", "quantized"),
+    ("max_model_len", 40961),
+    ("kv_cache_memory_bytes", 536870913),
+    ("eps", 1.25e-7),
+    ("stop", ["\n\n", "<|im_end|>", "***"]),
+    ("VLLM_ATTENTION_BACKEND", "FLASHINFER"),
+    ("ONEDNN_MAX_CPU_ISA", "AVX512_CORE_BF16"),
+    ("PYTORCH_CUDA_ALLOC_CONF", "expandable_segments:True"),
+    ("CMAKE_ARGS", "-DGGML_CUDA=on -DGGML_NATIVE=OFF"),
+    ("PYTHONPATH", "/w/my kernels:/opt/more"),
+    ("HF_ENDPOINT", "https://hub.example:8443/api/v1"),
+    ("KERNEL_COMMIT", COMMIT),
+]
+DOUBTFUL = [
+    ("S3_ACCESS", "Zq7K9xWv2Lr8Tn5Bc3Yh6"),
+    ("S3_ACCESS", "/q7K9/xWv2Lr8Tn5Bc3Yh6"),
+    ("LICENCE", "orange"),
+    ("PIN", 482913),
+    ("STORAGE_BACKEND", "Zq7K9xWv2Lr8Tn5Bc3Yh6"),
+    ("GATEWAY", "https://host/Zq7K9xWv2Lr8/v1"),
+    ("BUILD", COMMIT),
+]
+
 #: Each text with `{}` where the secret stands.
 TEXTS = [
     "https://user:{}@host/simple",
@@ -95,6 +129,10 @@ def target(**fields):
     return Target("t", "transformers", **fields)
 
 
+def stored(written):
+    return TypeAdapter(Target).validate_python(json.loads(json.dumps(written.hidden())))
+
+
 @pytest.mark.parametrize("name", SECRET_NAMES)
 def test_a_secret_is_known_by_its_name(name):
     settings = {name: "n0t-f0r-y0u"}
@@ -106,7 +144,8 @@ def test_a_secret_is_known_by_its_name(name):
 @pytest.mark.parametrize("value", ["abc", 12345678, ["one", "two"], {"user": "me", "word": "open"}])
 def test_a_secret_may_be_short_or_not_text(value):
     assert hide({"db_pass": value, "token": True}) == {"db_pass": "***", "token": True}
-    assert reveal({"db_pass": "***"}, {"db_pass": value}) == {"db_pass": value}
+    written = target(options={"db_pass": value})
+    assert restored(stored(written), written) == (written, [])
 
 
 @pytest.mark.parametrize("text", TEXTS)
@@ -115,11 +154,12 @@ def test_a_secret_is_known_by_its_place_in_a_value(text):
     if text == "https://{}:@host/simple":
         hidden = "https://***:***@host/simple"
     assert scrub(text.format("n0t-f0r-y0u")) == hidden == scrub(hidden)
-    assert reveal([hidden], ["other", text.format("r0tated-v4lue")]) == [text.format("r0tated-v4lue")]
     first, second = (
         target(env={"WHERE": text.format(secret)}) for secret in ("n0t-f0r-y0u", "r0tated-v4lue")
     )
-    assert declared_settings(first) == declared_settings(second) == {"device": "cpu", "env.WHERE": hidden}
+    assert declared_settings(first) == declared_settings(second) != declared_settings(target())
+    assert "n0t-f0r" not in str(first.hidden())
+    assert restored(stored(first), second) == (second, [])
 
 
 @pytest.mark.parametrize(
@@ -148,13 +188,63 @@ def test_a_token_is_known_by_its_form(token):
 @pytest.mark.parametrize(("name", "value"), ORDINARY)
 def test_an_ordinary_setting_keeps_its_series_and_reaches_every_engine(name, value):
     written = target(options={name: value}, env={name: str(value)})
-    assert declared_settings(written) == {
-        "device": "cpu",
-        f"options.{name}": value,
-        f"env.{name}": str(value),
-    }
-    assert written.hidden()["options"] == {name: value}
-    assert without_secrets(written) == restored(written, written) == (written, [])
+    assert declared_settings(written).keys() == {"device", f"options.{name}", f"env.{name}"}
+    assert declared_settings(written) == declared_settings(stored(written))
+    assert stored(stored(written)) == stored(written)
+    assert restored(stored(written), written) == (written, [])
+
+
+@pytest.mark.parametrize(("name", "value"), LEGIBLE)
+def test_what_is_known_to_be_harmless_is_stored_as_it_is(name, value):
+    written = target(options={name: value}, env={name: str(value)} if isinstance(value, str) else {})
+    assert stored(written) == written
+    assert without_secrets(written) == (written, [])
+
+
+@pytest.mark.parametrize(("name", "value"), DOUBTFUL)
+def test_any_other_value_is_stored_as_a_fingerprint_and_taken_back_only_if_it_fits(name, value, monkeypatch):
+    written, other = (target(options={"nested": {name: each}}) for each in (value, f"{value}2"))
+    assert stored(written).options == {"nested": {name: fingerprint(name, str(value))}}
+    assert declared_settings(written) != declared_settings(other)
+    assert written.scrub(f"saw {value}.") == "saw ***."
+    assert restored(stored(written), other, written) == (written, [])
+    lacking, keys = restored(stored(written), other)
+    assert keys == [f"options.nested.{name}"] and keys[0] in lacking.lack()
+    monkeypatch.setenv(name, str(value))
+    assert str(restored(stored(written), None)[0].options["nested"][name]) == str(value)
+    listed = replace(written, harmless=(name,))
+    assert stored(listed) == listed
+
+
+@pytest.mark.parametrize(
+    ("words", "shown"),
+    [
+        ("-ctk q8_0 --cache-type-v=f16 -c 131072 --lora-scaled {adapter}:2 -fa on", None),
+        ("--kv-cache-dtype fp8_e5m2 --served-model-name org/Qwen3-8B --lora-modules mine={adapter}", None),
+        ("""--hf-overrides '{"rope_type": "yarn", "rope_theta": 1234567}'""", None),
+        ('--admin-api-key "TOKEN" -q awq', "--admin-api-key <hidden> -q awq"),
+        ("--api-keys one two --licence=k9x2 k9x2", "--api-keys <hidden> <hidden> --licence=# #"),
+        ("--licence -K9x2Zq7", "--licence #"),
+        ("S3_ACCESS=k9x2 k9x2k9x2==", "S3_ACCESS=# #"),
+        (
+            """--extra '{"who": "k9x2", "cache_dtype": "fp8"}'""",
+            """--extra '{"who": "#", "cache_dtype": "fp8"}'""",
+        ),
+        ("-c 'run --port {port} --who k9x2 -ctk q4_0'", "-c 'run --port {port} --who # -ctk q4_0'"),
+    ],
+)
+def test_a_commands_flags_and_harmless_words_stay_legible(words, shown):
+    start = "env OMP_NUM_THREADS=1 /opt/bin/vllm serve {model} --host 127.0.0.1 --port {port} "
+    written = target(serve=start + words)
+    assert re.sub("<hidden:[a-p]{8}>", "#", stored(written).serve) == start + (shown or words)
+    assert declared_settings(written)["serve"] == stored(stored(written)).serve == stored(written).serve
+    assert restored(stored(written), written) == (written, [])
+    assert restored(stored(written), None)[1] == (["serve"] if shown else [])
+
+
+def test_what_a_cut_leaves_of_a_secret_is_hidden_and_a_plain_word_is_not_cut_out_of_another():
+    written = target(env={"S3_ACCESS": "Zq7K9xWv2Lr8Tn5Bc3Yh6", "FLAVOUR": "orange"})
+    assert written.scrub("oranges, orange and Zq7K9xWv2Lr8Tn...") == "oranges, *** and ***..."
 
 
 def test_a_listed_secret_is_hidden_wherever_its_value_stands():
@@ -169,14 +259,14 @@ def test_a_listed_secret_is_hidden_wherever_its_value_stands():
     assert declared_settings(first) == {
         "device": "cpu",
         "env.MY_KERNEL": "1",
-        "options.banner": "for ***",
+        "options.banner": fingerprint("banner", "for ***"),
         "options.hub": {"login": "***"},
         "options.seed": 1,
     }
-    assert restored(Target(**first.hidden() | {"nodes": first.nodes}), second) == (second, [])
+    assert restored(stored(first), second) == (second, [])
     sent, left_out = without_secrets(first)
-    assert left_out == ["options.hub.login", "options.banner", "env.LICENCE"]
-    assert (sent.env, sent.options) == ({"MY_KERNEL": "1"}, {"hub": {}, "seed": 1})
+    assert left_out == ["options.hub.login", "env.LICENCE", "options.banner"]
+    assert (sent.env, sent.options) == ({"MY_KERNEL": "1"}, first.hidden()["options"] | {"hub": {}})
     assert scrub("a b/c and a%20b%2Fc", {"ON_THE_NODE": "a b/c "}, listed=["ON_THE_NODE"]).startswith(
         "***and"
     )
@@ -230,4 +320,9 @@ def test_the_rule_is_the_one_that_stored_hashes_were_made_with():
     assert (
         content_hash([hide({n: v}) for n, v in itertools.product(names, values)])
         == "a4397d07cba3684b8cd5663e1fd25e351f77c576ee61b1fe2c90d579e14b9dbd"
+    )
+    settings = [*ORDINARY, *LEGIBLE, *DOUBTFUL]
+    assert (
+        content_hash([Masking().stored(*setting) for setting in settings])
+        == "d83a81a5a222a00ed656edbefb4993ac5a847be3f89ed298b0d8f90ee8aab7bd"
     )

@@ -62,8 +62,15 @@ class Request:
     #: The rest is for the supervisor. Each is the job's key of the same name.
     env: Mapping[str, str] = field(default_factory=dict)
     secrets: tuple[str, ...] = ()
+    harmless: tuple[str, ...] = ()
     timeout: float = 3600.0
     memory: int | None = None
+
+    def settings(self) -> dict[str, Any]:
+        """The target's fields that can hold any text at all."""
+        target = self.target
+        groups = {"options": target.options, "generate_options": target.generate_options, "env": self.env}
+        return groups | ({"serve": target.serve} if target.serve else {})
 
 
 def parse_request(data: Mapping[str, Any]) -> Request:

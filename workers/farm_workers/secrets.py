@@ -1,7 +1,8 @@
 """Keeps passwords and tokens out of logs, tables, reports and bundles.
 
 A setting is secret if its name says so, if its value has the form of a credential, or if its target lists
-it under `secrets`. A value that merely looks random is not: it may be a commit, a checksum or a path.
+it under `secrets`. Such a setting is no part of a series. One that merely might be secret is a part of its
+series, and `farm_workers.fingerprints` keeps that out of the same places.
 
 Series and references are found by hashes of settings with their secrets hidden. So a change to what is
 hidden needs a migration, and earlier migrations that call this module then need a copy of it as it is now.
@@ -9,6 +10,7 @@ hidden needs a migration, and earlier migrations that call this module then need
 
 from __future__ import annotations
 
+import html
 import json
 import re
 from collections.abc import Collection, Iterator, Mapping
@@ -17,6 +19,8 @@ from typing import Any
 from urllib.parse import quote
 
 HIDDEN = "***"
+#: What `farm_workers.fingerprints` stores in place of a value.
+FINGERPRINT = re.compile(r"<hidden(?::[a-p]{8})?>")
 
 #: Names that are secret whatever their value is, unless they are about the vocabulary or the shell.
 _CERTAIN = re.compile(
@@ -92,6 +96,7 @@ def is_secret(name: str, value: object = HIDDEN) -> bool:
     return ends_name is not None and any(
         not _SWITCH.fullmatch(text) and not _PATH.fullmatch(text) and (ends_name or _OPAQUE.fullmatch(text))
         for text in _leaves(value)
+        if not FINGERPRINT.fullmatch(text)
     )
 
 
@@ -129,6 +134,8 @@ def _spans(pattern: re.Pattern[str], text: str) -> Iterator[tuple[int, int]]:
         (start, end), secret, name = match.span("secret"), match["secret"], match.groupdict().get("name")
         if start < reached or (name and (_SWITCH.fullmatch(secret) or not is_secret(name, secret))):
             continue
+        if FINGERPRINT.fullmatch(secret):
+            continue
         reached = end
         user, _, password = secret.partition(":")
         if pattern.pattern != _USER_INFO or ":" not in secret:
@@ -156,9 +163,40 @@ def secret_values(value: Any, listed: Collection[str] = (), shortest: int = SHOR
     return found
 
 
-def scrub(text: str, *settings: Mapping[str, Any], listed: Collection[str] = ()) -> str:
-    """`text` without credentials, and without the value of any secret among `settings`."""
-    return _scrub(text, secret_values(settings, listed))
+def scrub(
+    text: str, *settings: Mapping[str, Any], listed: Collection[str] = (), withheld: Collection[str] = ()
+) -> str:
+    """`text` without credentials, the value of any secret among `settings`, and the `withheld` values."""
+    secrets = secret_values(settings, listed)
+    # A short value that is only withheld may be a plain word, which must not be cut out of longer ones.
+    words = {value for value in withheld if SHORTEST <= len(value) < DISTINCTIVE}
+    text = without(text, secrets | {value for value in withheld if len(value) >= DISTINCTIVE})
+    for word in sorted(words, key=lambda word: (-len(word), word)):
+        text = re.sub(f"(?<![A-Za-z0-9]){re.escape(word)}(?![A-Za-z0-9])", HIDDEN, text)
+    return _scrub(text, ())
+
+
+def without(text: str, values: Collection[str]) -> str:
+    """`text` without these values, however they are escaped, and without what a cut has left of one."""
+    spellings = {spelling for value in values for spelling in _spellings(value)}
+    ordered = sorted(filter(str.strip, spellings), key=lambda s: (-len(s), s))
+    for spelling in ordered:
+        text = text.replace(spelling, HIDDEN)
+    for spelling in ordered:
+        # Many URLs begin alike, so a beginning says something only after the scheme.
+        scheme = re.match(r"\w+://", spelling)
+        start = spelling[: DISTINCTIVE + (scheme.end() if scheme else 0)]
+        at = 0
+        while start != spelling and (at := text.find(start, at)) >= 0:
+            length = next(n for n in range(len(spelling), 0, -1) if text.startswith(spelling[:n], at))
+            text, at = text[:at] + HIDDEN + text[at + length :], at + len(HIDDEN)
+    return text
+
+
+def _spellings(value: str) -> set[str]:
+    as_json = json.dumps(value)[1:-1]
+    escaped = {repr(value)[1:-1], html.escape(value), quote(value, "", errors="ignore")}
+    return {value, value.strip(), as_json, as_json.replace("/", "\\/"), *escaped}
 
 
 def _scrub(text: str, known: Collection[str]) -> str:
@@ -184,18 +222,3 @@ def hide(value: Any, listed: Collection[str] = (), known: Collection[str] = ()) 
     if isinstance(value, list | tuple):
         return [hide(item, listed, known) for item in value]
     return _scrub(value, known) if isinstance(value, str) else value
-
-
-def reveal(stored: Any, original: Any) -> Any:
-    """Undo `hide`, given settings that hold secrets in the same places. They may have been rotated since."""
-    if isinstance(stored, Mapping) and isinstance(original, Mapping):
-        return {name: reveal(item, original.get(name)) for name, item in stored.items()}
-    if isinstance(stored, list | tuple) and isinstance(original, list | tuple):
-        return [
-            next((o for o in (*original[at : at + 1], *original) if reveal(item, o) == o), item)
-            for at, item in enumerate(stored)
-        ]
-    if not isinstance(stored, str) or HIDDEN not in stored or original is None:
-        return stored
-    fits = re.fullmatch(".*".join(map(re.escape, stored.split(HIDDEN))), str(original), re.DOTALL)
-    return original if fits else stored

@@ -23,6 +23,8 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from farm_workers.fingerprints import Masking
+from farm_workers.harmless import may_be_stored
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     POLL_SECONDS,
@@ -39,7 +41,7 @@ from farm_workers.protocol import (
     read_message,
 )
 from farm_workers.reaper import Reaper
-from farm_workers.secrets import DISTINCTIVE, hide, scrub, secret_values
+from farm_workers.secrets import DISTINCTIVE, HIDDEN, hide, scrub, secret_values, without
 
 #: Tries that an order gets when the infrastructure is at fault.
 ATTEMPTS = 3
@@ -113,13 +115,12 @@ class Supervisor:
             spool = None
             try:
                 spool, process = self._start(request, stack)
-                known = secret_values(_settings(request), request.secrets, DISTINCTIVE)
                 for message in self._receive(request, spool, process):
                     match message:
                         case Loading():
-                            yield replace(message, software=hide(message.software, request.secrets, known))
+                            yield replace(message, software=_cleaned(message.software, request))
                         case Scored():
-                            yield replace(message, settings=hide(message.settings, request.secrets, known))
+                            yield replace(message, settings=_cleaned(message.settings, request))
                         case Failed():
                             yield _examined(message, request, spool)
                         case _:
@@ -278,20 +279,33 @@ def _death(status: int, spool: Path) -> _Died:
     return _Died(Failure.CRASH, f"the engine exited with status {status} before it was done")
 
 
-def _settings(request: Request) -> tuple[Mapping[str, object], ...]:
-    """Everywhere that an engine can have found a secret."""
-    return os.environ, request.env, request.target.options, request.target.generate_options
+def _withheld(request: Request) -> set[str]:
+    return Masking(request.secrets, request.harmless).withheld(request.settings())
+
+
+def _scrubbed(text: str, request: Request) -> str:
+    return scrub(text, os.environ, request.settings(), listed=request.secrets, withheld=_withheld(request))
+
+
+def _cleaned(facts: Mapping[str, str], request: Request) -> dict[str, str]:
+    """Verdicts read facts, so a short value, which could be in one by chance, counts only as a whole one."""
+    values = secret_values([os.environ, request.settings()], request.secrets) | _withheld(request)
+    long = {value for value in values if len(value) >= DISTINCTIVE}
+    cleaned = {
+        name: HIDDEN if fact in values and not may_be_stored(name, fact) else without(str(fact), long)
+        for name, fact in facts.items()
+    }
+    return dict(hide(cleaned, request.secrets))
 
 
 def _examined(failed: Failed, request: Request, spool: Path) -> Failed:
     """A failure with the end of the log and no secrets, put down to a full disk if there is one."""
-    settings = _settings(request)
-    failed = replace(failed, reason=scrub(failed.reason, *settings, listed=request.secrets))
+    failed = replace(failed, reason=_scrubbed(failed.reason, request))
     if failed.failure is Failure.UNSUPPORTED:
         return failed
     with (spool / "log").open("rb") as file:
         file.seek(max(0, file.seek(0, os.SEEK_END) - _LOG_READ_BYTES))
-        log = scrub(file.read().decode(errors="replace"), *settings, listed=request.secrets)
+        log = _scrubbed(file.read().decode(errors="replace"), request)
     failed = replace(failed, log=log[-_LOG_TAIL_CHARACTERS:].strip())
     # Native libraries and compilers pass on no error number, so the disks themselves are looked at.
     for folder in (spool.parent, *{Path(model.cache) for model in request.models.values()}):

@@ -70,7 +70,8 @@ def _prompts(plan: Plan, cell: Cell) -> list[Prompt]:
 
 def _decisive(plan: Plan, target: Target, experiment: Experiment, lock: tuple[str, ...]) -> object:
     """All that can change a target's logits, beside its lock."""
-    groups = (target.hide(getattr(target, group)) for group in SETTING_GROUPS)
+    stored = replace(target, harmless=()).hidden()
+    groups = (stored[group] for group in SETTING_GROUPS)
     settings = [{name: value for name, value in group.items() if value != HIDDEN} for group in groups]
     software = (target.python, [] if lock else sorted(target.packages))
     threads = threads_in(plan, target, experiment.node)
@@ -84,7 +85,7 @@ def _decisive(plan: Plan, target: Target, experiment: Experiment, lock: tuple[st
             settings,
             software,
             target.url,
-            target.serve,
+            stored.get("serve"),
         ]
     )
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import re
 import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -22,6 +21,7 @@ from farm.store.series import declared_settings
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture
 from farm_workers.hardware import INSTRUCTION_CAPS
+from farm_workers.harmless import is_harmless
 from farm_workers.interface import CHUNK
 from farm_workers.secrets import scrub
 from farm_workers.supervisor import environment
@@ -31,21 +31,6 @@ MODEL_FOLDER = "model"
 
 #: The script's limit lies between rounding and the fault, but never further above rounding than this.
 _WIDEST_MARGIN = 100.0
-
-#: Harmless under any name: a switch, a short number, a version, a dtype or a device.
-_PLAIN_VALUE = re.compile(
-    r"|true|false|yes|no|on|off|auto|none|-?\d{1,5}|\d{1,5}(\.\d{1,6}){1,3}|b?f(loat|p)?(16|32|64)|cpu|cuda(:\d+)?",
-    re.IGNORECASE,
-)
-#: Settings of the engines and of the libraries under them, whose values come from a fixed set of words.
-_KNOWN_NAME = re.compile(
-    r"(PYTORCH|TORCH[A-Z]*|ATEN|CUDA|CUBLAS|CUDNN|MKL|OMP|ONEDNN|DNNL|OPENBLAS|VLLM|GGML)_\w*"
-    r"(BACKEND|CONF|CONFIG|MODE|ISA|CAPABILITY|INSTRUCTIONS|CORETYPE|CBWR|BIND|PLACES|ORDER|LOADING|PRECISION)"
-    r"|(\w+_)?(implementation|dtype|backend|precision|activation|act)"
-    r"|(rope|model|bnb_4bit_quant)_type|layer_types|activation_function|device_map|quant_method|quantization"
-    r"|type_[kv]|load_format|model_impl|cudagraph_mode|custom_ops"
-)
-_WORDS = re.compile(r"[\w.:,+-]{1,48}", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -162,15 +147,6 @@ def _harmless_part(settings: Mapping[str, Any], key: str, left_out: list[str]) -
     return kept
 
 
-def is_harmless(name: str, value: object) -> bool:
-    """Whether a value may leave the team. No rule finds every secret, so this lists what is not one."""
-    if isinstance(value, list):
-        return all(is_harmless(name, item) for item in value)
-    if not isinstance(value, str):
-        return not isinstance(value, Mapping)
-    return bool(_PLAIN_VALUE.fullmatch(value) or (_KNOWN_NAME.fullmatch(name) and _WORDS.fullmatch(value)))
-
-
 def _settings(inquiry: Inquiry) -> dict[str, Any]:
     settings: dict[str, Any] = public_settings(inquiry.bad) | {"threads": inquiry.threads}
     if inquiry.bad.settings.get("devices"):
@@ -203,4 +179,4 @@ def _try(
     lines = done.stdout.splitlines()[-3:]
     outcome = {"OK": False, "MISMATCH": True}.get(lines[-1]) if lines else None
     shown = lines if outcome is not None else done.stderr.splitlines()[-1:]
-    return Tried(outcome, scrub("\n".join(shown), env, target.env, target.options, listed=target.secrets))
+    return Tried(outcome, scrub(target.scrub("\n".join(shown)), env, listed=target.secrets))

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator
 
 from farm.diagnose.explain.explanation import Explanation, Modules
-from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer, is_harmless, public_settings
+from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer, public_settings
 from farm.diagnose.setups import Setup
 from farm.engines import BUILT_IN
 from farm.text import printable
 from farm.verdict.rules.symptoms import times
+from farm_workers.harmless import is_harmless
 
 _PATHS = {
     "prefill": "in one call",

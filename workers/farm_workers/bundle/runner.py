@@ -29,8 +29,10 @@ from farm_workers.bundle.formats import (
     parse_manifest,
 )
 from farm_workers.bundle.preflight import Unfit, find_model, find_python
+from farm_workers.fingerprints import Masking, filled, lacking
 from farm_workers.protocol import Failed, Failure, Restarted, Scored
 from farm_workers.reaper import Reaper, interrupt_on
+from farm_workers.secrets import DISTINCTIVE, secret_values
 from farm_workers.supervisor import Supervisor
 
 _BAD_INPUT, _NO_ANSWER, _INTERRUPTED = 2, 3, 130
@@ -114,6 +116,7 @@ def _prepare(manifest: Manifest, root: Path, args: argparse.Namespace) -> list[t
             raise Unfit(f"there is no target {name!r}. The targets are: {', '.join(names)}")
     pythons, given = _pairs("--python", args.python, names), _pairs("--model", args.model, manifest.weights)
     targets = [_skip_without_gpu(one) for one in manifest.targets if one.name in (args.target or names)]
+    targets = [_with_values(one) if one.request.orders else one for one in targets]
     found = [find_python(one, pythons.get(one.name)) if one.request.orders else "" for one in targets]
     needed = {name for one in targets for name, model in one.request.models.items() if not model.folder}
     folders = {name: find_model(name, manifest.weights[name], given.get(name)) for name in sorted(needed)}
@@ -140,6 +143,20 @@ def _skip_without_gpu(target: PackedTarget) -> PackedTarget:
     keys = tuple(order.key for order in request.orders)
     skipped = Failed(keys, Failure.UNSUPPORTED, f"{socket.gethostname()} has no GPU")
     return replace(target, request=replace(request, orders=(), models={}), failed=[*target.failed, skipped])
+
+
+def _with_values(target: PackedTarget) -> PackedTarget:
+    """A value that the bundle has only a fingerprint of comes from the variable of its name."""
+    request = target.request
+    known = secret_values(os.environ, request.secrets, DISTINCTIVE)
+    settings = filled(request.settings(), Masking(request.secrets, request.harmless, known), None, os.environ)
+    if keys := lacking(settings):
+        raise Unfit(
+            f"{target.name} needs `{keys[0]}`, which the bundle does not hold. "
+            f"Set the variable {keys[0].rpartition('.')[2]} to the value that the job has"
+        )
+    env = settings.pop("env")
+    return replace(target, request=replace(request, target=replace(request.target, **settings), env=env))
 
 
 def _placed(target: PackedTarget, root: Path, folders: Mapping[str, Path]) -> PackedTarget:

@@ -12,6 +12,7 @@ from http.client import HTTPException
 from typing import Any
 
 from farm_workers.interface import Refused
+from farm_workers.secrets import scrub, without
 
 _TIMEOUT_SECONDS = 120
 _BUSY = (429, 503)
@@ -20,6 +21,9 @@ _TRIES = 7
 _LONGEST_WAIT_SECONDS = 60
 #: Whole rows for a few hundred positions.
 _LARGEST_REPLY = 2 << 30
+_MOST_QUOTED = 400
+#: More is read than quoted, so that a key is taken out whole before the reply is cut.
+_MOST_READ = 64 << 10
 
 
 class Rejected(Refused):
@@ -49,9 +53,11 @@ class Client:
         `variable` is the environment variable that may hold its key.
         """
         self.root, self._variable = root, variable
-        key = os.environ.get(variable)
+        self._key = key = os.environ.get(variable, "").strip()
+        if not (key.isascii() and key.isprintable()):
+            raise Refused(f"the key in {variable} holds a character that cannot be sent in a header")
         self._headers = {"Content-Type": "application/json", "User-Agent": "logit-farm"}
-        self._headers |= {"Authorization": f"Bearer {key.strip()}"} if key else {}
+        self._headers |= {"Authorization": f"Bearer {key}"} if key else {}
         self._timeout = float(options.get("request_timeout", _TIMEOUT_SECONDS))
         self._opener = urllib.request.build_opener(
             _NoRedirects, urllib.request.ProxyHandler({} if started else None)
@@ -68,6 +74,11 @@ class Client:
                 asked = getattr(error.__cause__, "headers", {}).get("Retry-After", "")
                 time.sleep(min(int(asked[:6]) if asked.isdecimal() else 2**attempt, _LONGEST_WAIT_SECONDS))
         return self.once(path, body)
+
+    def quoted(self, said: object) -> str:
+        """The start of something that the server said, which may repeat the request and its key."""
+        text = scrub(without(str(said)[:_MOST_READ], [self._key]), os.environ)
+        return " ".join(text.split())[:_MOST_QUOTED]
 
     def offered(self, path: str) -> Mapping[str, Any]:
         """What the server says of itself at a path that a gateway may not pass on."""
@@ -87,7 +98,7 @@ class Client:
                 reply = response.read(_LARGEST_REPLY) if response.length is None else response.read()
         except urllib.error.HTTPError as error:
             with error:
-                said = " ".join(error.read(400).decode(errors="replace").split())
+                said = self.quoted(error.read(_MOST_READ).decode(errors="replace"))
             hint = f". Check the key in {self._variable}" if error.code in (401, 403) else ""
             raise Rejected(f"{url} answered HTTP {error.code}: {said}{hint}", error.code) from error
         except HTTPException as error:

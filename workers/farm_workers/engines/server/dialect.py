@@ -81,7 +81,7 @@ class Dialect(ABC):
                 raise Unsupported(str(error)) from error
             raise
         if not isinstance(reply, Mapping) or not isinstance(text := reply.get(self.detokenized_key), str):
-            raise Refused(f"the server's reply to /detokenize has no text: {str(reply)[:300]}")
+            raise Refused(f"the server's reply to /detokenize has no text: {self.client.quoted(reply)}")
         return text
 
     @cached_property
@@ -93,10 +93,11 @@ class Dialect(ABC):
         asked = body.get("model", self.entry["id"])
         reply = self.client.call(path, {**body, "model": asked})
         if not isinstance(reply, Mapping) or reply.get("error"):
-            raise Refused(f"the server's reply is no completion: {str(reply)[:300]}")
+            raise Refused(f"the server's reply is no completion: {self.client.quoted(reply)}")
         # A hosted model answers under its name with a date added.
         answering = str(reply.get("model") or asked)
         if not (self.target.serve or answering.startswith(asked)):
+            answering = self.client.quoted(answering)
             raise Refused(f"the server answered as the model {answering!r}, not {asked!r}")
         usage = reply.get("usage") or reply.get("meta_info") or {}
         counted = usage.get("prompt_tokens", reply.get("tokens_evaluated", tokens))
@@ -111,7 +112,7 @@ class Dialect(ABC):
         try:
             found = list(prompts_in(reply, "reply"))
         except Unreadable as error:
-            raise Refused(f"the server's {error}") from None
+            raise Refused(f"the server's {self.client.quoted(error)}") from None
         got = sum(bool(position.entries) for each in found for position in each.positions)
         if len(found) != 1 or not got or count not in (None, got):
             raise Refused(f"the server's reply has scores for {got} positions, not {count or 'some'}")
@@ -129,7 +130,8 @@ class Dialect(ABC):
         return scored.positions
 
     def _choose(self, listed: Sequence[Mapping[str, Any]]) -> Mapping[str, Any]:
-        names = ", ".join(repr(each["id"]) for each in listed[:8]) or "nothing that it lists"
+        names = self.client.quoted(", ".join(repr(each["id"]) for each in listed[:8]))
+        names = names or "nothing that it lists"
         if named := self.target.options.get("model"):
             if listed and named not in (each["id"] for each in listed):
                 raise Refused(f"the server has no model {named!r}. It serves {names}")

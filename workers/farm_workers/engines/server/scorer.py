@@ -42,7 +42,7 @@ class ServerScorer(Scorer):
 
     def __init__(self, dialect: Dialect, target: Target, model: Model, weights: dict[str, str]) -> None:
         self._dialect, self._target, self._model = dialect, target, model
-        self.late_software = {"engine_version": dialect.version()}
+        self.late_software = {"engine_version": dialect.client.quoted(dialect.version())}
         declared = dialect.precision()
         # No twin is made for quantised weights, so nothing is assumed of the error.
         self.precision = declared or "quantised"
