@@ -14,6 +14,7 @@ import pytest
 import farm as api
 from farm.measure.listed import log_softmax, measure_listed
 from farm_workers.blocks import listed_row
+from farm_workers.engines.server import precision
 from tests.support.cli import ROOT, quick_job, verdicts
 from tests.support.model_server import ModelServer
 from tests.support.worded_model import worded_model, words
@@ -103,6 +104,106 @@ def test_an_endpoint_of_unknown_precision_is_new_and_then_held_to_itself(farm, s
     assert run["verdict"] == "new" and "give the target a `dtype`" in run["reason"]
     server.noise = 0.4
     farm.submit(unknown, status=1)
+
+
+@pytest.mark.parametrize("engine", ["llama.cpp", "openai"])
+def test_a_server_that_says_what_its_weights_are_is_judged_on_its_first_night(farm, server, job, engine):
+    server.meta = {"n_params": 1000, "size": 4000, "ftype": "all F32"}
+    undeclared = job(engine, dtype=None, options={"top_k": 20})
+    assert verdicts(farm.submit(undeclared, "--trial")) == {"live": "noise"}
+    server.noise = 1.0
+    [run] = farm.submit(undeclared, status=1)["runs"]
+    assert "float16 rounding" in run["reason"]
+
+
+def test_a_server_that_the_node_starts_has_the_precision_of_its_command(farm, job, tmp_path):
+    noisy = started(job, tmp_path, "--dtype float32 noisy")
+    del noisy["targets"][0]["dtype"]
+    [run] = farm.submit(noisy, status=1)["runs"]
+    assert "float32 rounding" in run["reason"]
+
+
+@pytest.mark.parametrize(
+    ("size", "named", "command", "expected"),
+    [
+        (4000, None, None, "float16"),
+        (2010, "F16", None, "float16"),
+        (2010, "(guessed) BF16", None, "bfloat16"),
+        (2010, None, None, "bfloat16"),
+        (2010, "Q4_K - Medium", None, "quantised"),
+        (1070, None, None, "quantised"),
+        (4000, "all F32", "llama-server -ctk q8_0", "quantised"),
+    ],
+)
+def test_llama_servers_precision_is_the_coarser_of_its_weights_and_cache(size, named, command, expected):
+    weights = precision.of_gguf({"meta": {"n_params": 1000, "size": size, "ftype": named}})
+    assert precision.of_llama_server(weights, command) == expected
+
+
+@pytest.mark.parametrize(
+    ("flags", "config", "defaults", "expected"),
+    [
+        ("--dtype=half", {}, False, "float16"),
+        ("", {}, False, None),
+        ("--dtype auto", {"dtype": "float16"}, True, "float16"),
+        ("--kv-cache-dtype auto", {"torch_dtype": "float32"}, True, "bfloat16"),
+        ("--dtype float32 --kv-cache-dtype fp8", {}, True, "quantised"),
+        ("--dtype float32 -q awq", {}, True, "quantised"),
+        ("--dtype float32", {"quantization_config": {"bits": 4}}, True, "quantised"),
+    ],
+)
+def test_a_commands_precision_is_the_coarsest_that_it_or_the_checkpoint_names(
+    tmp_path, flags, config, defaults, expected
+):
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert precision.of_command(f"serve {flags}", str(tmp_path), defaults=defaults) == expected
+
+
+KEY = "Zq7/m4deup+K9xWv2Lr8Tn5Bc3Yh6"
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        lambda reply: (401, f"no such key: {KEY}".encode()),
+        lambda reply: (401, f"{'x' * 388} {KEY}".encode()),
+        lambda reply: (401, json.dumps({"key": KEY}).replace("/", "\\/").encode()),
+        lambda reply: {"error": f"{'x' * 276} {KEY} {'x' * 69} {KEY}"},
+        lambda reply: reply | {"model": KEY},
+    ],
+    ids=["whole", "across the cut", "escaped", "in a reply of 200", "as the model"],
+)
+def test_a_key_that_the_server_echoes_is_stored_and_shown_nowhere(farm, server, job, echo):
+    farm.env["LICENCE"] = f"{KEY}\n"
+    server.spoil, server.version = echo, f"1.0 for {KEY}"
+    file = farm.write(job(options={"key_variable": "LICENCE", "top_k": 20}))
+    done = [
+        farm.run("submit", file, status=3),
+        farm.run("show", 1),
+        farm.run("report", "--out", "report.html"),
+    ]
+    assert server.keys == {f"Bearer {KEY}"}
+    assert "***" in farm.sql("SELECT cause FROM runs")[0]["cause"]
+    written = [file.read_bytes() for file in (*farm.folder.glob("farm.db*"), farm.folder / "report.html")]
+    assert b"m4deup" not in b"".join(written) + "".join(one.stdout + one.stderr for one in done).encode()
+
+
+def test_a_key_in_the_command_or_the_variables_of_a_server_is_stored_nowhere(farm, job, tmp_path):
+    def keyed(issue, *more):
+        made = started(
+            job, tmp_path, f'--admin-api-key "admin-m4deup-{issue}" --licence walrus-m4deup', *more
+        )
+        made["targets"][0] |= {
+            "env": {"PERMIT": f"key-m4deup-{issue}"},
+            "options": {"key_variable": "PERMIT"},
+        }
+        return made
+
+    sweeps = farm.nights(keyed(1), keyed(2), keyed(2, "-v refuse"), status=3)
+    assert [verdicts(sweep)["live"] for sweep in sweeps] == ["noise", "identical", "error"]
+    [failed] = farm.sql("SELECT cause, log FROM runs WHERE state = 'error'")
+    assert all("--admin-api-key *** --licence ***" in text for text in failed.values())
+    assert not any(b"m4deup" in file.read_bytes() for file in farm.folder.glob("farm.db*"))
 
 
 def test_crowded_requests_are_in_flight_together(farm, server, job):

@@ -30,7 +30,9 @@ class ModelServer(ThreadingHTTPServer):
         self.name, self.version, self.most_logprobs, self.noise = "model", "1.0", 20, 0.0
         #: What of the OpenAI API it has: `echo`, `ids` or only `chat`.
         self.offers = "echo"
-        #: Changes each reply before it is sent. It may return a status, or bytes.
+        #: What llama-server says of its weights.
+        self.meta = None
+        #: Changes each reply before it is sent. It may return a status, bytes, or both.
         self.spoil = lambda reply: reply
         self.keys, self.in_flight, self.most_in_flight, self.lock = set(), 0, 0, threading.Lock()
 
@@ -63,9 +65,11 @@ class ModelServer(ThreadingHTTPServer):
 
     def answer(self, path, body):
         if path.endswith("/models"):
-            return {"data": [{"id": self.name}]}
-        if path in ("/version", "/server_info"):
-            return {"version": self.version}
+            return {"data": [{"id": self.name, "meta": self.meta}]}
+        if path in ("/version", "/server_info", "/props"):
+            return {"version": self.version, "build_info": self.version}
+        if path == "/completion":
+            return self._llama(body)
         k = body.get("top_logprobs") or body.get("top_logprobs_num") or body.get("logprobs") or 0
         if k > self.most_logprobs:
             return 400
@@ -107,6 +111,11 @@ class ModelServer(ThreadingHTTPServer):
         ]
         usage = {"prompt_tokens": len(ids)}
         return {"model": self.name, "choices": [{"logprobs": {"content": content}}], "usage": usage}
+
+    def _llama(self, body):
+        top = self.scores(body["prompt"], body["n_probs"])[-1]
+        listed = [{"id": token, "token": f"w{token}", "logprob": value} for token, value in top.items()]
+        return {"completion_probabilities": [listed[0] | {"top_logprobs": listed}]}
 
     def _sglang(self, body, k):
         ids = body["input_ids"]
@@ -150,7 +159,8 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _send(self, reply):
         self.server.keys.add(self.headers["Authorization"])
-        status, body = (reply, b"no") if isinstance(reply, int) else (200, reply)
+        reply = (reply, b"no") if isinstance(reply, int) else reply
+        status, body = reply if isinstance(reply, tuple) else (200, reply)
         body = body if isinstance(body, bytes) else json.dumps(body).encode()
         self.send_response(status)
         for name, value in {
@@ -167,9 +177,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 if __name__ == "__main__":
-    folder, host, port, pid_file, *fault = sys.argv[1:]
+    folder, host, port, pid_file, *flags = sys.argv[1:]
     started = ModelServer(folder, int(port))
     Path(pid_file).write_text(str(os.getpid()))
-    if fault:
+    print("started with", *flags, flush=True)
+    if "noisy" in flags:
+        started.noise = 1.0
+    if "refuse" in flags:
+        started.spoil = lambda reply: (400, " ".join(flags).encode())
+    if "hang" in flags:
         started.spoil = lambda reply: time.sleep(600)
     started.serve_forever()

@@ -9,6 +9,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from farm_workers.engines.server import precision
 from farm_workers.engines.server.client import Client, Rejected
 from farm_workers.interface import Model, Prompt, Refused, Target, Unsupported
 from farm_workers.logprobs import Scored, Unreadable, Written, prompts_in
@@ -23,6 +24,8 @@ class Dialect(ABC):
     models_path: ClassVar[str] = "/v1/models"
     #: Whether it may be asked for the whole vocabulary.
     may_give_whole_rows: ClassVar[bool] = True
+    #: Whether it runs a checkpoint in 16 bits, unless its command gives a `--dtype`.
+    narrows_checkpoints: ClassVar[bool] = False
     #: The key of the text in a reply from `/detokenize`, if it has that.
     detokenized_key: ClassVar[str | None] = None
 
@@ -44,8 +47,14 @@ class Dialect(ABC):
         return "unknown"
 
     def precision(self) -> str | None:
-        """The coarsest in use, as far as the job or the server says."""
-        return "quantised" if self.target.quant else self.target.dtype
+        """The coarsest in use, as the job says or else as far as it can be found out."""
+        return "quantised" if self.target.quant else self.target.dtype or self.found_precision()
+
+    def found_precision(self) -> str | None:
+        command = self.target.serve
+        if weights := precision.of_gguf(self.entry):
+            return precision.of_llama_server(weights, command)
+        return command and precision.of_command(command, self.model.folder, defaults=self.narrows_checkpoints)
 
     @abstractmethod
     def after(self, ids: Sequence[int], k: int) -> Written:

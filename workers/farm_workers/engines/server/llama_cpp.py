@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from farm_workers.engines.server import precision
 from farm_workers.engines.server.client import Client
 from farm_workers.engines.server.dialect import Dialect
-from farm_workers.interface import PRECISIONS, Model, Prompt, Refused, Target, Unsupported
+from farm_workers.interface import Model, Prompt, Refused, Target, Unsupported
 from farm_workers.logprobs import Written
 
 _QUANTS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
-_PRECISIONS = {quant: dtype for dtype, quant in _QUANTS.items()}
 
 
 class LlamaServer(Dialect):
@@ -42,13 +41,10 @@ class LlamaServer(Dialect):
         return str(self.client.offered("/props").get("build_info", "unknown"))
 
     def precision(self) -> str | None:
-        """It does not report its cache's type, which is float16 unless its command says otherwise."""
-        weights = _quant(self.target) or ("f32" if self.model.gguf_converted else None)
-        if weights is None:
-            return None
-        caches = re.findall(r"(?:-ct[kv]|--cache-type-[kv])[ =](\w+)", self.target.serve or "")
-        used = (_PRECISIONS.get(each, "quantised") for each in (weights, "f16", *caches))
-        return max(used, key=PRECISIONS.index)
+        """What the job declares comes first, so that a server with coarser weights than that fails."""
+        converted = "f32" if self.model.gguf_converted else None
+        weights = _quant(self.target) or converted or precision.of_gguf(self.entry)
+        return weights and precision.of_llama_server(weights, self.target.serve)
 
     def after(self, ids: Sequence[int], k: int) -> Written:
         return self._scores(self._complete(ids, n_probs=k, cache_prompt=False))

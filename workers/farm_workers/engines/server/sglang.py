@@ -13,6 +13,7 @@ from farm_workers.logprobs import Written
 
 class Sglang(Dialect):
     key_variable = "SGLANG_API_KEY"
+    narrows_checkpoints = True
 
     @cached_property
     def _arguments(self) -> Mapping[str, Any]:

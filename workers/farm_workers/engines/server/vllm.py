@@ -12,6 +12,7 @@ from farm_workers.logprobs import Written
 
 class VllmServer(Dialect):
     key_variable = "VLLM_API_KEY"
+    narrows_checkpoints = True
     detokenized_key = "prompt"
 
     def version(self) -> str:
