@@ -8,7 +8,7 @@ import pytest
 
 from farm.plan import content_hash
 from farm_workers.canaries import zoo
-from farm_workers.interface import Prompt, Unsupported
+from farm_workers.interface import Prompt, Refused, Unsupported
 from farm_workers.signatures.margins import margins
 from farm_workers.signatures.sample import Sampled
 from tests.support.cli import ROOT
@@ -124,11 +124,11 @@ def test_only_a_changed_key_that_a_release_lacks_skips_a_canary(tmp_path):
         load(tmp_path, "canary:zoo/llama/plain")
 
 
-def test_a_release_skips_what_a_later_one_saved_and_it_cannot_load(tmp_path):
+def test_a_release_that_has_the_architecture_and_cannot_load_it_does_not_skip_it(tmp_path):
     recipe = ZOO.recipes["llama"]["plain"]
     config = recipe["config"] | {"transformers_version": "99.0.0"}
     zoo.build({"config": config, "tensors": recipe["tensors"][1:]}, tmp_path)
-    with pytest.raises(Unsupported, match=r"as 99\.0\.0 saves it"):
+    with pytest.raises(Refused, match="weights do not fit"):
         load(tmp_path, "canary:zoo/llama/plain")
 
 

@@ -13,7 +13,7 @@ from farm_workers.engines.vllm.arguments import precision
 from farm_workers.engines.vllm.failures import explaining, load_failure
 from farm_workers.engines.vllm.start_check import check_rows
 from farm_workers.engines.vllm.stepper import Stepper
-from farm_workers.interface import Model, Refused, Unsupported
+from farm_workers.interface import Refused, Unsupported
 
 ROWS = np.random.default_rng(0).normal(0, 2, (6, 256))
 
@@ -69,14 +69,14 @@ def test_a_missing_kernel_is_skipped():
     assert "`no_such_scan` kernel" in str(load_failure(caught.value))
 
 
-def test_a_layer_that_asserts_on_the_config_is_skipped():
+def test_a_layer_that_asserts_on_the_config_is_an_error():
     class Layer:
         def __init__(self, config):
             assert not config.scale_by_layer
 
     with pytest.raises(AssertionError) as caught:
         Layer(SimpleNamespace(scale_by_layer=True))
-    assert isinstance(load_failure(caught.value), Unsupported)
+    assert isinstance(load_failure(caught.value), Refused)
     assert "scale_by_layer" in str(load_failure(caught.value))
 
 
@@ -93,19 +93,20 @@ def test_a_crash_stays_a_crash(error):
     assert load_failure(error) is None
 
 
-@pytest.mark.parametrize("error", [KeyError("gate.bias"), ValueError("There is no module named 'cls'")])
-def test_a_canary_of_the_zoo_that_does_not_start_is_skipped_and_no_other_model_is(error, monkeypatch):
+@pytest.mark.parametrize(
+    "error",
+    [
+        KeyError("gate.bias"),
+        ValueError("There is no module named 'cls'"),
+        ValueError("Unsupported activation: gelu. Only silu is supported for now."),
+        NotImplementedError(),
+    ],
+)
+def test_an_architecture_that_it_lists_and_cannot_load_is_an_error(error, monkeypatch):
     monkeypatch.setitem(sys.modules, "vllm", SimpleNamespace(__version__="0.32.0"))
-
-    def starting(name):
-        with explaining(loading=Model(name, "", "", 256, 70, "")):
-            raise error
-
-    with pytest.raises(Unsupported, match=f"as transformers saves it: {type(error).__name__}"):
-        starting("canary:zoo/bert/plain")
-    for name in ("canary:llama", "zoo/bert"):
-        with pytest.raises((KeyError, Refused)):
-            starting(name)
+    with pytest.raises((type(error), Refused)) as caught, explaining(loading=True):
+        raise error
+    assert not isinstance(caught.value, Unsupported)
 
 
 @pytest.mark.parametrize(
@@ -119,8 +120,8 @@ def test_a_canary_of_the_zoo_that_does_not_start_is_skipped_and_no_other_model_i
         TypeError("EngineArgs.__init__() got an unexpected keyword argument 'eager'"),
     ],
 )
-def test_a_fault_of_the_node_or_the_job_is_not_put_down_to_the_zoo(error):
-    assert not isinstance(load_failure(error, of_zoo=True), Unsupported)
+def test_a_fault_of_the_node_or_the_job_is_not_skipped(error):
+    assert not isinstance(load_failure(error), Unsupported)
 
 
 @pytest.mark.parametrize(
@@ -150,6 +151,8 @@ def test_a_broken_gpu_stack_is_never_skipped(words):
         ),
         ValueError("No valid CPU MLA prefill backend found."),
         AssertionError("CPU GDN attention requires BF16."),
+        NotImplementedError("Sliding window is not supported on CPU."),
+        RuntimeError("Unsupported CPU attention configuration: head_dim=8 isa=1"),
         RuntimeError("head_size should be a multiple of 8"),
         RuntimeError("out of resource: shared memory, Required: 196608, Hardware limit: 101376."),
     ],

@@ -101,7 +101,7 @@ class LlamaCppEngine(Engine):
                 llama = binding.Llama(str(file), **{**needed, **self.target.options})
             except (ValueError, TypeError, RuntimeError) as error:
                 reason = library.complaints(log) or str(error)
-                if unknown := re.search(r"unknown (model architecture|pre-tokenizer type): '.*?'", reason):
+                if unknown := re.search(r"unknown model architecture: '.*?'", reason):
                     raise Unsupported(f"this llama.cpp cannot load the model: {unknown[0]}") from error
                 raise Refused(f"llama.cpp cannot load {file} with this target's options: {reason}") from error
         # When verbose, the binding prints a line for every draw.

@@ -22,7 +22,6 @@ from farm_workers.engines.transformers.support import (
     release,
     require_architecture,
     require_switches,
-    skipping_newer_zoo,
 )
 from farm_workers.interface import Model, Refused, Target, Unsupported
 
@@ -34,7 +33,7 @@ _WRONG_WEIGHTS = "the weights do not fit config.json"
 def load_network(model: Model, target: Target) -> Any:
     """The model's torch module, on the target's device."""
     config = _read_json(Path(model.folder, "config.json"))
-    with GATE.loading(target.options), skipping_newer_zoo(config):
+    with GATE.loading(target.options):
         network = _load(model, config, target)
     if model.rounds_activations:
         round_activations(network, Path(model.folder))

@@ -55,26 +55,8 @@ def skipping_unfit_kernels() -> Iterator[None]:
         raise
 
 
-@contextmanager
-def skipping_newer_zoo(config: Mapping[str, Any]) -> Iterator[None]:
-    """A canary of the zoo is saved as one release saves it, which no earlier one has promised to read."""
-    try:
-        yield
-    except (Unsupported, OSError, MemoryError):
-        raise
-    except Exception as error:
-        saver = str(config.get("transformers_version"))
-        if SWITCHES not in config or release() >= release(saver):
-            raise
-        words = " ".join(str(error).split())[:200]
-        raise Unsupported(
-            f"transformers {transformers.__version__} cannot load this model as {saver} saves it: {words}"
-        ) from error
-
-
-def release(version: str | None = None) -> tuple[int, ...]:
-    """That of the installed transformers, unless another is given."""
-    return tuple(int(part) for part in re.findall(r"\d+", version or transformers.__version__)[:2])
+def release() -> tuple[int, ...]:
+    return tuple(int(part) for part in re.findall(r"\d+", transformers.__version__)[:2])
 
 
 def architectures() -> list[str]:

@@ -74,7 +74,7 @@ class VllmEngine(Engine):
         return torch_facts.hardware(self.target.device, self.target.gpus)
 
     def load(self, model: Model) -> Scorer:
-        with explaining(loading=model):
+        with explaining(loading=True):
             arguments = llm_arguments(self.target, model)
         scorer = VllmScorer(arguments, self.target, model)
         scorer.start()

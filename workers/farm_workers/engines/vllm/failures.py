@@ -1,7 +1,7 @@
 """Says what an exception from vLLM means: a model that it cannot run, wrong settings, or a broken node.
 
-vLLM has no exception class for what it does not support, so this goes by its words. Mistaking a new fault
-for that hides nothing, since a path that a series could do before and cannot now is an error.
+vLLM has no exception class for what it does not support, so this goes by its words. A run is skipped only if
+they say that it lacks the architecture, or a kernel on this device. Any other failure is an error.
 """
 
 from __future__ import annotations
@@ -13,16 +13,28 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from farm_workers.canaries import zoo
-from farm_workers.interface import Model, Refused, Unsupported
+from farm_workers.interface import Refused, Unsupported
 
 #: The releases whose internals the farm was written against. docs/support.md says which have been run.
 OLDEST, NEWEST = (0, 30), (0, 35)
 
+_NO_ARCHITECTURE = re.compile(
+    r"architectures? \[.*\] (are|is) not supported|architecture \S+ was supported in vLLM until"
+    r"|Transformers does not recognize this architecture",
+    re.I,
+)
+_UNFIT_KERNELS = re.compile(
+    r"head[ _]?(size|dim\w*) (must|should) be|^No valid [\w ]+ backend found|out of resource: shared memory"
+    r"|requires (BF16|bfloat16)",
+    re.I,
+)
 _CANNOT = re.compile(
-    r"unsupported|not (yet |currently )?support|only support|no longer support|not have supported"
-    r"|head[ _]?(size|dim\w*) (must|should) be|^No valid [\w ]+ backend found\."
-    r"|out of resource: shared memory|requires (BF16|bfloat16)",
+    r"unsupported|not (yet |currently )?(support|implemented)|(only|no longer) support", re.I
+)
+#: What is not supported says nothing of this device unless it is one of these.
+_OF_THE_DEVICE = re.compile(
+    r"\b(CPU|GPU|XPU|CUDA|ROCm|platform|device|kernels?|backend|Triton|compute capability)\b"
+    r"|head[ _]?(size|dim)|\b(dtype|b?float(16|32)|fp8)\b",
     re.I,
 )
 _NO_KERNEL = re.compile(r"'_OpNamespace' '\w+' object has no attribute '(\w+)'")
@@ -32,20 +44,18 @@ _GPU_STACK = re.compile(
     r"|\b(PTX|ptxas|nvcc|ninja|NVIDIA driver|gpu architecture)\b|no kernel image",
     re.I,
 )
-_NO_MEMORY = re.compile(r"out of memory|(free|available|allocate|KV cache) memory|memory (on|for)", re.I)
-_MOST_QUOTED = 200
 _NO_COMPILER = re.compile(r"Could not find nvcc|No such file or directory: '\S*(nvcc|ninja)'")
 
 
 @contextmanager
-def explaining(*, loading: Model | None = None) -> Iterator[None]:
+def explaining(*, loading: bool = False) -> Iterator[None]:
     """Turns what vLLM raises inside the block into `Unsupported` or `Refused`, where it is one of those."""
     try:
         yield
     except (Unsupported, Refused):
         raise
     except Exception as error:
-        explained = _renamed(error) or (loading and load_failure(error, of_zoo=zoo.has(loading.name)))
+        explained = _renamed(error) or (load_failure(error) if loading else None)
         note = outside_range()
         if explained:
             raise type(explained)(f"{explained}. {note}" if note else str(explained)) from error
@@ -79,7 +89,7 @@ def _renamed(error: Exception) -> Refused | None:
     )
 
 
-def load_failure(error: Exception, *, of_zoo: bool = False) -> Unsupported | Refused | None:
+def load_failure(error: Exception) -> Unsupported | Refused | None:
     """None for a crash, and for a broken GPU stack."""
     words = str(error)
     if callable(details := getattr(error, "errors", None)):
@@ -99,21 +109,20 @@ def load_failure(error: Exception, *, of_zoo: bool = False) -> Unsupported | Ref
     if "unexpected keyword argument" in words and "EngineArgs" in words:
         return Refused(f"vLLM does not know one of the target's `options`: {words}")
     # Python's own "unsupported operand" is a TypeError, and a crash like any other.
-    if not isinstance(error, TypeError) and (isinstance(error, NotImplementedError) or _CANNOT.search(words)):
+    if not isinstance(error, TypeError) and _says_what_it_lacks(error, words):
         return Unsupported(f"vLLM cannot run this model here: {words}")
     if isinstance(error, AssertionError) and error.__traceback__:
         frame = traceback.extract_tb(error.__traceback__)[-1]
         if frame.name == "__init__" and re.match(r"assert .*\bconfig\.", frame.line or ""):
-            return Unsupported(f"vLLM does not implement this model's config: `{frame.line}` fails")
-    if of_zoo and not _is_shortage(error):
-        # Nobody has promised that vLLM reads every config that transformers can save.
-        cause = f"{type(error).__name__}: {words[:_MOST_QUOTED]}".removesuffix(": ")
-        return Unsupported(f"vLLM cannot start this model as transformers saves it: {cause}")
+            return Refused(f"vLLM has this architecture, but not with this config: `{frame.line}` fails")
     if isinstance(error, ValueError):
         return Refused(f"vLLM rejects the model or the target's settings: {words}")
     return None
 
 
-def _is_shortage(error: Exception) -> bool:
-    """These say something about the node, and nothing about the model."""
-    return isinstance(error, MemoryError) or bool(getattr(error, "errno", 0) or _NO_MEMORY.search(str(error)))
+def _says_what_it_lacks(error: Exception, words: str) -> bool:
+    """Whether that is the architecture, or a kernel on this device."""
+    if _NO_ARCHITECTURE.search(words) or _UNFIT_KERNELS.search(words):
+        return True
+    declines = isinstance(error, NotImplementedError) or _CANNOT.search(words)
+    return bool(declines and _OF_THE_DEVICE.search(words))

@@ -76,7 +76,7 @@ class VllmScorer(Scorer):
             self.close()
         self._added = added or {}
         _allow_scan_of_llvmlite()
-        with explaining(loading=self._model), imports_kept_frozen():
+        with explaining(loading=True), imports_kept_frozen():
             try:
                 # vLLM edits the dictionaries that it is given.
                 self._llm = LLM(**copy.deepcopy({**self._arguments, **self._added}))
