@@ -51,6 +51,14 @@ def doubts(history: History, decisions: Mapping[int, Decision]) -> dict[int, Dou
     return found
 
 
+def unfit_as_reference(run: Run) -> str | None:
+    """Why a run cannot show that its software and settings are right, even if the reference is wrong."""
+    if run.precision == "quantised":
+        return "is quantised, and that error could hide any fault of its own"
+    beyond = (each for each in run.symptoms if each.kind in _BEYOND_DOUBT and each.kind != Kind.BUDGET)
+    return next((f"is wrong whatever the reference says: {symptom.text}" for symptom in beyond), None)
+
+
 def software(run: Run) -> str:
     return f"{run.engine} {run.engine_version}"
 
@@ -84,6 +92,8 @@ def _remark(run: Run, own: str, alike: Sequence[Run], failed: Sequence[Run]) -> 
         known = f"the reference ({own}) contradicts itself on {paths}, so either may be the wrong one"
     else:
         known = f"no other software takes the side of the reference ({own}), so either may be the wrong one"
+    if unfit_as_reference(run):
+        return f"{known}; {explain}"
     pin = f"farm reference pin {run.reference_id} --like {run.id} --reason TEXT"
     return f"{known}; {explain}, and if this run is right, `{pin}` replaces the reference"
 

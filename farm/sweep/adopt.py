@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from farm.engines import DEFAULT_ENGINE, traits
 from farm.errors import BadInput, FarmError
+from farm.findings.doubt import unfit_as_reference
 from farm.fleet.cluster import Cluster
 from farm.plan import Adoption, Target
 from farm.progress import Progress
@@ -32,7 +33,9 @@ def adoption_notes(history: History) -> Iterator[str]:
     firsts: dict[int | None, Run] = {}
     for run in history.runs:
         if run.state == RunState.SCORED and run.model.startswith(f"canary:{zoo.NAME}/"):
-            firsts.setdefault(run.software_id, run)
+            first = firsts.setdefault(run.software_id, run)
+            if _has_failed(first) or unfit_as_reference(first):
+                firsts[run.software_id] = run
     for run in firsts.values():
         if kinds := _beyond_zoo(history.connection, run):
             yield (
@@ -51,6 +54,11 @@ def plan_adoption(
         run = load_run(connection, like)
         if run.state != RunState.SCORED or run.engine != DEFAULT_ENGINE:
             raise BadInput(f"run {like} is not a finished run of {DEFAULT_ENGINE}, which generates the zoo")
+        if _has_failed(run):
+            raise BadInput(
+                f"run {like} is a regression, so its software cannot be taken on trust. Accept its finding, "
+                "name a run that passed, or name the software with `--packages`"
+            )
         target = replace(reference_like(connection, run), device="cpu", gpus=0)
         kinds = kinds or _beyond_zoo(connection, run)
     if not kinds:
@@ -80,6 +88,10 @@ def adopt(
     new = [Adoption(kind, recipes, reference) for kind, recipes in found.recipes.items()]
     database.write(lambda connection: add_adoptions(connection, new, who, why))
     return found
+
+
+def _has_failed(run: Run) -> bool:
+    return run.is_faulty and not run.accepted
 
 
 def _beyond_zoo(connection: Connection, run: Run) -> list[str]:

@@ -151,6 +151,10 @@ class Ingest:
             cause = f"the engine gave {precision!r} as its precision, not one of {', '.join(PRECISIONS)}"
             yield from self._refuse(order, cause)
             return
+        if order.coarsest and PRECISIONS.index(precision) > PRECISIONS.index(order.coarsest):
+            cause = f"with these settings its precision is {precision}, not {order.coarsest} or finer"
+            yield from self._refuse(order, cause)
+            return
         model = self._models[order.model]
         stored = self._stored.pop(order.key, {})
         resolved = Resolved(precision, settings, settings.get("weights_file_hash"), scored.weights_bytes)

@@ -37,6 +37,8 @@ class Pinned:
     stored: StoredModel
     pin_id: int
     recipe: Reference
+    #: The coarsest precision that its engine may turn out to use, where that is in doubt.
+    coarsest: str | None = None
 
 
 @dataclass(frozen=True)
@@ -139,6 +141,7 @@ class References:
                 need.pinned.pin_id,
                 need.role,
                 rounds_activations=need.held is not None and need.role != need.held.role,
+                coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
             )
             for key, need in enumerate(needs, 1)
         )

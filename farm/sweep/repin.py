@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from farm.engines import traits
 from farm.errors import BadInput, FarmError
+from farm.findings.doubt import unfit_as_reference
 from farm.fleet.cluster import Cluster
 from farm.job.signatures import are_possible, can_look_inside
 from farm.plan import Model, Reference, Target
@@ -19,7 +20,9 @@ from farm.store.sweeps import load_plan
 from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.evidence import lack
 from farm.sweep.references import Need, Pinned, References, for_held, logits_for
+from farm.sweep.secrets import restored, with_secrets
 from farm.sweep.tasks import Locks
+from farm_workers.interface import PRECISIONS
 from farm_workers.signatures.records import MARGINS, SIGNATURE_PATHS
 
 
@@ -35,6 +38,8 @@ class Replacement:
     held: Mapping[Held, Model]
     #: The prompts that it has signatures for, by role and kind.
     signatures: Mapping[tuple[str, str], set[int]]
+    #: The coarsest precision that its engine may turn out to use. None if its settings are the old one's.
+    coarsest: str | None
 
 
 def plan_replacement(
@@ -51,11 +56,18 @@ def plan_replacement(
     run = latest_run_of(connection, old.weights_id)
     if not prompts or run is None:
         raise BadInput(f"reference {pin_id} was never computed; the next sweep sets it from its job")
-    model = replace(
-        load_plan(connection, run.sweep_id).model(run.model),
-        prompts=tuple(prompts.values()),
-    )
-    target = _like(connection, like, old) if like is not None else old.recipe.target
+    # A reference coarser than the runs that it judges would pass faults that the old one showed.
+    coarsest = max("float32", old.recipe.target.dtype or "quantised", key=PRECISIONS.index)
+    if dtype and PRECISIONS.index(dtype) > PRECISIONS.index(coarsest):
+        raise BadInput(
+            f"--dtype: a {dtype} reference would pass faults that this one shows. Use float32 or finer"
+        )
+    plan = with_secrets(load_plan(connection, run.sweep_id), needed=False)
+    model = replace(plan.model(run.model), prompts=tuple(prompts.values()))
+    if like is None:
+        target = _whole(restored(old.recipe.target, model.reference.target, *plan.targets)[0])
+    else:
+        target = _like(connection, like, old)
     if packages:
         target = replace(target, packages=packages, python=None)
     elif (
@@ -70,9 +82,8 @@ def plan_replacement(
         for role in (pins.REFERENCE, *(each.role for each in held))
         for kind in SIGNATURE_PATHS
     }
-    return Replacement(
-        old, model, stored, recipe, pins.precisions_measured(connection, old.id), held, signatures
-    )
+    precisions = pins.precisions_measured(connection, old.id)
+    return Replacement(old, model, stored, recipe, precisions, held, signatures, coarsest if like else None)
 
 
 def _held(connection: Connection, pin_id: int) -> Iterator[tuple[Held, Model]]:
@@ -113,13 +124,19 @@ def repin(
         )
 
     pin = database.write(begin)
-    problems = references.compute(_needs(Pinned(new.model, new.stored, pin.id, recipe), new))
+    problems = references.compute(_needs(Pinned(new.model, new.stored, pin.id, recipe, new.coarsest), new))
     if problem := problems.get((new.model.name, pins.REFERENCE)):
         raise FarmError(f"reference {old.id} stays, because the new one failed: {problem.cause}")
     for name, problem in problems.items():
         progress.say(lack(*name, problem))
     database.write(lambda connection: pins.put_in_force(connection, pin, old))
     return pin.id
+
+
+def _whole(target: Target) -> Target:
+    if lack := target.lack():
+        raise BadInput(lack)
+    return target
 
 
 def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
@@ -131,10 +148,12 @@ def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
 
 def reference_like(connection: Connection, run: Run) -> Target:
     """A reference with the engine and software of a finished run."""
-    target = load_plan(connection, run.sweep_id).target(run.target)
+    target = with_secrets(load_plan(connection, run.sweep_id), needed=False).target(run.target)
     if target.url or target.serve:
         raise BadInput(f"run {run.id} is of a server, which cannot be a reference")
-    packages, engine = target.packages, traits(run.engine)
+    if doubt := unfit_as_reference(run):
+        raise BadInput(f"run {run.id} {doubt}. Name another run, or the software with `--packages`")
+    packages, engine = _whole(target).packages, traits(run.engine)
     if engine.reference_package and not target.python and not any("@" in line for line in packages):
         # The version that it ran, whatever its job would resolve to today.
         others = tuple(line for line in packages if not line.startswith(str(engine.package)))

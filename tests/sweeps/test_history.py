@@ -170,6 +170,31 @@ def test_a_wrong_reference_is_doubted_and_can_be_replaced(farm):
     assert only([farm.submit(job)]) == ["identical"] * 2
 
 
+def test_a_quantised_run_cannot_become_the_reference_that_clears_it(farm):
+    nights = (night(precision="quantised", noise=noise) for noise in (0.02, 0.1))
+    (run,) = farm.nights(*nights, status=1)[1]["runs"]
+    assert "reference pin" not in run["reason"]
+    refusal = farm.run("reference", "pin", 1, "--like", run["run_id"], "--reason", "a guess", status=2)
+    assert "is quantised" in refusal.stderr
+    assert [finding["state"] for finding in farm.json("findings")] == ["open"]
+
+
+def test_no_reference_is_replaced_by_a_coarser_one(farm):
+    # Its settings keep it at float16, whatever dtype it is asked for.
+    farm.submit(night(precision="float16", noise=0.1), status=1)
+    pin = ("reference", "pin", 1, "--reason", "a guess")
+    assert "its precision is float16" in farm.run(*pin, "--like", 1, status=3).stderr
+    assert "would pass faults" in farm.run(*pin, "--dtype", "bfloat16", status=2).stderr
+    assert [each["in_force"] for each in farm.json("reference")] == [True]
+    assert [finding["state"] for finding in farm.json("findings")] == ["open"]
+
+
+def test_a_run_with_nan_cannot_become_the_reference(farm):
+    farm.submit(night(nan=True), status=1)
+    refusal = farm.run("reference", "pin", 1, "--like", 1, "--reason", "a guess", status=2)
+    assert "is wrong whatever the reference says" in refusal.stderr
+
+
 def test_a_repeat_of_a_new_run_says_what_it_could_detect(farm):
     coarse = night(precision="quantised", noise=0.02)
     sweeps = farm.nights(coarse, coarse)

@@ -47,6 +47,8 @@ class Order:
     role: str | None = None
     #: For the twin of dequantised weights.
     rounds_activations: bool = False
+    #: For the farm only: logits of a coarser precision than this are refused.
+    coarsest: str | None = None
 
 
 @dataclass(frozen=True)
