@@ -94,6 +94,8 @@ def _without_hidden(target: Target, written: Target | None) -> tuple[Target, lis
                 found[name] = value
         return found
 
-    groups = {g: kept(getattr(target, g), getattr(written, g, None), g) for g in SETTING_GROUPS}
+    groups: dict[str, Any] = {
+        g: kept(getattr(target, g), getattr(written, g, None), g) for g in SETTING_GROUPS
+    }
     target = replace(target, **groups)
     return target, missing + lacking(target.settings())

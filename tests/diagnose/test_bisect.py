@@ -107,7 +107,7 @@ def test_both_ends_are_checked_first(indexed):
 
 
 def test_an_accepted_finding_names_its_own_package_and_releases(indexed):
-    secret = {"HF_TOKEN": "a-secret-token"}
+    secret = {"HF_TOKEN": "a-secret-token", "S3_ACCESS": "only-its-fingerprint-is-stored"}
     _, bad = indexed.nights(
         job("quick-engine==1.0", "quick-kernels==1", env=secret),
         job("quick-engine==1.1", "quick-kernels==3", env=secret),

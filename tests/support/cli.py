@@ -29,7 +29,9 @@ _SEARCH = {"PYTHONPATH": f"{ROOT / 'examples'}{os.pathsep}{ROOT / 'tests' / 'sup
 def quick_target(name="t", fault=None, env=None, **keys):
     """A target on the numpy engine. `faulty_engine.py` shows what `fault` may hold."""
     env = _SEARCH | (env or {}) | ({"FAULT_PATH": json.dumps(fault)} if fault else {})
-    return {"name": name, **_QUICK, "dtype": "float32", "env": env} | keys
+    # What it is to do is a word that the farm would keep only a fingerprint of.
+    listed = {"harmless": ["FAULT_PATH"]} if "do" in (fault or {}) else {}
+    return {"name": name, **_QUICK, "dtype": "float32", "env": env} | listed | keys
 
 
 def quick_job(*targets, **keys):

@@ -52,3 +52,11 @@ def test_a_new_architecture_is_reported_and_adopted(farm, newer):
         for variant in ("plain", "options", "rope", "rope-parameters")
         for target, verdict in (("newer", "noise"), ("pinned", "skipped"))
     }
+
+
+def test_software_that_failed_is_not_adopted_as_a_reference(farm):
+    wrong = hf("wrong", options={"rms_norm_eps": 0.1})
+    job = {"models": ["canary:llama"], "paths": ["prefill"], "targets": [wrong], "signatures": False}
+    farm.submit(job, "--trial", status=1)
+    refusal = farm.run("reference", "adopt", "novel", "--like", 1, "--reason", "it is new", status=2)
+    assert "run 1 is a regression" in refusal.stderr

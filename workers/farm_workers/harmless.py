@@ -16,7 +16,7 @@ _PLAIN = re.compile(
     r"|-?\d{1,5}([kmg]i?b?)?|-?\d{0,5}\.\d{1,9}|\d(\.\d+)?e[-+]?\d{1,2}|\d{1,3}([,-]\d{1,3})+"
     r"|v?\d{1,5}(\.\d{1,6}){1,3}(\.?(a|b|rc|dev|post)\d{1,8})?"
     r"|(torch\.)?(b?f(loat|p)?(16|32|64)|half|(int|fp|nf|mxfp|nvfp)[48](_e\dm\d)?)|[it]?q\d(_[01a-z]{1,3}){1,2}"
-    r"|cpu|cuda(:\d{1,2})?|eager|sdpa|flash_attention_\d|static|dynamic|serve|localhost",
+    r"|cpu|cuda(:\d{1,2})?|eager|sdpa|flash_attention_\d|static|dynamic|ieee|tf32|serve|localhost",
     re.IGNORECASE | re.ASCII,
 )
 #: Names whose values come from a fixed set of words.
@@ -73,7 +73,7 @@ def may_be_stored(name: str, value: object) -> bool:
         or (_PLACE.fullmatch(name) and all(part.startswith(("/", "~/", "./")) for part in text.split(":")))
         or _URL.fullmatch(text)
         or (_DIGEST.fullmatch(name) and re.fullmatch(r"[0-9a-f]{7,64}", text))
-        or ((_LABEL.fullmatch(name) or _CHOICE.fullmatch(name)) and _is_wording(text, ".:,+_-/<|>"))
+        or (any(it.fullmatch(name) for it in (_LABEL, _CHOICE, _PLACE)) and _is_wording(text, ".:,+_-/<|>"))
         or re.fullmatch(r"\W{1,4}", text)
     )
 
