@@ -166,9 +166,9 @@ KEY = "Zq7/m4deup+K9xWv2Lr8Tn5Bc3Yh6"
     "echo",
     [
         lambda reply: (401, f"no such key: {KEY}".encode()),
-        lambda reply: (401, f"{'x' * 388} {KEY}".encode()),
+        lambda reply: (401, f"{'x ' * 194}{KEY}".encode()),
         lambda reply: (401, json.dumps({"key": KEY}).replace("/", "\\/").encode()),
-        lambda reply: {"error": f"{'x' * 276} {KEY} {'x' * 69} {KEY}"},
+        lambda reply: {"error": f"{'x ' * 139}{KEY} {'x ' * 35}{KEY}"},
         lambda reply: reply | {"model": KEY},
     ],
     ids=["whole", "across the cut", "escaped", "in a reply of 200", "as the model"],
@@ -199,10 +199,13 @@ def test_a_key_in_the_command_or_the_variables_of_a_server_is_stored_nowhere(far
         }
         return made
 
-    sweeps = farm.nights(keyed(1), keyed(2), keyed(2, "-v refuse"), status=3)
+    # The server repeats its flags, and the farm cuts that in the middle of the last.
+    refusing = keyed(2, "-v refuse", "1 " * 160, "--permit m4deup-across-the-cut")
+    sweeps = farm.nights(keyed(1), keyed(2), refusing, status=3)
     assert [verdicts(sweep)["live"] for sweep in sweeps] == ["noise", "identical", "error"]
     [failed] = farm.sql("SELECT cause, log FROM runs WHERE state = 'error'")
     assert all("--admin-api-key *** --licence ***" in text for text in failed.values())
+    assert failed["cause"].endswith("--permit ...")
     assert not any(b"m4deup" in file.read_bytes() for file in farm.folder.glob("farm.db*"))
 
 
