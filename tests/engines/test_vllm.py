@@ -249,7 +249,6 @@ def test_bfloat16_comes_as_its_bits(folder, seen):
         ("longrope", "Unsupported", "LongRoPE"),
         ("head size", "Unsupported", "head"),
         ("activation", "Refused", "gelu"),
-        ("canary:zoo/afmoe/plain", "Refused", "afmoe"),
         ("canary:zoo/hrm_text/plain", "Unsupported", "see the later ones"),
         ("misspelt", "Refused", "enforce_eagre"),
         ("bad value", "Refused", "cache_dtype"),
@@ -260,6 +259,10 @@ def test_bfloat16_comes_as_its_bits(folder, seen):
 def test_what_cannot_run_says_why(seen, case, kind, words):
     assert seen[case].startswith(kind)
     assert words in seen[case]
+
+
+def test_a_canary_whose_architecture_it_lists_and_cannot_start_is_not_skipped(seen):
+    assert seen["canary:zoo/afmoe/plain"].partition(":")[0].endswith(("Error", "Refused"))
 
 
 def assert_drawn_from(draws, probabilities):

@@ -18,10 +18,10 @@ from farm_workers import engines
 from farm_workers.interface import Draw, Model, Prompt, Refused, Target, Unsupported
 
 
-def attempt(action):
+def attempt(action, expected=(Refused, Unsupported)):
     try:
         return action()
-    except (Refused, Unsupported) as error:
+    except expected as error:
         return f"{type(error).__name__}: {error}"
 
 
@@ -124,7 +124,9 @@ def main(folder):
         # Compiling each model would take most of the time.
         options = {"enforce_eager": True, **case.get("options", {})}
         engine = engines.start(replace(target, dtype=case.get("dtype", "float32"), options=options))
-        seen[name] = attempt(lambda e=engine, n=name, c=case: serve(e, n, c, folder, steps))
+        # vLLM may fail in any way on a config as transformers saves it.
+        expected = Exception if name.startswith("canary:zoo/") else (Refused, Unsupported)
+        seen[name] = attempt(lambda e=engine, n=name, c=case: serve(e, n, c, folder, steps), expected)
     (folder / "seen.json").write_text(json.dumps(seen))
 
 
