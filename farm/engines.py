@@ -7,11 +7,13 @@ and one folder in `farm_workers/engines`, or for a server one module in its `ser
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from importlib.metadata import entry_points
+from importlib.metadata import distributions, entry_points
 
 from farm_workers.engines import ENTRY_POINT_GROUP
 
 DEFAULT_ENGINE = "transformers"
+#: For a server whose kind is not given.
+ANY_SERVER = "openai"
 #: The default reference is an exact release, so that upgrading a node cannot change it.
 REFERENCE_PACKAGE = "transformers==5.27.1"
 #: The library with which the reference dequantises a checkpoint, and each `quant_method` that it reads.
@@ -54,6 +56,11 @@ class Traits:
     server: bool = False
     #: Its server may take no given tokens, so the generate path scores its own text afterwards.
     generates_freely: bool = False
+    #: For `--dry-run`: the paths that it never has as a library, and those that it may have as a server.
+    lacks_paths: tuple[str, ...] = ()
+    server_paths: tuple[str, ...] = ("prefill", "truncated", "crowded")
+    #: For `--dry-run`: the rough size of an environment that holds it, without the node's torch.
+    installed_bytes: int = 200_000_000
 
 
 BUILT_IN = {
@@ -77,6 +84,8 @@ BUILT_IN = {
         computes_in_dtype=False,
         rounds_to_nearest=("bfloat16", "float16"),
         server=True,
+        lacks_paths=("padded",),
+        server_paths=(*Traits.server_paths, "decode", "tokenizer"),
     ),
     "vllm": Traits(
         package="vllm",
@@ -85,9 +94,19 @@ BUILT_IN = {
         # Its kernels cut bfloat16's bits off on a CPU that has no instruction to round them.
         rounds_to_nearest=("float16",),
         server=True,
+        lacks_paths=("generate", "padded", "packed"),
+        server_paths=(*Traits.server_paths, "decode", "tokenizer"),
+        # Its CPU build, with a torch of its own. One for CUDA is several times as large.
+        installed_bytes=2_200_000_000,
     ),
     "sglang": Traits(package="sglang", weights=WeightFormat.SAFETENSORS, library=False, server=True),
-    "openai": Traits(weights=WeightFormat.SAFETENSORS, library=False, server=True, generates_freely=True),
+    "openai": Traits(
+        weights=WeightFormat.SAFETENSORS,
+        library=False,
+        server=True,
+        generates_freely=True,
+        server_paths=(*Traits.server_paths, "generate"),
+    ),
 }
 
 
@@ -98,3 +117,14 @@ def traits(engine: str) -> Traits:
 def engine_names() -> list[str]:
     """The built-in engines, and those that installed packages offer by entry point."""
     return list(dict.fromkeys([*BUILT_IN, *(point.name for point in entry_points(group=ENTRY_POINT_GROUP))]))
+
+
+def is_installed(engine: str) -> bool:
+    """Whether this interpreter has its package. A plug-in names none, and is taken to be there."""
+    package = traits(engine).package
+    return package is None or any(True for _ in distributions(name=package))
+
+
+def installed_engines() -> list[str]:
+    """Those that a target can load here as a library, with no `packages`."""
+    return [name for name in engine_names() if traits(name).library and is_installed(name)]

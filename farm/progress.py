@@ -1,12 +1,18 @@
 """How long-running work reports its progress. This base class ignores it; `farm.cli.bars` displays it."""
 
-#: The stages in which positions are being counted off.
+#: The stages in which steps are being counted off.
 WORKING = ("scoring", "reading")
 
 
 class Progress:
-    def add(self, label: str, total: int) -> int:
-        """Announce a piece of work of `total` positions, and return its handle."""
+    def doing(self, activity: str) -> None:
+        """What is going on while there is nothing to count, such as "judging the runs"."""
+
+    def add(self, label: str, total: int, size: str) -> int:
+        """Announce work of `total` steps that take about equally long, and return its handle.
+
+        `size` is for people, such as "58 tokens".
+        """
         return 0
 
     def update(self, handle: int, done: int, stage: str) -> None:

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, say
 from farm.cli.summary import print_sweep, tally
 from farm.errors import BadInput, Exit
@@ -45,7 +46,8 @@ def analyze(database: Database, sweep_ids: Sequence[int], *, as_json: bool) -> l
     for sweep_id in sweep_ids:
         read = partial(sweep_result, sweep_id=sweep_id)
         before = database.read(read)
-        judge_again(database, sweep_id)
+        with showing_progress(f"judging sweep {sweep_id}"):
+            judge_again(database, sweep_id)
         results.append(after := database.read(read))
         if as_json:
             print_json(after)

@@ -18,6 +18,9 @@ _EXIT_STATUSES = "Exit status: 0 no regression, 1 a regression, 2 bad input, 3 n
 class _Command(TyperCommand):
     """An option whose metavar ends in `...` takes every word up to the next option, as in `--run 4 5`."""
 
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         greedy = {flag for each in self.params if str(each.metavar).endswith("...") for flag in each.opts}
         words: list[str] = []
@@ -31,7 +34,12 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, words)
 
 
-class _LazyGroup(TyperGroup):
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_flags(super().get_params(ctx))
+
+
+class _LazyGroup(_Group):
     """It starts with only each command's help, which is enough to list, suggest and complete their names."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> Any:
@@ -61,7 +69,7 @@ def load(name: str) -> TyperCommand | TyperGroup:
     with importing():
         module = import_module(f"farm.cli.{name}")
     listing = COMMANDS[name]
-    app = typer.Typer(add_completion=False)
+    app = typer.Typer(cls=_Group, add_completion=False)
     if listing.actions:
         # With no action, the module's own `run` serves if it has one.
         default = getattr(module, "run", None)
@@ -76,6 +84,14 @@ def load(name: str) -> TyperCommand | TyperGroup:
     command = typer.main.get_command(app)
     assert isinstance(command, TyperCommand | TyperGroup)
     return command
+
+
+def _with_bare_flags(params: list[Any]) -> list[Any]:
+    """Typer's help would show `<bool>` after each flag, as if it took a value."""
+    for param in params:
+        if getattr(param, "is_flag", False):
+            param.metavar = ""
+    return params
 
 
 def _help(listing: Listing) -> dict[str, Any]:

@@ -58,7 +58,8 @@ def run(
         assert target is not None and good is not None and bad is not None
         suspect = named_suspect(package, good, bad, repo)
         job = load_job(Path(subject), partial(adoptions_at, db))
-        question = about_target(plan_job(job), target, suspect)
+        with showing_progress("finding the models"):
+            question = about_target(plan_job(job), target, suspect)
         database = open_database(db, create=True)
     else:
         if target is not None or (repo is None and missing != list(needed)):
@@ -71,7 +72,7 @@ def run(
         named = None if repo is None else named_suspect(package, str(good), str(bad), repo)
         database = open_database(db)
         question = database.read(partial(about_finding, finding_id=finding_id, named=named))
-    with open_cluster(address) as cluster, showing_progress() as progress:
+    with showing_progress() as progress, open_cluster(address) as cluster:
         answer = bisect(database, cluster, question, progress)
     if as_json:
         print_json(answer)

@@ -29,9 +29,10 @@ def _pack(
     as_json: options.Json = False,
     db: options.Db = None,
 ) -> Exit:
-    plan = plan_job(load_job(job, partial(adoptions_at, db)))
-    options.check_writable(out)
-    packed = pack(open_database(db, create=True), plan, out)
+    with showing_progress("packing the job"):
+        plan = plan_job(load_job(job, partial(adoptions_at, db)))
+        options.check_writable(out)
+        packed = pack(open_database(db, create=True), plan, out)
     if as_json:
         print_json({"job": plan.name, "file": out} | asdict(packed))
         return Exit.OK
@@ -67,7 +68,7 @@ def _import(
         end.check([checked.plan])
         sweep_id = database.read(partial(imported_as, checked=checked, trial=trial))
         if sweep_id is None:
-            with open_cluster(address) as cluster, showing_progress() as progress:
+            with showing_progress() as progress, open_cluster(address) as cluster:
                 sweep_id = import_result(database, cluster, checked, progress, trial=trial, tags=tags)
             notify(database, sweep_id)
         else:

@@ -4,6 +4,7 @@ import time
 from functools import partial
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, say
 from farm.store.database import Database
 from farm.store.migrate import open_database
@@ -17,7 +18,8 @@ _POLL_SECONDS = 0.2
 def run(sweep: options.Sweep, as_json: options.Json = False, db: options.Db = None) -> None:
     database = open_database(db)
     database.write(partial(cancel, sweep_id=sweep))
-    stopped = _wait_for_driver(database, sweep)
+    with showing_progress("waiting for the sweep to stop"):
+        stopped = _wait_for_driver(database, sweep)
     if as_json:
         print_json({"sweep_id": sweep, "state": "cancelled", "stopped": stopped})
     elif stopped:

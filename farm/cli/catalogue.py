@@ -17,6 +17,10 @@ class Listing:
 
 GROUPS: Mapping[str, Mapping[str, Listing]] = {
     "Run": {
+        "check": Listing(
+            "Say whether a model is right on an engine or a server.",
+            "farm check HuggingFaceTB/SmolLM2-135M-Instruct",
+        ),
         "submit": Listing(
             "Run a job file as a sweep, and give each run a verdict.", "farm submit jobs/quickstart.yaml"
         ),
@@ -81,6 +85,15 @@ GROUPS: Mapping[str, Mapping[str, Listing]] = {
         ),
     },
     "Look after the disk": {
+        "cache": Listing(
+            "Show what the cache holds, or trim it.",
+            "farm cache",
+            {
+                "prune": Listing(
+                    "Remove what has not been used lately.", "farm cache prune --older-than 14d --yes"
+                )
+            },
+        ),
         "db": Listing(
             "Upgrade, verify or prune the database, or show its size.",
             "farm db stats",

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import counted, print_json, print_table, say, verdict_cell
 from farm.compare.comparison import compare_logits
 from farm.errors import BadInput, Exit
@@ -45,7 +46,8 @@ def run(
 ) -> Exit:
     if precision is not None and series is not None:
         raise BadInput("--precision and --series both say what error to allow. Keep one of them")
-    result = compare_logits(_side(a), _side(b), precision=precision, series=series, routed=routed, db=db)
+    with showing_progress("comparing the logits"):
+        result = compare_logits(_side(a), _side(b), precision=precision, series=series, routed=routed, db=db)
     (print_json if as_json else _print)(result)
     return result.status()
 

@@ -11,8 +11,9 @@ from farm.store.writer import backfill
 
 
 def _upgrade(as_json: options.Json = False, db: options.Db = None) -> None:
-    database, before = migrate.upgrade(db)
-    measured = backfill(database)
+    with showing_progress("upgrading the database"):
+        database, before = migrate.upgrade(db)
+        measured = backfill(database)
     if as_json:
         print_json({"from": before, "to": migrate.HEAD})
     elif before == migrate.HEAD:

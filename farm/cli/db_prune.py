@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, say, size
 from farm.store.migrate import open_database
 from farm.store.prune import preview, prune
@@ -24,7 +25,7 @@ def run(
     db: options.Db = None,
 ) -> None:
     age = options.age(older_than)
-    with closing(open_database(db)) as database:
+    with closing(open_database(db)) as database, showing_progress("looking for old logits"):
         found = (prune if yes else preview)(database, age)
     if as_json:
         print_json({"pruned": yes} | asdict(found))

@@ -1,6 +1,5 @@
 """`farm drift`."""
 
-import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict
@@ -10,6 +9,7 @@ from typing import Annotated, Any, Literal
 import typer
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.drift_quant import show_quantisations
 from farm.cli.output import counted, names, print_json, print_table, say, verdict_cell
 from farm.drift.distances import measure_pairs
@@ -17,6 +17,7 @@ from farm.drift.overview import Platform, gaps, is_normal, precision_of, typical
 from farm.drift.pairs import MOST_RUNS, Pair, all_pairs, like_groups, order, runs_in_view, stored
 from farm.errors import BadInput, FarmError
 from farm.plan import content_hash
+from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.pairs import Distance, Level, levels, store_distances
@@ -79,7 +80,8 @@ def run(
         show_quantisations(database, runs, from_position or 0, as_json=as_json)
     else:
         pairs = [pair for pair in all_pairs(runs) if _DIFFERENCES[by](pair.a, pair.b)]
-        distances, known = _distances(database, pairs), database.read(levels)
+        with showing_progress("measuring the distances between runs") as progress:
+            distances, known = _distances(database, pairs, progress), database.read(levels)
         if as_json:
             print_json(_as_json(runs, known, distances))
         else:
@@ -95,19 +97,24 @@ def _having(runs: list[Run], field: str, wanted: str | None) -> list[Run]:
     return found
 
 
-def _distances(database: Database, pairs: Sequence[Pair]) -> dict[Pair, Distance]:
+def _distances(database: Database, pairs: Sequence[Pair], progress: Progress) -> dict[Pair, Distance]:
     """Sweeps measure the pairs that matter most. The rest are measured here, and kept."""
     found = database.read(partial(stored, pairs=pairs))
     unsaved = None
-    for batch in measure_pairs(database, [pair for pair in pairs if pair not in found]):
+    if not (lacking := [pair for pair in pairs if pair not in found]):
+        return {pair: found[pair] for pair in pairs}
+    bar, known = progress.add("distances", len(lacking), counted(len(lacking), "pair")), len(found)
+    progress.update(bar, 0, "reading")
+    for batch in measure_pairs(database, lacking):
         found |= batch
+        progress.update(bar, len(found) - known, "reading")
         try:
             if batch and not unsaved:
                 database.write(partial(store_distances, distances=list(batch.values())))
         except FarmError as error:
             # Someone who may only read the database still gets the answer.
             unsaved = error
-            print(f"The new distances were not stored: {error}", file=sys.stderr)
+            progress.say(f"The new distances were not stored: {error}")
     return {pair: found[pair] for pair in pairs if pair in found}
 
 
@@ -170,7 +177,7 @@ def _print_model(runs: Sequence[Run], known: Mapping[int, Level], distances: Map
         print_table(
             ("pair", "path", *_FIGURES),
             [
-                ("#{} #{}".format(*labelled[pair]), pair.a.path, *_figures(pair, distances[pair]))
+                (_pair_name(*labelled[pair], pair), pair.a.path, *_figures(pair, distances[pair]))
                 for pair in sorted(distances, key=labelled.__getitem__)
             ],
         )
@@ -179,7 +186,7 @@ def _print_model(runs: Sequence[Run], known: Mapping[int, Level], distances: Map
 def _print_overview(
     runs: Sequence[Run], known: Mapping[int, Level], distances: Mapping[Pair, Distance]
 ) -> None:
-    numbers = {each: f"#{number}" for number, each in enumerate(sorted(set(map(Platform.of, runs))), 1)}
+    numbers = {each: number for number, each in enumerate(sorted(set(map(Platform.of, runs))), 1)}
     usual = typical(runs, known)
     say(
         f"Usual error from the reference: medians over {len({run.weights_id for run in runs})} models", "bold"
@@ -188,7 +195,7 @@ def _print_overview(
     for each, number in numbers.items():
         figures = [(precision, *asdict(found).values()) for precision, found in usual.get(each, {}).items()]
         rows += [
-            (number, f"{each.engine} {each.version}", each.hardware, *row)
+            (f"#{number}", f"{each.engine} {each.version}", each.hardware, *row)
             for row in figures or [("", 0, "", "")]
         ]
     print_table(("", "software", "hardware", "precision", "baselines", "error", "KL"), rows)
@@ -198,7 +205,7 @@ def _print_overview(
             ("pair", "identical", "model and path", *_FIGURES),
             [
                 (
-                    f"{numbers[a]} {numbers[b]}",
+                    _pair_name(numbers[a], numbers[b], gap.pair),
                     f"{gap.identical_count} of {gap.count}",
                     "" if gap.identical else f"{gap.pair.b.model} {gap.pair.b.path}",
                     *_figures(gap.pair, gap.distance),
@@ -207,6 +214,20 @@ def _print_overview(
             ],
         )
     say("\n`--model NAME` shows one model in full.")
+
+
+def _pair_name(first: int, second: int, pair: Pair) -> str:
+    """Two runs that share a row of the first table are told apart by their targets, or by their numbers."""
+    if first != second:
+        return f"#{first} and #{second}"
+    a, b = pair.a, pair.b
+    return f"#{first}: " + (
+        f"runs {a.id} and {b.id}" if a.target == b.target else f"{a.target} and {b.target}"
+    )
+
+
+def _times(ratio: float) -> str:
+    return f"{float(f'{ratio:.2g}'):,.0f} times" if ratio >= 10 else f"{ratio:.2g} times"
 
 
 def _setup(run: Run) -> str:
@@ -231,7 +252,7 @@ def _figures(pair: Pair, distance: Distance) -> tuple[object, ...]:
     if distance.rms_error is None:
         return "NaN", distance.predicted_kl, "NaN", distance.top1_flips, "NaN", answer[normal]
     flips = f"{distance.top1_flips}/{distance.position_count}"
-    error = distance.rms_error if distance.ratio is None else f"{distance.ratio:.2g}x"
+    error = distance.rms_error if distance.ratio is None else _times(distance.ratio)
     return distance.mean_kl, distance.predicted_kl, distance.max_abs_diff, flips, error, answer[normal]
 
 

@@ -133,7 +133,7 @@ def _print_positions(found: Explanation) -> None:
     print_table(
         ("position", "token", "logit error", "usual error"),
         (
-            (p.position, p.token_id if p.token is None else repr(p.token), p.error, p.usual_error)
+            (p.position, f"id {p.token_id}" if p.token is None else repr(p.token), p.error, p.usual_error)
             for p in shown
         ),
     )
@@ -145,7 +145,7 @@ def _side(side: Contender) -> str:
 
 
 def _token(top: TopToken) -> str:
-    return str(top.token_id) if top.token is None else repr(top.token)
+    return f"id {top.token_id}" if top.token is None else repr(top.token)
 
 
 def _sentence(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import counted, print_json
 from farm.store.export import write_logits
 from farm.store.migrate import open_database
@@ -19,7 +20,8 @@ def run(
     db: options.Db = None,
 ) -> None:
     options.check_writable(out)
-    count = write_logits(open_database(db), run_id, out)
+    with showing_progress("writing the logits"):
+        count = write_logits(open_database(db), run_id, out)
     if as_json:
         print_json({"run_id": run_id, "file": out, "arrays": count})
     else:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
 from farm.fleet.cluster import open_cluster
 from farm.fleet.nodes import Node
@@ -14,7 +15,7 @@ def run(
     as_json: options.Json = False,
     db: options.Db = None,
 ) -> None:
-    with open_cluster(address) as cluster:
+    with showing_progress("looking at the nodes"), open_cluster(address) as cluster:
         nodes, unusable = cluster.nodes, cluster.unusable
     classes: dict[str, list[str]] = defaultdict(list)
     for node in nodes:

@@ -65,12 +65,13 @@ def _pin(
     database = open_database(db)
     lines = tuple(map(requirement_line, packages or ()))
     new = database.read(partial(plan_replacement, pin_id=reference, like=like, packages=lines, dtype=dtype))
-    with open_cluster(address) as cluster, showing_progress() as progress:
+    with showing_progress() as progress, open_cluster(address) as cluster:
         pin_id = repin(database, cluster, progress, new, by or options.user_name(), reason)
     sweep_ids = database.read(partial(judged_sweeps, weights_id=new.old.weights_id))
     if as_json:
-        for sweep_id in sweep_ids:
-            judge_again(database, sweep_id)
+        with showing_progress("judging the model's sweeps again"):
+            for sweep_id in sweep_ids:
+                judge_again(database, sweep_id)
         print_json({"reference_id": pin_id, "replaces": reference, "sweeps_judged_again": sweep_ids})
     else:
         say(f"Reference {pin_id} replaces reference {reference}.")
@@ -95,7 +96,7 @@ def _adopt(
     database = open_database(db, create=like is None)
     lines = tuple(map(requirement_line, packages or ()))
     wanted = database.read(partial(plan_adoption, kinds=kinds or [], like=like, packages=lines))
-    with open_cluster(address) as cluster, showing_progress() as progress:
+    with showing_progress() as progress, open_cluster(address) as cluster:
         found = adopt(database, cluster, progress, wanted, by or options.user_name(), reason)
     if as_json:
         print_json(

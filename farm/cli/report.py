@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import options
+from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, size
 from farm.errors import BadInput
 from farm.store.migrate import open_database
@@ -33,7 +34,8 @@ def run(
     database = open_database(db)
     if database.file and out.exists() and out.samefile(database.file):
         raise BadInput(f"{out} is the database itself; name another file, such as report.html")
-    page = render(database, sweep).encode()
+    with showing_progress("drawing the report"):
+        page = render(database, sweep).encode()
     write_page(out, page)
     if as_json:
         print_json({"file": out, "bytes": len(page)})

@@ -30,7 +30,7 @@ def run(
     plan = with_secrets(database.read(partial(load_plan, sweep_id=sweep)))
     end = ending.Ending(as_json, gate, strict, junit, markdown)
     end.check([plan])
-    with open_cluster(address) as cluster, showing_progress() as progress:
+    with showing_progress() as progress, open_cluster(address) as cluster:
         finish_sweep(database, cluster, plan, progress, sweep)
     notify(database, sweep)
     end.show(database, sweep)

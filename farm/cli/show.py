@@ -11,6 +11,7 @@ from farm.report.details import path_gaps, run_details
 from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
 from farm.store.records import load_run
+from farm.store.series import WEIGHTS_FILE
 from farm.verdict.words import shown
 from farm_workers.interface import AUDIT_PATHS
 
@@ -34,7 +35,9 @@ def _print(run: dict[str, Any]) -> None:
         "could detect": _sensitivity(run),
         "reruns": ", ".join(f"{again['verdict']} on {again['node']}" for again in run["reruns"]),
         "engine": " ".join(filter(None, (run["engine"], run["engine_version"], run["dtype"]))),
-        "hardware": run["node"] and f"{run['hardware']} on {run['node']}",
+        "hardware": run["node"]
+        and f"{run['hardware']}{', asked from' if run['url'] else ' on'} {run['node']}",
+        "server": run["url"],
         "sweep": f"{run['sweep_id']} ({run['job']})",
         "series": run["series_id"],
     }
@@ -76,8 +79,9 @@ def _print(run: dict[str, Any]) -> None:
             [
                 p["prompt"],
                 p["position"],
-                p["token_id"] if p["token"] is None else repr(p["token"]),
-                *list(p.values())[4:],
+                _token(p["token_id"], p["token"]),
+                *(p[key] for key in ("kl", "rms_error", "max_abs_diff")),
+                *(_token(p[key], p[f"{key}_text"]) for key in ("top_token", "reference_top_token")),
             ]
             for p in run["worst_positions"]
         ),
@@ -87,6 +91,9 @@ def _print(run: dict[str, Any]) -> None:
         ["prompt", "choice", "probability", "share"],
         ([c["prompt"], repr(c["text"]), c["probability"], c["share"]] for c in run["choices"]),
     )
+    if run["url"]:
+        # It holds only the target's name, which stands in for weights that the farm cannot see.
+        run["settings"].pop(WEIGHTS_FILE, None)
     for name in ("software", "settings", "tags"):
         _section(name.capitalize(), None, run[name].items())
     if run["log"]:
@@ -98,6 +105,10 @@ def _section(title: str, headers: Sequence[str] | None, rows: Iterable[Iterable[
     if listed := list(rows):
         say(f"\n{title}", "bold")
         print_table(headers, listed)
+
+
+def _token(token_id: int, text: str | None) -> str:
+    return f"id {token_id}" if text is None else repr(text)
 
 
 def _sensitivity(run: dict[str, Any]) -> str | None:

@@ -18,14 +18,16 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from farm import places
+from farm.engines import BUILT_IN
 from farm.environments.builds import build_variables, needing_builds, recipe, steers_builds
-from farm.environments.locks import cache_key, resolve
-from farm.environments.requirements import is_pinned, name_of, parse, requirement_line
+from farm.environments.locks import cache_key, resolve, saved_lock
+from farm.environments.requirements import is_pinned, name_of, parse, requirement_line, without_credentials
 from farm.environments.shared_torch import Shared, lend, node_torch, requirements_of
 from farm.environments.uv import Unsolvable, run_uv
 from farm.errors import FarmError
+from farm_workers.cache_names import note_use
 
-__all__ = ["Environment", "build", "resolve", "satisfied_here"]
+__all__ = ["Environment", "build", "is_ready", "resolve", "satisfied_here"]
 
 
 @dataclass(frozen=True)
@@ -53,17 +55,38 @@ def _installed(package: str) -> bool:
         return False
 
 
+def is_ready(packages: Sequence[str], env: Mapping[str, str]) -> bool:
+    """Whether these packages need no new environment. That is known only for exact pins."""
+    if satisfied_here(packages, env):
+        return True
+    lines = sorted(saved_lock(packages))
+    return bool(lines) and any((places.cache_dir() / "environments").glob(f"{_key(lines)[0]}-*/bin/python"))
+
+
 def build(lock: Sequence[str], env: Mapping[str, str] | None = None, gpus: Sequence[str] = ()) -> Environment:
     """The environment that holds `lock`, as `resolve` returned it on this node or another.
 
     A target's `env` and the node's `gpus` count only if a package has to be built from source.
     """
-    lines, env = sorted(map(requirement_line, lock)), env or {}
+    lines = sorted(map(requirement_line, lock))
+    environment = _find_or_build(lines, env or {}, gpus)
+    engines = [line for line in lines if name_of(line) in {engine.package for engine in BUILT_IN.values()}]
+    name = without_credentials(", ".join((engines or lines)[:3]))
+    note_use(places.cache_dir(), Path(environment.python).parents[1], name)
+    return environment
+
+
+def _key(lines: list[str]) -> tuple[str, Shared]:
+    """An environment's name, and the packages that the node lends it."""
     names = {name_of(line) for line in lines}
     shared = {} if "torch" in names else {n: p for n, p in node_torch().items() if n not in names}
     lent = sorted((name, package.version, str(package.locate_file(""))) for name, package in shared.items())
+    return cache_key(sys.base_prefix, lines, lent, [_local_contents(line) for line in lines]), shared
+
+
+def _find_or_build(lines: list[str], env: Mapping[str, str], gpus: Sequence[str]) -> Environment:
     try:
-        key = cache_key(sys.base_prefix, lines, lent, [_local_contents(line) for line in lines])
+        key, shared = _key(lines)
         made_by = cache_key(recipe(env, gpus))
         folder = places.cache_dir() / "environments"
         from_wheels, from_source = homes = folder / f"{key}-wheels", folder / f"{key}-{made_by}"

@@ -38,10 +38,10 @@ def resolve(packages: Sequence[str], env: Mapping[str, str] | None = None) -> Lo
     shared = node_torch()
     pinned = all(map(is_pinned, lines))
     try:
-        folder = places.cache_dir() / "locks"
-        saved = folder / f"{cache_key(lines, shared['torch'].version if shared else None)}.txt"
-        if pinned and saved.exists() and (lock := tuple(saved.read_text("utf-8").splitlines())):
+        if lock := saved_lock(packages):
             return lock
+        saved = _lock_file(lines, shared)
+        folder = saved.parent
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=folder) as scratch:
             lock = _resolve(lines, shared, _Scratch(Path(scratch), build_variables(env or {})))
@@ -52,6 +52,18 @@ def resolve(packages: Sequence[str], env: Mapping[str, str] | None = None) -> Lo
     except OSError as error:
         raise FarmError(f"Cannot resolve packages: {error}. FARM_CACHE chooses another cache.") from error
     return lock
+
+
+def saved_lock(packages: Sequence[str]) -> Lock:
+    """What exact pins were resolved to before. Empty if they never were, or are not all exact."""
+    saved = _lock_file(sorted({requirement_line(package) for package in packages}), node_torch())
+    return tuple(saved.read_text("utf-8").splitlines()) if saved.exists() else ()
+
+
+def _lock_file(lines: list[str], shared: Shared) -> Path:
+    return (
+        places.cache_dir() / "locks" / f"{cache_key(lines, shared['torch'].version if shared else None)}.txt"
+    )
 
 
 def cache_key(*parts: object) -> str:

@@ -8,7 +8,7 @@ from farm.fleet.nodes import Node
 from farm.plan import Model, Target
 
 #: Beyond this, more threads mostly wait for each other.
-_MOST_THREADS = 16
+MOST_THREADS = 16
 _THREADS_PER_GPU = 4
 #: A model this small gains nothing from a second thread, and leaves the other cores to other targets.
 _TINY_PARAMETERS = 10_000_000
@@ -74,7 +74,7 @@ def threads_for(target: Target, models: Sequence[Model], node: Node) -> int:
     if target.gpus:
         share = node.cpus * target.gpus // len(node.gpus)
         return max(1, min(share, _THREADS_PER_GPU * target.gpus))
-    return min(node.cpus, _MOST_THREADS)
+    return min(node.cpus, MOST_THREADS)
 
 
 def gpus_for(target: Target, node: Node) -> int:
@@ -84,10 +84,12 @@ def gpus_for(target: Target, node: Node) -> int:
 
 def memory_for(target: Target, models: Sequence[Model], node: Node) -> int:
     """Bytes to reserve. Unless the target says, its largest model's weights and half as much again."""
-    if target.memory:
-        return target.memory
+    return target.memory or min(node.memory, weights_memory(target, models))
+
+
+def weights_memory(target: Target, models: Sequence[Model]) -> int:
     width = 2 if target.gpus else _BYTES_PER_PARAMETER.get(target.dtype or "", 4)
-    return min(node.memory, max((model.parameters for model in models), default=0) * width * 3 // 2)
+    return max((model.parameters for model in models), default=0) * width * 3 // 2
 
 
 def _is(name: str, node: Node, target: Target) -> bool:

@@ -14,6 +14,7 @@ from farm.fleet.gpus import gpu_names
 from farm.places import cache_dir
 from farm.plan import CHECKPOINT, Model, Target
 from farm_workers import interface
+from farm_workers.cache_names import note_use
 from farm_workers.protocol import Failure
 
 
@@ -85,8 +86,12 @@ def _files(model: Model, target: Target) -> interface.Model:
             gguf = models.fetch_gguf(own)
             convert.check_vocabulary(gguf, folder)
         else:
-            gguf = convert.gguf_for(folder, model.source.base_hash, longest)
-        adapter = adapter and convert.adapter_gguf(adapter, folder, model.source.weights_hash, longest)
+            gguf = note_use(
+                cache_dir(), convert.gguf_for(folder, model.source.base_hash, longest), model.name
+            )
+        if adapter:
+            adapter = convert.adapter_gguf(adapter, folder, model.source.weights_hash, longest)
+            note_use(cache_dir(), adapter, f"the adapter of {model.name}")
     return interface.Model(
         name=model.name,
         folder=str(folder),

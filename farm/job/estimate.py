@@ -1,11 +1,13 @@
 """What a plan will cost, worked out before it runs."""
 
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
-from farm.engines import WeightFormat, traits
+from farm.engines import READABLE, WeightFormat, traits
 from farm.job import signatures as policy
 from farm.plan import Cell, Model, Plan, Target
 from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS
+from farm_workers.signatures.records import HYPOTHESES, SIGNATURES
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
 #: Bits for each logit. A reference is stored whole, and any other run as its difference from that.
@@ -14,11 +16,27 @@ _RUN_BITS = {"float64": 32.0, "float32": 6.5, "float16": 4.5, "bfloat16": 4.5}
 #: Logits that come as float32 but were computed more coarsely, so that most of their bits are noise.
 _COARSE_BITS = 22.0
 #: For each position.
-_SIGNATURE_BYTES = 13_000
+_SIGNATURE_BYTES, _METRIC_BYTES = 13_000, 160
+#: On a path that makes several calls, how many of them usually give bits that no other call has given.
+_DISTINCT_CALLS = {"padded": 4, "packed": 2, "flags": 2, "speculative": 1, "resumed": 2}
+_GGUF_FLOATS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 #: The memory of an interpreter with torch and transformers imported.
 _ENGINE_BYTES = 600 * 2**20
 #: One token's keys and values, over parameters to the power of 2/3. Llama 2 7B, which shares none, has 0.07.
 _CACHE_SHARE = 0.07
+#: A token's time on a path, as a multiple of its time in one long call. Each step reads all the weights.
+_EFFORT = {
+    **dict.fromkeys(("decode", "generate", "flags", "sampler"), 10),
+    **dict.fromkeys(("padded", "packed", "speculative", "resumed", "crowded"), 6),
+    **dict.fromkeys(("chunked", "batched", "repeat"), 2),
+    **dict.fromkeys((SIGNATURES, HYPOTHESES), policy.PASSES),
+}
+#: One core's seconds for a token: for each parameter in float32, and for Python's own work. These and the
+#: seconds to start come from the sweeps of SmolLM2 and of the canaries in docs/benchmarks.md.
+_PARAMETER_SECONDS, _TOKEN_SECONDS = 7e-11, 4e-4
+_SWEEP_SECONDS, _ENGINE_SECONDS = 4, 8
+#: A guess at how many cores a GPU or a server is worth.
+_ACCELERATOR_CORES = 1000
 
 
 @dataclass(frozen=True)
@@ -39,43 +57,101 @@ class Estimate:
     runs: int
     #: Scored by the job's targets, without references and twins.
     logits: int
-    #: For a first sweep in which no two runs are identical, with its references and twins.
+    #: For a sweep in which no two runs are identical, with the references and twins that it computes.
     stored_bytes: int
-    #: The part of `stored_bytes` that is references and twins, which later sweeps do not store again.
+    #: The part of `stored_bytes` that is references, twins and signatures, which later sweeps do not repeat.
     reference_bytes: int
+    #: Those references as a node keeps them in its cache.
+    decoded_bytes: int
     #: Peak bytes by the model's name, in float64 where the job names no dtype.
     reference_memory: dict[str, int]
     #: By the name of each model that may have them.
     signatures: dict[str, SignatureCost]
 
 
-def estimate(plan: Plan) -> Estimate:
+@dataclass(frozen=True)
+class _Companions:
+    """What a model's reference is computed with, for the sake of its targets."""
+
+    #: The dtypes of its twins.
+    twins: set[str]
+    #: How many sets of quantised weights get a reference and a twin of their own.
+    dequantised: int
+
+
+def estimate(plan: Plan, unreferenced: Collection[str] | None = None) -> Estimate:
+    """`unreferenced` names the models whose reference is yet to be computed. By default that is all."""
+    logits, run_bytes = 0, 0.0
+    for model, target, cell in _scored(plan):
+        positions = sum(len(model.prompts[slot].positions(cell.path)) for slot in cell.slots)
+        logits += positions * model.vocab_size
+        calls = _DISTINCT_CALLS.get(cell.path, 1)
+        run_bytes += calls * positions * (model.vocab_size * _bits(target) / 8 + _METRIC_BYTES)
+
+    reference_bytes, decoded, memory, signatures = 0.0, 0, {}, {}
+    for model, beside in _companions(plan):
+        dtype = model.reference.target.dtype or "float64"
+        memory[model.name] = reference_memory(model, dtype)
+        if policy.are_possible(model, model.reference):
+            signatures[model.name] = _signature_cost(model, beside.twins)
+        if unreferenced is None or model.name in unreferenced:
+            count = model.vocab_size * sum(len(prompt.positions()) for prompt in model.prompts)
+            bits = _REFERENCE_BITS[dtype] + sum(_RUN_BITS[twin] for twin in beside.twins - {dtype})
+            bits += beside.dequantised * (_REFERENCE_BITS["float32"] + _COARSE_BITS)
+            reference_bytes += count * bits / 8
+            decoded += count * (_WIDTHS[dtype] + beside.dequantised * _WIDTHS["float32"])
+            if (cost := signatures.get(model.name)) and cost.up_front:
+                reference_bytes += cost.storage_bytes
+    stored = int(run_bytes + reference_bytes)
+    return Estimate(len(plan.cells), logits, stored, int(reference_bytes), decoded, memory, signatures)
+
+
+def seconds(plan: Plan, unreferenced: Collection[str], cpus: int) -> float:
+    """A rough time for a sweep that finds no fault, on one machine that has its files."""
+
+    def scoring(model: Model, target: Target, tokens: float) -> float:
+        cores = _ACCELERATOR_CORES if target.gpus or target.url else cpus
+        return tokens * (model.parameters * _PARAMETER_SECONDS / cores + _TOKEN_SECONDS / cpus)
+
+    total, engines = 0.0, set()
+    for model, target, cell in _scored(plan):
+        tokens = sum(len(model.prompts[slot].ids) for slot in cell.slots)
+        total += scoring(model, target, tokens * effort(cell.path))
+        engines.add(target.name)
+    for model, beside in _companions(plan):
+        if model.name in unreferenced:
+            reference = model.reference.target
+            slowness = 2 if reference.dtype in (None, "float64") else 1
+            passes = slowness + len(beside.twins) + 2 * beside.dequantised
+            tokens = passes * sum(len(prompt.ids) for prompt in model.prompts)
+            cost = _signature_cost(model, beside.twins)
+            if cost.up_front and policy.are_possible(model, model.reference):
+                tokens += slowness * cost.tokens
+            total += scoring(model, reference, tokens)
+    return _SWEEP_SECONDS + _ENGINE_SECONDS * (len(engines) + bool(unreferenced)) + total
+
+
+def effort(path: str) -> int:
+    return _EFFORT.get(path, 1)
+
+
+def _scored(plan: Plan) -> Iterator[tuple[Model, Target, Cell]]:
+    """The cells that give logits."""
     models = {model.name: model for model in plan.models}
     targets = {target.name: target for target in plan.targets}
-    twins: dict[str, set[str]] = {name: set() for name in models}
-    logits, run_bits = 0, 0.0
-    counts: dict[tuple[str, str], int] = {}
-    for cell in plan.cells:
-        if cell.skip or cell.path not in LOGIT_PATHS:
-            continue
-        if (cell.model, cell.path) not in counts:
-            counts[cell.model, cell.path] = _logits(models[cell.model], cell)
-        target = targets[cell.target]
-        logits += counts[cell.model, cell.path]
-        run_bits += counts[cell.model, cell.path] * _bits(target)
-        if precision := _precision(target, models[cell.model]):
-            twins[cell.model].add(precision)
+    cells = (cell for cell in plan.cells if not cell.skip and cell.path in LOGIT_PATHS)
+    return ((models[cell.model], targets[cell.target], cell) for cell in cells)
 
-    reference_bits, memory = 0.0, {}
+
+def _companions(plan: Plan) -> Iterator[tuple[Model, _Companions]]:
+    targets: dict[str, dict[str, Target]] = {model.name: {} for model in plan.models}
+    for model, target, _ in _scored(plan):
+        targets[model.name][target.name] = target
     for model in plan.models:
-        dtype = model.reference.target.dtype or "float64"
-        bits = _REFERENCE_BITS[dtype] + sum(_RUN_BITS[twin] for twin in twins[model.name] - {dtype})
-        reference_bits += bits * model.vocab_size * sum(len(prompt.positions()) for prompt in model.prompts)
-        memory[model.name] = reference_memory(model, dtype)
-    stored = int((run_bits + reference_bits) / 8)
-    signed = (model for model in plan.models if policy.are_possible(model, model.reference))
-    signatures = {model.name: _signature_cost(model, twins[model.name]) for model in signed}
-    return Estimate(len(plan.cells), logits, stored, int(reference_bits / 8), memory, signatures)
+        own = targets[model.name].values()
+        twins = {precision for target in own if (precision := _precision(target, model))}
+        quantised = {target.quant for target in own if holds_quantised(target, model)}
+        yield model, _Companions(twins, len(quantised))
 
 
 def _signature_cost(model: Model, precisions: set[str]) -> SignatureCost:
@@ -102,10 +178,6 @@ def reference_memory(model: Model, dtype: str) -> int:
     return _ENGINE_BYTES + weights + cache + max(logits, attention)
 
 
-def _logits(model: Model, cell: Cell) -> int:
-    return model.vocab_size * sum(len(model.prompts[slot].positions(cell.path)) for slot in cell.slots)
-
-
 def _bits(target: Target) -> float:
     if not traits(target.engine).computes_in_dtype or target.quant:
         return _COARSE_BITS
@@ -114,6 +186,23 @@ def _bits(target: Target) -> float:
 
 def _precision(target: Target, model: Model) -> str | None:
     """The dtype of the twin that a target is likely to need; None for quantised weights."""
-    if traits(target.engine).weights is not WeightFormat.GGUF:
-        return target.dtype or "bfloat16"
-    return "float16" if not model.gguf and target.quant in (None, "f32", "f16", "bf16") else None
+    if holds_quantised(target, model):
+        return None
+    return "float16" if traits(target.engine).weights is WeightFormat.GGUF else target.dtype or "bfloat16"
+
+
+def reads_gguf(target: Target) -> bool:
+    """Whether the farm gives the target a GGUF file."""
+    return traits(target.engine).weights is WeightFormat.GGUF and not target.url
+
+
+def gguf_type(target: Target) -> str:
+    """The type of the file that the farm makes for a target that reads one."""
+    return target.quant or _GGUF_FLOATS.get(target.dtype or "", "f32")
+
+
+def holds_quantised(target: Target, model: Model) -> bool:
+    """Whether it runs quantised weights that the farm has too. A user's own GGUF is taken to be quantised."""
+    if reads_gguf(target):
+        return gguf_type(target) not in _GGUF_FLOATS.values() or bool(model.gguf and not target.quant)
+    return model.quantisation in READABLE and not target.url

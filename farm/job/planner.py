@@ -29,9 +29,12 @@ MOST_TOKENS = 20_000_000
 _WHOLE_LENGTH = ("prefill", "repeat", "sampler")
 
 
-def plan_job(job: Job) -> Plan:
-    """Raises `BadInput` for a fault in the job, and `FarmError` when the hub is needed and out of reach."""
-    pin = cache(_pin)
+def plan_job(job: Job, *, peek: bool = False) -> Plan:
+    """Raises `BadInput` for a fault in the job, and `FarmError` when the hub is needed and out of reach.
+
+    With `peek`, no weights are downloaded or hashed. Such a plan is for reading, and cannot be run.
+    """
+    pin = cache(partial(_pin, peek=peek))
     models, cells, tokens = [], [], 0
     for entry in job.models:
         targets = [t for t in job.targets if entry.name in job.target_models.get(t.name, [entry.name])]
@@ -68,7 +71,7 @@ def plan_job(job: Job) -> Plan:
                 parameters=contents.parameters,
                 architecture=shape.architecture,
                 routed=shape.routed,
-                gguf=_gguf(entry),
+                gguf=_gguf(entry, peek),
                 signatures=job.signatures,
                 quantisation=shape.quantisation,
             )
@@ -113,7 +116,7 @@ def _at(where: str) -> Iterator[None]:
         raise type(error)(f"{where}: {error}") from None
 
 
-def _pin(entry: SourceEntry) -> tuple[Source, Contents, Shape]:
+def _pin(entry: SourceEntry, peek: bool) -> tuple[Source, Contents, Shape]:
     with _at(entry.where):
         named = entry.adapter
         has_adapter, has_weights, commit = (
@@ -125,10 +128,10 @@ def _pin(entry: SourceEntry) -> tuple[Source, Contents, Shape]:
         if has_adapter and named and (named.location != entry.location or not has_weights):
             raise BadInput("its source holds an adapter already. Name the model that it was made from.")
         named = entry if has_adapter else named
-        files = named and open_adapter(named.kind, named.location, named.revision)
+        files = named and open_adapter(named.kind, named.location, named.revision, peek)
         if files and has_adapter and not has_weights:
             entry = base_of(files.config, files.folder)
-        contents = resolve(entry.kind, entry.location, entry.revision, entry.recipe)
+        contents = resolve(entry.kind, entry.location, entry.revision, entry.recipe, peek)
         source = Source(
             entry.kind, entry.location, contents.weights_hash, contents.revision, recipe=entry.recipe
         )
@@ -142,11 +145,11 @@ def _adapted(base: Source, adapter: Adapter) -> Source:
     return replace(base, weights_hash=whole, adapter=replace(adapter, base_hash=base.weights_hash))
 
 
-def _gguf(entry: ModelEntry) -> Gguf | None:
+def _gguf(entry: ModelEntry, peek: bool) -> Gguf | None:
     if entry.gguf is None:
         return None
     with _at(entry.gguf.where):
-        return resolve_gguf(entry.gguf.file, entry.gguf.repo, entry.gguf.revision)
+        return resolve_gguf(entry.gguf.file, entry.gguf.repo, entry.gguf.revision, peek)
 
 
 def _prompts(job: Job, model: ModelEntry, contents: Contents, shape: Shape) -> Iterator[Prompt]:

@@ -77,7 +77,11 @@ def dtype(value: Any) -> str:
 def engine(value: Any) -> str:
     if re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", word(value)):
         return word(value)
-    return spelled("engine", value, {name: traits(name).spellings for name in engine_names()})
+    try:
+        return spelled("engine", value, {name: traits(name).spellings for name in engine_names()})
+    except ValueError as error:
+        plug_in = "For another engine, install its plug-in, or name your own class as module:Class."
+        raise ValueError(f"{error} {plug_in}") from None
 
 
 def device(value: Any) -> str:

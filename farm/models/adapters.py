@@ -33,24 +33,28 @@ def holds_adapter(kind: str, location: str, revision: str | None) -> tuple[bool,
     return lora.CONFIG in names, own and "config.json" in names, files.commit if files else None
 
 
-def open_adapter(kind: str, location: str, revision: str | None) -> AdapterFiles:
-    """Adapters are small, so one on the hub is downloaded even for planning."""
+def open_adapter(kind: str, location: str, revision: str | None, peek: bool = False) -> AdapterFiles:
+    """Adapters are small, so one on the hub is downloaded even for planning, unless `peek`."""
+    files = hub.listing(location, revision) if kind == "hub" else None
     folder = Path(location)
-    if kind == "hub":
-        files = hub.listing(location, revision)
-        wanted = [name for name in (lora.CONFIG, lora.WEIGHTS) if name in files.sizes]
-        folder, revision = hub.download(files, wanted), files.commit
     for name in (lora.CONFIG, lora.WEIGHTS):
-        if not (folder / name).is_file():
+        if not (name in files.sizes if files else (folder / name).is_file()):
             raise BadInput(f"{location} has no {name}. Name an adapter that peft saved as safetensors.")
+    if files:
+        wanted = [lora.CONFIG] if peek else [lora.CONFIG, lora.WEIGHTS]
+        folder, revision = hub.download(files, wanted), files.commit
+    remote = files if files and hub.missing(files, [lora.WEIGHTS]) else None
     config = read_json(folder / lora.CONFIG)
     try:
         lora.check(config)
-        lora.pairs(tensor_shapes(folder / lora.WEIGHTS))
+        lora.pairs(
+            hub.tensor_shapes(remote, lora.WEIGHTS) if remote else tensor_shapes(folder / lora.WEIGHTS)
+        )
     except Refused as error:
         raise BadInput(f"the adapter {location}: {error}. Merge it, and name the merged model.") from None
     # Where its base lies changes no logit.
     decisive = {key: value for key, value in config.items() if key != "base_model_name_or_path"}
-    return AdapterFiles(
-        folder, config, weights_hash(decisive, files_sha256(folder, [lora.WEIGHTS])), revision
+    hashes = (
+        hub.hashes(remote, [lora.WEIGHTS], peek) if remote else files_sha256(folder, [lora.WEIGHTS], peek)
     )
+    return AdapterFiles(folder, config, weights_hash(decisive, hashes), revision)

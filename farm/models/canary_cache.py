@@ -15,6 +15,7 @@ from farm.errors import BadInput, FarmError
 from farm.models.folder import Contents, inspect
 from farm.plan import content_hash
 from farm_workers import canaries
+from farm_workers.cache_names import note_use
 from farm_workers.canaries import zoo
 
 #: What the files hashed to when they were built. A damaged copy must not pass for a new model.
@@ -31,6 +32,7 @@ def canary(name: str, recipe: str | None = None) -> Contents:
     else:
         raise FarmError(f"this node has no canary:{name}. Install the same logit-farm on every node.")
     folder = places.cache_dir() / "canaries" / f"{name}-{version}"
+    note_use(places.cache_dir(), places.cache_dir() / "canaries", "canaries")
     if found := _intact(folder):
         return found
     try:

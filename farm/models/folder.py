@@ -36,15 +36,15 @@ class Contents:
     revision: str | None = None
 
 
-def inspect(folder: Path) -> Contents:
-    """Read and hash a folder that holds the weights."""
+def inspect(folder: Path, peek: bool = False) -> Contents:
+    """Read and hash a folder that holds the weights. `peek` is as for `file_sha256`."""
     try:
         config = read_config(folder)
         names = weight_files(folder, [file.name for file in folder.iterdir()])
         parameters = sum(
             math.prod(shape) for name in names for shape in tensor_shapes(folder / name).values()
         )
-        return Contents(folder, config, weights_hash(config, files_sha256(folder, names)), parameters)
+        return Contents(folder, config, weights_hash(config, files_sha256(folder, names, peek)), parameters)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}. Restore the file.") from None
 
@@ -136,8 +136,11 @@ def tensor_shapes(file: Path) -> dict[str, list[int]]:
     )
 
 
-def file_sha256(path: Path | str) -> str:
-    """A file's SHA-256, read again only when its size or times change."""
+def file_sha256(path: Path | str, peek: bool = False) -> str:
+    """A file's SHA-256, read again only when its size or times change.
+
+    With `peek` the file is never read, and a hash that is not remembered has a stand-in.
+    """
     real = os.path.realpath(path)
     with open(real, "rb") as file:
         status = os.fstat(file.fileno())
@@ -146,6 +149,8 @@ def file_sha256(path: Path | str) -> str:
         known = places.recall("hashes", real)
         if isinstance(known, dict) and known.get("stamp") == stamp:
             return str(known["sha256"])
+        if peek:
+            return stand_in_hash(real)
         settled = time.time_ns() - status.st_ctime_ns > _SETTLE_NS
         digest = hashlib.file_digest(file, "sha256").hexdigest()
     if settled:
@@ -153,9 +158,14 @@ def file_sha256(path: Path | str) -> str:
     return digest
 
 
-def files_sha256(folder: Path, names: Sequence[str]) -> dict[str, str]:
+def stand_in_hash(name: str) -> str:
+    """For weights that a dry run does not read. It matches nothing that is stored or cached."""
+    return hashlib.sha256(b"unread " + os.fsencode(name)).hexdigest()
+
+
+def files_sha256(folder: Path, names: Sequence[str], peek: bool = False) -> dict[str, str]:
     with ThreadPoolExecutor(8) as pool:
-        return dict(zip(names, pool.map(file_sha256, [folder / name for name in names]), strict=True))
+        return dict(zip(names, pool.map(lambda name: file_sha256(folder / name, peek), names), strict=True))
 
 
 def weights_hash(config: Mapping[str, Any], weights: Mapping[str, str]) -> str:

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from farm import places
 from farm.errors import BadInput, FarmError
+from farm.models.folder import files_sha256, stand_in_hash
 
 _TIMEOUT = 10.0
 _log = logging.getLogger(__name__)
@@ -58,12 +59,42 @@ def listing(repo: str, revision: str | None) -> RepoFiles:
 def download(files: RepoFiles, names: Sequence[str]) -> Path:
     """The commit's folder in the hub's cache, with at least these files in it."""
     folder = _repo_folder(files.repo) / "snapshots" / files.commit
-    if missing := [name for name in names if not (folder / name).is_file()]:
+    if lacking := missing(files, names):
         from huggingface_hub import hf_hub_download
 
         with _explained(files.repo, files.commit), _no_progress_bars(), ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda name: hf_hub_download(files.repo, name, revision=files.commit), missing))
+            list(pool.map(lambda name: hf_hub_download(files.repo, name, revision=files.commit), lacking))
     return folder
+
+
+def missing(files: RepoFiles, names: Sequence[str]) -> list[str]:
+    """Those that the hub's cache lacks."""
+    folder = _repo_folder(files.repo) / "snapshots" / files.commit
+    return [name for name in names if not (folder / name).is_file()]
+
+
+def hashes(files: RepoFiles, names: Sequence[str], peek: bool) -> dict[str, str]:
+    """The hub knows no SHA-256 for a file kept in Git itself, so that is downloaded, unless `peek`."""
+    unknown = [name for name in names if name not in files.sha256]
+    unread = missing(files, unknown) if peek else []
+    read = [name for name in unknown if name not in unread]
+    found = files.sha256 | files_sha256(download(files, read), read, peek)
+    return {name: found.get(name) or stand_in_hash(f"{files.repo} {files.commit} {name}") for name in names}
+
+
+def first_bytes(files: RepoFiles, name: str, count: int) -> bytes:
+    from huggingface_hub import hf_hub_url
+    from huggingface_hub.utils import (  # type: ignore[attr-defined]
+        build_hf_headers,
+        get_session,
+        hf_raise_for_status,
+    )
+
+    headers = build_hf_headers() | {"Range": f"bytes=0-{min(count, files.sizes[name]) - 1}"}
+    with _explained(files.repo, files.commit):
+        reply = get_session().get(hf_hub_url(files.repo, name, revision=files.commit), headers=headers)
+        hf_raise_for_status(reply)
+    return bytes(reply.content)
 
 
 def tensor_shapes(files: RepoFiles, name: str) -> dict[str, list[int]]:
@@ -113,9 +144,13 @@ def _in_cache(repo: str, revision: str | None) -> RepoFiles | None:
 
 
 def _repo_folder(repo: str) -> Path:
+    return cache_folder() / f"models--{repo.replace('/', '--')}"
+
+
+def cache_folder() -> Path:
     from huggingface_hub import constants
 
-    return Path(constants.HF_HUB_CACHE).expanduser().absolute() / f"models--{repo.replace('/', '--')}"
+    return Path(constants.HF_HUB_CACHE).expanduser().absolute()
 
 
 def _offline() -> bool:

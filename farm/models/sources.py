@@ -20,7 +20,6 @@ from farm.models.canary_cache import canary
 from farm.models.folder import (
     Contents,
     file_sha256,
-    files_sha256,
     inspect,
     read_config,
     small_files,
@@ -30,11 +29,14 @@ from farm.models.folder import (
     weights_hash,
 )
 from farm.plan import Gguf, Source, content_hash
+from farm_workers import lora
 from farm_workers.file_cache import file_hash, gguf_files, gguf_parts, whole_hash
 from farm_workers.interface import Refused, Unsupported
 
 _SAME_PATH = "Put the same files at the same path on every node, or use the hub."
 _EMBEDDING = re.compile(r"(^|\.)(embed_tokens|wte|word_embeddings|tok_embeddings|lm_head)\.weight$")
+#: A header is mostly the vocabulary and its merges, which take under 100 bytes a token.
+_GGUF_HEADER_BYTES = 32 << 20
 _FIXES = {
     "folder": f"It changed after the sweep was planned, or this node has another copy. {_SAME_PATH}",
     "hub": "The hub's local cache is damaged: delete this model from it.",
@@ -42,12 +44,19 @@ _FIXES = {
 }
 
 
-def resolve(kind: str, location: str, revision: str | None = None, recipe: str | None = None) -> Contents:
+def resolve(
+    kind: str, location: str, revision: str | None = None, recipe: str | None = None, peek: bool = False
+) -> Contents:
+    """With `peek`, no weights are downloaded or hashed, so the hash may be a stand-in."""
     if kind == "gguf":
-        return _gguf_model(resolve_gguf(*_lone(location), revision))
+        gguf = resolve_gguf(*_lone(location), revision, peek)
+        if not peek:
+            return _gguf_model(gguf, fetch_gguf(gguf))
+        with _headers_of(gguf) as file:
+            return _gguf_model(gguf, file)
     if kind == "hub":
-        return _hub_model(hub.listing(location, revision))
-    return inspect(Path(location)) if kind == "folder" else canary(location, recipe)
+        return _hub_model(hub.listing(location, revision), peek)
+    return inspect(Path(location), peek) if kind == "folder" else canary(location, recipe)
 
 
 def embedding_rows(source: Source, contents: Contents) -> int | None:
@@ -61,14 +70,14 @@ def embedding_rows(source: Source, contents: Contents) -> int | None:
     return next((shape[0] for shape in shapes if len(shape) == 2), None)
 
 
-def resolve_gguf(file: str, repo: str | None = None, revision: str | None = None) -> Gguf:
+def resolve_gguf(file: str, repo: str | None = None, revision: str | None = None, peek: bool = False) -> Gguf:
     parts = gguf_parts(file)
     if repo is None:
         try:
             with open(file, "rb") as stream:
                 if stream.read(4) != b"GGUF":
                     raise BadInput(f"{file} is not a GGUF file. Copy or download it again.")
-            return Gguf(file, whole_hash([file_sha256(part) for part in parts]))
+            return Gguf(file, whole_hash([file_sha256(part, peek) for part in parts]))
         except OSError as error:
             message = f"cannot read {error.filename}: {error.strerror}. Check the path and its owner."
             raise BadInput(message) from None
@@ -80,8 +89,55 @@ def resolve_gguf(file: str, repo: str | None = None, revision: str | None = None
             )
         others = ", ".join(sorted(name for name in files.sizes if name.endswith(".gguf"))[:30])
         raise BadInput(f"{repo} has no file {lacking!r}. Its GGUF files are: {others or 'none'}.")
-    digests = [files.sha256.get(part) or file_sha256(hub.download(files, [part]) / part) for part in parts]
-    return Gguf(file, whole_hash(digests), repo, files.commit)
+    return Gguf(file, whole_hash(list(hub.hashes(files, parts, peek).values())), repo, files.commit)
+
+
+@contextmanager
+def _headers_of(gguf: Gguf) -> Iterator[Path]:
+    """The GGUF if it is here. Otherwise a copy that has its headers, with holes in place of its weights."""
+    if not gguf.repo:
+        yield Path(gguf.file)
+        return
+    files, parts = hub.listing(gguf.repo, gguf.revision), gguf_parts(gguf.file)
+    if not hub.missing(files, parts):
+        yield hub.download(files, parts) / gguf.file
+        return
+    with tempfile.TemporaryDirectory() as scratch:
+        for part in parts:
+            with Path(scratch, Path(part).name).open("wb") as copy:
+                copy.write(hub.first_bytes(files, part, _GGUF_HEADER_BYTES))
+                copy.truncate(files.sizes[part])
+        yield Path(scratch, Path(gguf.file).name)
+
+
+def missing_files(source: Source) -> Iterator[tuple[str, int]]:
+    """What a node would download for a model, by name and size."""
+    if source.kind == "gguf":
+        file, repo = _lone(source.location)
+        yield from missing_gguf_files(Gguf(file, source.base_hash, repo, source.revision))
+    elif source.kind == "hub":
+        files = hub.listing(source.location, source.revision)
+        yield from _missing(files, source.location, weight_files(hub.download(files, []), files.sizes))
+    if (adapter := source.adapter) and adapter.kind == "hub":
+        yield from _missing(hub.listing(adapter.location, adapter.revision), adapter.location, [lora.WEIGHTS])
+
+
+def missing_gguf_files(gguf: Gguf) -> Iterator[tuple[str, int]]:
+    if gguf.repo:
+        files = hub.listing(gguf.repo, gguf.revision)
+        yield from _missing(files, f"{gguf.repo}/{gguf.file}", gguf_parts(gguf.file))
+
+
+def _missing(files: hub.RepoFiles, label: str, names: list[str]) -> Iterator[tuple[str, int]]:
+    if size := sum(files.sizes[name] for name in hub.missing(files, names)):
+        yield label, size
+
+
+def config_folder(source: Source) -> Path:
+    """Where planning has left the model's config and tokenizer. Nothing is downloaded or hashed."""
+    if source.kind == "gguf":
+        return resolve(source.kind, source.location, source.revision, peek=True).folder
+    return fetch(source, weights=False)
 
 
 def _lone(location: str) -> tuple[str, str | None]:
@@ -92,11 +148,11 @@ def _lone(location: str) -> tuple[str, str | None]:
     return file, f"{owner}/{name}"
 
 
-def _gguf_model(gguf: Gguf) -> Contents:
+def _gguf_model(gguf: Gguf, file: Path) -> Contents:
     from farm.models.convert.lone_gguf import described
 
     try:
-        folder, parameters = described(fetch_gguf(gguf), gguf.sha256)
+        folder, parameters = described(file, gguf.sha256)
     except Refused as error:
         raise BadInput(f"{error}. Check the file, or download it again.") from None
     except Unsupported as error:
@@ -109,14 +165,15 @@ def _lone_folder(source: Source, weights: bool) -> Path:
 
     file, repo = _lone(source.location)
     gguf = Gguf(file, source.base_hash, repo, source.revision)
-    folder = _gguf_model(gguf).folder
-    return dequantised_folder(fetch_gguf(gguf), gguf.sha256, folder) if weights else folder
+    fetched = fetch_gguf(gguf)
+    folder = _gguf_model(gguf, fetched).folder
+    return dequantised_folder(fetched, gguf.sha256, folder) if weights else folder
 
 
-def _hub_model(files: hub.RepoFiles) -> Contents:
+def _hub_model(files: hub.RepoFiles, peek: bool) -> Contents:
     if files.partial:
         try:
-            return replace(inspect(hub.download(files, [])), revision=files.commit)
+            return replace(inspect(hub.download(files, []), peek), revision=files.commit)
         except BadInput:
             message = f"the hub is out of reach, and its local cache holds only a part of {files.repo}."
             raise FarmError(f"{message} Go online once, or name a folder.") from None
@@ -128,12 +185,9 @@ def _hub_model(files: hub.RepoFiles) -> Contents:
     folder = hub.download(files, small_files(files.sizes))
     config = read_config(folder)
     names = weight_files(folder, files.sizes)
-    # The hub knows no SHA-256 for a file kept in Git itself, but such a file is small.
-    unhashed = [name for name in names if name not in files.sha256]
-    hashes = files.sha256 | files_sha256(hub.download(files, unhashed), unhashed)
     width = 4 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 2
     parameters = files.parameters or sum(files.sizes[name] for name in names) // width
-    digest = weights_hash(config, {name: hashes[name] for name in names})
+    digest = weights_hash(config, hub.hashes(files, names, peek))
     return Contents(folder, config, digest, parameters, files.commit)
 
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from farm.logits import as_floats
 from farm.measure.positions import as_shown, summarise
+from farm.plan import Source
+from farm.report.top_tokens import token_texts
 from farm.store.blocks import Blocks
 from farm.store.catalogue import load_facts, prompt_tokens
 from farm.store.database import Connection
@@ -14,14 +16,14 @@ from farm.store.history import baseline_summaries
 from farm.store.matrices import RowReader, are_available
 from farm.store.outcomes import run_result
 from farm.store.records import Run, choices_of, errors_of, prompts_of, sweep_runs
-from farm.store.sweeps import load_sweep
+from farm.store.sweeps import load_plan, load_sweep
 
 _WORST_POSITIONS = 5
 
 
 def run_details(connection: Connection, run: Run) -> dict[str, Any]:
     """The keys of a run in `farm submit --json`, and more."""
-    errors = errors_of(connection, run.id)
+    errors, plan = errors_of(connection, run.id), load_plan(connection, run.sweep_id)
     return asdict(run_result(run)) | {
         "sweep_id": run.sweep_id,
         "job": run.job,
@@ -30,13 +32,14 @@ def run_details(connection: Connection, run: Run) -> dict[str, Any]:
         "dtype": run.dtype,
         "precision": run.precision,
         "error_ratio": run.error_ratio,
+        "url": plan.target(run.target).url,
         "metrics": asdict(
             summarise(np.concatenate([errors[p.prompt_id] for p in prompts_of(connection, run.id)]))
         )
         if errors
         else None,
         "baselines": [asdict(baseline) for baseline in baseline_summaries(connection, run)],
-        "worst_positions": _worst_positions(connection, run),
+        "worst_positions": _with_texts(_worst_positions(connection, run), plan.model(run.model).source),
         "choices": [
             {
                 "prompt": row.prompt_index,
@@ -135,3 +138,9 @@ def _worst_positions(connection: Connection, run: Run) -> list[dict[str, Any]]:
             {"prompt": prompt.label, "position": position, "token_id": token_id, "token": text} | metrics
         )
     return worst
+
+
+def _with_texts(positions: list[dict[str, Any]], source: Source) -> list[dict[str, Any]]:
+    keys = ("top_token", "reference_top_token")
+    texts = token_texts(source, [position[key] for position in positions for key in keys])
+    return [position | {f"{key}_text": texts.get(position[key]) for key in keys} for position in positions]

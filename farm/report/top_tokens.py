@@ -82,10 +82,14 @@ def _candidates(row: Floats, other: Floats, texts: dict[int, str | None]) -> lis
 
 def _texts(where: Where, source: Source, ids: Sequence[int]) -> dict[int, str | None]:
     """The archive knows the prompt's own tokens. Any other needs the tokenizer."""
-    known = dict(where.tokens)
+    return token_texts(source, ids) | dict(where.tokens)
+
+
+def token_texts(source: Source, ids: Sequence[int]) -> dict[int, str | None]:
+    """Empty if the model's tokenizer is not on this machine."""
     wanted = tuple(token for token in ids if token >= 0)
     if not wanted or (folder := _tokenizer_folder(source)) is None:
-        return known
+        return {}
     from farm.job.entries import PromptEntry
     from farm.job.model_config import Shape
     from farm.job.token_ids import Encoder
@@ -94,8 +98,8 @@ def _texts(where: Where, source: Source, ids: Sequence[int]) -> dict[int, str | 
     try:
         texts = Encoder(folder, shape).prompts(0, PromptEntry(ids=wanted))[0].tokens
     except FarmError:
-        return known
-    return {token: text or None for token, text in zip(wanted, texts, strict=False)} | known
+        return {}
+    return {token: text or None for token, text in zip(wanted, texts, strict=False)}
 
 
 def _tokenizer_folder(source: Source) -> Path | None:

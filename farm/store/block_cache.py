@@ -14,7 +14,7 @@ import numpy as np
 from farm.logits import DTYPES, Logits, dtype_name
 from farm.places import cache_dir
 
-_MOST_BYTES = 8 << 30
+MOST_BYTES = 8 << 30
 #: Of the disk's free space, the cache takes at most one part in this many.
 _DISK_SHARE = 10
 #: A file that was used this recently is not dropped. Runs read a reference from start to end, so if it is
@@ -31,7 +31,7 @@ _LABEL = struct.Struct("<64s8sIIQ")
 class BlockCache:
     """Files named by the block's hash. Each is checked when it is read, and losing one only costs time."""
 
-    def __init__(self, folder: Path | None = None, limit: int = _MOST_BYTES) -> None:
+    def __init__(self, folder: Path | None = None, limit: int = MOST_BYTES) -> None:
         self._folder = folder or cache_dir() / "blocks"
         self._limit = limit
         #: What may be added before the folder has to be measured again.

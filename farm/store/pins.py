@@ -12,7 +12,7 @@ from farm.plan import Prompt, Reference, content_hash
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields
-from farm.store.schema import matrices, pinned_logits, pins, prompts, runs, weights
+from farm.store.schema import matrices, pinned_logits, pins, prompts, runs
 from farm.store.writer import Stored
 
 #: The role of a reference's own logits. A twin's role is its dtype. `dequantised_role` names the reference
@@ -118,12 +118,6 @@ def pin_logits(
 def put_in_force(connection: Connection, draft: Pin, old: Pin) -> None:
     update = pins.update().filter_by(id=draft.id)
     connection.execute(update.values(request=old.request, generation=old.generation + 1))
-
-
-def is_pinned(connection: Connection, weights_hash: str) -> bool:
-    """Whether these weights have any reference."""
-    query = select(pins.c.id).join(weights).where(weights.c.hash == weights_hash)
-    return connection.scalar(query.limit(1)) is not None
 
 
 def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, Prompt]:

@@ -40,7 +40,8 @@ def verify(database: Database, progress: Progress) -> Verification:
     listed = database.read(
         lambda c: c.execute(select(blocks.c.id, blocks.c.row_count).order_by(*order)).all()
     )
-    bar, done = progress.add("verifying", sum(rows for _, rows in listed)), 0
+    total = sum(rows for _, rows in listed)
+    bar, done = progress.add("verifying", total, f"{total:,} rows of logits"), 0
     store, spoiled = Blocks(database), defaultdict(list)
     for block_id, rows in listed:
         try:

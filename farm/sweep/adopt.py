@@ -3,13 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from farm.engines import DEFAULT_ENGINE, traits
+from farm.engines import DEFAULT_ENGINE, REFERENCE_PACKAGE, traits
 from farm.errors import BadInput, FarmError
 from farm.findings.doubt import unfit_as_reference
 from farm.fleet.cluster import Cluster
 from farm.plan import Adoption, Target
 from farm.progress import Progress
 from farm.store.adoptions import add_adoptions, load_adoptions
+from farm.store.baselines import version_key
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection, Database
 from farm.store.records import Run, RunState, load_run
@@ -37,12 +38,19 @@ def adoption_notes(history: History) -> Iterator[str]:
             if _has_failed(first) or unfit_as_reference(first):
                 firsts[run.software_id] = run
     for run in firsts.values():
-        if kinds := _beyond_zoo(history.connection, run):
+        # What only an older release knows has since been dropped or renamed.
+        if not is_older_than_reference(run.engine_version) and (
+            kinds := _beyond_zoo(history.connection, run)
+        ):
             yield (
                 f"{run.engine} {run.engine_version} knows architectures that the reference does not, so the "
                 f"zoo has no canaries for them: {', '.join(kinds)}. "
                 f"To add them: farm reference adopt --like {run.id} --reason TEXT"
             )
+
+
+def is_older_than_reference(version: str | None) -> bool:
+    return version_key(str(version)) < version_key(REFERENCE_PACKAGE.partition("==")[2])
 
 
 def plan_adoption(

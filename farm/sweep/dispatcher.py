@@ -15,6 +15,7 @@ from farm.fleet.cluster import Cluster, describe_failure
 from farm.fleet.lease import Lease
 from farm.fleet.nodes import Node
 from farm.fleet.placement import gpus_for, memory_for, peers
+from farm.job.estimate import effort
 from farm.plan import Target
 from farm.progress import Progress
 from farm.store.database import Database
@@ -40,7 +41,7 @@ class _State:
     #: Where they are now: another node, if the first was lost.
     node: Node
     bar: int
-    #: Positions by order.
+    #: By order: its positions, times the effort that one takes on its path.
     sizes: dict[int, int]
     #: The orders that are over, each with its obstacle if it had one.
     ended: dict[int, Obstacle | None] = field(default_factory=dict)
@@ -49,7 +50,7 @@ class _State:
     attempts: int = 1
     moves: int = 0
     queued_at: float = 0.0
-    #: Positions of the orders that are over, and of the one in hand.
+    #: The size of the orders that are over, and the positions scored of the one in hand.
     done: int = 0
     advanced: int = 0
 
@@ -116,8 +117,8 @@ class Dispatcher:
         return [dict(ChainMap(*(state.ended for state in parts))) for parts in states]
 
     def _announce(self, work: NodeOrders) -> _State:
-        sizes = {order.key: work.positions(order) for order in work.orders}
-        bar = self.progress.add(work.label, sum(sizes.values()))
+        sizes = {order.key: work.positions(order) * effort(order.path) for order in work.orders}
+        bar = self.progress.add(work.label, sum(sizes.values()), work.size())
         return _State(work, work.node, bar, sizes)
 
     def _join_line(self, state: _State) -> None:
@@ -248,4 +249,6 @@ class Dispatcher:
 
     def _show(self, state: _State, stage: _Stage) -> None:
         state.stage = stage
-        self.progress.update(state.bar, state.done + state.advanced, stage)
+        in_hand = next((order for order in state.work.orders if order.key not in state.ended), None)
+        advanced = min(state.advanced * effort(in_hand.path), state.sizes[in_hand.key]) if in_hand else 0
+        self.progress.update(state.bar, state.done + advanced, stage)

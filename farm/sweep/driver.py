@@ -117,6 +117,7 @@ def _drive(
     say_unfinished = partial(progress.say, f"sweep {sweep_id} is unfinished; {again} does the rest")
     with control.heartbeat(database, sweep_id, say_unfinished) as check:
         sweep = _Sweep(database, Dispatcher(cluster, database, progress, check), plan, sweep_id)
+        progress.doing("scoring the prompts")
         if not intake:
             sweep.gather_nodes()
         # The machine that scored a bundle may be gone, so importing again must retry a failed reference.
@@ -125,11 +126,13 @@ def _drive(
             intake(check)
         else:
             sweep.score_pending()
+        progress.doing("judging the runs")
         sweep.compute_twins()
         drafted = sweep.draft_verdicts()
         if not intake and sweep.rerun_suspects(drafted):
             drafted = sweep.draft_verdicts()
         sweep.conclude(drafted)
+    progress.doing("measuring the distances between runs")
     keep_distances(database, cluster, progress, sweep_id)
 
 

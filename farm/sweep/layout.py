@@ -3,14 +3,16 @@
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 
 from farm.errors import BadInput
 from farm.fleet.nodes import Node
 from farm.fleet.placement import Placement, fits, peers, place
 from farm.job.estimate import estimate
 from farm.plan import Cell, Plan, Target
-from farm.store.database import Database
-from farm.store.pins import is_pinned
+from farm.store.catalogue import find_weights
+from farm.store.database import Connection, Database
+from farm.store.pins import pin_in_force, pinned_prompts, request_of
 from farm.store.records import Run, RunState
 from farm.store.sweeps import NewRun
 
@@ -67,6 +69,20 @@ def _runs(cell: Cell, target: Target, placement: Placement) -> Iterator[NewRun]:
         )
 
 
+def unreferenced_models(connection: Connection, plan: Plan) -> set[str]:
+    """The names of those whose reference has not scored all of their prompts."""
+    names = set()
+    for model in plan.models:
+        weights_id = find_weights(connection, model.source.weights_hash)
+        pin = (
+            None if weights_id is None else pin_in_force(connection, weights_id, request_of(model.reference))
+        )
+        scored = {prompt.ids for prompt in pinned_prompts(connection, pin.id).values()} if pin else set()
+        if any(prompt.ids not in scored for prompt in model.prompts):
+            names.add(model.name)
+    return names
+
+
 def check_disk(database: Database, plan: Plan) -> None:
     """Refuse a job that would fill SQLite's disk. A PostgreSQL server's disk cannot be seen from here."""
     if database.file is None:
@@ -74,11 +90,7 @@ def check_disk(database: Database, plan: Plan) -> None:
     needed = estimate(plan).stored_bytes
     free = shutil.disk_usage(next(folder for folder in database.file.parents if folder.exists())).free
     if needed > free:
-        known = database.read(
-            lambda connection: tuple(m for m in plan.models if is_pinned(connection, m.source.weights_hash))
-        )
-        cells = tuple(cell for cell in plan.cells if any(cell.model == model.name for model in known))
-        needed -= estimate(replace(plan, models=known, cells=cells)).reference_bytes
+        needed = estimate(plan, database.read(partial(unreferenced_models, plan=plan))).stored_bytes
     if needed > free:
         raise BadInput(
             f"{plan.file or plan.name}: this job may store {needed / 1e9:,.1f} GB, "

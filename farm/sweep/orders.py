@@ -61,6 +61,13 @@ class NodeOrders:
             min(shares, key=lambda share: sum(share.values()))[name] = sizes[name] ** 0.5
         return [share for share in shares if share]
 
+    def size(self) -> str:
+        """In words. A token counts once, however many paths or twins score it."""
+        slots = {(order.model, slot) for order in self.orders for slot in order.slots}
+        tokens = sum(len(self.models[model].prompts[slot].ids) for model, slot in slots)
+        ways = len({(order.path, order.role) for order in self.orders})
+        return f"{tokens:,} tokens" + (f" in {ways} ways" if ways > 1 else "")
+
     def positions(self, order: Order) -> int:
         """The size of an order, for showing progress."""
         if order.path in AUDIT_PATHS:

@@ -117,8 +117,10 @@ def test_the_estimate(plan):
     )
     cost = estimate(made)
     assert (cost.runs, cost.logits) == (9, 3 * 15 * 256)
-    assert cost.reference_bytes == 10 * 256 * (56 + 6.5) / 8
-    assert cost.stored_bytes == cost.reference_bytes + 15 * 256 * (6.5 + 6.5 + 22) / 8
+    # The reference and its twin, and the same two on the dequantised weights.
+    assert cost.reference_bytes == 10 * 256 * (56 + 6.5 + 26 + 22) / 8
+    assert cost.stored_bytes == cost.reference_bytes + 15 * (256 * (6.5 + 6.5 + 22) / 8 + 3 * 160)
+    assert estimate(made, unreferenced=()).stored_bytes == cost.stored_bytes - cost.reference_bytes
     model = made.models[0]
     assert cost.reference_memory == {"canary:llama": reference_memory(model, "float64")}
     assert reference_memory(model, "float64") - reference_memory(model, "float32") >= 4 * model.parameters

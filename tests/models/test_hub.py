@@ -11,7 +11,9 @@ from huggingface_hub import constants
 
 from farm.errors import BadInput, Exit, FarmError
 from farm.models import fetch, fetch_gguf
+from farm.models.convert import gguf_for
 from farm.models.folder import inspect
+from tests.support.adapters import write_adapter
 from tests.support.fixtures import SMOLLM
 
 IDS = [{"ids": [3]}]
@@ -152,3 +154,20 @@ def test_a_gated_model_is_refused_until_access_is_granted(plan, hub, make_model)
         plan("org/m", prompts=IDS)
     hub.gated = False
     assert plan("org/m", prompts=IDS).models[0].source.weights_hash == inspect(make_model()).weights_hash
+
+
+def test_a_dry_run_names_the_downloads_and_makes_none(farm, plan, hub, make_model, tmp_path):
+    write_adapter(tmp_path / "lora", tmp_path / "model")
+    hub.files |= {file.name: file.read_bytes() for file in (tmp_path / "lora").iterdir()}
+    hub.files["q4.gguf"] = gguf_for(tmp_path / "model", "hash").read_bytes()
+    targets = ["transformers", {"engine": "llama.cpp", "models": ["org/m/q4.gguf"]}]
+    job = farm.write({"models": ["org/m", "org/m/q4.gguf"], "prompts": IDS, "targets": targets})
+
+    def downloads():
+        return sorted(file["bytes"] for file in farm.json("submit", job, "--dry-run")["downloads"])
+
+    weights = [name for name in hub.files if name.endswith((".safetensors", ".gguf"))]
+    assert downloads() == sorted(len(hub.files[name]) for name in weights)
+    assert not [name for name in weights if list((tmp_path / "hub").rglob(name))]
+    fetch(plan("org/m", prompts=IDS).models[0].source)
+    assert downloads() == [len(hub.files["q4.gguf"])]

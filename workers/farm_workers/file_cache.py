@@ -21,10 +21,29 @@ def sha256(file: Path) -> str:
 
 def file_hash(file: Path, cache: Path) -> str:
     """A file's SHA-256, remembered for as long as the file is untouched."""
+    return once(_hash_note(file, cache), lambda partial: partial.write_text(sha256(file))).read_text()
+
+
+def known_hash(file: Path, cache: Path) -> str | None:
+    """Its SHA-256, if the file exists and that is remembered."""
+    try:
+        return _hash_note(file, cache).read_text()
+    except OSError:
+        return None
+
+
+def _hash_note(file: Path, cache: Path) -> Path:
     status = file.stat()
     identity = f"{file.resolve()} {status.st_ino} {status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
-    note = cache / "gguf-hashes" / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
-    return once(note, lambda partial: partial.write_text(sha256(file))).read_text()
+    return cache / "gguf-hashes" / hashlib.sha256(os.fsencode(identity)).hexdigest()[:32]
+
+
+def quantised_place(cache: Path, source_hash: str, quant: str) -> Path:
+    return cache / "quantised" / f"{source_hash[:32]}-{quant}.gguf"
+
+
+def dequantised_checkpoint(cache: Path, weights_hash: str) -> Path:
+    return cache / "dequantised" / weights_hash[:32]
 
 
 def gguf_parts(file: str) -> list[str]:

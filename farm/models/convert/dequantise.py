@@ -16,6 +16,7 @@ from farm.models.convert.recipe import Config, Floats, Tensor, read_json
 from farm.models.convert.tokenizer import TOKENIZER_FILES
 from farm.plan import content_hash
 from farm_workers.activations import Rounding, write_roundings
+from farm_workers.cache_names import name_of, note_use
 from farm_workers.file_cache import gguf_files, once
 from farm_workers.interface import Refused, Unsupported
 
@@ -31,7 +32,12 @@ def dequantised_folder(gguf: Path, digest: str, folder: Path) -> Path:
                 shutil.copyfile(folder / name, draft / name)
         _write(gguf, config, draft)
 
-    return once(places.cache_dir() / "dequantised" / content_hash([digest, config])[:32], write)
+    cache = places.cache_dir()
+    return note_use(cache, once(dequantised_place(digest, folder), write), name_of(cache, gguf) or gguf.name)
+
+
+def dequantised_place(digest: str, folder: Path) -> Path:
+    return places.cache_dir() / "dequantised" / content_hash([digest, read_json(folder / "config.json")])[:32]
 
 
 def read_tensors(gguf: Path) -> dict[str, ReaderTensor]:

@@ -29,16 +29,15 @@ def gguf_for(folder: Path, weights_hash: str, longest_prompt: int | None = None)
         recipe = recipe_for(config, longest_prompt)
     except KeyError as error:
         raise Refused(f"{folder / 'config.json'} lacks {error}") from error
-    file = places.cache_dir() / "gguf" / f"{_key(folder, weights_hash)}.gguf"
-    return once(file, lambda draft: _write(folder, config, recipe, draft))
+    return once(converted_place(folder, weights_hash), lambda draft: _write(folder, config, recipe, draft))
 
 
-def _key(folder: Path, weights_hash: str) -> str:
+def converted_place(folder: Path, weights_hash: str) -> Path:
     key = hashlib.sha256(f"{CONVERTER_VERSION} {weights_hash}".encode())
     for name in ("config.json", *TOKENIZER_FILES):
         if (folder / name).exists():
             key.update(name.encode() + hashlib.sha256((folder / name).read_bytes()).digest())
-    return key.hexdigest()[:32]
+    return places.cache_dir() / "gguf" / f"{key.hexdigest()[:32]}.gguf"
 
 
 def _write(folder: Path, config: Config, recipe: Recipe, file: Path) -> None:

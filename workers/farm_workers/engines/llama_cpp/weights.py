@@ -7,9 +7,10 @@ import os
 import re
 from pathlib import Path
 
+from farm_workers.cache_names import name_of, note_use
 from farm_workers.engines.llama_cpp import library
 from farm_workers.engines.llama_cpp.library import binding
-from farm_workers.file_cache import file_hash, once
+from farm_workers.file_cache import file_hash, once, quantised_place
 from farm_workers.interface import Refused, Target
 
 #: llama.cpp's names for unquantised types, with the farm's.
@@ -52,4 +53,5 @@ def quantised(source: Path, quant: str, cache: Path, threads: int) -> Path:
             if binding.llama_model_quantize(os.fsencode(source), os.fsencode(file), ctypes.byref(parameters)):
                 raise Refused(f"llama.cpp cannot quantise this model to {quant}: {library.complaints(log)}")
 
-    return once(cache / "quantised" / f"{file_hash(source, cache)[:32]}-{quant}.gguf", make)
+    file = once(quantised_place(cache, file_hash(source, cache), quant), make)
+    return note_use(cache, file, f"{name_of(cache, source) or source.name}, {quant}")

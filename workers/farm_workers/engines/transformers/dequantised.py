@@ -14,8 +14,9 @@ import torch
 from safetensors import safe_open
 
 from farm_workers.activations import ALL, ROW, Rounding, read_roundings, write_roundings
+from farm_workers.cache_names import note_use
 from farm_workers.engines import not_installed
-from farm_workers.file_cache import once
+from farm_workers.file_cache import dequantised_checkpoint, once
 from farm_workers.interface import Model, Unsupported
 
 _FLOAT8 = "float8_e4m3fn"
@@ -28,8 +29,9 @@ def dequantised(model: Model) -> Model:
     folder = Path(model.folder)
     if not model.dequantise or not (quantisation := _quantisation(folder)):
         return model
-    plain = Path(model.cache, "dequantised", model.weights_hash[:32])
-    return replace(model, folder=str(once(plain, partial(_write, folder, quantisation))))
+    cache = Path(model.cache)
+    plain = once(dequantised_checkpoint(cache, model.weights_hash), partial(_write, folder, quantisation))
+    return replace(model, folder=str(note_use(cache, plain, model.name)))
 
 
 def round_activations(network: Any, folder: Path) -> None:

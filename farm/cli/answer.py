@@ -1,0 +1,64 @@
+"""The answer of `farm check` in plain words, for someone who knows none of the farm's."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from farm.cli.output import names, say, verdict_cell
+from farm.results import RunResult, SweepResult
+from farm.verdict.words import ACCEPTED, PASSES, VERDICTS, Verdict
+
+#: By a target's most urgent verdict. `{paths}` are those that have it.
+_MEANINGS = {
+    Verdict.REGRESSION: "is wrong on {paths}. Rounding does not explain how it differs from the reference.",
+    Verdict.ERROR: "failed to run {paths}. The cause is below.",
+    Verdict.NEW: "ran, but nothing shows how much error is normal for it. The reason is below.",
+    ACCEPTED: "has a fault on {paths}, which has been accepted.",
+    Verdict.SKIPPED: "cannot run this model. The reason is below.",
+}
+_RIGHT = "is right. It differs from a high-precision reference by no more than rounding explains."
+_RIGHT_QUANTISED = (
+    "computes its quantised weights correctly. Quantising itself costs a mean KL of {cost:.2g}."
+)
+#: By the most urgent verdict of all.
+_HEADLINES = {
+    Verdict.REGRESSION: "No: {models} is wrong on {engines}.",
+    Verdict.ERROR: "No answer: {models} could not be checked on {engines}.",
+    Verdict.NEW: "No answer: {models} could not be judged on {engines}.",
+    ACCEPTED: "Yes, apart from an accepted fault of {models} on {engines}.",
+    Verdict.SKIPPED: "No answer: {models} cannot run on {engines}.",
+}
+_YES = "Yes: {models} is right on {engines}."
+
+
+def print_answer(sweep: SweepResult) -> None:
+    verdict, runs = _most_urgent(sweep.runs)
+    headline = _HEADLINES.get(verdict, _YES).format(
+        models=names(run.model for run in runs), engines=names(run.engine for run in runs)
+    )
+    say(headline, f"bold {verdict_cell(verdict).style}")
+    by_target: dict[str, list[RunResult]] = defaultdict(list)
+    for run in sweep.runs:
+        by_target[run.target].append(run)
+    for own in by_target.values():
+        version = next((run.engine_version for run in own if run.engine_version), None)
+        say(f"  {' '.join(filter(None, (own[0].engine, version)))} {_meaning(own)}")
+    say()
+
+
+def _meaning(runs: Sequence[RunResult]) -> str:
+    verdict, having = _most_urgent(runs)
+    if verdict not in PASSES:
+        paths = {run.path: None for run in having}
+        return _MEANINGS[verdict].format(paths=f"the {names(paths)} path{'s' * (len(paths) > 1)}")
+    costs = [run.mean_kl for run in having if run.mean_kl is not None and run.dequantised_mean_kl is not None]
+    return _RIGHT_QUANTISED.format(cost=max(costs)) if costs else _RIGHT
+
+
+def _most_urgent(runs: Sequence[RunResult]) -> tuple[str, list[RunResult]]:
+    """The verdict, and the runs that have it. All kinds of pass count as one."""
+
+    def verdict_of(run: RunResult) -> str:
+        return Verdict.NOISE if run.shown in PASSES else run.shown or Verdict.ERROR
+
+    verdict = min(map(verdict_of, runs), key=VERDICTS.index)
+    return verdict, [run for run in runs if verdict_of(run) == verdict]

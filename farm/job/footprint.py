@@ -1,0 +1,93 @@
+"""The files that a plan would add to this machine: downloads, and what is made from them in the cache."""
+
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from farm import places
+from farm.engines import READABLE, traits
+from farm.environments import cache as environments
+from farm.job.estimate import gguf_type, holds_quantised, reads_gguf
+from farm.models.convert.dequantise import dequantised_place
+from farm.models.convert.gguf_file import converted_place
+from farm.models.sources import config_folder, missing_files, missing_gguf_files
+from farm.plan import Model, Plan, Target
+from farm_workers.file_cache import dequantised_checkpoint, known_hash, quantised_place
+
+#: What a quantisation's scales, and the tensors that it keeps finer, add to the bits in its name.
+_EXTRA_BITS = 0.9
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    bytes: int
+
+
+def downloads(plan: Plan, unreferenced: Collection[str]) -> list[File]:
+    """Into the hub's cache. `unreferenced` names the models whose reference is yet to be computed."""
+    found: list[tuple[str, int]] = []
+    for model, target in _pairs(plan):
+        if model.gguf and reads_gguf(target):
+            found += missing_gguf_files(model.gguf)
+        elif not target.url:
+            found += missing_files(model.source)
+        if model.name in unreferenced:
+            found += missing_files(model.reference.source)
+    return [File(*each) for each in dict.fromkeys(found)]
+
+
+def cache_files(plan: Plan, unreferenced: Collection[str]) -> list[File]:
+    """GGUF files, dequantised weights and environments. What the cache has already is left out."""
+    found = [file for model, target in _pairs(plan) for file in _weights(model, target)]
+    references = (model.reference.target for model in plan.models if model.name in unreferenced)
+    users = [*(target for _, target in _pairs(plan)), *references]
+    for packages, target in {target.packages: target for target in users if target.packages}.items():
+        if not environments.is_ready(packages, target.env):
+            name = ", ".join(target.hide(list(packages)))
+            found.append(File(f"environment for {name}", traits(target.engine).installed_bytes))
+    return list(dict.fromkeys(found))
+
+
+def _pairs(plan: Plan) -> Iterator[tuple[Model, Target]]:
+    models = {model.name: model for model in plan.models}
+    for model, target in dict.fromkeys((cell.model, cell.target) for cell in plan.cells if not cell.skip):
+        yield models[model], plan.target(target)
+
+
+def _weights(model: Model, target: Target) -> Iterator[File]:
+    cache, in_float32 = places.cache_dir(), 4 * model.parameters
+    if model.source.kind == "gguf" or (model.gguf and holds_quantised(target, model)):
+        assert model.gguf is not None
+        if not dequantised_place(model.gguf.sha256, config_folder(model.source)).exists():
+            yield File(f"{model.name}, dequantised", in_float32)
+    elif reads_gguf(target) and not model.gguf:
+        yield from _converted(model, target)
+    elif (
+        model.quantisation in READABLE
+        and not dequantised_checkpoint(cache, model.source.weights_hash).exists()
+    ):
+        yield File(f"{model.name}, dequantised", in_float32)
+
+
+def _converted(model: Model, target: Target) -> Iterator[File]:
+    """Each file is named by the hash of the one that it is made from, which is known only if that exists."""
+    cache, kind = places.cache_dir(), gguf_type(target)
+    folder = config_folder(model.source)
+    converted = converted_place(folder, model.source.base_hash)
+    if not converted.exists():
+        yield File(f"{model.name} as a GGUF", 4 * model.parameters)
+    if kind == "f32":
+        return
+    quantised = quantised_place(cache, known_hash(converted, cache) or "", kind)
+    if not quantised.exists():
+        yield File(f"{model.name}, {kind}", int(model.parameters * _bits(kind) / 8))
+    digest = known_hash(quantised, cache)
+    if holds_quantised(target, model) and not (digest and dequantised_place(digest, folder).exists()):
+        yield File(f"{model.name}, {kind}, dequantised", 4 * model.parameters)
+
+
+def _bits(kind: str) -> float:
+    """For each weight, by the number in a name such as q4_k_m."""
+    named = int(match[0]) if (match := re.search(r"\d+", kind)) else 8
+    return named if named >= 16 else named + _EXTRA_BITS
