@@ -19,6 +19,8 @@ from farm.text import printable
 _COUNT_SECONDS = 10
 #: A log that has been silent for this long is told what is going on.
 _SILENT_SECONDS = 5
+#: The time left is given once this share of the work has been timed.
+_ENOUGH_TO_TIME = 0.01
 _STAGES = {"preparing": "fetching its model and packages", "queued": "waiting to start"}
 
 
@@ -30,17 +32,25 @@ class _Work:
     done: int = 0
     stage: str = "queued"
     started_at: float | None = None
+    #: The time and the count of its first progress. Speed is measured from there, since starting is slow.
+    first: tuple[float, int] | None = None
 
     def advance(self, done: int, stage: str) -> None:
         self.done, self.stage = done, stage
         if stage in WORKING and self.started_at is None:
             self.started_at = time.monotonic()
+        if done and self.first is None:
+            self.first = time.monotonic(), done
 
     def state(self) -> str:
-        if self.stage not in WORKING or self.started_at is None or not 0 < self.done < self.total:
+        if self.stage not in WORKING or self.first is None:
             return _STAGES.get(self.stage, self.stage)
-        left = (time.monotonic() - self.started_at) * (self.total - self.done) / self.done
-        return f"{self.stage}, {100 * self.done // self.total}% done, about {duration(left)} left"
+        since, before = self.first
+        share = f"{self.stage}, {100 * self.done // self.total}% done"
+        if self.done - before < _ENOUGH_TO_TIME * self.total:
+            return share
+        left = (time.monotonic() - since) * (self.total - self.done) / (self.done - before)
+        return f"{share}, about {duration(left)} left"
 
 
 class _StateColumn(bars.ProgressColumn):

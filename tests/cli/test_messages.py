@@ -64,5 +64,8 @@ def test_a_silent_log_is_told_what_is_going_on_and_how_long_is_left(capsys, monk
     lines.update(work, 0, "preparing")
     assert at(20) == ["hf: fetching its model and packages (20 s so far)"]
     lines.update(work, 0, "scoring")
+    assert at(40) == ["hf: scoring 58 tokens", "hf: scoring (40 s so far)"]
     lines.update(work, 100, "scoring")
-    assert at(80) == ["hf: scoring 58 tokens", "hf: scoring, 25% done, about 3 min left (80 s so far)"]
+    assert at(50) == ["hf: scoring, 25% done (50 s so far)"]
+    lines.update(work, 200, "scoring")
+    assert at(70) == ["hf: scoring, 50% done, about 60 s left (70 s so far)"]
