@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from farm.api import (
         BadInput,
+        CallResult,
         CompareResult,
         FarmError,
         PastRun,
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BadInput",
+    "CallResult",
     "CompareResult",
     "FarmError",
     "PastRun",

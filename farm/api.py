@@ -12,13 +12,14 @@ from typing import TYPE_CHECKING, Any
 from farm.compare.comparison import compare_logits
 from farm.errors import BadInput, Exit, FarmError
 from farm.logits import Logits, as_floats
-from farm.results import CompareResult, PastRun, RunResult, SweepResult
+from farm.results import CallResult, CompareResult, PastRun, RunResult, SweepResult
 
 if TYPE_CHECKING:
     from farm.store.database import Database
 
 __all__ = [
     "BadInput",
+    "CallResult",
     "CompareResult",
     "FarmError",
     "PastRun",
@@ -58,7 +59,9 @@ def submit(
     if not output:
         raise (BadInput if status == Exit.BAD_INPUT else FarmError)(complaint or f"exit status {status}")
     found = json.loads(output)
-    runs = tuple(RunResult(**run) for run in found["runs"])
+    runs = tuple(
+        RunResult(**run | {"calls": tuple(CallResult(**c) for c in run["calls"])}) for run in found["runs"]
+    )
     return SweepResult(**found | {"runs": runs, "notes": tuple(found["notes"])})
 
 

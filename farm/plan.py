@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from farm_workers import interface
@@ -244,18 +245,28 @@ class Schedule:
 
 @dataclass(frozen=True)
 class Sighting:
-    """How a known fault shows on one model. With no `errors` and no `says`, it stands for any fault."""
+    """How a known fault shows on one model. With no evidence, it stands for the first fault that is met."""
 
     model: str
     paths: tuple[str, ...]
+    #: Each of these stands for all if it is empty.
+    calls: tuple[str, ...] = field(default=(), kw_only=True)
+    devices: tuple[str, ...] = field(default=(), kw_only=True)
     precision: str | None = None
     #: The general kind of the error.
     kind: str | None = None
     #: By prompt: its error as a share of the logits' spread, and its rows that are NaN or constant.
     errors: dict[str, float] = field(default_factory=dict)
     broken: dict[str, int] = field(default_factory=dict)
-    #: How an engine's error or an audit's complaint begins.
+    #: How an engine's error begins.
     says: tuple[str, ...] = ()
+    #: By prompt: seeded projections of its error.
+    shapes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    #: What is wrong apart from the logits: the precision, the budget, or that the path or call was dropped.
+    also: tuple[str, ...] = ()
+    #: For an audit, as `farm.verdict.audits.flaws` describes them.
+    flaws: tuple[str, ...] = ()
+    sampler: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -266,6 +277,8 @@ class KnownFault:
     engine: str
     shows: tuple[Sighting, ...]
     upstream: str | None = None
+    #: A PEP 440 specifier. None stands for every version.
+    versions: str | None = None
 
 
 @dataclass(frozen=True)
@@ -294,6 +307,14 @@ class Plan:
             for prompt in stored["prompts"]:
                 _drop_unset(prompt, "tools", "kept")
         return body
+
+    @cached_property
+    def known_by_model(self) -> dict[str, list[tuple[KnownFault, Sighting]]]:
+        lines: dict[str, list[tuple[KnownFault, Sighting]]] = {}
+        for fault in self.known:
+            for line in fault.shows:
+                lines.setdefault(line.model, []).append((fault, line))
+        return lines
 
     def model(self, name: str) -> Model:
         return next(model for model in self.models if model.name == name)

@@ -1,10 +1,26 @@
 """The public records: a sweep's outcome, as `farm submit --json` prints it, and a run from the past."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from farm.errors import Exit
-from farm.verdict.words import PASSES, Verdict, exit_status, gated, shown
+from farm.verdict.words import PASSES, VERDICTS, Verdict, exit_status, gated, shown
+
+
+@dataclass(frozen=True)
+class CallResult:
+    """One of the ways in which a path called the engine. Its fields mean what those of a run do."""
+
+    #: Commands that take a run's number take this too.
+    call_id: int
+    name: str
+    verdict: str | None
+    accepted: bool
+    reason: str | None
+    finding_id: int | None
+    change: str | None
+    unverified: bool
 
 
 @dataclass(frozen=True)
@@ -39,17 +55,30 @@ class RunResult:
     #: For quantised weights: the engine's own error, against the reference on those very weights.
     dequantised_mean_kl: float | None = None
     dequantised_rms_error: float | None = None
+    #: True for a pass that rests only on a run which nothing could check.
+    unverified: bool = False
+    #: On a path of several calls, each of them. The run has the worst of their verdicts.
+    calls: tuple[CallResult, ...] = ()
 
     @property
     def shown(self) -> str | None:
         """The verdict as tables print it."""
         return shown(self.verdict, self.accepted)
 
-    def counts_as(self, *, gate: bool) -> str | None:
-        """The verdict that the exit status goes by."""
-        if not gate:
-            return self.shown
-        return gated(self.shown, self.change) if self.against else Verdict.SKIPPED
+    @property
+    def parts(self) -> list["RunResult"]:
+        """What was judged: the run itself, or each of its calls as a run whose path names the call."""
+        shared = ("verdict", "accepted", "reason", "finding_id", "change", "unverified")
+        return [
+            replace(
+                self,
+                run_id=call.call_id,
+                path=f"{self.path} ({call.name})",
+                calls=(),
+                **{name: value for name, value in vars(call).items() if name in shared},
+            )
+            for call in self.calls
+        ] or [self]
 
 
 @dataclass(frozen=True)
@@ -61,8 +90,36 @@ class SweepResult:
     trial: bool
     notes: tuple[str, ...]
 
+    @property
+    def checked(self) -> int:
+        """How many runs were checked, whatever was found."""
+        return sum(run.verdict in (*PASSES, Verdict.REGRESSION) for run in self.runs)
+
+    @property
+    def skipped(self) -> int:
+        return sum(run.verdict == Verdict.SKIPPED for run in self.runs)
+
     def status(self, *, strict: bool = False, gate: bool = False) -> Exit:
-        return exit_status((run.counts_as(gate=gate) for run in self.runs), strict=strict)
+        return exit_status(verdict for _, verdict in self.counted(strict=strict, gate=gate))
+
+    def counted(self, *, strict: bool, gate: bool) -> Iterator[tuple[RunResult, str | None]]:
+        """Each run, with the verdict that the exit status goes by."""
+        ran = {(run.target, run.model, run.path) for run in self.runs if run.verdict != Verdict.SKIPPED}
+        for run in self.runs:
+            if gate and not run.against:
+                yield run, Verdict.SKIPPED
+            elif gate and run.shown == Verdict.SKIPPED and not run.engine_version:
+                # The candidate never started, so nothing says that it can do what the other target did.
+                yield run, Verdict.ERROR if (run.against, run.model, run.path) in ran else Verdict.SKIPPED
+            else:
+                verdicts = [_counts_as(part, strict=strict, gate=gate) for part in run.parts]
+                yield run, min(verdicts, key=(None, *VERDICTS).index)
+
+
+def _counts_as(run: RunResult, *, strict: bool, gate: bool) -> str | None:
+    if strict and run.unverified:
+        return Verdict.NEW
+    return gated(run.shown, run.change) if gate else run.shown
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 
 #: Control characters, which could drive a terminal or break XML, and those that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_MOST_NAMES = 3
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -39,3 +40,10 @@ def unknown(what: str, word: str, known: Iterable[str]) -> str:
     names = list(known)
     listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
     return f"unknown {what} {shown(word)}.{did_you_mean(word, names) or f' Use one of: {listed}.'}"
+
+
+def names(values: Iterable[str]) -> str:
+    """Each once, and only the first few of many."""
+    unique = list(dict.fromkeys(values))
+    more = len(unique) - _MOST_NAMES
+    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:_MOST_NAMES])} and {more} more"

@@ -1,7 +1,7 @@
 """Fills a real archive with made-up logits, so that histories can be judged with no engine and no Ray."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
 
@@ -36,6 +36,8 @@ class Engine:
     #: None if it refuses the path.
     score: Scorer | None
     hardware: str = "simulated CPU"
+    #: On a path of several calls, the last rows that each gives, or None if it raises.
+    calls: Mapping[str, Scorer | None] = field(default_factory=dict)
 
 
 class Archive:

@@ -90,6 +90,12 @@ def _begin(connection: Connection, checked: Checked, *, trial: bool, tags: Mappi
         for cell in plan.cells
         if cell.target in checked.targets
     ]
+    # A gate has to see that a candidate was left out.
+    absent = (c for c in plan.cells if c.target not in checked.targets and plan.target(c.target).against)
+    new += [
+        NewRun(cell, None, None, RunState.SKIPPED, "the bundle was run without this target")
+        for cell in absent
+    ]
     add_runs(connection, sweep_id, plan, {m.name: store_model(connection, m) for m in plan.models}, new)
     record_import(connection, sweep_id, checked.result.checksum)
     return sweep_id

@@ -18,6 +18,7 @@ from farm.plan import Cell, Plan
 from farm_workers.blocks import DTYPES, rows_per_block
 from farm_workers.bundle.formats import FORMAT, MAGIC, SEAL_BYTES, ResultStart, TargetStart
 from farm_workers.interface import AUDIT_PATHS
+from farm_workers.paths import PATH_TABLE
 from farm_workers.protocol import MESSAGES, Begin, Block, Failed, Failure, Loading, Message, Restarted, Scored
 
 _LONGEST_HEADER = 64 << 20
@@ -159,10 +160,10 @@ class _TargetCheck:
         self._plan = plan
         self.open = dict(keyed_cells(plan, name))
         self._loaded = False
-        #: The run in hand; and by slot, the rows that it still lacks, and their dtype and width.
+        #: The run in hand; and by call and slot, the rows that it still lacks, and their form.
         self._key: int | None = None
-        self._lacking: Counter[int] = Counter()
-        self._forms: dict[int, tuple[str, int]] = {}
+        self._lacking: Counter[tuple[str, int]] = Counter()
+        self._forms: dict[tuple[str, int], tuple[str, int, int]] = {}
 
     def take(self, message: Message) -> None:
         match message:
@@ -181,26 +182,43 @@ class _TargetCheck:
                 self._take_block(message)
             case Scored() if message.key == self._key in self.open:
                 _require(not self._lacking.total(), "a run with rows missing")
-                del self.open[message.key]
+                self._check_calls(message, self.open.pop(message.key))
             case _:
                 raise _Misfit("a message out of turn")
 
-    def _rows_of(self, cell: Cell) -> Counter[int]:
+    def _rows_of(self, cell: Cell) -> Counter[tuple[str, int]]:
         prompts = self._plan.model(cell.model).prompts
         scored = () if cell.path in AUDIT_PATHS else cell.slots
-        return Counter({slot: len(prompts[slot].positions(cell.path)) for slot in scored})
+        return Counter({("", slot): len(prompts[slot].positions(cell.path)) for slot in scored})
 
     def _take_block(self, block: Block) -> None:
+        cell, place = self.open[block.key], (block.call, block.slot)
+        if (
+            block.call in PATH_TABLE[cell.path].calls
+            and block.slot in cell.slots
+            and place not in self._forms
+        ):
+            positions = self._plan.model(cell.model).prompts[block.slot].positions(cell.path)
+            self._lacking[place] = sum(position >= block.first for position in positions)
         rows, vocabulary = block.shape
-        left, form = self._lacking[block.slot], (block.dtype, vocabulary)
+        left, form = self._lacking[place], (block.dtype, vocabulary, block.first)
         _require(
             min(block.shape) > 0
             and block.dtype in DTYPES
             and (block.top_k, block.generated) == (None, ())
-            and self._forms.setdefault(block.slot, form) == form
+            and (block.call or not block.first)
+            and self._forms.setdefault(place, form) == form
             and len(block.payload) == rows * vocabulary * DTYPES[block.dtype].itemsize
             and rows == min(left, rows_per_block(vocabulary))
             and block.last == (rows == left),
             "logits that do not fit their prompt",
         )
-        self._lacking[block.slot] -= rows
+        self._lacking[place] -= rows
+
+    def _check_calls(self, scored: Scored, cell: Cell) -> None:
+        for name, sources in scored.calls.items():
+            _require(name in PATH_TABLE[cell.path].calls, "an unknown call")
+            given = [place for place in zip(sources, cell.slots, strict=False) if place[0]]
+            whole = len(sources) == len(cell.slots) and all(place in self._forms for place in given)
+            _require(whole and (given or name in scored.refusals), "a call with rows missing")
+        _require(not scored.calls or any(map(any, scored.calls.values())), "a run with no call that worked")

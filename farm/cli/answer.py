@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from farm.cli.output import names, say, verdict_cell
+from farm.cli.output import say, verdict_cell
 from farm.results import RunResult, SweepResult
+from farm.text import names
 from farm.verdict.words import ACCEPTED, PASSES, VERDICTS, Verdict
 
 #: By a target's most urgent verdict. `{paths}` are those that have it.

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from farm.cli.output import counted, names
+from farm.cli.output import counted
 from farm.results import RunResult, SweepResult
-from farm.verdict.words import SOUND, Change
+from farm.text import names
+from farm.verdict.words import PASSES, SOUND, Change
 
 #: For runs that have no `change`.
 UNCOMPARED = "not compared"
@@ -20,6 +21,10 @@ class Entry:
     runs: Sequence[RunResult]
     #: For a fault, the runs that show it. Those of a fixed one are the other target's.
     shown_by: Sequence[RunResult] = ()
+
+    @property
+    def is_accepted(self) -> bool:
+        return all(run.accepted for run in self.runs)
 
     @property
     def where(self) -> str:
@@ -52,7 +57,23 @@ class Contest:
         )
         if all(entry.change == UNCOMPARED for entry in self.entries):
             return "nothing could be compared"
-        return f"{counted(broken, 'new fault')}, {fixed} fixed, {both} on both sides"
+        accepted = sum(each.change == Change.BROKEN and each.is_accepted for each in self.entries)
+        new = counted(broken - accepted, "new fault") + (f" ({accepted} more accepted)" if accepted else "")
+        return f"{new}, {fixed} fixed, {both} on both sides"
+
+
+def told_apart(runs: Iterable[RunResult]) -> list[RunResult]:
+    """The runs, with each whose calls went different ways replaced by those calls that are news."""
+
+    def split(run: RunResult) -> list[RunResult]:
+        made = [part for part in run.parts if part.shown != "skipped"]
+        news = [part for part in made if part.shown not in PASSES or part.change == Change.FIXED]
+        alike = (
+            len(news) == len(made) and len({(part.shown, part.finding_id, part.change) for part in made}) == 1
+        )
+        return [run] if alike or not news else news
+
+    return [part for run in runs for part in split(run)]
 
 
 def contests(sweep: SweepResult) -> Iterator[Contest]:
@@ -62,7 +83,7 @@ def contests(sweep: SweepResult) -> Iterator[Contest]:
     for name, runs in by_target.items():
         if (against := runs[0].against) and any(run.verdict for run in runs):
             others = by_target.get(against, [])
-            yield Contest(_label(name, runs), _label(against, others), _entries(runs, others))
+            yield Contest(_label(name, runs), _label(against, others), _entries(told_apart(runs), others))
 
 
 def _label(name: str, runs: Iterable[RunResult]) -> str:
@@ -72,7 +93,7 @@ def _label(name: str, runs: Iterable[RunResult]) -> str:
 
 def _entries(runs: Sequence[RunResult], others: Sequence[RunResult]) -> list[Entry]:
     beside: dict[tuple[str, str], list[RunResult]] = defaultdict(list)
-    for other in others:
+    for other in (*others, *(part for whole in others if whole.calls for part in whole.parts)):
         beside[other.model, other.path].append(other)
     groups: dict[tuple[str, object], list[tuple[RunResult, RunResult | None]]] = defaultdict(list)
     for run in runs:
@@ -85,7 +106,7 @@ def _entries(runs: Sequence[RunResult], others: Sequence[RunResult]) -> list[Ent
             nearest = sorted(beside[run.model, run.path], key=lambda other: other.node != run.node)
             failing = next(iter(nearest), run)
         # A trial has no findings, so there each model's failures count as one fault.
-        groups[str(run.change), failing.finding_id or failing.model].append((run, failing))
+        groups[str(run.change), (failing.finding_id or failing.model, run.accepted)].append((run, failing))
     order = [*Change, UNCOMPARED]
     return [
         Entry(change, [run for run, _ in group], [failing for _, failing in group if failing])

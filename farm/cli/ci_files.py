@@ -1,19 +1,18 @@
 """Sweeps as files for a CI system: JUnit XML, and Markdown for a pull request."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
-from farm.cli.changes import contests
+from farm.cli.changes import contests, told_apart
 from farm.cli.output import counted
-from farm.cli.summary import GATE, explained_by, extent, grouped, tally
+from farm.cli.summary import GATE, explained_by, extent, grouped, totals
 from farm.results import RunResult, SweepResult
 from farm.text import printable
 from farm.verdict.words import ACCEPTED
 
-_JUNIT_OUTCOMES = {"regression": "failure", "error": "error", None: "error"}
+_JUNIT_OUTCOMES = {"regression": "failure", "error": "error", "new": "error", None: "error"}
 #: Together these keep a sweep's summary within the 65,536 characters of a comment on GitHub.
 _MOST_ITEMS = 50
 _LONGEST_TEXT = 400
@@ -24,10 +23,9 @@ def write_junit(path: Path, sweeps: Sequence[SweepResult], *, strict: bool, gate
     root = Element("testsuites")
     for sweep in sweeps:
         suite = SubElement(root, "testsuite", name=printable(sweep.job), id=str(sweep.sweep_id))
-        for run in sweep.runs:
-            verdict = run.counts_as(gate=gate)
-            outcome = "error" if strict and verdict == "new" else _JUNIT_OUTCOMES.get(verdict)
-            _add_case(suite, run, "skipped" if "skipped" in (verdict, run.verdict) else outcome)
+        for run, verdict in sweep.counted(strict=strict, gate=gate):
+            skipped = "skipped" if "skipped" in (verdict, run.verdict) else None
+            _add_case(suite, run, _JUNIT_OUTCOMES.get(verdict, skipped))
         suite.set("tests", str(len(sweep.runs)))
         for tag, attribute in (("failure", "failures"), ("error", "errors"), ("skipped", "skipped")):
             suite.set(attribute, str(len(suite.findall(f"testcase/{tag}"))))
@@ -74,17 +72,16 @@ def _blocks(sweep: SweepResult, *, strict: bool, gate: bool) -> Iterator[str]:
         yield f"{_text(contest.target)} against {_text(contest.against)}: **{contest.answer}.**"
         yield listed([_item(each.change, each.runs, each.where, each.what) for each in contest.entries])
     explained = explained_by(sweep, found)
-    rest = [run for run in sweep.runs if run.run_id not in explained]
+    rest = [run for run in told_apart(sweep.runs) if run.run_id not in explained]
     items = [
         _item(verdict, group, extent(group), str(group[0].reason))
-        for verdict in ("regression", "error", ACCEPTED)
+        for verdict in ("regression", "error", "new", ACCEPTED)
         for group in grouped([run for run in rest if run.shown == verdict])
     ]
     if items := items + [f"Note: {_text(note)}" for note in sweep.notes]:
         yield from ["Also:"] if found else []
         yield listed(items)
-    counts = Counter(run.shown or "unjudged" for run in sweep.runs)
-    yield f"{counted(len(sweep.runs), 'run')}: {tally(counts)}."
+    yield from totals(sweep)
 
 
 def _item(word: str, runs: Sequence[RunResult], where: str, what: str) -> str:

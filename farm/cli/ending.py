@@ -22,7 +22,7 @@ from farm.verdict.words import worst
 Gate = Annotated[bool, typer.Option("--gate", help="Fail only for what the targets with `against` broke.")]
 Strict = Annotated[
     bool,
-    typer.Option("--strict", help="Exit 3 if any verdict is `new`: nothing showed what error to expect."),
+    typer.Option("--strict", help="Exit 3 if a pass rests only on an unverified baseline."),
 ]
 Junit = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the verdicts as JUnit XML.")]
 

@@ -36,7 +36,6 @@ _UNWRAPPED = 10_000
 _GAP = 2
 #: A longer word, such as a hash or a path, may be broken.
 _LONGEST_KEPT_WORD = 24
-_MOST_NAMES = 3
 
 
 def console() -> Console:
@@ -140,13 +139,6 @@ def _longest_word(column: Sequence[str]) -> int:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def names(values: Iterable[str]) -> str:
-    """Each once, and only the first few of many."""
-    unique = list(dict.fromkeys(values))
-    more = len(unique) - _MOST_NAMES
-    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:_MOST_NAMES])} and {more} more"
 
 
 def size(count: float) -> str:

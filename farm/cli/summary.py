@@ -1,24 +1,29 @@
 """A sweep's result: what each candidate changed, a grid of verdicts, and the reasons for failures."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from rich.text import Text
 
-from farm.cli.changes import Contest, contests
-from farm.cli.output import counted, names, print_table, say, verdict_cell
+from farm.cli.changes import Contest, contests, told_apart
+from farm.cli.output import counted, print_table, say, verdict_cell
 from farm.errors import Exit
 from farm.results import RunResult, SweepResult
+from farm.text import names
 from farm.verdict.words import ACCEPTED, VERDICTS, Change
 
 _LOG_LINES = 8
 #: A longer grid would push its failures off a terminal of 24 lines, so only they are shown.
 _MOST_ROWS = 12
-_FAILURES = ("regression", "error")
+_FAILURES = ("regression", "error", "new")
+_HOW_TO_CHECK = (
+    "To have such a run checked, give a server its `dtype`, name the quantised weights in the job, "
+    "or put a target that you trust under `against`."
+)
 GATE = {
-    Exit.OK: "The gate passes: nothing was broken.",
+    Exit.OK: "The gate passes: nothing was broken that you have not accepted.",
     Exit.REGRESSION: "The gate fails: something was broken.",
-    Exit.NO_ANSWER: "The gate has no answer: a run ended in an error, or had nothing to be compared with.",
+    Exit.NO_ANSWER: "The gate has no answer: a run ended in an error, did not run, or could not be checked.",
 }
 
 
@@ -37,14 +42,33 @@ def print_sweep(sweep: SweepResult, *, every_run: bool = False) -> None:
     # A sweep that skipped every run exits 3, so it has to say why.
     explained = sweep.runs if all(run.shown == "skipped" for run in sweep.runs) else shown
     told = explained_by(sweep, found)
+    untold = [run for run in told_apart(explained) if run.run_id not in told]
     for verdict in (*_FAILURES, ACCEPTED, "skipped"):
-        _print_reasons(verdict, [run for run in explained if run.shown == verdict and run.run_id not in told])
+        _print_reasons(verdict, [run for run in untold if run.shown == verdict])
     for note in sweep.notes:
         say(f"\nNote: {note}")
-    counts = Counter(run.shown or "unjudged" for run in sweep.runs)
-    say(f"\n{counted(len(sweep.runs), 'run')}: {tally(counts)}.", "bold")
+    say()
+    for place, line in enumerate(totals(sweep)):
+        say(line, "" if place else "bold")
     if hidden := len(sweep.runs) - len(shown):
         say(f"Not shown: {counted(hidden, 'run')} that did not fail. See all: farm status {sweep.sweep_id}")
+
+
+def totals(sweep: SweepResult) -> Iterator[str]:
+    """The verdicts, how much was checked, and what the rest means."""
+    counts = Counter(run.shown or "unjudged" for run in sweep.runs)
+    yield f"{counted(len(sweep.runs), 'run')}: {tally(counts)}."
+    calls = [call for run in sweep.runs for call in run.calls]
+    skipped = sum(call.verdict == "skipped" for call in calls)
+    of_calls = f" Of the calls within them, {skipped} of {len(calls)} were skipped." if calls else ""
+    rest = len(sweep.runs) - sweep.checked - sweep.skipped
+    unchecked = f", and {rest} could not be checked" if rest else ""
+    yield f"Checked {sweep.checked} of {len(sweep.runs)}, skipped {sweep.skipped}{unchecked}.{of_calls}"
+    if counts["new"]:
+        kept = "A trial records no baseline." if sweep.trial else "Each `new` run is recorded as a baseline."
+        yield f"{kept} {_HOW_TO_CHECK}"
+    if unverified := sum(run.unverified for run in sweep.runs):
+        yield f"{counted(unverified, 'run')} passed only by an unverified baseline, which fails `--strict`."
 
 
 def _row(run: RunResult) -> tuple[str, str, str | None]:
@@ -89,13 +113,22 @@ def _print_grid(runs: Sequence[RunResult]) -> None:
             [
                 *(columns[name][index] for name in shown),
                 *(_verdict(next((run for run in group if run.path == path), None)) for path in paths),
-                max((run.mean_kl for run in group if run.mean_kl is not None), default=None),
-                max((run.max_abs_diff for run in group if run.max_abs_diff is not None), default=None),
+                *_distances(group),
             ]
             for index, group in enumerate(rows.values())
         ),
         optional=2,
     )
+    if any(run.dequantised_mean_kl is not None for run in runs):
+        say("For quantised weights, KL is the engine's own error, which is what was judged.", "dim")
+
+
+def _distances(runs: Sequence[RunResult]) -> list[float | None]:
+    """Mean KL and the largest difference. What quantising costs would say nothing about the verdict."""
+    if own := [run.dequantised_mean_kl for run in runs if run.dequantised_mean_kl is not None]:
+        return [max(own), None]
+    columns = ([run.mean_kl for run in runs], [run.max_abs_diff for run in runs])
+    return [max((value for value in each if value is not None), default=None) for each in columns]
 
 
 def _engine(group: Sequence[RunResult]) -> str:
@@ -152,5 +185,9 @@ def explained_by(sweep: SweepResult, found: Sequence[Contest]) -> set[int]:
     shared = {
         (run.against, run.model, run.path) for e in entries if e.change == Change.BOTH for run in e.runs
     }
-    others = (run for run in sweep.runs if (run.target, run.model, run.path) in shared and not run.against)
+    others = (
+        run
+        for run in told_apart(sweep.runs)
+        if (run.target, run.model, run.path) in shared and not run.against
+    )
     return {run.run_id for run in (*others, *(run for entry in entries for run in entry.shown_by))}

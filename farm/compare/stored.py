@@ -26,6 +26,7 @@ from farm.store.records import Run, errors_of, load_run, prompts_of
 from farm.store.sweep_history import History
 from farm.store.sweeps import last_judged_order
 from farm.sweep import yardsticks
+from farm.sweep.lineage import earlier_series
 from farm.verdict.decide import Case, decide
 from farm.verdict.rules.pairing import Errors, Usual, only
 from farm.verdict.rules.tolerances import tolerance_for
@@ -136,7 +137,9 @@ def as_a_fix(
 
     def passes(connection: Connection) -> bool:
         history = History(connection, a.run.sweep_id)
-        known = list(yardsticks.yardsticks(history, a.run, history.baselines(a.run)))
+        known = list(
+            yardsticks.yardsticks(history, a.run, history.baselines(a.run), earlier_series(history, a.run))
+        )
         sound_b = b is not None and b.run.verdict in PASSES and not b.run.symptoms
         theirs, mine = (
             decide(Case(each, known, routed=a.run.routed))

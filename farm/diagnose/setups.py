@@ -98,7 +98,7 @@ def node_for(run: Run, target: Target, nodes: Sequence[Node]) -> Node:
 def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
     history = History(connection, run.sweep_id)
     for other in history.beside(run, target.against) if target.against else ():
-        if other.path == run.path and other.verdict in SOUND and not other.symptoms:
+        if other.way == run.way and other.verdict in SOUND and not other.symptoms:
             return other
     # A series that failed from its first night may have passed since.
     for mark in (history.mark(run), last_judged_order(connection)):

@@ -9,11 +9,11 @@ from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import agree
 from farm.verdict.rules.sanity import BROKEN
-from farm.verdict.rules.symptoms import Kind
+from farm.verdict.rules.symptoms import REMARKS
 from farm.verdict.words import Verdict
 
 #: No reference has NaN or constant rows, and none decides a run's precision or budget.
-_BEYOND_DOUBT = (*BROKEN, Kind.PRECISION, Kind.BUDGET)
+_BEYOND_DOUBT = (*BROKEN, *REMARKS)
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def doubts(history: History, decisions: Mapping[int, Decision]) -> dict[int, Dou
     by_reference: dict[int, list[Run]] = defaultdict(list)
     for run in history.runs:
         measured = run.state == RunState.SCORED and run.rms_error is not None and run.id in decisions
-        if measured and run.reference_id and run.rerun_of is None:
+        if measured and run.reference_id and run.rerun_of is None and run.id not in history.calls:
             by_reference[run.reference_id].append(run)
     found = {}
     for reference_id, runs in by_reference.items():

@@ -11,6 +11,7 @@ from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, same_fault, similar
 from farm.verdict.rules.symptoms import Kind
+from farm_workers.paths import PATH_TABLE
 
 #: How many of a finding's runs on other models a regression is compared with.
 _EXAMPLES = 8
@@ -109,9 +110,11 @@ class Grouping:
         """A fault that spares a path on one model is not the fault that breaks that path on another."""
         if run.state != RunState.SCORED:
             return run.path == other.path
+        if run.path == other.path and run.call != other.call:
+            return False
         mine, theirs = self._paths(run), self._paths(other)
-        # The truncated path may simply end before a fault begins.
-        shared = mine.keys() & theirs.keys() - {"truncated"}
+        # Half a prompt may simply end before a fault begins.
+        shared = [path for path in mine.keys() & theirs.keys() if not PATH_TABLE[path].first_half_of]
         # Like is compared with like. Another path stands in only if some path fails on both models.
         if run.path != other.path and (theirs.get(run.path) or not any(mine[path] for path in shared)):
             return False

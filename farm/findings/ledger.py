@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from farm.findings.blame import Blame
 from farm.findings.grouping import Grouping
-from farm.findings.known import matching
 from farm.findings.triage import sign_acceptance
 from farm.store import findings as store
 from farm.store.baselines import version_key
@@ -16,7 +15,6 @@ from farm.store.judgements import failed_in
 from farm.store.records import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
-from farm.verdict.known import KNOWN
 from farm.verdict.rules.symptoms import Kind
 from farm.verdict.rules.yardstick import Basis
 
@@ -36,7 +34,7 @@ class Ledger:
         """By run, the finding that it shows. Those that have one go first, so that others can join them."""
         filed: dict[int, int] = {}
         failing = [run for run in runs if self._decisions[run.id].symptoms]
-        for run in [run for run in failing if self._decisions[run.id].allowed_by == KNOWN]:
+        for run in [run for run in failing if self._decisions[run.id].known]:
             failing.remove(run)
             self._excuse(run)
         for known_only in (True, False):
@@ -67,7 +65,7 @@ class Ledger:
         """A known fault opens no finding. One that was open before the job listed it is accepted."""
         finding_id = self._grouping.in_series(run, [MemberState.FAILING])
         member = self._member(run, finding_id) if finding_id and not run.verdict else None
-        if member and (fault := matching(self._history, run, self._decisions[run.id])):
+        if member and (fault := self._decisions[run.id].known):
             store.save_member(self._connection, replace(member, state=MemberState.ALLOWED))
             members = store.members_of(self._connection, member.finding_id)
             if all(other.state != MemberState.FAILING for other in members):
@@ -104,7 +102,7 @@ class Ledger:
         if (other := next(standing, None)) and run.state == RunState.SCORED:
             remark = f"unlike finding {other.finding_id}, so that fault has changed or there is a second one"
             decision = self._decisions[run.id] = replace(decision, reason=f"{decision.reason}; {remark}")
-        title = f"{run.model}, {run.path}: {decision.reason}"
+        title = f"{run.model}, {run.way}: {decision.reason}"
         return self._join(
             run, store.open_finding(self._connection, run, title, blame.scope, blame.culprit), blame
         )
@@ -131,7 +129,9 @@ class Ledger:
         return finding_id
 
     def _seen(self, run: Run, finding_id: int) -> None:
-        member = self._member(run, finding_id)
+        member = self._member(run, finding_id) or self._member(
+            self._history.run(run.call_of or run.id), finding_id
+        )
         if member and member.state == MemberState.ALLOWED and member.last_sweep_id < run.sweep_id:
             store.save_member(self._connection, replace(member, last_sweep_id=run.sweep_id))
             store.update_finding(self._connection, finding_id, last_seen_at=run.started_at)

@@ -11,7 +11,7 @@ from farm.store.columns import now
 from farm.store.database import Connection, exclusive
 from farm.store.findings import STANDING, EventKind, Finding, FindingState, Member, MemberState
 from farm.store.judgements import failed_in
-from farm.store.records import Run, RunState, load_run, prompts_of, sweep_runs
+from farm.store.records import Run, RunState, load_run, load_runs, prompts_of, sweep_runs
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,8 @@ class FindingSummary:
     closed_reason: str | None
     #: No job runs the settings and prompts that failed, so no sweep can show it to be fixed.
     abandoned: bool
+    #: The calls that show it, on paths of several.
+    calls: tuple[str, ...]
 
 
 def list_findings(connection: Connection, *, ended_too: bool) -> list[FindingSummary]:
@@ -45,7 +47,7 @@ def list_findings(connection: Connection, *, ended_too: bool) -> list[FindingSum
     found = store.findings_in(connection, *(FindingState if ended_too else STANDING))
     latest: dict[tuple[int, str], list[Run]] = defaultdict(list)
     for sweep_id in store.last_night_of_each_job(connection) if found else ():
-        for run in sweep_runs(connection, sweep_id):
+        for run in sweep_runs(connection, sweep_id, calls=True):
             latest[run.weights_id, run.path].append(run)
 
     def is_still_run(member: Member) -> bool:
@@ -66,10 +68,12 @@ def list_findings(connection: Connection, *, ended_too: bool) -> list[FindingSum
         members = store.members_of(connection, finding.id)
         live = [member for member in members if member.state != MemberState.CLEARED]
         names = {field.name for field in fields(FindingSummary)}
+        shown = load_runs(connection, [member.run_id for member in members]).values()
         return FindingSummary(
             finding_id=finding.id,
             series_count=len(members),
-            run_id=max(member.run_id for member in members),
+            run_id=max(run.call_of or run.id for run in shown),
+            calls=tuple(dict.fromkeys(run.call for run in shown if run.call)),
             abandoned=bool(live) and not any(map(is_still_run, live)),
             **{name: value for name, value in vars(finding).items() if name in names},
         )

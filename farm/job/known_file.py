@@ -1,19 +1,28 @@
 """The files of known faults that a job names under `known`."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
 import yaml
-from pydantic import BeforeValidator, Field, RootModel
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from pydantic import AfterValidator, BeforeValidator, Field, RootModel, ValidationError, model_validator
 
+from farm.engines import engine_names
 from farm.errors import BadInput
 from farm.job import document, values
-from farm.job.origin import Origin
-from farm.job.schema import Keys, Listed, Word, Words
+from farm.job.canary_sets import CanarySets
+from farm.job.origin import KeyProblem, Origin
+from farm.job.schema import Keys, Listed, Options, Word, Words
+from farm.job.sources import canary_names
 from farm.job.text_files import read_text
 from farm.places import shipped
 from farm.plan import KnownFault, Sighting
+from farm.text import nearest, shown
+from farm.verdict.audits.behaviour import behaviour_of
+from farm.verdict.rules.symptoms import REMARKS, Kind
+from farm_workers.paths import PATH_TABLE
 
 #: In place of a path, it names the file that comes with the farm.
 SHIPPED = "shipped"
@@ -21,20 +30,73 @@ _MOST_BYTES = 4 * 2**20
 _HEADING = "# Known faults, for a job's `known`. `farm accept --export` adds to this list.\n"
 
 
+def _one_of(what: str, names: Sequence[str]) -> BeforeValidator:
+    return BeforeValidator(lambda value: values.spelled(what, value, dict.fromkeys(map(str, names), ())))
+
+
+def _engine(value: Any) -> str:
+    """A file may be shared with machines that have other plug-ins, so only a near miss is refused."""
+    try:
+        return values.engine(value)
+    except ValueError:
+        if nearest(values.word(value), engine_names()):
+            raise
+        return values.word(value)
+
+
+def _versions(value: Any) -> str:
+    written = values.word(value)
+    try:
+        return str(SpecifierSet(f"=={written}" if written[0].isdigit() else written))
+    except InvalidSpecifier:
+        raise ValueError(f'{shown(written)} is no range of versions. Write it as in ">=5.0,<5.3".') from None
+
+
+def _precision(value: Any) -> str:
+    return "quantised" if values.word(value).lower() in ("quantised", "quantized") else values.dtype(value)
+
+
+def _sampler(fields: dict[str, Any]) -> dict[str, Any]:
+    try:
+        behaviour_of(fields)
+    except ValidationError:
+        raise ValueError("is not as `farm accept --export` wrote it. Export the finding again.") from None
+    return fields
+
+
 class _SightingKeys(Keys):
-    model: Word
+    model: Words = Field(min_length=1)
     paths: Annotated[list[Annotated[str, BeforeValidator(values.path_name)]], Listed] = Field(min_length=1)
-    precision: Word | None = None
-    kind: Word | None = None
+    calls: Words = Field([])
+    devices: Annotated[list[Annotated[str, BeforeValidator(values.device)]], Listed] = Field([])
+    precision: Annotated[str | None, BeforeValidator(_precision)] = None
+    kind: Annotated[str | None, _one_of("kind", [kind for kind in Kind if kind.general == kind])] = None
     errors: dict[str, Annotated[float, Field(ge=0)]] = Field({})
+    shapes: dict[str, tuple[float, float, float, float]] = Field({})
     broken: dict[str, Annotated[int, Field(ge=0)]] = Field({})
+    also: Annotated[list[Annotated[str, _one_of("kind", REMARKS)]], Listed] = Field([])
     says: Words = Field([])
+    flaws: Words = Field([])
+    sampler: Annotated[Options, AfterValidator(_sampler)] = Field({})
+
+    @model_validator(mode="after")
+    def _calls_of_its_paths(self) -> "_SightingKeys":
+        paths = (path for name, path in PATH_TABLE.items() if name in self.paths or "all" in self.paths)
+        made: dict[str, tuple[str, ...]] = {call: () for path in paths for call in path.calls}
+        if self.calls and not made:
+            raise KeyProblem("calls", "these paths make only one call each. Remove `calls`.")
+        try:
+            self.calls = [values.spelled("call", call, made) for call in self.calls]
+        except ValueError as error:
+            raise KeyProblem("calls", str(error)) from None
+        return self
 
 
 class _FaultKeys(Keys):
     reason: Word
     upstream: Word | None = None
-    engine: Word
+    engine: Annotated[str, BeforeValidator(_engine)]
+    versions: Annotated[str | None, BeforeValidator(_versions)] = None
     shows: list[_SightingKeys] = Field(min_length=1)
 
 
@@ -55,12 +117,18 @@ def read_known(written: Sequence[str], origin: Origin) -> tuple[KnownFault, ...]
 
 def read_file(file: Path) -> list[KnownFault]:
     data = document.parse(read_text(file, _MOST_BYTES), str(file))
-    origin = Origin(str(file), file.parent, data)
+    origin, sets = Origin(str(file), file.parent, data), CanarySets(None)
     if not isinstance(data, list | None):
         raise origin.error("not a list of known faults. `farm accept --export` writes one.")
     return [
-        KnownFault(fault.reason, fault.engine, tuple(map(_sighting, fault.shows)), fault.upstream)
-        for fault in origin.validate(_File, data or []).root
+        KnownFault(
+            fault.reason,
+            fault.engine,
+            tuple(_sightings(fault.shows, origin[index]["shows"], sets)),
+            fault.upstream,
+            fault.versions,
+        )
+        for index, fault in enumerate(origin.validate(_File, data or []).root)
     ]
 
 
@@ -78,23 +146,34 @@ def add_to_file(file: Path, faults: Sequence[KnownFault]) -> int:
     return len(new)
 
 
-def _sighting(keys: _SightingKeys) -> Sighting:
-    paths = tuple(keys.paths)
-    return Sighting(keys.model, paths, keys.precision, keys.kind, keys.errors, keys.broken, tuple(keys.says))
+def _sightings(lines: Sequence[_SightingKeys], origin: Origin, sets: CanarySets) -> Iterator[Sighting]:
+    """One for each model that a line names."""
+    for index, keys in enumerate(lines):
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in keys
+        }
+        for written in keys.model:
+            for name in canary_names(written, origin[index]["model"], sets) or [written]:
+                yield replace(Sighting(**fields), model=name)
 
 
 def _entry(fault: KnownFault) -> str:
     """With a line for each model, since a fault may show on hundreds."""
 
     def dumped(fields: dict[str, Any], *, flow: bool) -> str:
-        given = {key: list(v) if isinstance(v, tuple) else v for key, v in fields.items() if v}
+        given = values.json_value({key: value for key, value in fields.items() if value})
         return yaml.safe_dump(
             given, default_flow_style=flow, sort_keys=False, allow_unicode=True, width=2**20
         )
 
-    head = dumped({"reason": fault.reason, "upstream": fault.upstream, "engine": fault.engine}, flow=False)
+    head = {
+        "reason": fault.reason,
+        "upstream": fault.upstream,
+        "engine": fault.engine,
+        "versions": fault.versions,
+    }
     lines = [
-        *head.splitlines(),
+        *dumped(head, flow=False).splitlines(),
         "shows:",
         *(f"  - {dumped(vars(s), flow=True).strip()}" for s in fault.shows),
     ]

@@ -21,12 +21,10 @@ from farm.models.sources import embedding_rows, resolve, resolve_gguf
 from farm.plan import Adapter, Cell, Gguf, KnownFault, Model, Plan, Prompt, Reference, Source, content_hash
 from farm_workers import canaries
 from farm_workers.canaries import zoo
+from farm_workers.paths import PATH_TABLE
 
 #: The tokens of all prompts, summed over the models.
 MOST_TOKENS = 20_000_000
-#: The other paths score a position before the engine has seen the whole prompt, or in a longer row.
-#: If RoPE depends on the total length, they cannot match the reference, which sees each prompt whole.
-_WHOLE_LENGTH = ("prefill", "repeat", "sampler")
 
 
 def plan_job(job: Job, *, peek: bool = False) -> Plan:
@@ -201,12 +199,12 @@ def _path_slots(
     """The places of the prompts that a path scores, and why it is skipped if there are none."""
     kept = list(enumerate(prompts))
     reason = None
-    if path in ("sampler", "tokenizer"):
+    if PATH_TABLE[path].is_audit:
         kept = [(slot, prompt) for slot, prompt in kept if prompt.choice is None]
-    if path == "tokenizer":
+    if PATH_TABLE[path].needs_text:
         kept = [(slot, prompt) for slot, prompt in kept if prompt.text is not None or prompt.chat]
         reason = "there are no text or chat prompts to tokenise"
-    elif path not in _WHOLE_LENGTH and stable_length is not None:
+    elif not PATH_TABLE[path].whole_length and stable_length is not None:
         kept = [(slot, prompt) for slot, prompt in kept if len(prompt.ids) <= stable_length]
         reason = (
             f"every prompt is longer than {stable_length} tokens, "

@@ -85,6 +85,14 @@ def models_of(
     return frozenset(model.name for model in chosen)
 
 
+def canary_names(written: str, origin: Origin, sets: CanarySets) -> list[str]:
+    """The canaries that a name stands for, as runs name them. Empty for any other model."""
+    if not written.lower().startswith("canary:") or "+" in written:
+        return []
+    source = _source(written, origin, sets)
+    return [f"canary:{member.location}" for member in sets.members(source) or [source]]
+
+
 def _name(keys: ModelKeys, source: SourceEntry) -> str:
     base = f"canary:{source.location}" if source.kind == "canary" else keys.source
     return keys.name or (f"{base}+{keys.adapter}" if keys.adapter else base)

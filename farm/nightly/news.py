@@ -52,9 +52,9 @@ def sweep_news(connection: Connection, sweep_id: int) -> dict[str, str]:
     sweep = sweep_result(connection, sweep_id)
     if sweep.trial:
         return {}
-    news = {}
+    news, parts = {}, [part for run in sweep.runs for part in run.parts]
     for event in events_in(connection, sweep_id):
-        shown = next((run.run_id for run in sweep.runs if run.finding_id == event.finding_id), None)
+        shown = next((run.run_id for run in parts if run.finding_id == event.finding_id), None)
         news[f"event:{event.id}"] = (
             f"Finding {event.finding_id} {event.kind} in sweep {sweep_id} of {sweep.job} ({event.culprit})\n"
             f"{event.title}\n" + (f"farm show {shown}" if shown else f"farm status {sweep_id}")

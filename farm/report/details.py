@@ -15,7 +15,7 @@ from farm.store.database import Connection
 from farm.store.history import baseline_summaries
 from farm.store.matrices import RowReader, are_available
 from farm.store.outcomes import run_result
-from farm.store.records import Run, choices_of, errors_of, prompts_of, sweep_runs
+from farm.store.records import Run, calls_of, choices_of, errors_of, prompts_of, reruns_of, sweep_runs
 from farm.store.sweeps import load_plan, load_sweep
 
 _WORST_POSITIONS = 5
@@ -24,11 +24,12 @@ _WORST_POSITIONS = 5
 def run_details(connection: Connection, run: Run) -> dict[str, Any]:
     """The keys of a run in `farm submit --json`, and more."""
     errors, plan = errors_of(connection, run.id), load_plan(connection, run.sweep_id)
-    return asdict(run_result(run)) | {
+    return asdict(run_result(run, calls_of(connection, run))) | {
         "sweep_id": run.sweep_id,
         "job": run.job,
         "series_id": run.series_id,
         "reference_id": run.reference_id,
+        "call": run.call,
         "dtype": run.dtype,
         "precision": run.precision,
         "error_ratio": run.error_ratio,
@@ -51,8 +52,8 @@ def run_details(connection: Connection, run: Run) -> dict[str, Any]:
         ],
         "reruns": [
             {"run_id": again.id, "node": again.node, "verdict": again.verdict}
-            for again in sweep_runs(connection, run.sweep_id, reruns=True)
-            if again.rerun_of == run.id
+            for again in reruns_of(connection, run)
+            if again.call == run.call
         ],
         "software": load_facts(connection, run.software_id),
         "settings": load_facts(connection, run.settings_id),

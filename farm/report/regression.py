@@ -15,6 +15,7 @@ from farm.store.records import Run, RunPrompt, prompts_of
 from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
 from farm.sweep import yardsticks
+from farm.sweep.lineage import earlier_series
 from farm.verdict.rules.pairing import Floats, in_common
 from farm.verdict.rules.yardstick import Yardstick
 from farm.verdict.words import SOUND
@@ -78,7 +79,7 @@ def _expected(history: History, run: Run, prompt_id: int) -> Expected | None:
     """From the yardstick that the verdict rests on, so that the chart and the reason agree."""
     against = _against(history, run)
     every: list[Yardstick] = [yardsticks.against(history, run, against)] if against else []
-    every += yardsticks.yardsticks(history, run, history.baselines(run))
+    every += yardsticks.yardsticks(history, run, history.baselines(run), earlier_series(history, run))
     covering = (yardstick for yardstick in every if prompt_id in yardstick.usual)
     chosen = min(covering, key=lambda yardstick: yardstick.basis != run.compared_with, default=None)
     if chosen is None:

@@ -8,7 +8,7 @@ from typing import Generic, Self, TypeVar
 
 from farm.store.database import Connection
 from farm.store.findings import Finding, findings_in, latest_runs_showing, load_finding
-from farm.store.records import Run, sweep_runs
+from farm.store.records import Run, parts_of, sweep_runs
 from farm.store.sweeps import load_sweep, state_of
 from farm.verdict.words import VERDICTS
 
@@ -107,7 +107,7 @@ def open_problems(connection: Connection) -> Some[Problem]:
 def problems_of(connection: Connection, sweep: SweepCard) -> Some[Problem]:
     """A sweep's regressions; those of findings that are still open first."""
     groups: dict[object, list[Run]] = defaultdict(list)
-    for run in sweep.runs:
+    for run in (part for whole in sweep.runs if whole.symptoms for part in parts_of(connection, whole)):
         if run.verdict == "regression":
             groups[run.finding_id or (run.model, run.target)].append(run)
     problems = [

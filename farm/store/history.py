@@ -10,7 +10,7 @@ from sqlalchemy import Boolean, ColumnElement, Connection, case, column, func, o
 
 from farm.results import PastRun
 from farm.store.columns import Moment
-from farm.store.records import Run, latest_run
+from farm.store.records import ASKED, Run, latest_run
 from farm.store.rows import select_fields
 from farm.store.schema import baseline_records, judgements, runs, sweeps
 from farm.store.sweeps import load_sweep
@@ -57,7 +57,7 @@ def _sweeps_in(chosen: int | None, since: datetime | None) -> list[ColumnElement
 def _runs_in(period: Period) -> list[ColumnElement[bool]]:
     covered: list[ColumnElement[bool]] = [
         runs.c.sweep_id.in_(select(sweeps.c.id).where(*_sweeps_in(period.chosen, period.since))),
-        runs.c.rerun_of.is_(None),
+        ASKED,
         runs.c.series_id.is_not(None),
         runs.c.judgement_id.is_not(None),
     ]
@@ -170,7 +170,7 @@ def locked_runs(
 ) -> list[LockedRun]:
     """The newest first. With no `node`, those of any node in the class."""
     alike = {"reference_id": reference_id, "engine": engine, "path": path, "node_class": node_class}
-    wanted = alike | {"rerun_of": None} | ({"node": node} if node else {})
+    wanted = alike | {"rerun_of": None, "call_of": None} | ({"node": node} if node else {})
     query = select_fields(LockedRun, runs, sweeps).join_from(runs, sweeps)
     query = query.where(runs.c.judgement_id.is_not(None), *(runs.c[k] == v for k, v in wanted.items()))
     return [LockedRun(*row) for row in connection.execute(query.order_by(runs.c.id.desc()))]

@@ -39,6 +39,7 @@ def append_judgement(
         finding_id=finding_id,
         allowed_by=decision.allowed_by,
         change=decision.change,
+        unverified=decision.unverified,
         likely_cause=next((symptom.cause for symptom in decision.symptoms if symptom.cause), None),
         compared_with=decision.basis,
         error_ratio=decision.error_ratio,

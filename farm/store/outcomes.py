@@ -1,26 +1,38 @@
 """Reads how sweeps stand."""
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from datetime import datetime
 
 from sqlalchemy import Connection, func, select
 
-from farm.results import RunResult, SweepResult
-from farm.store.records import Run, sweep_runs
+from farm.results import CallResult, RunResult, SweepResult
+from farm.store.records import ASKED, Run, sweep_runs
 from farm.store.schema import judgements, runs
 from farm.store.sweeps import SweepState, find_sweeps, load_sweep, state_of
 
 
 def sweep_result(connection: Connection, sweep_id: int) -> SweepResult:
     sweep = load_sweep(connection, sweep_id)
-    results = tuple(map(run_result, sweep_runs(connection, sweep_id)))
+    every = sweep_runs(connection, sweep_id, calls=True)
+    calls = defaultdict(list)
+    for run in every:
+        calls[run.call_of].append(run)
+    results = tuple(run_result(run, calls[run.id]) for run in calls[None])
     return SweepResult(
         sweep.id, sweep.job, results, state_of(connection, sweep), sweep.trial, tuple(sweep.notes)
     )
 
 
-def run_result(run: Run) -> RunResult:
-    return RunResult(run.id, *(getattr(run, field.name) for field in fields(RunResult)[1:]))
+def run_result(run: Run, calls: Iterable[Run]) -> RunResult:
+    same = {field.name: getattr(run, field.name) for field in fields(RunResult)[1:-2]}
+    return RunResult(run.id, **same, unverified=bool(run.unverified), calls=tuple(map(_call_result, calls)))
+
+
+def _call_result(call: Run) -> CallResult:
+    judged = (call.verdict, call.accepted, call.reason, call.finding_id, call.change, bool(call.unverified))
+    return CallResult(call.id, str(call.call), *judged)
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ def recent_sweeps(connection: Connection, limit: int) -> list[SweepSummary]:
         counts = (
             select(judgements.c.verdict, func.count(), func.count(judgements.c.allowed_by))
             .select_from(runs.outerjoin(judgements, judgements.c.id == runs.c.judgement_id))
-            .where(runs.c.sweep_id == sweep.id, runs.c.rerun_of.is_(None))
+            .where(runs.c.sweep_id == sweep.id, ASKED)
             .group_by(judgements.c.verdict)
         )
         rows = connection.execute(counts).all()

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import islice
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, func, select
 
 from farm.store.findings import MemberState
 from farm.store.records import Run, find_runs
@@ -58,7 +58,9 @@ def latest_runs(connection: Connection, weights_ids: Iterable[int] | None = None
     ids = passing.where(baseline_records.c.run_count > 0, *chosen).union(
         failing.where(finding_series.c.state != MemberState.CLEARED, *chosen)
     )
-    return find_runs(connection, runs.c.id.in_(select(ids.subquery())))
+    # A call is shown by the run that it is part of.
+    whole = select(func.coalesce(runs.c.call_of, runs.c.id)).where(runs.c.id.in_(select(ids.subquery())))
+    return find_runs(connection, runs.c.id.in_(whole.correlate(None)))
 
 
 def levels(connection: Connection) -> dict[int, Level]:

@@ -17,6 +17,7 @@ from sqlalchemy import CTE, Connection, Select, except_, exists, func, or_, sele
 from farm.errors import FarmError
 from farm.store.columns import now
 from farm.store.database import Database, exclusive
+from farm.store.records import ASKED
 from farm.store.schema import (
     block_data,
     blocks,
@@ -97,7 +98,7 @@ def _survey(connection: Connection, age: timedelta) -> _Doomed:
     unneeded = except_(select(blocks.c.id), select(needed.c.id), bases)
     sizes = select(blocks.c.id, blocks.c.stored_bytes).where(blocks.c.id.in_(unneeded))
     losers = select(run_prompts.c.run_id).where(run_prompts.c.matrix_id.in_(select(lost.c.id)))
-    listed = select(func.count()).where(runs.c.id.in_(losers), runs.c.rerun_of.is_(None))
+    listed = select(func.count()).where(runs.c.id.in_(losers), ASKED)
     return _Doomed(
         cutoff,
         connection.scalars(select(lost.c.id)).all(),

@@ -36,6 +36,9 @@ class Run:
     against: str | None
     engine: str
     path: str
+    #: On a path of several calls, each call is a run of its own: its name, and the run that it is part of.
+    call: str | None
+    call_of: int | None
     dtype: str | None
     quant: str | None
     node: str | None
@@ -58,6 +61,7 @@ class Run:
     precision: str | None
     weights_bytes: int | None
     logits_hash: str | None
+    position_count: int | None
     mean_kl: float | None
     rms_error: float | None
     max_abs_diff: float | None
@@ -83,6 +87,12 @@ class Run:
     error_ratio: float | None
     detectable_ratio: float | None
     detectable_scale: float | None
+    unverified: bool | None
+
+    @property
+    def way(self) -> str:
+        """Its path, with its call if it has one."""
+        return f"{self.path} ({self.call})" if self.call else self.path
 
     @property
     def accepted(self) -> bool:
@@ -98,10 +108,17 @@ class Run:
         return any(symptom.kind != Kind.BUDGET for symptom in self.symptoms)
 
     @property
+    def engine_failed(self) -> bool:
+        """Whether it ended in an error that its engine caused."""
+        return self.failure in (Failure.EXCEPTION, Failure.CRASH, Failure.REFUSED)
+
+    @property
     def device(self) -> str:
         return str((self.settings or {}).get("device", "cpu"))
 
 
+#: Leaves out calls and reruns, which no job asked for by name.
+ASKED = runs.c.rerun_of.is_(None) & runs.c.call_of.is_(None)
 _RUNS = select_fields(Run, runs, sweeps, weights, series, judgements).select_from(
     runs.join(sweeps, sweeps.c.id == runs.c.sweep_id)
     .join(weights, weights.c.id == runs.c.weights_id)
@@ -109,7 +126,8 @@ _RUNS = select_fields(Run, runs, sweeps, weights, series, judgements).select_fro
     .outerjoin(judgements, judgements.c.id == runs.c.judgement_id)
 )
 # Judging asks these often, and building a query takes far longer than running it.
-_IN_SWEEP = _RUNS.where(runs.c.sweep_id == bindparam("sweep")).order_by(runs.c.id)
+_WITH_CALLS = _RUNS.where(runs.c.sweep_id == bindparam("sweep")).order_by(runs.c.id)
+_IN_SWEEP = {True: _WITH_CALLS, False: _WITH_CALLS.where(runs.c.call_of.is_(None))}
 _BY_ID = _RUNS.where(runs.c.id == bindparam("run"))
 
 
@@ -135,9 +153,20 @@ def load_runs(connection: Connection, run_ids: Iterable[int]) -> dict[int, Run]:
     return {run.id: run for run in find_runs(connection, runs.c.id.in_(run_ids))}
 
 
-def sweep_runs(connection: Connection, sweep_id: int, *, reruns: bool = False) -> list[Run]:
-    found = (Run(*row) for row in connection.execute(_IN_SWEEP, {"sweep": sweep_id}))
+def sweep_runs(
+    connection: Connection, sweep_id: int, *, reruns: bool = False, calls: bool = False
+) -> list[Run]:
+    found = (Run(*row) for row in connection.execute(_IN_SWEEP[calls], {"sweep": sweep_id}))
     return [run for run in found if reruns or run.rerun_of is None]
+
+
+def calls_of(connection: Connection, run: Run) -> list[Run]:
+    return find_runs(connection, runs.c.call_of == run.id)
+
+
+def parts_of(connection: Connection, run: Run) -> list[Run]:
+    """What was judged: each of the run's calls, or the run itself if it has none."""
+    return calls_of(connection, run) or [run]
 
 
 def reruns_of(connection: Connection, run: Run) -> list[Run]:

@@ -2,14 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
+from functools import cache
 from typing import Any
 
 import numpy as np
 from sqlalchemy import Connection, select
 
 from farm.errors import Obstacle
-from farm.measure.positions import Positions, summarise
+from farm.measure.positions import Positions, Summary, summarise
 from farm.plan import Prompt, Target, content_hash
 from farm.store.catalogue import store_facts
 from farm.store.columns import now
@@ -17,7 +18,7 @@ from farm.store.measurements import load_measurements
 from farm.store.records import RunState
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import audit_counts, audit_records, audits, run_choices, run_prompts, runs
-from farm.store.series import ROWS, series_of, series_without_file
+from farm.store.series import ROWS, series_of, series_of_calls, series_without_file
 from farm.store.writer import Stored
 from farm_workers.protocol import Failure
 
@@ -71,26 +72,66 @@ def attach_logits(
     connection: Connection, run_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
 ) -> None:
     """Give a run its logits, by slot, and the metrics that follow from them."""
-    slots = sorted(stored)
-    loaded = load_measurements(connection, (stored[slot].measurement_id or 0 for slot in slots))
-    measured = {slot: loaded[stored[slot].measurement_id or 0] for slot in slots}
-    connection.execute(
-        run_prompts.insert(),
-        [
-            {
-                "run_id": run_id,
-                "slot": slot,
-                "prompt_index": prompts[slot].index,
-                "choice_index": prompts[slot].choice,
-            }
-            | asdict(stored[slot])
-            for slot in slots
-        ],
-    )
-    _score_choices(connection, run_id, [(prompts[slot], measured[slot]) for slot in slots])
+    measured = _measured(connection, stored)
+    connection.execute(run_prompts.insert(), _prompt_rows(run_id, prompts, stored))
+    if connection.scalar(select(runs.c.call_of).filter_by(id=run_id)) is None:
+        _score_choices(connection, run_id, [(prompts[slot], rows) for slot, rows in measured.items()])
+    connection.execute(runs.update().filter_by(id=run_id).values(_metrics(stored, measured)))
+
+
+def add_calls(
+    connection: Connection,
+    run_id: int,
+    prompts: Sequence[Prompt],
+    made: Mapping[str, Mapping[int, Stored]],
+    refusals: Mapping[str, str],
+) -> None:
+    """Add a run for each call of a run that has just been scored. `made` has each call's logits, by slot."""
+    whole = dict(connection.execute(select(runs).filter_by(id=run_id)).one()._mapping)
+    del whole["id"]
+    series_ids = series_of_calls(connection, whole["series_id"], made)
+    repeated = select(runs.c.call, runs.c.id).filter_by(call_of=whole["rerun_of"] or 0)
+    firsts = {row.call: row.id for row in connection.execute(repeated)}
+    # Most calls give the very rows of another.
+    metrics = cache(lambda items: _metrics(dict(items), _measured(connection, dict(items))))
+    unscored = dict.fromkeys(("precision", "logits_hash", *(field.name for field in fields(Summary))))
+    unscored |= {"state": RunState.SKIPPED, "failure": Failure.UNSUPPORTED.value}
+    rows = [
+        whole
+        | {"call": name, "call_of": run_id, "series_id": series_ids[name], "cause": refusals.get(name)}
+        | {"rerun_of": firsts.get(name, whole["rerun_of"])}
+        | (metrics(tuple(stored.items())) if stored else unscored)
+        for name, stored in made.items()
+    ]
+    connection.execute(runs.insert(), rows)
+    added = connection.execute(select(runs.c.call, runs.c.id).filter_by(call_of=run_id))
+    listed = [row for name, call_id in added for row in _prompt_rows(call_id, prompts, made[name])]
+    connection.execute(run_prompts.insert(), listed)
+
+
+def _measured(connection: Connection, stored: Mapping[int, Stored]) -> dict[int, Positions]:
+    loaded = load_measurements(connection, (each.measurement_id or 0 for each in stored.values()))
+    return {slot: loaded[stored[slot].measurement_id or 0] for slot in sorted(stored)}
+
+
+def _prompt_rows(
+    run_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
+) -> list[dict[str, Any]]:
+    return [
+        {
+            "run_id": run_id,
+            "slot": slot,
+            "prompt_index": prompts[slot].index,
+            "choice_index": prompts[slot].choice,
+        }
+        | vars(stored[slot])
+        for slot in sorted(stored)
+    ]
+
+
+def _metrics(stored: Mapping[int, Stored], measured: Mapping[int, Positions]) -> dict[str, Any]:
     logits_hash = content_hash(sorted({(item.prompt_id, item.matrix_id) for item in stored.values()}))
-    summary = summarise(np.concatenate(list(measured.values())))
-    connection.execute(runs.update().filter_by(id=run_id).values(logits_hash=logits_hash, **asdict(summary)))
+    return {"logits_hash": logits_hash} | asdict(summarise(np.concatenate(list(measured.values()))))
 
 
 def replace_reference(

@@ -1,7 +1,7 @@
 """Which runs belong to one series."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -77,6 +77,22 @@ def series_of(
     return intern(connection, series, key, family=family, settings=settings, **identity)[0]
 
 
+def series_of_calls(connection: Connection, series_id: int, names: Iterable[str]) -> dict[str, int]:
+    """Each call has a series of its own, which differs from that of its run only in the call's name."""
+    whole = connection.execute(select(series).filter_by(id=series_id)).one()
+    # By the id, so that a series that is given another key keeps its calls.
+    keys = {content_hash([series_id, name]): name for name in names}
+    shared = {name: whole._mapping[name] for name in ("weights_id", "engine", "hardware", "path", "settings")}
+    found = {row.hash: row for row in connection.execute(select(series).where(series.c.hash.in_(keys)))}
+    ids = {}
+    for key, name in keys.items():
+        values = shared | {"family": content_hash([whole.family, name]), "call": name}
+        ids[name] = found[key].id if key in found else intern(connection, series, {"hash": key}, **values)[0]
+        if key in found and found[key].family != values["family"]:
+            connection.execute(series.update().filter_by(id=ids[name]).values(values))
+    return ids
+
+
 def series_without_file(
     connection: Connection, weights_id: int, target: Target, hardware: str, path: str
 ) -> int:
@@ -117,5 +133,7 @@ def _names(
 
 def _alike(connection: Connection, identity: Mapping[str, object]) -> list[tuple[int, dict[str, Any]]]:
     """The series that differ only in their settings, the newest first."""
-    query = select(series.c.id, series.c.settings).filter_by(**identity).order_by(series.c.id.desc())
+    query = (
+        select(series.c.id, series.c.settings).filter_by(**identity, call=None).order_by(series.c.id.desc())
+    )
     return [(row.id, row.settings) for row in connection.execute(query)]

@@ -5,7 +5,8 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, cast, func, select, text
 
-from farm.store.schema import blocks, matrices, run_prompts, runs, sweeps
+from farm.store.records import ASKED
+from farm.store.schema import blocks, matrices, run_prompts, sweeps
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def stats(connection: Connection) -> Stats:
         on_disk = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
     return Stats(
         sweeps=number(select(func.count()).select_from(sweeps)),
-        runs=number(select(func.count()).where(runs.c.rerun_of.is_(None))),
+        runs=number(select(func.count()).where(ASKED)),
         logits=number(logits.where(matrices.c.available)),
         blocks=sum(kind.blocks for kind in kinds),
         stored_bytes=sum(kind.stored_bytes for kind in kinds),

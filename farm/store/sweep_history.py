@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from sqlalchemy import Connection
 
@@ -12,6 +12,7 @@ from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
 from farm.store.catalogue import load_facts, prompts_with
 from farm.store.dequantised import Held, held_by
 from farm.store.judgements import Repeat, failed_in, repeats_in
+from farm.store.lineage import Stay, Stays, stays_of
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
 from farm.store.records import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
@@ -31,7 +32,9 @@ from farm_workers.interface import AUDIT_PATHS
 from farm_workers.signatures.records import MARGINS
 
 #: Options and variables with such a name change how weights or caches are rounded, in any engine.
-_QUANTISATION = re.compile(r"quant|bit|dtype|type_[kv]|cache_type|cache_impl|(fp|int)[48]", re.IGNORECASE)
+QUANTISATION = re.compile(
+    r"quant|(?<![a-z])n?bit|dtype|type_[kv]|cache[-_](type|impl)|(fp|int)[48]|^-ct[kv]$", re.IGNORECASE
+)
 
 
 def grade(run: Run) -> str:
@@ -42,7 +45,7 @@ def grade(run: Run) -> str:
     chosen = {
         name: value
         for name, value in (run.settings or {}).items()
-        if name in (WEIGHTS_FILE, ROWS, "serve") or ("." in name and _QUANTISATION.search(name))
+        if name in (WEIGHTS_FILE, ROWS, "serve") or ("." in name and QUANTISATION.search(name))
     }
     return content_hash([run.precision, run.quant, run.precision == "quantised" and run.dtype, chosen])
 
@@ -59,13 +62,19 @@ class History:
         self.connection = connection
         self.sweep = load_sweep(connection, sweep_id)
         self.plan = load_plan(connection, sweep_id)
-        self.runs = sweep_runs(connection, sweep_id, reruns=True)
+        self.runs = sweep_runs(connection, sweep_id, reruns=True, calls=True)
+        #: By run, its calls. Such a run is not judged itself, but gets the worst of their decisions.
+        self.calls: dict[int, list[Run]] = {}
+        for run in self.runs:
+            if run.call_of:
+                self.calls.setdefault(run.call_of, []).append(run)
         #: The place in the order of judging that goes to runs which have none yet.
         self.next_order = last_judged_order(connection) + 1
-        count = max(sum(run.rerun_of is None for run in self.runs), 1)
+        count = max(sum(run.rerun_of is None and run.id not in self.calls for run in self.runs), 1)
         #: What a test needs, so that the false-alarm rate holds for the sweep as a whole.
         self.z, self.rate = critical_z(count), FALSE_ALARM_RATE / count
         self.run = lru_cache(1024)(self._run)
+        self.plan_of = lru_cache(8)(partial(load_plan, connection))
         self.errors = lru_cache(64)(self._errors)
         self.audit = lru_cache(64)(self._audit)
         self.usual = lru_cache(16)(self._usual)
@@ -90,8 +99,32 @@ class History:
         """A run's history is what was judged up to this place, so judging it again sees no later night."""
         return self.order(run) - 1
 
-    def baselines(self, run: Run, reach: Reach = "series") -> list[Baseline]:
-        return baselines_of(self.connection, run, self.mark(run), reach)
+    def baselines(self, run: Run, reach: Reach = "series", mark: int | None = None) -> list[Baseline]:
+        return baselines_of(self.connection, run, self.mark(run) if mark is None else mark, reach)
+
+    def stay(self, run: Run) -> Stay | None:
+        """What is recorded of the run's target in the run's series."""
+        stays = self._stays.get((run.model, run.target, run.path, run.call), ())
+        return next(
+            (s for s in stays if (s.series_id, s.reference_id) == (run.series_id, run.reference_id)), None
+        )
+
+    def earlier(self, run: Run) -> list[Run]:
+        """The first run of each series that the run's target was in before this one, the earliest first."""
+        own = self.stay(run)
+        until = min(own.first_order - 1, self.mark(run)) if own else self.mark(run)
+        stays = self._stays.get((run.model, run.target, run.path, run.call), [])
+        if run.call:
+            # Until a call had a series of its own, its history is that of its path.
+            since = stays[0].first_order if stays else until + 1
+            whole = self._stays.get((run.model, run.target, run.path, None), ())
+            stays = [*(stay for stay in whole if stay.first_order < since), *stays]
+        # Replacing a reference moves its runs to the new one, so two stays can come to be the same.
+        found = {
+            (o.series_id, o.reference_id): o
+            for o in (self.run(s.run_id) for s in stays if s.first_order <= until)
+        }
+        return [other for key, other in found.items() if key != (run.series_id, run.reference_id)]
 
     def beside(self, run: Run, target: str) -> list[Run]:
         """This sweep's scored runs of a target on the same model and node, or failing that the same class."""
@@ -104,8 +137,8 @@ class History:
         return [other for other in found if other.node == run.node] or found
 
     def against(self, run: Run) -> list[Run]:
-        """The runs on this path of the target that the run's own is `against`."""
-        return [o for o in self.beside(run, run.against) if o.path == run.path] if run.against else []
+        """The runs on this path and call, of the target that the run's own is `against`."""
+        return [o for o in self.beside(run, run.against) if o.way == run.way] if run.against else []
 
     def kin(self, run: Run) -> list[Run]:
         """This sweep's other scored runs, reruns too, that have the run's settings and path."""
@@ -119,6 +152,8 @@ class History:
             if other.rerun_of is None
             and other.rms_error is not None
             and other.id not in (run.id, run.rerun_of)
+            # Of other paths' calls, their run says as much.
+            and (other.call is None or other.way == run.way or other.call_of == run.call_of)
             if other.reference_id == run.reference_id and self.grade(other.id) == self.grade(run.id)
         ]
 
@@ -185,6 +220,10 @@ class History:
         differing = {difference.prompt for difference in differences(audit)}
         wanted = (p.expected for p in audit.prompts if p.prompt in differing or not only_differing)
         return prompts_with(self.connection, run.weights_id, wanted)
+
+    @cached_property
+    def _stays(self) -> Stays:
+        return stays_of(self.connection, self.sweep.job)
 
     @cached_property
     def _repeats(self) -> dict[int, list[Repeat]]:

@@ -2,24 +2,25 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import groupby
 
-from farm.findings.known import excused
-from farm.store.baselines import Baseline, last_good, same_bits, version_key
-from farm.store.findings import MemberState, load_finding, members_in
+from farm.store.baselines import Baseline, in_force, last_good, same_bits
+from farm.store.findings import members_in
 from farm.store.records import Run, RunState, prompts_of
 from farm.store.sweep_history import History, same_precision
-from farm.sweep import yardsticks
+from farm.sweep import excusing, losses, yardsticks
 from farm.sweep.changes import change_of
+from farm.sweep.lineage import EarlierSeries, earlier_series
 from farm.sweep.projecting import signed_by
 from farm.sweep.reasons import with_context, with_extent
-from farm.verdict.decide import Allowance, Case, Decision, Match, WrongBits, decide
-from farm.verdict.faults import Fault, is_no_better, same_fault
+from farm.verdict.calls import decide_whole
+from farm.verdict.decide import Case, Decision, Match, Unscored, WrongBits, decide
+from farm.verdict.excuses import Excuse
+from farm.verdict.faults import is_no_better
 from farm.verdict.rules.signatures import accusation
-from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.yardstick import Basis
-from farm.verdict.words import Verdict
-from farm_workers.interface import PRECISIONS
+from farm.verdict.words import Change, Verdict
 
 #: A repeat of a passing run is measured again only if a like run's error is smaller by this factor.
 #: A like run accuses from twice its own error, in the whole or in a good part of a run.
@@ -41,7 +42,8 @@ class _Model:
     """The runs of one model's weights in a sweep, which are evidence about each other."""
 
     def __init__(self, history: History, runs: list[Run]) -> None:
-        self._history, self._runs = history, runs
+        self._history, self._all = history, runs
+        self._runs = [run for run in runs if run.id not in history.calls]
         self._decisions: dict[int, Decision] = {}
         #: By run: bits that it shares with another run of this sweep, which failed with them.
         self._wrong: dict[int, WrongBits] = {}
@@ -54,8 +56,15 @@ class _Model:
             if not (found := dict(self._passing_with_wrong_bits())):
                 break
             self._wrong |= found
-        changes = {run.id: change_of(self._history, run, self._runs, self._decisions) for run in self._runs}
-        return {id_: replace(decision, change=changes[id_]) for id_, decision in self._decisions.items()}
+        changed = {run.id: replace(self._decision(run), change=self._change(run)) for run in self._runs}
+        wholes = (run for run in self._all if run.id not in changed)
+        calls = self._history.calls
+        return changed | {
+            run.id: decide_whole({str(c.call): changed[c.id] for c in calls[run.id]}) for run in wholes
+        }
+
+    def _change(self, run: Run, decision: Decision | None = None) -> Change | None:
+        return change_of(self._history, run, decision or self._decision(run), self._all, self._decision)
 
     def _passing_with_wrong_bits(self) -> Iterator[tuple[int, WrongBits]]:
         history = self._history
@@ -81,31 +90,43 @@ class _Model:
     def _decision(self, run: Run) -> Decision:
         if run.id not in self._decisions:
             history = self._history
-            baselines = history.baselines(run) if run.series_id and run.reference_id else []
+            if calls := history.calls.get(run.id):
+                # The run is the other side of one that has no calls, such as one that was skipped.
+                return decide_whole({str(call.call): self._decision(call) for call in calls})
+            baselines = history.baselines(run) if run.logits_hash and run.reference_id else []
             # A target that is itself a regression is no yardstick.
-            sound = (o for o in history.against(run) if not _is_wrong(self._decision(o)))
-            against = next(sound, None)
-            if case := self._case(run, baselines, against):
-                decision = decide(replace(case, allowances=self._allowances(run, against)))
-                if decision.verdict == Verdict.NEW and (lasting := _lasting_fault(history, run)):
-                    case = replace(case, wrong_bits=lasting)
-                    decision = decide(replace(case, allowances=self._allowances(run, against)))
-                if decision.allowed_by and not run.verdict and _shows_open_finding(history, run, decision):
-                    decision = decide(case)
-                self._decisions[run.id] = with_extent(
-                    run, with_context(history, run, baselines, against, decision)
-                )
-            else:
-                self._decisions[run.id] = Decision(Verdict(run.state), str(run.cause))
-            self._decisions[run.id] = excused(history, run, self._decisions[run.id])
+            against = next((o for o in history.against(run) if not _is_wrong(self._decision(o))), None)
+            earlier = earlier_series(history, run)
+            case = replace(
+                self._case(run, baselines, against, earlier), excuses=partial(self._excuses, run, against)
+            )
+            decision = decide(case)
+            if _is_unsure(decision) and (lasting := _lasting_fault(history, run, earlier)):
+                decision = decide(replace(case, wrong_bits=lasting))
+            self._decisions[run.id] = with_extent(
+                run, with_context(history, run, baselines, against, decision)
+            )
         return self._decisions[run.id]
 
-    def _case(self, run: Run, baselines: list[Baseline], against: Run | None) -> Case | None:
-        """None for a run that has no result, unless that is news."""
+    def _excuses(self, run: Run, against: Run | None, decision: Decision) -> Iterator[Excuse]:
         history = self._history
+        yield from excusing.accepted_findings(
+            history, run, decision, (against, self._decision(against)) if against else None
+        )
+        if history.plan.known:
+            other = next(iter(history.against(run)), None)
+            shared = other and self._change(replace(run, rerun_of=None), decision) == Change.BOTH
+            yield from excusing.known_faults(history, run, decision, None if shared else other)
+
+    def _case(
+        self, run: Run, baselines: list[Baseline], against: Run | None, earlier: list[EarlierSeries]
+    ) -> Case:
+        history = self._history
+        dropped = losses.dropped(history, run)
         if run.state != RunState.SCORED:
-            dropped = _dropped(run, baselines, against)
-            return Case(change=dropped) if dropped else None
+            return Case(
+                changes=dropped, unscored=Unscored(Verdict(run.state), str(run.cause), run.engine_failed)
+            )
         case = Case(
             z=history.z,
             rate=history.rate,
@@ -117,16 +138,20 @@ class _Model:
         good = last_good(run, baselines)
         if audit := history.audit(run.id):
             match = _match(history, run, baselines)
-            earlier = history.audit(good.first_run_id) if good and not match else None
-            return replace(case, audit=audit, earlier_audit=earlier, match=match)
+            good = good or next(
+                (b for each in earlier[::-1] if each.alike for b in each.baselines[::-1]), None
+            )
+            before = history.audit(good.first_run_id) if good and not match else None
+            return replace(case, audit=audit, earlier_audit=before, match=match)
 
         wrong_bits = self._wrong_bits(run)
         signed = signed_by(history, run, baselines)
         accused = signed and accusation(signed, run.precision, history.rate)
-        unsettled = against or wrong_bits or case.budget or accused
+        moved = earlier and yardsticks.is_newcomer(history, run)
+        unsettled = against or wrong_bits or case.budget or accused or dropped or moved
         if not unsettled and (match := _settled_by_match(history, run, good)):
             return replace(case, match=match)
-        chosen, match = list(yardsticks.yardsticks(history, run, baselines)), None
+        chosen, match = list(yardsticks.yardsticks(history, run, baselines, earlier)), None
         if against:
             theirs = self._decision(against)
             first = yardsticks.against(history, run, against, taught=theirs.teaches, verified=theirs.verified)
@@ -135,8 +160,9 @@ class _Model:
                 match = Match(f"{against.target} (run {against.id})", Basis.AGAINST)
         else:
             match = _match(history, run, baselines)
-        usual = good if good and good.precision == run.precision else None
-        elsewhere = None if history.honest(run) else usual or _best_like_baseline(history, run)
+        level = None if history.honest(run) else _first_level(run, baselines, earlier)
+        elsewhere = None if history.honest(run) else level or _best_like_baseline(history, run)
+        own_text = Match(f"run {level.first_run_id}", verified=level.verified) if level else None
         return replace(
             case,
             errors=history.errors(run.id),
@@ -146,7 +172,8 @@ class _Model:
             other_prompts=history.errors(elsewhere.first_run_id) if elsewhere else {},
             wrong_bits=wrong_bits,
             signed=signed,
-            change=_precision_change(run, good) or (None if against else _coarser(history, run)),
+            own_text=own_text if _wrote_its_text(history, run) else None,
+            changes=(*losses.of_precision(history, run, good, earlier, beside=against is None), *dropped),
         )
 
     def _wrong_bits(self, run: Run) -> WrongBits | None:
@@ -156,43 +183,28 @@ class _Model:
         prompts = frozenset().union(*(repeat.prompts for repeat in repeats))
         return WrongBits(repeats[0].failed.id, repeats[0].failed.symptoms[0], prompts)
 
-    def _allowances(self, run: Run, against: Run | None) -> Iterator[Allowance]:
-        history = self._history
-
-        def allowance(finding_id: int, accepted: Run, fault: Fault | None) -> Allowance:
-            reason = str(load_finding(history.connection, finding_id).accepted_reason)
-            same = accepted.logits_hash == run.logits_hash and accepted.state == run.state
-            return Allowance(finding_id, reason, None if same else fault)
-
-        # A run that was accepted stays so, whatever has become of its finding since.
-        if run.allowed_by:
-            yield allowance(run.allowed_by, run, None)
-        for member in members_in(history.connection, run.series_id):
-            # Of the runs already judged, accepting reaches only its own finding's, in the latest sweep.
-            own = run.finding_id in (None, member.finding_id) and member.last_sweep_id <= run.sweep_id
-            if member.state == MemberState.ALLOWED and (own or not run.verdict):
-                first, last = history.run(member.first_run_id), history.run(member.run_id)
-                yield allowance(member.finding_id, last, _accepted_fault(history, first, last))
-        if against and (theirs := self._decision(against)).allowed_by:
-            yield allowance(theirs.allowed_by, against, history.fault(against, theirs))
-
 
 def _is_wrong(decision: Decision) -> bool:
     return decision.verdict == Verdict.REGRESSION and decision.is_faulty
 
 
-def _lasting_fault(history: History, run: Run) -> WrongBits | None:
-    """A series that has only ever failed must not start its baseline with a run that is just as far off."""
-    for member in members_in(history.connection, run.series_id):
+def _is_unsure(decision: Decision) -> bool:
+    """Whether the run would start its series' baseline, with no twin or history of that series to go by."""
+    weak = (Basis.EARLIER_SERIES, Basis.PEER)
+    return decision.verdict == Verdict.NEW or (
+        decision.teaches and any(b in weak for b in decision.vouched.values())
+    )
+
+
+def _lasting_fault(history: History, run: Run, earlier: list[EarlierSeries]) -> WrongBits | None:
+    """A target that has failed must not start a baseline with a run that is just as far off."""
+    series_ids = [run.series_id, *(each.run.series_id for each in earlier if each.comparable)]
+    for member in (member for each in series_ids for member in members_in(history.connection, each)):
         failed = history.run(member.first_run_id)
-        alike = (failed.reference_id, failed.precision) == (run.reference_id, run.precision)
+        sound = failed.reference_id == run.reference_id or not history.is_replaced(failed.reference_id)
         # A run can lose to a finer `against` target without being wrong.
-        if (
-            alike
-            and failed.symptoms
-            and member.first_order <= history.mark(run)
-            and failed.compared_with != Basis.AGAINST
-        ):
+        wrong = failed.is_faulty and failed.compared_with != Basis.AGAINST
+        if sound and wrong and failed.precision == run.precision and member.first_order <= history.mark(run):
             fault, errors = history.fault(failed), history.errors(run.id)
             if is_no_better(errors, fault):
                 shared = fault.prompts & frozenset(errors)
@@ -202,26 +214,15 @@ def _lasting_fault(history: History, run: Run) -> WrongBits | None:
     return None
 
 
-def _shows_open_finding(history: History, run: Run, decision: Decision) -> bool:
-    """A fault that is open in the series stays a regression, even where it could pass for an accepted one."""
-    members = members_in(history.connection, run.series_id)
-    firsts = [history.run(m.first_run_id) for m in members if m.state == MemberState.FAILING]
-    return any(
-        same_fault(history.fault(first), history.fault(run, decision), history.rate)
-        for first in firsts
-        if first.symptoms and first.finding_id != decision.allowed_by
-    )
+def _first_level(run: Run, baselines: list[Baseline], earlier: list[EarlierSeries]) -> Baseline | None:
+    """The target's earliest baseline, so that its error cannot creep up each time the prompts change."""
+    every = (*(in_force(run, each.baselines) for each in earlier), in_force(run, baselines))
+    return next((each for listed in every for each in listed if each.precision == run.precision), None)
 
 
-def _accepted_fault(history: History, first: Run, last: Run) -> Fault:
-    """The run that was accepted, with the first run's prompts too, since a smaller job may have run last."""
-    began, latest = history.fault(first), history.fault(last)
-    return replace(
-        latest,
-        errors={**began.errors, **latest.errors},
-        prompts=began.prompts | latest.prompts,
-        repeats=began.repeats,
-    )
+def _wrote_its_text(history: History, run: Run) -> bool:
+    target = history.plan.target(run.target)
+    return run.path == "generate" and bool(target.url or target.serve)
 
 
 def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Match | None:
@@ -249,37 +250,3 @@ def _match(history: History, run: Run, baselines: list[Baseline]) -> Match | Non
 
 def _best_like_baseline(history: History, run: Run) -> Baseline | None:
     return next(iter(yardsticks.like_baselines(history, run)), None)
-
-
-def _dropped(run: Run, baselines: list[Baseline], against: Run | None) -> Symptom | None:
-    def is_no_newer(other: Baseline | Run) -> bool:
-        # An older release that never knew the model has lost nothing.
-        return version_key(other.engine_version) <= version_key(run.engine_version)
-
-    beside = against if against and against.series_id == run.series_id and is_no_newer(against) else None
-    before = last_good(run, list(filter(is_no_newer, baselines))) or beside
-    if run.state != RunState.SKIPPED or not before:
-        return None
-    return Symptom(
-        Kind.DROPPED, f"this worked with {run.engine} {before.engine_version}, but now: {run.cause}"
-    )
-
-
-def _precision_change(run: Run, before: Baseline | None) -> Symptom | None:
-    asked = (run.settings or {}).get("dtype")
-    if asked and not run.quant and run.dtype != asked:
-        return Symptom(Kind.PRECISION, f"the target asks for {asked}, but the engine used {run.dtype}")
-    if before and before.precision != run.precision:
-        text = f"the precision changed by itself, from {before.precision} to {run.precision}"
-        return Symptom(Kind.PRECISION, text)
-    return None
-
-
-def _coarser(history: History, run: Run) -> Symptom | None:
-    """Beside an `against` run that is faulty, and so cannot show a loss of precision by its own error."""
-    other = next(iter(history.against(run)), None)
-    if other is None or PRECISIONS.index(str(run.precision)) <= PRECISIONS.index(str(other.precision)):
-        return None
-    return Symptom(
-        Kind.PRECISION, f"its precision is {run.precision}, and {other.target}'s is {other.precision}"
-    )

@@ -1,20 +1,19 @@
 """What a run changed, beside the run that it is `against`: broken, fixed, both or same."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 
 from farm.store.records import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, allows, is_no_better, same_fault
-from farm.verdict.rules.symptoms import Kind
+from farm.verdict.rules.symptoms import REMARKS, Kind
 from farm.verdict.words import Change
 
 
 def change_of(
-    history: History, run: Run, runs: Sequence[Run], decisions: Mapping[int, Decision]
+    history: History, run: Run, mine: Decision, runs: Sequence[Run], decided: Callable[[Run], Decision]
 ) -> Change | None:
     """`runs` are the sweep's runs of this model. None if the two could not be compared."""
-    mine = decisions[run.id]
     if not run.against or run.rerun_of or (run.state != RunState.SCORED and not mine.symptoms):
         return None
     other = next(iter(history.against(run)), None)
@@ -22,10 +21,10 @@ def change_of(
         place = (run.model, run.against, run.path, run.node_class)
         states = {o.state for o in runs if (o.model, o.target, o.path, o.node_class) == place}
         # If the other target cannot do this at all, a fault in it is this one's own.
-        own = mine.symptoms and run.state == RunState.SCORED and states <= {RunState.SKIPPED}
+        own = mine.symptoms and run.state == RunState.SCORED and RunState.ERROR not in states
         return Change.BROKEN if own else None
 
-    theirs = decisions[other.id]
+    theirs = decided(other)
     # Going over a budget is nothing that a target without one could fix or share.
     if not (theirs.is_faulty or (theirs.symptoms and history.plan.target(run.target).budget)):
         return Change.BROKEN if mine.symptoms else Change.SAME
@@ -53,7 +52,7 @@ def _after_a_fault(history: History, run: Run, other: Run, fault: Fault, *, veri
 
 def _remarks(decision: Decision) -> set[Kind]:
     """What is wrong apart from the logits."""
-    return {symptom.kind for symptom in decision.symptoms} & {Kind.PRECISION, Kind.BUDGET, Kind.DROPPED}
+    return {symptom.kind for symptom in decision.symptoms} & set(REMARKS)
 
 
 def _is_inherited(mine: Fault, theirs: Fault, history: History) -> bool:

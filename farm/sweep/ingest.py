@@ -20,7 +20,15 @@ from farm.store.blocks import Blocks
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.database import Connection, Database
 from farm.store.pins import base_of, pin_logits, pinned
-from farm.store.runs import Resolved, Witness, abandon_runs, attach_audit, attach_logits, finish_run
+from farm.store.runs import (
+    Resolved,
+    Witness,
+    abandon_runs,
+    add_calls,
+    attach_audit,
+    attach_logits,
+    finish_run,
+)
 from farm.store.signatures import store_signatures
 from farm.store.writer import Lanes, MatrixWriter, Stored, WrongShape
 from farm.sweep.orders import Advanced, Ended, Generated, NodeOrders, Update
@@ -56,10 +64,10 @@ class Ingest:
         self._lanes = Lanes(cpus)
         self._witness: Witness | None = None
         self._references: dict[int, int] = {}
-        self._writers: dict[tuple[int, int], MatrixWriter] = {}
-        self._stored: dict[int, dict[int, Stored]] = defaultdict(dict)
-        #: Prompts of the order in hand whose last blocks are still being stored, with their slots.
-        self._finishing: deque[tuple[int, Future[Stored]]] = deque()
+        #: These are of the order in hand, by call and slot. The run's own rows have the call "".
+        self._writers: dict[tuple[str, int], MatrixWriter] = {}
+        self._stored: dict[str, dict[int, Stored]] = defaultdict(dict)
+        self._finishing: deque[tuple[str, int, Future[Stored]]] = deque()
         #: The orders that have not ended. Messages about any other are passed over.
         self.open = {order.key: order for order in orders}
 
@@ -88,7 +96,6 @@ class Ingest:
             )
         )
         for order in orders:
-            self._stored.pop(order.key, None)
             yield Ended(order.key, obstacle)
 
     def _refuse(self, order: Order, cause: str) -> Iterator[Ended]:
@@ -96,6 +103,7 @@ class Ingest:
 
     def _begin(self, order: Order) -> Iterator[Ended]:
         self._writers.clear()
+        self._stored.clear()
         self._finishing.clear()
         self._references = {}
         if (base := base_of(order.role)) and order.path not in AUDIT_PATHS:
@@ -111,36 +119,38 @@ class Ingest:
         if base_of(order.role) is None and not np.all(as_floats(values) < np.inf):
             yield from self._refuse(order, "its logits hold NaN or infinity")
             return
-        if (order.key, slot) not in self._writers:
+        if (block.call, slot) not in self._writers:
             prompt_id = self._prompt_ids[order.model][slot]
             prompt, listing = model.prompts[slot], (model.vocab_size, block.top_k) if block.top_k else None
-            self._writers[order.key, slot] = MatrixWriter(
+            self._writers[block.call, slot] = MatrixWriter(
                 self._blocks,
                 self._lanes,
                 prompt_id,
                 prompt.ids,
                 self._references.get(prompt_id),
-                prompt.positions(order.path),
+                [position for position in prompt.positions(order.path) if position >= block.first],
                 listing,
             )
         try:
-            self._writers[order.key, slot].add(values)
+            self._writers[block.call, slot].add(values)
             if block.last:
-                self._finishing.append((slot, self._writers.pop((order.key, slot)).finish_later()))
-            self._collect(order, wait=False)
+                self._finishing.append(
+                    (block.call, slot, self._writers.pop((block.call, slot)).finish_later())
+                )
+            self._collect(wait=False)
         except WrongShape as error:
             yield from self._refuse(order, str(error))
         else:
-            yield Advanced(len(values))
+            yield Advanced(0 if block.call else len(values))
 
-    def _collect(self, order: Order, *, wait: bool) -> None:
-        while self._finishing and (wait or self._finishing[0][1].done()):
-            slot, stored = self._finishing.popleft()
-            self._stored[order.key][slot] = stored.result()
+    def _collect(self, *, wait: bool) -> None:
+        while self._finishing and (wait or self._finishing[0][2].done()):
+            call, slot, stored = self._finishing.popleft()
+            self._stored[call][slot] = stored.result()
 
     def _finish(self, order: Order, scored: Scored) -> Iterator[Ended]:
         try:
-            self._collect(order, wait=True)
+            self._collect(wait=True)
         except WrongShape as error:
             yield from self._refuse(order, str(error))
             return
@@ -156,7 +166,15 @@ class Ingest:
             yield from self._refuse(order, cause)
             return
         model = self._models[order.model]
-        stored = self._stored.pop(order.key, {})
+        stored = self._stored[""]
+        made = {
+            name: {
+                slot: self._stored[source][slot]
+                for slot, source in zip(order.slots, sources, strict=True)
+                if source
+            }
+            for name, sources in scored.calls.items()
+        }
         resolved = Resolved(precision, settings, settings.get("weights_file_hash"), scored.weights_bytes)
         audit = None
         if order.path in AUDIT_PATHS:
@@ -185,6 +203,8 @@ class Ingest:
                     attach_logits(connection, order.key, model.prompts, stored)
                 else:
                     attach_audit(connection, order.key, encode(audit), count_rows(audit))
+                if made:
+                    add_calls(connection, order.key, model.prompts, made, target.hide(scored.refusals))
 
         self._database.write(work)
         del self.open[order.key]

@@ -19,8 +19,9 @@ from farm.store.columns import now
 from farm.store.database import Connection, Database, exclusive
 from farm.store.findings import MemberState, last_event
 from farm.store.judgements import append_judgement, record_failure
+from farm.store.lineage import record_stay
 from farm.store.matrices import are_available
-from farm.store.records import Run, RunPrompt, prompts_of, sweep_runs
+from farm.store.records import Run, RunPrompt, RunState, prompts_of, sweep_runs
 from farm.store.runs import replace_reference
 from farm.store.sweep_history import History
 from farm.store.sweeps import SweepState, add_notes, load_plan, load_sweep, update_sweep
@@ -29,8 +30,8 @@ from farm.sweep.adopt import adoption_notes
 from farm.sweep.cases import decide_sweep
 from farm.sweep.reasons import series_notes
 from farm.sweep.remeasuring import catch_up, is_behind
+from farm.verdict.calls import decide_whole, worst_call
 from farm.verdict.decide import Decision
-from farm.verdict.known import KNOWN
 from farm.verdict.rules.signatures import may_have_cause
 from farm.verdict.words import Verdict
 from farm_workers.interface import AUDIT_PATHS
@@ -50,7 +51,10 @@ class Draft:
     @property
     def faulty(self) -> list[int]:
         """The runs whose error a signature might account for. The job's `known` has named the others'."""
-        unexcused = ((id_, each) for id_, each in self.decisions.items() if each.allowed_by != KNOWN)
+        wholes = {run.call_of for run in self.runs}
+        unexcused = (
+            (id_, each) for id_, each in self.decisions.items() if not each.known and id_ not in wholes
+        )
         return [id_ for id_, each in unexcused if any(map(may_have_cause, each.symptoms))]
 
 
@@ -71,9 +75,15 @@ def suspects(connection: Connection, drafted: Draft) -> list[Run]:
         return []
     history = History(connection, drafted.sweep_id)
     repeated = {run.rerun_of for run in history.runs}
-    unchecked = (r for r in drafted.runs if r.id in failed and r.rerun_of is None and r.id not in repeated)
     grouping = Grouping(history, drafted.decisions)
-    return [run for run in unchecked if not grouping.in_series(run, [MemberState.FAILING])]
+    new = {
+        run.call_of or run.id
+        for run in drafted.runs
+        if run.id in failed
+        and run.id not in history.calls
+        and not grouping.in_series(run, [MemberState.FAILING])
+    }
+    return [run for run in drafted.runs if run.id in new - repeated and run.rerun_of is None]
 
 
 def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -> None:
@@ -89,6 +99,7 @@ def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -
 
     doubted = doubts(history, decisions)
     failed = (run for run in ended if run.rerun_of is None and decisions[run.id].symptoms)
+    failed = (run for run in failed if run.id not in history.calls)
     blames = {run.id: blame(history, run, decisions, doubted.get(run.id)) for run in failed}
     for run_id, found in blames.items():
         if decisions[run_id].verdict == Verdict.REGRESSION:
@@ -96,7 +107,13 @@ def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -
             decisions[run_id] = replace(decisions[run_id], reason=reason)
 
     ledger = Ledger(history, decisions)
-    finding_ids = ledger.file(counted, blames)
+    finding_ids = ledger.file([run for run in counted if run.id not in history.calls], blames)
+    # Filing has added to the calls' reasons.
+    for run_id, calls in history.calls.items():
+        decided = {str(call.call): decisions[call.id] for call in calls}
+        decisions[run_id], worst = decide_whole(decided), worst_call(decided)
+        if finding_id := finding_ids.get(next(call.id for call in calls if call.call == worst)):
+            finding_ids[run_id] = finding_id
     for run in counted:
         _learn(history, run, decisions[run.id])
     for run in ended:
@@ -116,6 +133,8 @@ def _learn(history: History, run: Run, decision: Decision) -> None:
     # An audit can finish without a reference, but a baseline belongs to one.
     if decision.teaches and run.reference_id:
         train(connection, run, history.order(run), verified=decision.verified, sets_level=decision.sets_level)
+    if run.state == RunState.SCORED and run.reference_id:
+        record_stay(connection, run, history.stay(run), history.order(run), teaches=decision.teaches)
     audit_failed = decision.symptoms and run.path in AUDIT_PATHS
     failed = history.prompt_ids(run, only_differing=True) if audit_failed else decision.failed
     # Night after night of one fault would otherwise record the same wrong bits each time.
@@ -146,7 +165,7 @@ def _outdated(
 ) -> Iterator[tuple[Run, int, list[tuple[RunPrompt, int]]]]:
     """Runs whose reference has been replaced, with the new one's matrix for each of their prompts."""
     successors: dict[int, pins.Pin | None] = {}
-    for run in sweep_runs(connection, sweep_id, reruns=True):
+    for run in sweep_runs(connection, sweep_id, reruns=True, calls=True):
         if run.reference_id is None:
             continue
         if run.reference_id not in successors:

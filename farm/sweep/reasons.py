@@ -2,18 +2,21 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from itertools import islice
 
+from farm.findings.known import listed
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.catalogue import prompt_tokens
 from farm.store.records import Run, RunState, prompts_of, sweep_runs
 from farm.store.series import ROWS, WEIGHTS_FILE
 from farm.store.sweep_history import History
 from farm.store.sweeps import previous_night
+from farm.sweep.excusing import was_fixed
 from farm.sweep.yardsticks import is_its_own_reference
 from farm.verdict.decide import Decision
 from farm.verdict.rules.symptoms import Symptom
 from farm.verdict.words import SOUND, Verdict
-from farm_workers.interface import AUDIT_PATHS, FURTHEST_CALLS
+from farm_workers.interface import AUDIT_PATHS
 
 _MOST_CHANGES = 3
 #: As many characters of a commit's hash as git itself shows in a large repository.
@@ -28,14 +31,15 @@ def with_context(
         good = history.run(baseline.first_run_id) if baseline else against
         if against and history.grade(against.id) == history.grade(run.id):
             good = against
-        where = _where(history, run, decision.symptoms[0]) + _calls(history, run)
-        return replace(decision, reason=f"{_what_changed(history, run, good)}; {decision.reason}{where}")
+        where = _where(history, run, decision.symptoms[0])
+        reason = f"{_what_changed(history, run, good)}; {decision.reason}{where}"
+        return replace(decision, reason="; ".join([reason, *_unexcused(history, run, decision)]))
     if decision.verdict not in SOUND or decision.symptoms or run.path in AUDIT_PATHS:
         return decision
     if decision.verdict == Verdict.NEW and is_its_own_reference(run):
         reason = (
             f"the reference is this same software in {run.precision}, and has the very same bits, so nothing "
-            "has checked them. Later runs will be held to this one"
+            "could check them"
         )
         return replace(decision, reason=reason)
     caveat = _caveat(history, run, baselines, decision)
@@ -78,6 +82,15 @@ def _caveat(history: History, run: Run, baselines: list[Baseline], decision: Dec
     return None
 
 
+def _unexcused(history: History, run: Run, decision: Decision) -> Iterator[str]:
+    """Why a known fault that is listed for the run does not excuse it."""
+    for fault, _ in islice(listed(history.plan, run), 1):
+        if fixed := was_fixed(history, run, decision, fault):
+            yield f"the known fault listed here was gone with {fixed.engine_version} (run {fixed.id})"
+        else:
+            yield "a known fault is listed here, but its entry does not cover this"
+
+
 def _what_changed(history: History, run: Run, good: Run | None) -> str:
     facts = dict(history.facts(run.software_id))
     name = _release(facts)
@@ -94,8 +107,7 @@ def _what_changed(history: History, run: Run, good: Run | None) -> str:
         return f"{run.engine} {_release(before)} → {name}"
     edited = before.pop("engine_source", None) != facts.pop("engine_source", None)
     found = ["its source files changed"] * edited + changes(before, facts)
-    settings = changes(history.facts(good.settings_id), history.facts(run.settings_id))
-    found += [change for change in settings if not change.startswith(FURTHEST_CALLS)]
+    found += changes(history.facts(good.settings_id), history.facts(run.settings_id))
     return f"{run.engine} {name}, {', '.join(found[:_MOST_CHANGES]) or 'no software change seen'}"
 
 
@@ -111,15 +123,6 @@ def _where(history: History, run: Run, symptom: Symptom) -> str:
     token_id, text = prompt_tokens(history.connection, symptom.prompt_id)[symptom.position]
     token = token_id if text is None else repr(text)
     return f" (see prompt {labels[symptom.prompt_id]}, position {symptom.position}, token {token})"
-
-
-def _calls(history: History, run: Run) -> str:
-    """On a path that calls the engine in several ways, those that stood out, unless most did."""
-    settings = history.facts(run.settings_id)
-    furthest, made = (str(settings.get(key, "")).split("; ") for key in (FURTHEST_CALLS, "calls"))
-    if not furthest[0] or len(furthest) > _MOST_CHANGES or furthest == made:
-        return ""
-    return f"; furthest from a plain call: {', '.join(furthest)}"
 
 
 def series_notes(history: History) -> Iterator[str]:
@@ -152,4 +155,8 @@ def series_notes(history: History) -> Iterator[str]:
 
 
 def _scored(runs: list[Run]) -> dict[tuple[str, str, str, str | None], Run]:
-    return {(r.model, r.target, r.path, r.node_class): r for r in runs if r.state == RunState.SCORED}
+    return {
+        (r.model, r.target, r.path, r.node_class): r
+        for r in runs
+        if r.state == RunState.SCORED and not r.call
+    }

@@ -1,6 +1,6 @@
 """Chooses what a run's error is held against, prompt by prompt. docs/method.md has the same as a table."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
 from farm.engines import WeightFormat, traits
@@ -11,6 +11,7 @@ from farm.store.judgements import has_failed_against
 from farm.store.pins import REFERENCE
 from farm.store.records import Run
 from farm.store.sweep_history import History
+from farm.sweep.lineage import EarlierSeries
 from farm.verdict.rules.pairing import Usual, only, usual_of
 from farm.verdict.rules.tolerances import (
     LAST_BIT,
@@ -21,6 +22,7 @@ from farm.verdict.rules.tolerances import (
 )
 from farm.verdict.rules.yardstick import Basis, Standing, Yardstick
 from farm_workers.interface import PRECISIONS
+from farm_workers.paths import PATH_TABLE
 
 #: One kernel may be far more exact than its precision promises, and the others need not match that.
 #: So a like run counts as having at least this share of the twin's error.
@@ -50,7 +52,9 @@ def against(
     )
 
 
-def yardsticks(history: History, run: Run, baselines: list[Baseline]) -> Iterator[Yardstick]:
+def yardsticks(
+    history: History, run: Run, baselines: list[Baseline], earlier: Sequence[EarlierSeries]
+) -> Iterator[Yardstick]:
     """The series' history where it has some, then whatever else is known of the other prompts."""
     unseen = set(history.errors(run.id))
     for yardstick in _from_history(history, run, [b for b in baselines if b.precision == run.precision]):
@@ -62,6 +66,9 @@ def yardsticks(history: History, run: Run, baselines: list[Baseline]) -> Iterato
     if unseen:
         yield _twin(history, run, unseen)
         yield from _peers(history, run, unseen)
+    if wanted := set(history.errors(run.id)) if is_newcomer(history, run) else unseen:
+        for each in (each for each in earlier if each.comparable):
+            yield from _from_earlier_series(history, run, each, wanted)
     for other, basis, name in like_runs(history, run):
         yield _wide(history, run, other, basis, name, usual_of(history.errors(other.id)))
     doubtful = (
@@ -83,12 +90,13 @@ def like_runs(history: History, run: Run) -> Iterator[tuple[Run, Basis, str]]:
     """The best like runs in this sweep, each with its name: on another path, elsewhere, in another engine."""
 
     def best(wanted: Callable[[Run], bool]) -> Run | None:
-        # The truncated path covers too little to stand for the others.
+        # Half a prompt, or a call that gives only its ending, covers too little to stand for the others.
         return min(
             filter(wanted, others),
             key=lambda o: (
-                o.path != run.path,
-                o.path == "truncated",
+                o.way != run.way,
+                bool(PATH_TABLE[o.path].first_half_of),
+                o.call is not None and (o.position_count or 0) < (run.position_count or 0),
                 o.rms_error,
                 o.path,
                 o.hardware,
@@ -105,8 +113,12 @@ def like_runs(history: History, run: Run) -> Iterator[tuple[Run, Basis, str]]:
         elsewhere = other.hardware != run.hardware
         name = f"the error on {other.hardware}" if elsewhere else f"the error of {other.target}"
         yield other, Basis.HARDWARE if elsewhere else Basis.LIKE, name
-    if other := best(lambda o: here(o) and o.path != run.path):
-        yield other, Basis.PATH, f"the error of the {other.path} path"
+    if other := best(lambda o: here(o) and o.way != run.way):
+        yield (
+            other,
+            Basis.PATH,
+            f"the error with {other.call}" if other.call else f"the error of the {other.path} path",
+        )
     # Where there is a twin, it says more about another engine than that engine's run can.
     if run.precision == "quantised" and (other := best(lambda o: o.engine != run.engine)):
         yield other, Basis.LIKE, f"the error of {other.target}"
@@ -126,6 +138,37 @@ def is_doubted(history: History, run: Run) -> bool:
     return bool(members_in(history.connection, run.series_id)) and has_failed_against(
         history.connection, run.series_id, _FROM_OUTSIDE, history.mark(run)
     )
+
+
+def is_newcomer(history: History, run: Run) -> bool:
+    """Whether the run's target has yet to pass in this series, whatever other targets have done there."""
+    stay = history.stay(run)
+    return stay is None or stay.passed_order is None or stay.passed_order > history.mark(run)
+
+
+def _from_earlier_series(
+    history: History, run: Run, earlier: EarlierSeries, prompts: Set[int]
+) -> Iterator[Yardstick]:
+    """Another engine or other hardware may round otherwise, so it is held only as closely as to the twin."""
+    old = earlier.run
+    same_machine = (old.engine, old.hardware) == (run.engine, run.hardware)
+    tolerance = tolerance_for(str(run.precision), alike=same_machine, history=earlier.alike)
+    twin, share = (
+        history.honest(run),
+        _TWIN_SHARE if earlier.alike and old.reference_id == run.reference_id else 1.0,
+    )
+    baselines = [baseline for baseline in earlier.baselines if baseline.precision == run.precision]
+    for made in _from_history(history, run, baselines):
+        yield replace(
+            made,
+            basis=Basis.EARLIER_SERIES,
+            usual_name=f"the error that {run.target} had before its series changed (run {old.id})",
+            usual={p: each.at_least(twin.get(p), share) for p, each in only(made.usual, prompts).items()},
+            # Another kernel may have a slight bias of its own, which the twin's limit allows for.
+            tolerance=replace(tolerance, scale=None) if twin or not earlier.alike else tolerance,
+            standing=made.standing if earlier.alike else Standing.ACCUSES,
+            fair=False,
+        )
 
 
 def _from_history(history: History, run: Run, baselines: list[Baseline]) -> Iterator[Yardstick]:

@@ -4,13 +4,15 @@ The caller gathers the evidence as a `Case`. What may follow from a run, for bas
 decided here too, so that no caller can teach from a run that should not teach.
 """
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from farm.plan import KnownFault
 from farm.verdict.audits.sampler import judge_sampler
 from farm.verdict.audits.sampler_change import changed_defaults
 from farm.verdict.audits.tokenizer import judge_tokenizer
-from farm.verdict.faults import Fault, allows, known_prompts
+from farm.verdict.excuses import Excuse, Trouble, covers
+from farm.verdict.faults import Fault, known_prompts
 from farm.verdict.rules import budget, sanity, signatures
 from farm.verdict.rules.pairing import Errors, Usual, only
 from farm.verdict.rules.symptoms import Kind, Symptom
@@ -19,7 +21,6 @@ from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick,
 from farm.verdict.words import PASSES, Change, Verdict
 from farm_workers.audits.records import Audit, SamplerAudit
 
-_WHICH_FAILED = ", which failed: "
 _HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
 
 
@@ -47,12 +48,13 @@ class WrongBits:
 
 
 @dataclass(frozen=True)
-class Allowance:
-    finding_id: int
-    #: Why the finding was accepted.
-    reason: str
-    #: What was accepted. None allows the run whatever it shows: these very bits were accepted.
-    fault: Fault | None
+class Unscored:
+    """How a run ended that has no result."""
+
+    verdict: Verdict
+    cause: str
+    #: A lost node or a missing reference is no fault of the engine, and cannot be excused.
+    engine_failed: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,18 +75,21 @@ class Case:
     honest: Mapping[int, Usual] = field(default_factory=dict)
     #: What a passing run of the series had on other prompts. It is all that a new prompt may have.
     other_prompts: Errors = field(default_factory=dict)
+    #: Set if a server chose the text, which it may do anew each night, so that `other_prompts` vouch for it.
+    own_text: Match | None = None
     signed: signatures.Signed | None = None
     #: False when `errors` are measured from another run or file, which may be far off itself.
     from_reference: bool = True
     wrong_bits: WrongBits | None = None
-    #: What is wrong apart from the numbers: the precision changed, or a path was dropped.
-    change: Symptom | None = None
+    #: What is wrong apart from the numbers: the precision changed, or a path or call was dropped.
+    changes: tuple[Symptom, ...] = ()
     budget: Mapping[str, float] = field(default_factory=dict)
     #: A sampler's or tokenizer's audit in place of logits, and the series' last good one.
     audit: Audit | None = None
     earlier_audit: Audit | None = None
-    #: Read only if the run fails.
-    allowances: Iterable[Allowance] = ()
+    unscored: Unscored | None = None
+    #: Asked only if the run fails, with the decision that it would get.
+    excuses: Callable[["Decision"], Iterable[Excuse]] = lambda decision: ()
 
 
 @dataclass(frozen=True)
@@ -104,14 +109,17 @@ class Decision:
     #: Whether the run trains its series' baseline, and whether that baseline counts as verified.
     teaches: bool = False
     verified: bool = False
+    #: It passes, but only beside a run that nothing could check.
+    unverified: bool = False
     #: The run is better than its series was, so other software is held to it from now on.
     sets_level: bool = False
     failed: frozenset[int] = frozenset()
     #: The prompts whose bits are wrong wherever they turn up: each by itself, or only all together.
     condemned: frozenset[int] = frozenset()
     jointly: bool = False
-    #: The accepted finding that allows the run's fault.
+    #: The accepted finding that allows the run's fault, or `KNOWN` with the entry that does.
     allowed_by: int | None = None
+    known: KnownFault | None = None
     #: Set once the run that this one is `against` has been decided too.
     change: Change | None = None
 
@@ -128,9 +136,25 @@ class Decision:
 
 def decide(case: Case) -> Decision:
     decision = _on_audit(case, case.audit) if case.audit else _on_logits(case)
-    if not decision.symptoms:
+    if (trouble := _trouble(case, decision)) is None:
         remark = f"; {budget.spent(case.errors, case.budget)}" if case.budget and case.errors else ""
-        return replace(decision, reason=decision.reason + remark)
+        unverified = decision.verdict in PASSES and not decision.verified
+        return replace(decision, reason=decision.reason + remark, unverified=unverified)
+    for excuse in case.excuses(decision):
+        if covers(excuse, trouble, lambda accepted: _on_new_prompts(case, accepted), case.rate):
+            return replace(
+                decision,
+                verdict=Verdict.SKIPPED if case.unscored else Verdict.NOISE,
+                reason=f"{excuse.reason}: {decision.reason}",
+                allowed_by=excuse.finding_id,
+                known=excuse.known,
+            )
+    return decision
+
+
+def _trouble(case: Case, decision: Decision) -> Trouble | None:
+    if not decision.symptoms:
+        return Trouble(error=case.unscored.cause) if case.unscored and case.unscored.engine_failed else None
     fault = Fault(
         decision.symptoms[0],
         case.precision,
@@ -141,22 +165,13 @@ def decide(case: Case) -> Decision:
         audit=case.audit,
         software_id=case.software_id,
     )
-    for allowance in case.allowances:
-        if allowance.fault is None or _allowed(case, allowance.fault, fault):
-            return replace(
-                decision,
-                verdict=Verdict.SKIPPED if fault.symptom.kind == Kind.DROPPED else Verdict.NOISE,
-                reason=f"accepted as finding {allowance.finding_id} ({allowance.reason}): {decision.reason}",
-                allowed_by=allowance.finding_id,
-            )
-    return decision
+    return Trouble(decision.symptoms, fault)
 
 
-def _allowed(case: Case, accepted: Fault, fault: Fault) -> bool:
+def _on_new_prompts(case: Case, accepted: Fault) -> Symptom | None:
     new = only(case.errors, case.errors.keys() - known_prompts(accepted, case.errors))
-    alone = replace(case, errors=new, change=None, wrong_bits=None, signed=None, budget={})
-    found = _on_logits(alone).symptoms if new else ()
-    return allows(accepted, fault, next(iter(found), None), case.rate)
+    alone = replace(case, errors=new, changes=(), wrong_bits=None, signed=None, budget={})
+    return next(iter(_on_logits(alone).symptoms), None) if new else None
 
 
 def _on_audit(case: Case, audit: Audit) -> Decision:
@@ -166,7 +181,7 @@ def _on_audit(case: Case, audit: Audit) -> Decision:
     if outcome.passed and isinstance(audit, SamplerAudit) and isinstance(case.earlier_audit, SamplerAudit):
         problem, basis = changed_defaults(audit, case.earlier_audit, case.rate), Basis.BASELINE
     if problem:
-        symptom = Symptom(Kind.SAMPLER if sampler else Kind.TOKENIZER, problem)
+        symptom = Symptom(Kind.DEFAULTS if basis else Kind.SAMPLER if sampler else Kind.TOKENIZER, problem)
         return Decision(Verdict.REGRESSION, problem, (symptom,), basis)
     passed = Decision(
         Verdict.NOISE, outcome.text, detectable_scale=outcome.detectable, teaches=True, verified=True
@@ -190,8 +205,10 @@ def _on_logits(case: Case) -> Decision:
 
 
 def _unmeasured(case: Case) -> Decision:
-    if case.change:
-        return Decision(Verdict.ERROR, case.change.text, (case.change,))
+    if case.changes:
+        return Decision(Verdict.ERROR, case.changes[0].text, case.changes)
+    if case.unscored:
+        return Decision(case.unscored.verdict, case.unscored.cause)
     match = case.match
     assert match and not case.wrong_bits, "only a repeat of a passing run needs no measuring"
     return Decision(
@@ -225,18 +242,15 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
         suspects, basis = (set(case.errors), Basis.SIGNATURE) if symptom else (set(), None)
     if case.signed and symptom:
         symptom = signatures.with_cause(symptom, case.signed.projection, case.precision, case.rate)
-    if case.wrong_bits and not (symptom or broken):
-        known = case.wrong_bits
+    repeated = ""
+    if (known := case.wrong_bits) and not (symptom or broken):
         likeness = "the same bits as" if known.exact else "as far from the reference as"
-        # That run may itself have failed for its likeness to an earlier one.
-        text = (
-            f"{likeness} run {known.run_id}{_WHICH_FAILED}{known.symptom.text.rpartition(_WHICH_FAILED)[2]}"
-        )
+        repeated = f"{likeness} run {known.run_id}, which failed: "
         suspects = set() if known.exact else set(known.prompts)
-        symptom, basis = replace(known.symptom, text=text), Basis.WRONG_BITS
+        symptom, basis = known.symptom, Basis.WRONG_BITS
     # A changed precision or a budget comes last, so that accepting it accepts no fault that came with it.
     overspent = budget.overspent(case.errors, case.budget)
-    symptoms = tuple(filter(None, (broken, symptom, case.change, overspent)))
+    symptoms = tuple(filter(None, (broken, symptom, *case.changes, overspent)))
     if not symptoms:
         return None
 
@@ -251,7 +265,9 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
             suspects |= covered
     return replace(
         _resting_on(
-            accusing[0] if accusing else None, Verdict.REGRESSION, "; ".join(s.text for s in symptoms)
+            accusing[0] if accusing else None,
+            Verdict.REGRESSION,
+            repeated + "; ".join(s.text for s in symptoms),
         ),
         symptoms=symptoms,
         basis=basis,
@@ -275,7 +291,7 @@ def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> tuple[Symp
         if symptom := (
             sanity.unrelated(group)
             or sanity.step(group, case.z)
-            or sanity.above_other_prompts(group, case.other_prompts, case.z)
+            or sanity.above_other_prompts(group, case.other_prompts, case.z, same_text=bool(case.own_text))
         ):
             return symptom, set(group)
     return None, set()
@@ -285,12 +301,21 @@ def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
     vouched = {prompt_id: comparison.yardstick.basis for prompt_id, comparison in vouching.items()}
     unvouched = case.errors.keys() - vouching.keys()
     if lacking := unvouched - _cover(comparisons, Standing.EXCUSES).keys():
+        if (
+            case.own_text
+            and lacking == unvouched
+            and sanity.has_level(only(case.errors, lacking), case.other_prompts)
+        ):
+            reason = f"the server wrote other text, with no more error than in {case.own_text.name}"
+            verified = case.own_text.verified
+            return Decision(
+                Verdict.NOISE, reason, basis=Basis.LEVEL, vouched=vouched, teaches=True, verified=verified
+            )
         some = (
             f"{len(lacking)} of its {len(case.errors)} prompts" if len(lacking) < len(case.errors) else "it"
         )
         reason = (
-            f"there is nothing yet to compare {some} with. No gross fault shows, "
-            "and later runs will be held to this one"
+            f"nothing could check {some}: there is no earlier run, and no twin shows what error to expect"
         )
         # Having matched an accepted run on its other prompts, it may share that run's fault.
         return Decision(Verdict.NEW, reason, vouched=vouched, teaches=lacking == unvouched)

@@ -26,7 +26,7 @@ from farm.verdict.rules.pairing import (
 )
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.size import CORRELATED
-from farm.verdict.rules.symptoms import Kind, Symptom
+from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.rules.tolerances import Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
 from farm_workers.audits.records import Audit, SamplerAudit, TokenizerAudit
@@ -41,9 +41,9 @@ _ROUNDING = 6.0
 _ONE_POSITION = 8.0
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
-_SHIFT = 2.0
+SHIFT = 2.0
 #: A gross fault can amplify float32's rounding, so a shift below this share of its error is not counted.
-_AMPLIFIED = 1e-3
+AMPLIFIED = 1e-3
 #: A fault that is itself a kind of rounding changes by at least this share at a typical position when it
 #: is rolled again: white noise over 256 tokens changes by 4%. A smaller change has another cause.
 _ROLLED = 0.02
@@ -126,7 +126,7 @@ def same_fault(first: Fault, later: Fault, rate: float) -> bool:
     if not first.errors or not later.errors:
         return _same_without_logits(first, later, rate)
     kinds = {first.symptom.kind, later.symptom.kind}
-    if len(kinds) > 1 and not kinds.isdisjoint((Kind.PRECISION, Kind.BUDGET)):
+    if len(kinds) > 1 and not kinds.isdisjoint(REMARKS):
         return False
     if Kind.SIGNATURE in kinds:
         return similar(first, later, rate)
@@ -242,12 +242,12 @@ def _is_shifted(fault: Fault, other: Fault) -> bool:
         mine, theirs = fault.errors[p][here], other.errors[p][there]
         honest = fault.honest[p].at_least(other.honest[p])
         peak = np.interp(mine["position"], honest.position, np.fmax(honest.peak, np.median(honest.peak)))
-        unit = np.fmax(peak, _AMPLIFIED * theirs["rms_error"])
+        unit = np.fmax(peak, AMPLIFIED * theirs["rms_error"])
         shift = np.abs(mine["next_logprob"] - theirs["next_logprob"]) / unit
         if len(shift := shift[np.isfinite(shift)]) >= 2 * CORRELATED:
             shifts.append(float(np.quantile(shift, 0.8)))
     # Rounding can send a token to another expert, which moves the rest of its prompt.
-    return (float(np.median(shifts)) if fault.routed else max(shifts)) > _SHIFT
+    return (float(np.median(shifts)) if fault.routed else max(shifts)) > SHIFT
 
 
 @dataclass(frozen=True)

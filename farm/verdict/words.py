@@ -42,12 +42,12 @@ def shown(verdict: str | None, accepted: bool) -> str | None:
     return ACCEPTED if accepted else verdict
 
 
-def exit_status(verdicts: Iterable[str | None], *, strict: bool = False) -> Exit:
+def exit_status(verdicts: Iterable[str | None]) -> Exit:
     """For one sweep's verdicts, as they are shown. None stands for a run that was never judged."""
     found = set(verdicts)
     if Verdict.REGRESSION in found:
         return Exit.REGRESSION
-    if found & {Verdict.ERROR, None} or found <= {Verdict.SKIPPED} or (strict and Verdict.NEW in found):
+    if found & {Verdict.ERROR, Verdict.NEW, None} or found <= {Verdict.SKIPPED}:
         return Exit.NO_ANSWER
     return Exit.OK
 
@@ -56,8 +56,8 @@ def gated(verdict: str | None, change: str | None) -> str | None:
     """What the verdict of a run with `against` counts as, when only what it broke is to fail."""
     if change == Change.BOTH and verdict == Verdict.REGRESSION:
         return ACCEPTED
-    # With no answer from the other target, there is no telling whose fault it is, or whether there is one.
-    return Verdict.ERROR if change is None and verdict in (Verdict.REGRESSION, Verdict.NEW) else verdict
+    # With no answer from the other target, there is no telling whose fault it is.
+    return Verdict.ERROR if change is None and verdict == Verdict.REGRESSION else verdict
 
 
 def worst(statuses: Iterable[Exit]) -> Exit:

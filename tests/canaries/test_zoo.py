@@ -12,7 +12,7 @@ from farm_workers.interface import Prompt, Refused, Unsupported
 from farm_workers.signatures.margins import margins
 from farm_workers.signatures.sample import Sampled
 from tests.support.cli import ROOT
-from tests.support.transformers_paths import gap, load, score
+from tests.support.transformers_paths import by_call, gap, load, score
 
 ZOO = zoo.shipped()
 PAGE = (ROOT / "docs/zoo.md").read_text()
@@ -156,7 +156,7 @@ def test_an_unusual_architecture_is_called_as_its_manual_says(kind, path, tmp_pa
     zoo.build(ZOO.recipes[kind]["plain"], tmp_path)
     scorer, prompts = load(tmp_path), zoo.prompts()[:2]
     assert gap(score(scorer, path, prompts), score(scorer, "prefill", prompts)) < ROUNDING
-    assert "calls_refused" not in scorer.settings
+    assert not any("Error" in cause for cause in by_call(scorer, path, prompts)[1].values())
 
 
 @pytest.mark.parametrize(("kind", "path"), [("prophetnet", "chunked"), ("openai-gpt", "speculative")])

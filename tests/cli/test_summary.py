@@ -44,8 +44,9 @@ def test_a_large_sweep_shows_what_failed_and_counts_the_rest(printed):
         "m30 t noise #122 error #123",
     ]
     assert [line for line in lines if line.startswith("why")] == ["why regression", "why error"]
-    assert lines[-2:] == [
+    assert lines[-3:] == [
         "168 runs: 1 regression, 1 error, 165 noise, 1 skipped.",
+        "Checked 166 of 168, skipped 1, and 1 could not be checked.",
         "Not shown: 164 runs that did not fail. See all: farm status 5",
     ]
 

@@ -15,6 +15,7 @@ from scipy import special, stats
 
 from farm_workers import engines, hardware
 from farm_workers.interface import Prompt, Refused, Target, Unsupported, truncated_length
+from farm_workers.paths import PATH_TABLE
 from tests.support.gguf_models import (
     F32_CACHE,
     LIBRARY_PATHS,
@@ -70,7 +71,8 @@ def test_every_path_agrees_with_the_reference(model, expected, options):
         for path in (*LIBRARY_PATHS, "packed", "flags", "speculative", "resumed", "crowded"):
             wanted = [v[: truncated_length(len(v))] for v in expected] if path == "truncated" else expected
             assert largest_difference(gather(getattr(scorer, path)(PROMPTS)), wanted) < 3e-4, path
-            assert "calls_refused" not in scorer.settings
+        calls = scorer.flags(PROMPTS)
+        assert list(calls) and not calls.refusals and set(calls.sources) < set(PATH_TABLE["flags"].calls)
 
 
 def test_each_path_makes_the_calls_that_it_names(model, batches):

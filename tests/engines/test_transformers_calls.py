@@ -8,9 +8,9 @@ import torch
 import transformers
 
 from farm_workers import canaries
-from farm_workers.calls import ending_start
 from farm_workers.interface import Prompt, Unsupported
-from tests.support.transformers_paths import gap, load_canary, score
+from farm_workers.paths import PATH_TABLE
+from tests.support.transformers_paths import by_call, gap, load_canary, score
 
 PROMPTS = [ids for ids in canaries.prompts("llama") if len(ids) in (1, 12, 27)]
 ROUNDING = 2e-4
@@ -32,17 +32,28 @@ def spoil(scorer, when):
     scorer.network.register_forward_hook(hook, with_kwargs=True)
 
 
+def gaps(scorer, path, plain):
+    """For each call that gave rows, how far they are from the plain ones; and the calls' refusals."""
+    rows, refusals = by_call(scorer, path, PROMPTS)
+    assert {*rows, *refusals} <= set(PATH_TABLE[path].calls)
+    found = {
+        name: max(np.abs(own - plain[place][-len(own) :]).max() for place, own in given.items())
+        for name, given in rows.items()
+    }
+    return found, refusals
+
+
 @pytest.mark.parametrize("name", ["llama", "gemma4", "qwen3.5"])
 @pytest.mark.slow
 def test_every_call_gives_the_plain_logits_but_one_that_transformers_gets_wrong(name, tmp_path):
     scorer = load_canary(name, tmp_path)
     plain = score(scorer, "prefill", PROMPTS)
-    for path in ("flags", "speculative", "resumed", *["packed"] * (name != "qwen3.5")):
-        assert gap(score(scorer, path, PROMPTS), plain) < ROUNDING, path
-        assert "calls_refused" not in scorer.settings
-    padded = score(scorer, "padded", PROMPTS)
-    assert gap(*([rows[: ending_start(len(rows))] for rows in side] for side in (padded, plain))) < ROUNDING
-    assert (gap(padded, plain) > 1) == (RIGHT_PADDED in scorer.settings["calls"]) == (name == "llama")
+    for path in ("flags", "speculative", "resumed", "padded", *["packed"] * (name != "qwen3.5")):
+        found, refusals = gaps(scorer, path, plain)
+        wrong = {call: size > 1 for call, size in found.items() if not size < ROUNDING}
+        assert wrong == ({RIGHT_PADDED: True} if (name, path) == ("llama", "padded") else {}), path
+        assert not any("Error" in cause for cause in refusals.values())
+        assert not refusals or name != "llama"
 
 
 def test_flags_tries_every_argument_in_the_signature(llama):
@@ -65,23 +76,21 @@ def test_a_fault_in_one_call_is_kept_whole_and_named(llama, path, when, call):
     spoil(llama, when)
     found = np.concatenate(score(llama, path, PROMPTS)) - np.concatenate(plain)
     assert found[:, 7] == pytest.approx(1, abs=ROUNDING)
-    assert llama.settings["furthest_calls"] == call
-    score(llama, "prefill", PROMPTS)
-    assert "furthest_calls" not in llama.settings
+    assert [name for name, size in gaps(llama, path, plain)[0].items() if size > ROUNDING] == [call]
 
 
 def test_the_fault_in_generate_hides_no_other_fault_of_padding(llama):
-    [plain] = score(llama, "prefill", PROMPTS[:1])
+    plain = score(llama, "prefill", PROMPTS)
     spoil(llama, lambda named: len(named.get("attention_mask", ())) == 1)
-    [padded] = score(llama, "padded", PROMPTS[:1])
-    assert (padded - plain)[: ending_start(len(plain)), 7] == pytest.approx(1, abs=ROUNDING)
+    wrong = {name for name, size in gaps(llama, "padded", plain)[0].items() if size > ROUNDING}
+    assert wrong == {RIGHT_PADDED, "left padding in a batch of one", "right padding in a batch of one"}
 
 
 def test_a_call_that_raises_is_named_and_the_others_go_on(llama):
     spoil(llama, lambda named: "labels" in named and 1 / 0)
-    assert gap(score(llama, "flags", PROMPTS), score(llama, "prefill", PROMPTS)) < ROUNDING
-    score(llama, "flags", PROMPTS[:1])
-    assert llama.settings["calls_refused"] == "labels (ZeroDivisionError: division by zero)"
+    found, refusals = gaps(llama, "flags", score(llama, "prefill", PROMPTS))
+    assert max(found.values()) < ROUNDING
+    assert refusals == {"labels": "ZeroDivisionError: division by zero"}
     spoil(llama, lambda named: "position_ids" in named and 1 / 0)
     with pytest.raises(ZeroDivisionError):
         score(llama, "packed", PROMPTS)

@@ -17,6 +17,7 @@ from farm_workers import canaries
 from farm_workers.canaries import zoo
 from farm_workers.engines.vllm.engine import ENVIRONMENT
 from farm_workers.interface import CHUNK, truncated_length
+from farm_workers.paths import PATH_TABLE
 
 PYTHON = os.environ.get("FARM_TEST_VLLM_PYTHON")
 pytestmark = [
@@ -183,8 +184,10 @@ def test_resumed_prefills_half_and_flags_makes_every_call(seen):
         [n] for half, length in zip(halves, LENGTHS, strict=True) for n in (half, *[1] * (length - half))
     ]
     assert seen["canary"]["resumed"] == expected
-    assert "prompt_logprobs" in seen["canary"]["flags settings"]["calls"]
-    assert "calls_refused" not in seen["canary"]["flags settings"]
+    assert (
+        {"prompt_logprobs"} < set(seen["canary"]["flags settings"]["calls"]) < set(PATH_TABLE["flags"].calls)
+    )
+    assert not seen["canary"]["flags settings"]["refusals"]
 
 
 def test_a_full_cache_evicts_each_prompt_that_decodes_long_enough(seen):

@@ -24,6 +24,16 @@ def score(scorer, path, prompts):
     return [np.concatenate(each) for each in rows]
 
 
+def by_call(scorer, path, prompts):
+    """On a path of several calls: each one's rows by prompt, and the cause of each that refused."""
+    calls, sent = getattr(scorer, path)([Prompt(tuple(ids)) for ids in prompts]), {}
+    calls.listener = lambda rows: sent.update({(rows.call, rows.prompt): rows.values})
+    list(calls)
+    given = {name: sources for name, sources in calls.sources.items() if any(sources)}
+    rows = {name: {p: sent[s, p] for p, s in enumerate(sources) if s} for name, sources in given.items()}
+    return rows, calls.refusals
+
+
 def gap(ours, theirs):
     """The largest difference over all prompts, or NaN if there is one."""
     assert [each.shape for each in ours] == [each.shape for each in theirs]

@@ -46,8 +46,10 @@ def score(scorer, path, prompts, stem, steps):
         scorer.start()
     steps.clear()
     parts = {}
-    for rows in getattr(scorer, path)(prompts):
+    for rows in (stream := getattr(scorer, path)(prompts)):
         parts.setdefault(rows.prompt, []).append(rows.values.copy())
+    if path == "flags":
+        scorer.settings = scorer.settings | {"calls": list(stream.sources), "refusals": stream.refusals}
     for index, values in parts.items():
         np.save(f"{stem}-{index}.npy", np.concatenate(values))
     return list(steps)

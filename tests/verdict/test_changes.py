@@ -57,7 +57,7 @@ def test_quantised_candidates_need_no_history(lab):
     quantised = partial(Build, precision="quantised")
     assert contest(lab, quantised(), quantised(roll=1), trial=True) == ("same", 0)
     assert contest(lab, quantised(), quantised(roll=1, level=1.8), trial=True) == ("broken", 1)
-    assert contest(lab, quantised(level=4), quantised(roll=1), trial=True) == ("fixed", 0)
+    assert contest(lab, quantised(level=4), quantised(roll=1), trial=True) == ("fixed", 3)
 
 
 def test_a_path_that_the_candidate_lost_is_an_error_and_a_fault_in_a_new_one_is_its_own(lab):

@@ -11,8 +11,6 @@ from farm.job import job_from_dict
 from farm.job.known_file import read_file
 from farm.plan import KnownFault, Sighting
 from farm.store.migrate import open_database
-from farm.verdict.known import covers, sighting_of
-from farm.verdict.rules.symptoms import Kind, Symptom
 from tests.support.cli import ROOT, quick_job, quick_target
 from tests.verdict.lab import Bug, Build, Lab
 
@@ -86,38 +84,6 @@ def test_a_line_with_no_numbers_excuses_anything_on_its_engine_alone(lab):
     fault = KnownFault("we know", "made-up", (Sighting("a", ("all",)),))
     assert lab.night(BAD, known=(fault,)).shown == "accepted"
     assert lab.night(BAD, known=(replace(fault, engine="vllm"),)).shown == "regression"
-
-
-HIDDEN = (
-    "temperature applied after top-p and min-p; a hidden default temperature of 0.8; "
-    "a hidden default top-k of 40; a hidden default top-p of 0.95"
-)
-EXTENT = "with {} it is {} its logits imply (two draws agree 5% of the time, not 2%)"
-COLDER = EXTENT.format("no settings", "2.5 times more deterministic than")
-IDS = (
-    "other ids in prompt 1: at position 1 the engine gives [216 ' ', 216 ' '] "
-    "where the model's tokenizer gives [256 '  ']; 1 of 3 prompts differ"
-)
-
-
-@pytest.mark.parametrize(
-    ("kind", "then", "now", "excused"),
-    [
-        (Kind.SAMPLER, f"{HIDDEN}; {COLDER}", f"{HIDDEN}; decoding is not greedy with top_k=1", False),
-        (Kind.SAMPLER, f"{HIDDEN}; {COLDER}", f"a hidden default top-k of 40; {COLDER}", True),
-        (
-            Kind.SAMPLER,
-            f"min-p applied before top-p; {COLDER}",
-            "min-p applied before top-p; " + EXTENT.format("top-p 0.9", "about as deterministic as"),
-            True,
-        ),
-        (Kind.TOKENIZER, IDS, IDS.replace("1 of 3", "2 of 9"), True),
-        (Kind.TOKENIZER, IDS, f"{IDS}; decoding changes the text of prompt 1; 1 of 2 texts differ", False),
-    ],
-)
-def test_each_fault_of_an_audit_has_to_be_known_whatever_its_extent(kind, then, now, excused):
-    known, seen = (sighting_of("a", str(kind), None, [Symptom(kind, text)], {}) for text in (then, now))
-    assert covers(known, seen, {}) == excused
 
 
 def test_exporting_again_adds_nothing_and_keeps_comments(exported, farm, tmp_path):

@@ -124,7 +124,7 @@ def test_wrong_bits_stay_wrong_until_the_reference_is_replaced(lab):
     elsewhere = lab.night(replace(mild, keys={"threads": 1}), job="other")
     assert (elsewhere.verdict, elsewhere.compared_with) == ("regression", "wrong bits")
     assert "the same bits as run 2, which failed" in elsewhere.reason
-    assert lab.night(replace(mild, keys={"threads": 2}, roll=1), job="other").verdict == "new"
+    assert lab.night(replace(mild, keys={"threads": 2}, roll=1), job="third").verdict == "new"
 
 
 @pytest.mark.parametrize("keys", [{}, {"options": {"rope_freq_base": 100}}])

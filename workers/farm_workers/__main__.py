@@ -12,7 +12,7 @@ import signal
 import sys
 import traceback
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -24,8 +24,10 @@ from farm_workers.audits.records import Audit, fields_of
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name, only_kept
+from farm_workers.calls import CallRows, Calls
 from farm_workers.collector import importing
-from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Scorer, Unsupported
+from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Rows, Scorer, Unsupported
+from farm_workers.paths import PATH_TABLE
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     Begin,
@@ -122,7 +124,7 @@ def _serve_model(
         spool.send(replace(loading, software=loading.software | dict(scorer.late_software)))
     for order in orders:
         spool.send(Begin(order.key))
-        found = b""
+        found, calls = b"", None
         try:
             if order.path in AUDIT_PATHS:
                 found = json.dumps(_audit(scorer, request, order), default=fields_of).encode()
@@ -132,7 +134,7 @@ def _serve_model(
                 prompts = {slot: request.prompts[order.model][slot] for slot in order.slots}
                 found = carry_out(order.path, engine, scorer, model, prompts)
             else:
-                _score(scorer, request, order, spool)
+                calls = _score(scorer, request, order, spool)
         except Exception as error:
             # A GPU that has faulted fails everything after it.
             failed = _failed([order], error)
@@ -140,19 +142,21 @@ def _serve_model(
         else:
             settings = {key: str(value) for key, value in scorer.settings.items()}
             size = None if request.target.url else scorer.weights_bytes or _weight_bytes(model) or None
-            spool.send(Scored(order.key, scorer.precision, settings, size), found)
+            made = (calls.sources, calls.refusals) if calls else ({}, {})
+            spool.send(Scored(order.key, scorer.precision, settings, size, *made), found)
     scorer.close()
 
 
 def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:
     prompts = {slot: replace(request.prompts[order.model][slot], kept=None) for slot in order.slots}
     folder = Path(request.models[order.model].folder)
-    if order.path == "tokenizer":
+    if PATH_TABLE[order.path].needs_text:
         return audit_tokenizer(scorer, prompts, folder)
     return audit_sampler(scorer, prompts, request.samplers, folder, request.target.generate_options)
 
 
-def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -> None:
+def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -> Calls | None:
+    """Returns the calls that were made, on a path of several."""
     prompts = [request.prompts[order.model][slot] for slot in order.slots]
     if order.path == "generate" and (request.target.url or request.target.serve):
         for place, ids, rows in scorer.continued(prompts):
@@ -167,14 +171,27 @@ def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -
                 ids,
             )
             spool.send(block, rows.data.cast("B"))
-        return
+        return None
+
+    def send(rows: Iterable[Rows], lengths: Sequence[int], call: str = "", first: int = 0) -> None:
+        for prompt, start, values in cut(rows, lengths):
+            last = start + len(values) == lengths[prompt]
+            form = dtype_name(values), values.shape
+            block = Block(order.key, order.slots[prompt], start, *form, last, scorer.listed_tokens)
+            spool.send(replace(block, call=call, first=first), values.data.cast("B"))
+
+    def send_call(rows: CallRows) -> None:
+        lengths = [0] * rows.prompt + [len(rows.values)]
+        send([Rows(rows.prompt, rows.values)], lengths, rows.call, rows.first)
+
+    method = PATH_TABLE[order.path].method
+    assert method is not None, "an audit is not scored"
+    stream = method(scorer)(prompts)
+    if isinstance(stream, Calls):
+        stream.listener = send_call
     scored = [prompt.on(order.path) for prompt in prompts]
-    lengths = [len(prompt.positions) for prompt in scored]
-    for prompt, start, values in cut(only_kept(getattr(scorer, order.path)(prompts), scored), lengths):
-        last = start + len(values) == lengths[prompt]
-        form = dtype_name(values), values.shape
-        block = Block(order.key, order.slots[prompt], start, *form, last, scorer.listed_tokens)
-        spool.send(block, values.data.cast("B"))
+    send(only_kept(stream, scored), [len(prompt.positions) for prompt in scored])
+    return stream if isinstance(stream, Calls) else None
 
 
 def _on_gpu(request: Request) -> bool:

@@ -1,95 +1,138 @@
-"""Paths that call an engine in several ways, though a run holds only one row for each position.
-
-Every call is made, and the rows that are kept are those of the call that lies furthest from the plain one.
-They are one real call's bits, so a fault in any call is judged at its full size.
-"""
+"""Paths that call an engine in several ways. Each call's rows are stored, and judged by themselves."""
 
 from __future__ import annotations
 
+import hashlib
 import math
 import traceback
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping, MutableMapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.interface import FURTHEST_CALLS, KeptRows, Prompt, Refused, Rows, Unsupported
+from farm_workers.interface import KeptRows, Prompt, Refused, Rows, Unsupported
 
 #: Gives all of a prompt's rows, or its last ones from `ending_start` at the latest. None if it does not suit.
 Call = Callable[[Sequence[int]], NDArray[Any] | None]
 
 #: Rows in a prompt's ending. Calls that generate take a step for each, so they are few.
 _ENDING = 4
-#: Calls are named as the furthest down to this share of the greatest distance.
-_NAMED_SHARE = 0.25
 _FATAL = ("out of memory", "allocate memory", "cuda error")
+_UNSUITED = "no prompt has the length that this needs"
 
 
 def ending_start(length: int) -> int:
     return length - min(_ENDING, length // 3)
 
 
-def furthest(
-    prompts: Sequence[Prompt],
-    plain: Callable[[Sequence[int]], NDArray[Any]],
-    calls: Mapping[str, Call],
-    settings: MutableMapping[str, str],
-) -> Iterator[Rows]:
-    """Also writes into `settings` which calls were made, which the engine refused, and which were kept."""
-    distances: dict[str, float] = {}
-    refusals: dict[str, Exception] = {}
-    for place, prompt in enumerate(prompts):
-        choice = _Choice(prompt, plain(prompt.ids))
-        for name, call in calls.items():
-            try:
-                rows = call(prompt.ids)
-            except Exception as error:
-                # A call that raises misleads nobody, and must not hide another that is silently wrong.
-                if is_fatal(error):
-                    raise
-                refusals.setdefault(name, error)
-                traceback.clear_frames(error.__traceback__)
-                continue
-            if rows is not None:
-                distances[name] = max(distances.get(name, 0.0), choice.offer(name, rows))
-        yield from (KeptRows(place, rows) for rows in choice.kept if len(rows))
-    if prompts and not distances:
-        raise next(iter(refusals.values()), Unsupported("no prompt has the length that this path needs"))
-    settings["calls"] = "; ".join(name for name in calls if name in distances)
-    if refusals:
-        settings["calls_refused"] = "; ".join(f"{name} ({brief(why)})" for name, why in refusals.items())
-    if greatest := max(distances.values(), default=0.0):
-        named = (name for name in calls if distances.get(name, 0.0) >= _NAMED_SHARE * greatest)
-        settings[FURTHEST_CALLS] = "; ".join(named)
+def offered(call: Call, condition: object) -> Call:
+    """A call that is not offered is still reported, so that the farm notices when a release loses one."""
+
+    def lacking(ids: Sequence[int]) -> None:
+        raise Unsupported("this model does not offer it in this release")
+
+    return call if condition else lacking
 
 
-class _Choice:
-    """A prompt's ending is chosen apart from the rest, so that a fault in generating hides no other."""
+class CallRows(NamedTuple):
+    """What one call gave for one prompt: a row for each of the prompt's `positions` from `first` on."""
+
+    call: str
+    prompt: int
+    first: int
+    values: NDArray[Any]
+
+
+class Calls(Iterator[Rows]):
+    """Makes every call on every prompt.
+
+    It yields the rows that stand for the run as a whole, which are those that lie furthest from a plain call.
+    """
+
+    def __init__(
+        self,
+        prompts: Sequence[Prompt],
+        plain: Callable[[Sequence[int]], NDArray[Any]],
+        calls: Mapping[str, Call],
+    ) -> None:
+        #: It is given each call's rows, unless an earlier call gave the same ones.
+        self.listener: Callable[[CallRows], None] = lambda rows: None
+        #: By call, for each prompt: the first call that gave the same rows, or None if it gave none.
+        self.sources: dict[str, list[str | None]] = {name: [None] * len(prompts) for name in calls}
+        self._errors: dict[str, Exception] = {}
+        self._rows = self._make(prompts, plain, calls)
+
+    def __next__(self) -> Rows:
+        return next(self._rows)
+
+    @property
+    def refusals(self) -> dict[str, str]:
+        """For each call that raised on some prompt or suited none, the cause."""
+        idle = {name: _UNSUITED for name, sources in self.sources.items() if not any(sources)}
+        return idle | {name: brief(error) for name, error in self._errors.items()}
+
+    def _make(
+        self,
+        prompts: Sequence[Prompt],
+        plain: Callable[[Sequence[int]], NDArray[Any]],
+        calls: Mapping[str, Call],
+    ) -> Iterator[Rows]:
+        for place, prompt in enumerate(prompts):
+            furthest = _Furthest(prompt, plain(prompt.ids))
+            seen: dict[tuple[int, bytes], str] = {}
+            for name, call in calls.items():
+                if (rows := self._try(name, call, prompt)) is None:
+                    continue
+                first, kept = furthest.offer(name, rows)
+                if len(kept):
+                    source = seen.setdefault((first, hashlib.sha256(kept.data).digest()), name)
+                    self.sources[name][place] = source
+                    if source == name:
+                        self.listener(CallRows(name, place, first, kept))
+            yield from (KeptRows(place, rows) for rows in furthest.kept if len(rows))
+        if prompts and not any(map(any, self.sources.values())):
+            # A real exception says more than a call that is not offered.
+            errors = sorted(self._errors.values(), key=lambda error: isinstance(error, Unsupported))
+            raise errors[0] if errors else Unsupported(_UNSUITED)
+
+    def _try(self, name: str, call: Call, prompt: Prompt) -> NDArray[Any] | None:
+        """One call's exception must not hide another call that is silently wrong."""
+        try:
+            return call(prompt.ids)
+        except Exception as error:
+            if is_fatal(error):
+                raise
+            self._errors.setdefault(name, error)
+            traceback.clear_frames(error.__traceback__)
+            return None
+
+
+class _Furthest:
+    """A prompt's ending is chosen apart from the rest, since calls that generate give only that."""
 
     def __init__(self, prompt: Prompt, plain: NDArray[Any]) -> None:
         self._length = len(prompt.ids)
         self._starts = (0, ending_start(self._length))
-        positions = np.array(prompt.positions)
-        self._parts = np.split(positions, [bisect_left(prompt.positions, self._starts[1])])
+        self._positions = np.array(prompt.positions)
+        self._parts = np.split(self._positions, [bisect_left(prompt.positions, self._starts[1])])
         self._plain = [plain[part] for part in self._parts]
         self._distances = [-1.0, -1.0]
         self.kept = list(self._plain)
 
-    def offer(self, name: str, rows: NDArray[Any]) -> float:
-        first, greatest = self._length - len(rows), 0.0
+    def offer(self, name: str, rows: NDArray[Any]) -> tuple[int, NDArray[Any]]:
+        """Returns the position at which the rows begin, and those of them that the prompt keeps."""
+        first = self._length - len(rows)
         if not 0 <= first <= self._starts[1] or rows.shape[1:] != self._plain[0].shape[1:]:
             raise Refused(f"with {name}, {self._length} tokens gave logits of shape {rows.shape}")
         for index, (start, part) in enumerate(zip(self._starts, self._parts, strict=True)):
             if start < first or not len(part):
                 continue
             own = rows[part - first]
-            distance = _distance(own, self._plain[index])
-            greatest = max(greatest, distance)
-            if distance > self._distances[index]:
+            if (distance := _distance(own, self._plain[index])) > self._distances[index]:
                 self._distances[index], self.kept[index] = distance, own
-        return greatest
+        return first, np.ascontiguousarray(rows[self._positions[self._positions >= first] - first])
 
 
 def _distance(rows: NDArray[Any], plain: NDArray[Any]) -> float:

@@ -8,30 +8,24 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from farm_workers.paths import CHUNK as CHUNK
+from farm_workers.paths import PATH_TABLE
+
 # The supervisor imports this module, and needs only the standard library.
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
-LOGIT_PATHS = (
-    *("prefill", "decode", "chunked", "batched", "generate", "repeat", "truncated"),
-    # Speculative decoding comes last, since an engine may have to start again for it.
-    *("padded", "packed", "flags", "resumed", "crowded", "speculative"),
-)
-AUDIT_PATHS = ("sampler", "tokenizer")
-PATHS = LOGIT_PATHS + AUDIT_PATHS
+PATHS = tuple(PATH_TABLE)
+AUDIT_PATHS = tuple(name for name, path in PATH_TABLE.items() if path.is_audit)
+LOGIT_PATHS = tuple(name for name in PATHS if name not in AUDIT_PATHS)
 
 #: From finest to coarsest. Anything coarser than 16 bits, in weights or in the cache, is "quantised".
 PRECISIONS = ("float64", "float32", "float16", "bfloat16", "quantised")
 
-#: Tokens in a step of the chunked path. A prime, so that steps straddle windows and cache pages.
-CHUNK = 7
 #: A reference takes a longer prompt in steps, since one call's memory grows with the square of its length.
 ONE_CALL_TOKENS = 2048
 #: The most tokens that the resumed path decodes.
 _RESUMED_TOKENS = 64
-
-#: The setting in which a path that makes several calls names those that lay furthest from a plain one.
-FURTHEST_CALLS = "furthest_calls"
 
 
 class Unsupported(Exception):
@@ -105,7 +99,8 @@ class Prompt:
 
     def on(self, path: str) -> Prompt:
         """The part of it that a path scores."""
-        if path != "truncated":
+        # An order for signatures has a path that is not in the table.
+        if path not in PATH_TABLE or not PATH_TABLE[path].first_half_of:
             return self
         length = truncated_length(len(self.ids))
         return replace(

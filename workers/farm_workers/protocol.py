@@ -149,6 +149,9 @@ class Block(Message):
     top_k: int | None = None
     #: If the rows are not those of the prompt, the tokens that a server drew from them, after the prompt.
     generated: tuple[int, ...] = ()
+    #: If the rows are one call's and not the run's own: that call, and the position from which it gave rows.
+    call: str = ""
+    first: int = 0
 
 
 @dataclass(frozen=True)
@@ -161,6 +164,9 @@ class Scored(Message):
     settings: dict[str, str]
     #: The size on disk of the weights that the engine read.
     weights_bytes: int | None = None
+    #: On a path of several calls, as `Calls.sources` and `Calls.refusals`.
+    calls: dict[str, list[str | None]] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -54,6 +54,7 @@ class Answer:
     model: str
     target: str
     path: str
+    call: str | None
     prompts: tuple[str, ...]
     hardware: str | None
     node: str
@@ -184,6 +185,7 @@ def _answer(
         model=cell.model,
         target=cell.target,
         path=cell.path,
+        call=experiment.call,
         prompts=tuple(experiment.plan.model(cell.model).prompts[slot].label for slot in cell.slots),
         hardware=bad.hardware,
         node=experiment.node.name,

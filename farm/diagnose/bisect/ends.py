@@ -12,7 +12,7 @@ from farm.errors import BadInput, FarmError
 from farm.plan import Cell
 from farm.store.catalogue import store_model
 from farm.store.database import Database
-from farm.store.records import Run
+from farm.store.records import Run, calls_of
 from farm_workers.interface import PATHS
 
 
@@ -68,8 +68,21 @@ def _ends(database: Database, trials: Trials, experiment: Experiment, suspect: S
     ):
         ids = database.write(partial(store_model, model=experiment.plan.model(cell.model))).prompt_ids
         prompt_ids = frozenset(ids[slot] for slot in cell.slots)
-        found.append(Ends(experiment.only(cell), prompt_ids, runs["good"][cell], runs["bad"][cell]))
+        found += _by_call(
+            database, Ends(experiment.only(cell), prompt_ids, runs["good"][cell], runs["bad"][cell])
+        )
     return found
+
+
+def _by_call(database: Database, whole: Ends) -> list[Ends]:
+    """Each call that both ends made is searched by itself, so that no other call's fault hides its own."""
+    good, bad = (
+        {c.call: c for c in database.read(partial(calls_of, run=run))} for run in (whole.good, whole.bad)
+    )
+    shared = [call for call in bad if call in good and good[call].state == bad[call].state == "scored"]
+    return [Ends(replace(whole.experiment, call=c), whole.prompt_ids, good[c], bad[c]) for c in shared] or [
+        whole
+    ]
 
 
 def _differ(database: Database, ends: Ends) -> bool:
@@ -84,7 +97,7 @@ def _only_precision(ends: Ends) -> bool:
 def _narrowed(database: Database, trials: Trials, whole: Ends, suspect: Suspect) -> Ends:
     """Fewer prompts, if the bad end still fails when it is given no others."""
     for slots in _fewer_prompts(database, whole):
-        [ends] = _ends(database, trials, whole.experiment.only(replace(whole.cell, slots=slots)), suspect)
+        ends = _ends(database, trials, whole.experiment.only(replace(whole.cell, slots=slots)), suspect)[0]
         if _differ(database, ends) and _only_precision(ends) == _only_precision(whole):
             return ends
     return whole

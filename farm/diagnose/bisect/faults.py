@@ -42,7 +42,7 @@ def failing_prompts(connection: Connection, run: Run, good: Run) -> set[int]:
     """Those that are clearly bad even on their own."""
     history = History(connection, run.sweep_id)
     case = _case(history, run, good, history.errors(run.id).keys())
-    if case.change:
+    if case.changes:
         return set(case.errors)
     broken = {prompt_id for prompt_id, rows in case.errors.items() if broken_rows({prompt_id: rows})}
     return broken.union(
@@ -70,7 +70,7 @@ def _case(history: History, run: Run, good: Run, prompts: Set[int]) -> Case:
     case = Case(errors, z=history.z, routed=run.routed, from_reference=False)
     if run.precision != good.precision:
         text = f"the precision is {run.precision}, and the good end's is {good.precision}"
-        return replace(case, change=Symptom(Kind.PRECISION, text))
+        return replace(case, changes=(Symptom(Kind.PRECISION, text),))
     if not errors:
         return case
     return replace(

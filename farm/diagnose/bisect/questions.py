@@ -37,13 +37,15 @@ class Experiment:
 
     plan: Plan
     node: Node
+    #: On a path of several calls, the one whose runs count.
+    call: str | None = None
 
     @property
     def target(self) -> Target:
         return self.plan.targets[0]
 
     def only(self, *cells: Cell) -> "Experiment":
-        return Experiment(_only(self.plan, cells), self.node)
+        return replace(self, plan=_only(self.plan, cells))
 
 
 def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
@@ -96,7 +98,8 @@ def experiments(question: Question, nodes: Sequence[Node]) -> Iterator[Experimen
                 placed = replace(placed, threads=threads)
             trial = replace(plan, name=f"{plan.name} (bisect)", targets=(placed,), schedule=None)
             names = {model.name for model in group}
-            yield Experiment(trial, node).only(*(cell for cell in plan.cells if cell.model in names))
+            call = question.shown_by.call if question.shown_by else None
+            yield Experiment(trial, node, call).only(*(cell for cell in plan.cells if cell.model in names))
 
 
 def threads_in(plan: Plan, target: Target, node: Node) -> int:

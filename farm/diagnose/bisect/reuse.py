@@ -12,11 +12,8 @@ from farm.store.history import locked_runs
 from farm.store.pins import pin_in_force, request_of
 from farm.store.records import Run, load_run
 from farm.store.sweeps import load_plan
-from farm_workers.interface import AUDIT_PATHS
+from farm_workers.paths import PATH_TABLE
 from farm_workers.secrets import HIDDEN, hide
-
-#: On these paths prompts affect each other, so a stored run must have exactly the same ones.
-_WHOLE_PATHS = ("batched", "repeat", "crowded", *AUDIT_PATHS)
 
 
 def stored_run(
@@ -49,7 +46,7 @@ def stored_run(
         plan = plans(row.sweep_id)
         theirs, key = plan.target(row.target), (row.model, row.target, cell.path)
         scored = _prompts(plan, next(c for c in plan.cells if (c.model, c.target, c.path) == key))
-        whole = exact or cell.path in _WHOLE_PATHS
+        whole = exact or PATH_TABLE[cell.path].shares_state
         if (
             list(lock_in(row.locks, theirs)) == hidden
             and _decisive(plan, theirs, experiment, lock)

@@ -17,7 +17,7 @@ from farm.fleet.cluster import Cluster
 from farm.plan import Cell
 from farm.progress import Progress
 from farm.store.database import Database
-from farm.store.records import Run, sweep_runs
+from farm.store.records import Run, calls_of, sweep_runs
 from farm.sweep import tasks
 from farm.sweep.driver import run_sweep
 from farm_workers.protocol import Failure
@@ -57,21 +57,29 @@ class Trials:
             plan=replace(experiment.plan, targets=(replace(experiment.target, packages=packages),)),
         )
         torch = self._ask(installed_version, experiment.node.id, "torch")
-        found = {}
+        found: dict[Cell, Run] = {}
         for cell in experiment.plan.cells:
             run = self._database.read(
                 partial(stored_run, experiment=experiment, cell=cell, lock=lock, torch=torch, exact=exact)
             )
             if run and _is_settled(run, at_end=version in (suspect.good, suspect.bad)):
-                found[cell] = run
+                # A run from before calls were stored cannot answer for one.
+                found |= {cell: part} if (part := self._part(run, experiment.call)) else {}
         if missing := {(cell.model, cell.path): cell for cell in experiment.plan.cells if cell not in found}:
             plan = experiment.only(*missing.values()).plan
             tags = {"bisect": f"{suspect.package}{'@' if suspect.repository else '=='}{version}"}
             sweep_id = run_sweep(self._database, self._cluster, plan, self._progress, trial=True, tags=tags)
             for run in self._database.read(partial(sweep_runs, sweep_id=sweep_id)):
-                found[missing[run.model, run.path]] = run
-                self.made.add(run.id)
+                found[missing[run.model, run.path]] = self._part(run, experiment.call) or run
+                self.made |= {each.id for each in (run, *self._database.read(partial(calls_of, run=run)))}
         return found
+
+    def _part(self, run: Run, call: str | None) -> Run | None:
+        if call is None or run.state != "scored":
+            return run
+        return next(
+            (each for each in self._database.read(partial(calls_of, run=run)) if each.call == call), None
+        )
 
     def _environment(
         self, experiment: Experiment, suspect: Suspect, version: str

@@ -23,7 +23,7 @@ from farm.store.records import Run, prompts_of
 from farm.store.series import declared_settings
 from farm.store.sweep_history import History
 from farm.sweep.reasons import changes
-from farm.verdict.rules.pairing import Floats
+from farm.verdict.rules.pairing import Floats, usual_of
 from farm_workers.secrets import hide
 
 _TOP_TOKENS = 5
@@ -54,14 +54,17 @@ def worst_prompt(connection: Connection, run: Run, model: Model, good: Run | Non
     # What quantised weights cost is left out where that is possible, as it is from the verdict.
     role = history.role(run)
     errors = errors if role == REFERENCE else dequantised_errors(connection, run, role)
-    usual = {p: twin.error for p, twin in history.rounding(run).items()}
+    usual = dict(history.rounding(run))
     if good and good.reference_id == run.reference_id and role == REFERENCE:
-        usual |= {p: rows["rms_error"] for p, rows in history.errors(good.id).items()}
+        usual |= usual_of(history.errors(good.id))
 
     def beside_usual(prompt_id: int) -> tuple[Floats, Floats]:
         rows = errors[prompt_id]
         floor = _FLOOR * np.fmax(rows["reference_spread"], np.finfo(np.float32).tiny)
-        expected = np.fmax(usual[prompt_id][: len(rows)], floor) if prompt_id in usual else floor
+        known = usual.get(prompt_id)
+        expected = (
+            np.fmax(np.interp(rows["position"], known.position, known.error), floor) if known else floor
+        )
         return np.where(rows["nonfinite"] > 0, np.inf, rows["rms_error"]), expected
 
     chosen = max(scored, key=lambda one: float(np.divide(*map(rms, beside_usual(one.prompt_id)))))

@@ -25,7 +25,7 @@ from farm.fleet.cluster import describe_failure, open_cluster
 from farm.fleet.placement import gpus_for, memory_for
 from farm.progress import Progress
 from farm.store.database import Database
-from farm.store.records import Run, load_run
+from farm.store.records import Run, calls_of, load_run
 from farm.verdict.words import SOUND
 
 SUMMARY = "README.md"
@@ -47,6 +47,11 @@ def explain(
 ) -> Explanation:
     """Also writes a reproducer into `folder`, if there is one."""
     run = database.read(partial(load_run, run_id=run_id))
+    # Of several calls, the one that gave the run its verdict.
+    failing = (
+        call for call in database.read(partial(calls_of, run=run)) if call.symptoms and call.logits_hash
+    )
+    run = min(failing, key=lambda call: (call.accepted, -(call.error_ratio or 0)), default=run)
     if run.state != "scored":
         raise BadInput(
             f"run {run.id} has no logits to explain ({run.state}): {run.cause or 'it has not ended'}"

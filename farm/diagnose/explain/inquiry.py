@@ -6,7 +6,7 @@ import numpy as np
 
 from farm.diagnose.explain.archive import WorstPrompt
 from farm.diagnose.setups import Setup
-from farm_workers.interface import CHUNK
+from farm_workers.paths import CHUNK, PATH_TABLE
 
 #: Every module's input and output is kept at this many positions at most: about 1 GB for an 8B model.
 _POSITIONS = 64
@@ -38,13 +38,12 @@ class Inquiry:
 
 def inquiry_into(good: Setup, bad: Setup, worst: WorstPrompt, threads: int, *, reproduce: bool) -> Inquiry:
     assert bad.run is not None, "the bad side is a run"
-    # A truncated run is a prefill of the positions that it scored.
-    path = "prefill" if bad.run.path == "truncated" else bad.run.path
+    path = PATH_TABLE[bad.run.path].first_half_of or bad.run.path
     ids = worst.prompt.ids[: len(worst.errors)]
-    others = tuple(dict.fromkeys(p.ids for p in worst.others)) if path in ("batched", "repeat") else ()
+    others = tuple(dict.fromkeys(p.ids for p in worst.others)) if PATH_TABLE[path].shares_state else ()
     forms = [Form(ids, others, _positions(len(ids), worst.first or 0, worst.worst))]
     if reproduce:
-        longest = (max((ids, *others), key=len),) if path in ("batched", "repeat") else ()
+        longest = (max((ids, *others), key=len),) if PATH_TABLE[path].shares_state else ()
         for length in _lengths(len(ids), worst.first or 0):
             rows = tuple(range(length))[-LAST_ROWS:]
             forms.append(Form(ids[:length], tuple(one for one in longest if one != ids[:length]), rows))

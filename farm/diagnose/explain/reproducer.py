@@ -22,7 +22,7 @@ from farm.verdict.rules.pairing import Floats
 from farm_workers import capture
 from farm_workers.hardware import INSTRUCTION_CAPS
 from farm_workers.harmless import is_harmless
-from farm_workers.interface import CHUNK
+from farm_workers.paths import PATH_TABLE
 from farm_workers.secrets import scrub
 from farm_workers.supervisor import environment
 
@@ -83,7 +83,7 @@ def make_reproducer(
         "positions": [form.positions[row] for row in rows],
         "limit": rounding * float(np.clip(np.sqrt(ratio), ruler.least, _WIDEST_MARGIN)),
     }
-    if inquiry.path in ("batched", "repeat"):
+    if PATH_TABLE[inquiry.path].shares_state:
         calls = json.loads((bad.folder / capture.calls_file(place)).read_text())
         case["calls"] = calls[-1:] if inquiry.path == "batched" else calls
     files = {
@@ -151,8 +151,8 @@ def _settings(inquiry: Inquiry) -> dict[str, Any]:
     settings: dict[str, Any] = public_settings(inquiry.bad) | {"threads": inquiry.threads}
     if inquiry.bad.settings.get("devices"):
         settings["options"] = {"device_map": "auto"} | settings["options"]
-    if inquiry.path in ("decode", "chunked"):
-        settings["step"] = CHUNK if inquiry.path == "chunked" else 1
+    if step := PATH_TABLE[inquiry.path].step:
+        settings["step"] = step
     return settings
 
 

@@ -1,5 +1,7 @@
 """The reproducer's script. Its text depends on the path alone: all else is data in case.json."""
 
+from farm_workers.paths import PATH_TABLE
+
 _OPENING = '''\
 """Compares transformers' logits with the expected ones, and exits with 1 if they are too far apart.
 
@@ -116,7 +118,7 @@ _BODIES = {
 
 
 def has_script(path: str) -> bool:
-    return path in (*_BODIES, "truncated")
+    return PATH_TABLE[PATH_TABLE[path].first_half_of or path].is_captured
 
 
 def script_for(path: str) -> str:

@@ -10,22 +10,7 @@ from farm.engines import BUILT_IN
 from farm.text import printable
 from farm.verdict.rules.symptoms import times
 from farm_workers.harmless import is_harmless
-
-_PATHS = {
-    "prefill": "in one call",
-    "truncated": "in one call",
-    "decode": "one token at a time through the cache",
-    "chunked": "several tokens at a time onto a cache",
-    "batched": "in a padded batch",
-    "generate": "through the generation loop",
-    "repeat": "on an instance that has seen a longer prompt",
-    "padded": "with masked padding",
-    "packed": "in one row with other prompts",
-    "flags": "with an argument that should change nothing",
-    "speculative": "through drafts, some of which are rejected",
-    "resumed": "in one call and then a token at a time",
-    "crowded": "in continuous batching, among requests that come and go",
-}
+from farm_workers.paths import PATH_TABLE
 
 
 def ratio_text(ratio: float) -> str:
@@ -53,7 +38,7 @@ def _what_happens(found: Explanation, reproducer: Reproducer, good: Setup, bad: 
     )
     cause = f" The logits are {found.likely_cause}." if found.likely_cause else ""
     return (
-        f"Scoring a prompt {_PATHS[found.path]}, the logits' RMS error against a high-precision "
+        f"Scoring a prompt {PATH_TABLE[found.path].how}, the logits' RMS error against a high-precision "
         f"reference reaches {worst.error:.3g}{usual}.{since}{cause} "
         f"The comparison is with {_code(good)}{'' if good.run else ', in one call'}.\n\n"
         f"Token ids: {_code(list(reproducer.ids))}"

@@ -65,6 +65,7 @@ series = Table(
     required("hardware", Words),
     required("path", Text),
     required("settings", JSON),
+    Column("call", Text),
 )
 
 baseline_records = Table(
@@ -139,6 +140,9 @@ runs = Table(
     Column("judged_order", BigInteger),
     # Set while the run counts towards a baseline.
     link("baseline_id", "baseline_records", nullable=True),
+    # On a path of several calls, each call is a run of its own, and `call_of` is the run that it is part of.
+    Column("call", Text),
+    Column("call_of", Id, index=True),
     Index(None, "series_id", "started_at"),
     Index(None, "baseline_id", "judged_order"),
     Index(None, "logits_hash", "baseline_id", "judged_order"),

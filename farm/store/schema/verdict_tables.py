@@ -7,6 +7,7 @@ from sqlalchemy import (
     Integer,
     Table,
     Text,
+    false,
 )
 
 from farm.store.columns import (
@@ -117,11 +118,28 @@ judgements = Table(
     Column("detectable_ratio", Number),
     Column("detectable_scale", Number),
     # The accepted finding that allows the run's fault. A trial has this, though it joins no finding.
-    # `farm.verdict.known.KNOWN` stands for an entry of the job's `known`.
+    # `farm.verdict.excuses.KNOWN` stands for an entry of the job's `known`.
     Column("allowed_by", Id),
     # A `Change`: what the run changed beside its `against` run.
     Column("change", Text),
     Column("likely_cause", Words),
+    # A pass that rests only on a run which nothing could check.
+    required("unverified", Boolean, server_default=false()),
+)
+
+#: Each series and reference that a job's target has had for a model, so that its history can follow it.
+target_series = Table(
+    "target_series",
+    metadata,
+    Column("job", Words, primary_key=True),
+    Column("model", Words, primary_key=True),
+    Column("target", Words, primary_key=True),
+    link("series_id", "series", primary_key=True),
+    link("reference_id", "pins", primary_key=True),
+    # The target's first run there, when that was judged, and when the target first trained a baseline there.
+    link("run_id", "runs"),
+    required("first_order", BigInteger),
+    Column("passed_order", BigInteger),
 )
 
 #: The distance between two like runs. The hash names the series, software and bits of both, so a night that

@@ -1,6 +1,9 @@
 """The ways in which a sampler can depart from transformers', and their names."""
 
 from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic import TypeAdapter
 
 from farm_workers.audits.records import Defaults
 from farm_workers.audits.steps import OFF, Steps
@@ -58,6 +61,11 @@ class Behaviour:
         if "repetition_penalty" in self.ignored:
             named.append("the repetition penalty has no effect on the prompt's tokens")
         return named
+
+
+def behaviour_of(fields: dict[str, Any]) -> Behaviour:
+    """From the fields that a file of known faults holds."""
+    return TypeAdapter(Behaviour).validate_python(fields)
 
 
 def word(setting: str) -> str:

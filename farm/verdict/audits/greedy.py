@@ -2,14 +2,19 @@
 
 import numpy as np
 
+from farm.verdict.audits.outcome import Flaw
 from farm_workers.audits.fit import SLACK
 from farm_workers.audits.records import SamplerAudit, Trial
 from farm_workers.audits.steps import Steps, expected
 
 
-def greedy_faults(audit: SamplerAudit) -> list[str]:
+def greedy_faults(audit: SamplerAudit) -> list[Flaw]:
     return [
-        f"decoding is not greedy with {way}: {wrong} of {len(trial.draws)} draws are not the likeliest token"
+        Flaw(
+            f"not greedy with {way}",
+            f"decoding is not greedy with {way}: "
+            f"{wrong} of {len(trial.draws)} draws are not the likeliest token",
+        )
         for way, trial in sorted(audit.greedy.items())
         if (wrong := strays(audit, trial))
     ]

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from farm.verdict.audits.estimates import agreement
+from farm.verdict.audits.outcome import Flaw
 from farm_workers.audits.fit import SLACK, divergence
 from farm_workers.audits.records import SamplerAudit, Seeds, Trial
 from farm_workers.audits.steps import Steps, expected
@@ -19,7 +20,7 @@ _NEAR_LAGS = (1, 2, 3, 4)
 _OPENING, _MOST_PERIODS = 8, 4
 
 
-def dependence(trial: Trial, limit: float) -> str | None:
+def dependence(trial: Trial, limit: float) -> Flaw | None:
     draws, chance = np.array(trial.draws), agreement(trial.draws)
     if chance == 1 or len(draws) < 4 * _OPENING:
         return None
@@ -31,13 +32,14 @@ def dependence(trial: Trial, limit: float) -> str | None:
         if _excess(same, chance, (len(draws) - lag) / 2) < limit + math.log(len(draws)):
             continue
         if lag == 1 and 1 - same < 0.55 * (1 - chance) and _in_equal_runs(draws):
-            return "one seed for a whole batch: the draws are not independent, but come in runs of one token"
+            return _one_seed("come in runs of one token")
         earlier = "the one before" if lag == 1 else f"the one {lag} before"
-        return f"the draws are not independent: {same:.0%} equal {earlier}, where chance gives {chance:.0%}"
+        text = f"the draws are not independent: {same:.0%} equal {earlier}, where chance gives {chance:.0%}"
+        return Flaw("dependent draws", text)
     return None
 
 
-def one_seed(audit: SamplerAudit, trials: list[Trial]) -> str | None:
+def one_seed(audit: SamplerAudit, trials: list[Trial]) -> Flaw | None:
     """Trials that should have varied. A greedy sampler is constant too, but takes the likeliest token."""
     if not trials or any(len(set(trial.draws)) > 1 for trial in trials):
         return None
@@ -47,23 +49,30 @@ def one_seed(audit: SamplerAudit, trials: list[Trial]) -> str | None:
         greedy = (Steps(temperature=0, repetition_penalty=penalty) for penalty in penalties)
         level = trial.level(row, trial.draws[0])
         if not any(expected(row, steps, SLACK[audit.precision]).possible[level] for steps in greedy):
-            return "one seed for a whole batch: the draws are not independent, but all the same token"
+            return _one_seed("all the same token")
     return None
 
 
-def seed_faults(seeds: Seeds, limit: float) -> list[str]:
+def seed_faults(seeds: Seeds, limit: float) -> list[Flaw]:
     first, again, other = np.array(seeds.first), np.array(seeds.again), np.array(seeds.other)
     faults = []
     if (first != again).mean() > _UNREPEATED:
-        faults.append(f"a seed does not repeat: {(first != again).sum()} of {len(first)} draws changed")
+        changed = f"{(first != again).sum()} of {len(first)} draws changed"
+        faults.append(Flaw("unrepeatable seed", f"a seed does not repeat: {changed}"))
     moved = sum(one != two for one, two in zip(seeds.apart, seeds.among_unseeded, strict=True))
     # A seed that never holds is one fault, not two.
     if moved > _UNREPEATED * len(seeds.apart) and not faults:
         changed = f"{moved} of {len(seeds.apart)} draws changed"
-        faults.append(f"a seed does not hold beside requests that have none: {changed}")
+        faults.append(
+            Flaw("disturbed seed", f"a seed does not hold beside requests that have none: {changed}")
+        )
     if _excess(float((first == other).mean()), agreement(seeds.first + seeds.other), len(first)) > limit:
-        faults.append("different seeds give the same draws")
+        faults.append(Flaw("ignored seed", "different seeds give the same draws"))
     return faults
+
+
+def _one_seed(how: str) -> Flaw:
+    return Flaw("one seed", f"one seed for a whole batch: the draws are not independent, but {how}")
 
 
 def _excess(same: float, chance: float, pairs: float) -> float:

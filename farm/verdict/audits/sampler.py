@@ -8,7 +8,7 @@ from farm.verdict.audits.estimates import agreement, agreement_error, effective_
 from farm.verdict.audits.explain import FITS, explain, surprise_under
 from farm.verdict.audits.greedy import greedy_faults
 from farm.verdict.audits.independence import dependence, one_seed, seed_faults
-from farm.verdict.audits.outcome import Outcome
+from farm.verdict.audits.outcome import Flaw, Outcome
 from farm.verdict.rules.symptoms import times
 from farm_workers.audits.fit import surprise
 from farm_workers.audits.records import SamplerAudit, Trial
@@ -28,16 +28,22 @@ def judge_sampler(audit: SamplerAudit, false_alarm_rate: float) -> Outcome:
     surprises = [surprise_under(audit, case, Behaviour()) for case in audit.cases]
     wrong = [case for case, value in zip(audit.cases, surprises, strict=True) if value > limit]
     dependent = dependent_draws(audit, limit)
-    faults = [dependent] if dependent else _explanation(audit, wrong) if wrong else []
-    faults += seed_faults(audit.seeds, limit) + greedy_faults(audit)
+    faults = _explanation(audit, wrong) if wrong and not dependent else []
+    faults += [flaw.text for flaw in flaws_beside_draws(audit, limit)]
     if not faults:
         return _passed(audit, limit)
-    if wrong and not dependent:
-        faults.append(_determinism(audit, audit.cases[surprises.index(max(surprises))]))
-    return Outcome(False, "; ".join(faults))
+    worst = audit.cases[surprises.index(max(surprises))] if wrong and not dependent else None
+    extent = [_determinism(audit, worst)] if worst else []
+    return Outcome(False, "; ".join([*faults, *extent]), faults=tuple(faults))
 
 
-def dependent_draws(audit: SamplerAudit, limit: float) -> str | None:
+def flaws_beside_draws(audit: SamplerAudit, limit: float) -> list[Flaw]:
+    """The faults that are not in the distribution of the draws."""
+    found = (dependent_draws(audit, limit), *seed_faults(audit.seeds, limit), *greedy_faults(audit))
+    return [flaw for flaw in found if flaw]
+
+
+def dependent_draws(audit: SamplerAudit, limit: float) -> Flaw | None:
     varied = [
         trial
         for trial in (*audit.cases, *audit.probes.values())

@@ -6,9 +6,13 @@ import numpy as np
 
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.audits.explain import explain, surprise_under
-from farm.verdict.audits.greedy import greedy_faults
-from farm.verdict.audits.independence import seed_faults
-from farm.verdict.audits.sampler import SOURCES, dependent_draws, fitting_readings, limit_for
+from farm.verdict.audits.sampler import (
+    SOURCES,
+    dependent_draws,
+    fitting_readings,
+    flaws_beside_draws,
+    limit_for,
+)
 from farm_workers.audits.fit import divergence
 from farm_workers.audits.records import SamplerAudit, Trial
 
@@ -47,9 +51,7 @@ def _origin(sources: tuple[str, ...]) -> str:
 
 
 def _kinds(audit: SamplerAudit, limit: float) -> set[str]:
-    """The faults that are not of the distribution, less the figures that follow their names."""
-    faults = [dependent_draws(audit, limit), *seed_faults(audit.seeds, limit), *greedy_faults(audit)]
-    return {fault.partition(":")[0] for fault in faults if fault}
+    return {flaw.code for flaw in flaws_beside_draws(audit, limit)}
 
 
 def _alike(audit: SamplerAudit, case: Trial, before: SamplerAudit, earlier: Trial, limit: float) -> bool:

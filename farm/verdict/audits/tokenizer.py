@@ -37,11 +37,12 @@ def judge_tokenizer(audit: TokenizerAudit) -> Outcome:
     # The first of each kind, so that a BOS fault on every prompt does not hide another.
     firsts = {difference.bos: difference for difference in reversed(found)}
     texts = [describe(audit, each) for each in sorted(firsts.values(), key=lambda each: each.prompt)]
+    faults = (*texts, *map(describe_text, garbled[:1]))
     if found:
         texts.append(f"{len(found)} of {count} prompts differ")
     if garbled:
-        texts += [describe_text(garbled[0]), f"{len(garbled)} of {len(audit.decoded)} texts differ"]
-    return Outcome(False, "; ".join(texts))
+        texts += [faults[-1], f"{len(garbled)} of {len(audit.decoded)} texts differ"]
+    return Outcome(False, "; ".join(texts), faults=faults)
 
 
 def differences(audit: TokenizerAudit) -> list[Difference]:

@@ -13,6 +13,9 @@ from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, times
 _UNRELATED = 0.9
 #: Wide, because the error of quantised weights varies with the text and has no twin to pair it with.
 _STEP = 4.0
+#: A group of prompts may have this many times the error of the worst of at least `_SEVERAL` earlier ones. A
+#: server's own text goes on from the same prompts, so it varies less. Both are set by judgement.
+_OTHER_TEXT, _SAME_TEXT, _SEVERAL = 2.0, 1.5, 3
 #: Fewer positions than this say too little about the level of a whole text's error.
 _FEWEST = 16
 #: Each kind of broken row is counted in the field of that name.
@@ -58,15 +61,24 @@ def step(errors: Errors, z: float) -> Symptom | None:
     return None
 
 
-def above_other_prompts(errors: Errors, others: Errors, z: float) -> Symptom | None:
-    """Far more error than the same weights have on other text."""
-    if min(sum(map(len, each.values())) for each in (errors, others)) < _FEWEST:
+def has_level(*runs: Errors) -> bool:
+    return all(sum(map(len, each.values())) >= _FEWEST for each in runs)
+
+
+def above_other_prompts(errors: Errors, others: Errors, z: float, *, same_text: bool) -> Symptom | None:
+    """Far more error than the target had on other text."""
+    if not has_level(errors, others):
         return None
-    pairs = pair(errors, _at_level(errors, _level(np.concatenate(list(others.values())))))
+    level = _level(np.concatenate(list(others.values())))
+    pairs = pair(errors, _at_level(errors, level))
     if pairs is None:
         return None
+    limit = _STEP
+    if same_text or min(len(errors), len(others)) >= _SEVERAL:
+        worst = np.fmax.reduce([_level(rows) for rows in others.values()]) / level if level else 1.0
+        limit = min(limit, (_SAME_TEXT if same_text and len(errors) >= _SEVERAL else _OTHER_TEXT) * worst)
     ratio = float(np.exp(np.median(pairs.log_ratio)))
-    if ratio <= _STEP * noise_of(pairs, z, 0.0).margin(pairs, WHOLE):
+    if ratio <= limit * noise_of(pairs, z, 0.0).margin(pairs, WHOLE):
         return None
     return Symptom(
         Kind.SIZE, f"{times(ratio)} times the error that earlier runs had with other prompts", ratio

@@ -32,6 +32,8 @@ class Kind(StrEnum):
     #: The error is no larger than rounding's, but part of it is the signature of a known fault.
     SIGNATURE = "signature"
     SAMPLER = "sampler"
+    #: The sampler follows its logits, but takes what is not passed from another source than it did.
+    DEFAULTS = "defaults"
     TOKENIZER = "tokenizer"
     #: The engine no longer does what it used to.
     DROPPED = "dropped"
@@ -43,6 +45,10 @@ class Kind(StrEnum):
         """One fault can be described in any of these ways, depending on the prompts that it meets."""
         shapes = (Kind.STEP, Kind.GROWTH, Kind.PROMPTS, Kind.WILD, Kind.UNRELATED)
         return Kind.SIZE if self in shapes else self
+
+
+#: What can be wrong with a run apart from its logits.
+REMARKS = (Kind.PRECISION, Kind.BUDGET, Kind.DROPPED)
 
 
 @dataclass(frozen=True)

@@ -29,6 +29,10 @@ class Basis(StrEnum):
     BASELINE = "baseline"
     LAST_GOOD = "last good"
     FIRST_LEVEL = "first level"
+    #: A baseline of a series that the run's target was in before.
+    EARLIER_SERIES = "earlier series"
+    #: The error that the target had on other text.
+    LEVEL = "level"
     TWIN = "twin"
     #: The twin of the reference on the run's own quantised weights.
     DEQUANTISED = "dequantised"

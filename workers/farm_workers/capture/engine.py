@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 from pathlib import Path
 
@@ -15,11 +15,7 @@ from farm_workers.engines import source_facts
 from farm_workers.engines.transformers import TransformersEngine
 from farm_workers.engines.transformers.scorer import TransformersScorer
 from farm_workers.interface import Model, Prompt, Rows, Scorer
-
-_Path = Callable[[Sequence[Prompt]], Iterator[Rows]]
-
-_WHOLE_PATHS = ("prefill", "batched", "repeat")
-_STEPPING_PATHS = ("decode", "chunked", "generate")
+from farm_workers.paths import PATH_TABLE, Method
 
 
 class CapturingEngine(TransformersEngine):
@@ -36,7 +32,7 @@ class CapturingEngine(TransformersEngine):
         positions = json.loads((root / capture.POSITIONS).read_text())
         orders = count()
 
-        def watched(score: _Path, stepping: bool) -> _Path:
+        def watched(score: Method, stepping: bool) -> Method:
             def path(prompts: Sequence[Prompt]) -> Iterator[Rows]:
                 order = next(orders)
                 tracker.follow(prompts[0].ids, stepping)
@@ -51,6 +47,7 @@ class CapturingEngine(TransformersEngine):
 
             return path
 
-        for name in _WHOLE_PATHS + _STEPPING_PATHS:
-            setattr(scorer, name, watched(getattr(scorer, name), name in _STEPPING_PATHS))
+        for each in PATH_TABLE.values():
+            if each.method and each.is_captured:
+                setattr(scorer, each.name, watched(each.method(scorer), each.stepping))
         return scorer

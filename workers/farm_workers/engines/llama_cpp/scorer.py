@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from farm_workers.calls import furthest
+from farm_workers.calls import Calls
 from farm_workers.drafts import DRAFT, SPECULATED, draft_after
 from farm_workers.engines.llama_cpp import completion, crowd, flags
 from farm_workers.engines.llama_cpp.context import Context, Span, another_context
@@ -86,7 +86,7 @@ class LlamaCppScorer(Scorer):
     def flags(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         self._clear()
         calls = flags.flag_calls(self._llama, self._context)
-        return furthest(prompts, partial(flags.plain, self._context), calls, self.settings)
+        return Calls(prompts, partial(flags.plain, self._context), calls)
 
     def speculative(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         if not self._reuses_prefixes:

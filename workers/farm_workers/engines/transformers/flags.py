@@ -11,7 +11,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from farm_workers.calls import Call, ending_start
+from farm_workers.calls import Call, ending_start, offered
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.loader import routes_experts
 from farm_workers.interface import CHUNK
@@ -37,32 +37,46 @@ _GENERATING: dict[str, dict[str, Any]] = {
 
 
 def flag_calls(caller: Caller) -> dict[str, Call]:
+    def takes(name: str) -> bool:
+        return bool(caller.accepts & {name, "kwargs"})
+
     calls: dict[str, Call] = {}
-    switches = [*_SWITCHES, *["output_router_logits=True"] * routes_experts(caller.config.to_dict())]
-    for switch in switches:
+    for switch in _SWITCHES:
         name, value = switch.split("=")
-        if caller.accepts & {name, "kwargs"}:
-            calls[switch] = partial(_switched, caller, name, value == "True")
+        calls[switch] = offered(partial(_switched, caller, name, value == "True"), takes(name))
+    if routes_experts(caller.config.to_dict()):
+        name = "output_router_logits"
+        calls[f"{name}=True"] = offered(partial(_switched, caller, name, True), takes(name))
     calls["return_dict=False"] = partial(_as_tuple, caller)
-    calls |= {name: partial(_neutral, caller, name) for name in _NEUTRAL if name in caller.accepts}
-    if "inputs_embeds" in caller.accepts:
-        calls["inputs_embeds"] = partial(_embedded, caller)
-    calls |= {name: partial(_last_rows, caller, name) for name in _KEEPING if name in caller.accepts}
-    if caller.takes_additive_masks:
-        calls["attention_mask of four dimensions"] = partial(_additive, caller)
-    if caller.only_attends:
-        calls["an empty DynamicCache"] = partial(_empty_cache, caller)
-    if caller.network.can_generate():
-        known = transformers.GenerationConfig()
-        # On a GPU a static cache makes `generate` compile the model again for each prompt's length.
-        eager = {"disable_compile": True} if hasattr(known, "disable_compile") else {}
-        for name, settings in _GENERATING.items():
-            if all(hasattr(known, key) for key in settings):
-                calls[f"generate with {name}"] = partial(_generate, caller, settings | eager)
-        # A recurrent state under another name has no length, so `generate` cannot tell what it covers.
-        if caller.cache_argument in ("cache", "past_key_values"):
-            calls["generate with a cache of the prompt's start"] = partial(_generate_on_cache, caller)
-    return calls
+    for name in _NEUTRAL:
+        # Version 5 has no use for `cache_position`, but still lets older programs pass it.
+        named = takes(name) if name == "cache_position" else name in caller.accepts
+        calls[name] = offered(partial(_neutral, caller, name), named)
+    calls["inputs_embeds"] = offered(partial(_embedded, caller), "inputs_embeds" in caller.accepts)
+    keeping = next((name for name in _KEEPING if name in caller.accepts), "")
+    calls["logits_to_keep"] = offered(partial(_last_rows, caller, keeping), keeping)
+    calls["attention_mask of four dimensions"] = offered(
+        partial(_additive, caller), caller.takes_additive_masks
+    )
+    calls["an empty DynamicCache"] = offered(partial(_empty_cache, caller), caller.only_attends)
+    return calls | _generating_calls(caller)
+
+
+def _generating_calls(caller: Caller) -> dict[str, Call]:
+    able, known = caller.network.can_generate(), transformers.GenerationConfig()
+    # On a GPU a static cache makes `generate` compile the model again for each prompt's length.
+    eager = {"disable_compile": True} if hasattr(known, "disable_compile") else {}
+    calls = {
+        f"generate with {name}": offered(
+            partial(_generate, caller, settings | eager),
+            able and all(hasattr(known, key) for key in settings),
+        )
+        for name, settings in _GENERATING.items()
+    }
+    # A recurrent state under another name has no length, so `generate` cannot tell what it covers.
+    has_length = caller.cache_argument in ("cache", "past_key_values")
+    on_cache = offered(partial(_generate_on_cache, caller), able and has_length)
+    return calls | {"generate with a cache of the prompt's start": on_cache}
 
 
 def _switched(caller: Caller, name: str, value: bool, ids: Sequence[int]) -> NDArray[Any]:

@@ -11,7 +11,7 @@ import torch
 import transformers
 from numpy.typing import NDArray
 
-from farm_workers.calls import Call, ending_start
+from farm_workers.calls import Call, ending_start, offered
 from farm_workers.engines.transformers import generation
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
@@ -25,7 +25,7 @@ _PADS = 5
 def padded_calls(caller: Caller) -> dict[str, Call]:
     if "attention_mask" not in caller.accepts:
         raise Unsupported("this model takes no attention mask, so its prompts cannot be padded")
-    calls: dict[str, Call] = {
+    calls = {
         "left padding in a batch of one": partial(_forward, caller, left=True, alone=True),
         "right padding in a batch of one": partial(_forward, caller, left=False, alone=True),
         "right padding beside a longer prompt": partial(_forward, caller, left=False, alone=False),
@@ -33,24 +33,29 @@ def padded_calls(caller: Caller) -> dict[str, Call]:
         "left padding in generate": partial(_generate, caller, left=True),
         "right padding in generate": partial(_generate, caller, left=False),
     }
-    return {name: call for name, call in calls.items() if caller.pads_left or not name.startswith("left")}
+    return {
+        name: offered(call, caller.pads_left or not call.keywords.get("left", True))
+        for name, call in calls.items()
+    }
 
 
 def packed_calls(caller: Caller) -> dict[str, Call]:
     if not caller.only_attends or "position_ids" not in caller.accepts:
         raise Unsupported("transformers packs only models that take positions, and have attention alone")
-    calls: dict[str, Call] = {}
     flash = "flash" in caller.network.config._attn_implementation
-    masks = getattr(transformers, "masking_utils", None)
-    if getattr(caller.network, "_supports_attention_backend", False):
-        if flash or hasattr(masks, "find_packed_sequence_indices"):
-            calls["positions that start again"] = partial(_packed, caller, bounds=None)
-            calls["the arguments of DataCollatorWithFlattening"] = partial(_packed, caller, bounds="collator")
-        if caller.takes_additive_masks:
-            calls["a mask of blocks"] = partial(_packed, caller, bounds="mask")
-    if not calls:
+    by_positions = flash or hasattr(
+        getattr(transformers, "masking_utils", None), "find_packed_sequence_indices"
+    )
+    able = getattr(caller.network, "_supports_attention_backend", False)
+    if not (able and (by_positions or caller.takes_additive_masks)):
         raise Unsupported(f"transformers {transformers.__version__} has no packing for this architecture")
-    return calls
+    return {
+        "positions that start again": offered(partial(_packed, caller, bounds=None), by_positions),
+        "the arguments of DataCollatorWithFlattening": offered(
+            partial(_packed, caller, bounds="collator"), by_positions
+        ),
+        "a mask of blocks": offered(partial(_packed, caller, bounds="mask"), caller.takes_additive_masks),
+    }
 
 
 def _others(ids: Sequence[int], length: int) -> list[int]:

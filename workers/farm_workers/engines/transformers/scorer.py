@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
-from farm_workers.calls import Call, ending_start, furthest
+from farm_workers.calls import Call, Calls, ending_start
 from farm_workers.engines.transformers import resolved, sampling
 from farm_workers.engines.transformers.batching import require_batching
 from farm_workers.engines.transformers.caller import Caller
@@ -131,16 +131,16 @@ class TransformersScorer(Scorer):
             yield from _slices(place, self._call([prompt.ids]).logits[0])
 
     def padded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
-        return self._furthest(prompts, padded_calls(self._call))
+        return self._calls(prompts, padded_calls(self._call))
 
     def packed(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
-        return self._furthest(prompts, packed_calls(self._call))
+        return self._calls(prompts, packed_calls(self._call))
 
     def flags(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
-        return self._furthest(prompts, flag_calls(self._call))
+        return self._calls(prompts, flag_calls(self._call))
 
     def speculative(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
-        return self._furthest(prompts, speculative_calls(self._call))
+        return self._calls(prompts, speculative_calls(self._call))
 
     def resumed(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         def stepped(ids: Sequence[int]) -> Any:
@@ -150,7 +150,7 @@ class TransformersScorer(Scorer):
         def generated(ids: Sequence[int]) -> Any:
             return self._call.generated(ids, ending_start(len(ids)))
 
-        return self._furthest(prompts, {"the model with its cache": stepped, "generate": generated})
+        return self._calls(prompts, {"the model with its cache": stepped, "generate": generated})
 
     def crowded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         require_batching(self._call)
@@ -207,9 +207,9 @@ class TransformersScorer(Scorer):
         for place, prompt in enumerate(prompts):
             yield from (Rows(place, to_numpy(logits)) for logits in self._call.steps(prompt.ids, step))
 
-    def _furthest(self, prompts: Sequence[Prompt], calls: Mapping[str, Call]) -> Iterator[Rows]:
+    def _calls(self, prompts: Sequence[Prompt], calls: Mapping[str, Call]) -> Iterator[Rows]:
         self._reset()
-        return furthest(prompts, self._call.rows, calls, self._call.noted)
+        return Calls(prompts, self._call.rows, calls)
 
     def _reset(self) -> None:
         self._call.reset()

@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from farm_workers.calls import ending_start, furthest
+from farm_workers.calls import Calls, ending_start
 from farm_workers.collector import imports_kept_frozen
 from farm_workers.drafts import DRAFT, SPECULATED, draft_after
 from farm_workers.engines.vllm import start_check
@@ -189,10 +189,9 @@ class VllmScorer(Scorer):
                 return np.concatenate([part.values for part in self._run([request])])
 
         self.start()
-        eager, noted = self.settings["execution"] == "eager", dict[str, str]()
-        calls = {", ".join(arguments): partial(rows, arguments) for arguments in _FLAGS}
-        yield from furthest(prompts, partial(rows, {}), calls, noted)
-        self.settings = self._resolved | noted
+        eager = self.settings["execution"] == "eager"
+        self.settings = dict(self._resolved)
+        return Calls(prompts, partial(rows, {}), {", ".join(each): partial(rows, each) for each in _FLAGS})
 
     def speculative(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """The farm writes the drafts where the scheduler hands them out. Elsewhere the drafter does."""

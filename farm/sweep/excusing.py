@@ -1,0 +1,148 @@
+"""Gathers what might excuse a failing run: accepted findings first, and then the job's known faults."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from packaging.specifiers import SpecifierSet
+
+from farm.findings.known import listed, prompt_names, trouble_of
+from farm.plan import KnownFault, Sighting
+from farm.store.baselines import latest_run_in, prompts_in, version_key
+from farm.store.findings import MemberState, load_finding, members_in
+from farm.store.lineage import allowed_before
+from farm.store.records import Run
+from farm.store.sweep_history import History
+from farm.verdict.decide import Decision
+from farm.verdict.excuses import KNOWN, Excuse, Trouble
+from farm.verdict.faults import same_fault
+
+
+def accepted_findings(
+    history: History, run: Run, decision: Decision, against: tuple[Run, Decision] | None
+) -> Iterator[Excuse]:
+    def excuse(finding_id: int, accepted: Run, shown: Trouble) -> Excuse:
+        reason = str(load_finding(history.connection, finding_id).accepted_reason)
+        same = (accepted.logits_hash, accepted.state) == (run.logits_hash, run.state)
+        return Excuse(f"accepted as finding {finding_id} ({reason})", finding_id, shown, same)
+
+    def may_allow(finding_id: int) -> bool:
+        return bool(run.verdict) or not _shows_open_finding(history, run, decision, finding_id)
+
+    if not decision.symptoms:
+        return
+    # A run that was accepted stays so, whatever has become of its finding since.
+    if run.allowed_by:
+        yield excuse(run.allowed_by, run, trouble_of(history, run, decision))
+    # Before calls had series of their own, a finding was in that of their path.
+    wholes = members_in(history.connection, history.run(run.call_of).series_id) if run.call_of else []
+    for member in (*members_in(history.connection, run.series_id), *wholes):
+        # Of the runs already judged, accepting reaches only its own finding's, in the latest sweep.
+        own = run.finding_id in (None, member.finding_id) and member.last_sweep_id <= run.sweep_id
+        if member.state == MemberState.ALLOWED and (own or not run.verdict) and may_allow(member.finding_id):
+            first, last = history.run(member.first_run_id), history.run(member.run_id)
+            yield excuse(member.finding_id, last, _accepted(history, first, last))
+    if against and (finding_id := against[1].allowed_by) and may_allow(finding_id):
+        yield excuse(finding_id, against[0], trouble_of(history, *against))
+
+
+def known_faults(history: History, run: Run, decision: Decision, spared: Run | None) -> Iterator[Excuse]:
+    """`spared` is the run that this one is `against`, unless that shows the same fault."""
+    for fault, line in listed(history.plan, run):
+        if (spared and _holds_for(fault, line, spared)) or was_fixed(history, run, decision, fault):
+            continue
+        why = "; ".join(filter(None, (fault.reason, fault.upstream)))
+        excuse = Excuse(f"a known fault ({why})", known=fault, line=line)
+        if line.errors and run.call_of and not line.calls:
+            whole = history.run(run.call_of)
+            shown, names = trouble_of(history, whole, decision), prompt_names(history, whole)
+            yield replace(excuse, shown=shown, names=names, is_of_path=True)
+        elif decision.symptoms and (first := _first_sighting(history, run, fault)):
+            shown, names = trouble_of(history, first), prompt_names(history, run)
+            yield replace(excuse, shown=shown, names=names, same_bits=first.logits_hash == run.logits_hash)
+        else:
+            yield replace(excuse, names=prompt_names(history, run))
+
+
+def was_fixed(history: History, run: Run, decision: Decision, fault: KnownFault) -> Run | None:
+    """A pass that showed a known fault to be gone, from a version that the entry covers."""
+    mark, alike = history.mark(run), _alike(history, run)
+    passes = [
+        passed
+        for each in alike
+        for baseline in history.baselines(each, mark=mark)
+        if not (decision.failed and history.errors(run.id))
+        or decision.failed & prompts_in(history.connection, baseline)
+        if (passed := latest_run_in(history.connection, baseline)) and _is_of(fault, passed)
+    ]
+    if not passes:
+        return None
+    sightings = allowed_before(history.connection, {each.series_id for each in alike}, mark, KNOWN)
+    for passed in passes:
+        earlier = [each for each in sightings if history.order(each) <= history.order(passed)]
+        if _place(passed) == _place(run):
+            told = any(listed(history.plan_of(passed.sweep_id), passed))
+            if told or any(_place(each) == _place(run) for each in earlier):
+                return passed
+        # Another target's pass is a fix only for the versions from its own on.
+        elif any(_version(each) < _version(passed) <= _version(run) for each in earlier):
+            return passed
+    return None
+
+
+def _alike(history: History, run: Run) -> list[Run]:
+    """The run, and one of each earlier series of its target in which the fault would look the same."""
+    same = (run.weights_id, run.engine, run.hardware, run.call)
+    earlier = (o for o in history.earlier(run) if (o.weights_id, o.engine, o.hardware, o.call) == same)
+    return [run, *(other for other in earlier if run.precision in (None, other.precision))]
+
+
+def _first_sighting(history: History, run: Run, fault: KnownFault) -> Run | None:
+    """What an entry excused when the target first met it. A rough line is held to that from then on."""
+    series_ids, prompts = {each.series_id for each in _alike(history, run)}, history.errors(run.id).keys()
+    for other in allowed_before(history.connection, series_ids, history.mark(run), KNOWN):
+        if _place(other) == _place(run) and other.symptoms and other.precision == run.precision:
+            lines = (line for each, line in listed(history.plan_of(other.sweep_id), other))
+            unchanged = any(line in fault.shows for line in lines)
+            if unchanged and (not prompts or prompts & history.fault(other).prompts):
+                return other
+    return None
+
+
+def _holds_for(fault: KnownFault, line: Sighting, other: Run) -> bool:
+    """Whether the entry claims the other side too. Then it cannot be why only this side fails."""
+    return _is_of(fault, other) and (not line.devices or other.device in line.devices)
+
+
+def _is_of(fault: KnownFault, run: Run) -> bool:
+    """A version that cannot be read is never taken to be left out."""
+    version, unreadable = version_key(run.engine_version)
+    covered = (
+        not fault.versions or unreadable or SpecifierSet(fault.versions).contains(version, prereleases=True)
+    )
+    return fault.engine == run.engine and bool(covered)
+
+
+def _place(run: Run) -> tuple[str, str]:
+    return run.job, run.target
+
+
+def _version(run: Run) -> tuple[object, ...]:
+    return version_key(run.engine_version)
+
+
+def _shows_open_finding(history: History, run: Run, decision: Decision, accepted: int) -> bool:
+    """A fault that is open in the series stays a regression, even where it could pass for an accepted one."""
+    members = members_in(history.connection, run.series_id)
+    firsts = [history.run(m.first_run_id) for m in members if m.state == MemberState.FAILING]
+    return any(
+        same_fault(history.fault(first), history.fault(run, decision), history.rate)
+        for first in firsts
+        if first.symptoms and first.finding_id != accepted
+    )
+
+
+def _accepted(history: History, first: Run, last: Run) -> Trouble:
+    """The run that was accepted, with the first run's prompts too, since a smaller job may have run last."""
+    began, latest = history.fault(first), history.fault(last)
+    errors, prompts = {**began.errors, **latest.errors}, began.prompts | latest.prompts
+    return Trouble(last.symptoms, replace(latest, errors=errors, prompts=prompts, repeats=began.repeats))

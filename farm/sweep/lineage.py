@@ -1,0 +1,85 @@
+"""History follows the target: a run is held to the series that its job, target and model had before."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from farm.store.baselines import Baseline
+from farm.store.records import Run
+from farm.store.series import ROWS
+from farm.store.sweep_history import QUANTISATION, History
+from farm_workers.interface import PRECISIONS
+
+#: A flag of a server's command, with its value.
+_FLAG = re.compile(r"(?<!\S)(--?[\w-]+)(?:[=\s]+([^\s-]\S*))?")
+#: Kinds of quantisation that differ less than this in size have no sure order of quality.
+_SURELY_FINER = 1.25
+#: The same quantisation by another converter differs less than this in size.
+_SMALLER = 0.98
+
+
+@dataclass(frozen=True)
+class EarlierSeries:
+    #: The target's first run there.
+    run: Run
+    baselines: list[Baseline]
+    #: Whether its errors can be laid beside the run's: it has the same weights, and a sound reference.
+    comparable: bool
+    #: Whether it also has the same engine, hardware, precision and quantisation, and as much of each row.
+    alike: bool
+
+
+def earlier_series(history: History, run: Run) -> list[EarlierSeries]:
+    """The earliest first. One is left out if the job has declared something coarser since."""
+    found = []
+    for old in history.earlier(run):
+        if run.precision and _declares_coarser(history, old, run):
+            continue
+        comparable = old.weights_id == run.weights_id and _same_truth(history, old, run)
+        alike = comparable and _arithmetic(old) == _arithmetic(run)
+        found.append(EarlierSeries(old, history.baselines(old, mark=history.mark(run)), comparable, alike))
+    return found
+
+
+def _arithmetic(run: Run) -> tuple[object, ...]:
+    return run.engine, run.hardware, run.precision, run.quant, (run.settings or {}).get(ROWS, "whole")
+
+
+def _same_truth(history: History, old: Run, run: Run) -> bool:
+    if old.reference_id == run.reference_id:
+        return True
+    sources = {history.pin(each.reference_id).recipe.source.weights_hash for each in (old, run)}
+    return len(sources) == 1 and not history.is_replaced(old.reference_id)
+
+
+def _declares_coarser(history: History, old: Run, run: Run) -> bool:
+    before, now = old.settings or {}, run.settings or {}
+    asked = now.get("dtype")
+    if asked in PRECISIONS and asked != before.get("dtype") and _is_coarser(asked, old.dtype):
+        return True
+    if _quantisation(before) != _quantisation(now):
+        return True
+    size = run.weights_bytes / old.weights_bytes if run.weights_bytes and old.weights_bytes else 1.0
+    if before.get("quant") != now.get("quant"):
+        return size < _SURELY_FINER
+    files = (
+        [history.plan_of(each.sweep_id).model(each.model).gguf for each in (old, run)]
+        if size < _SMALLER
+        else []
+    )
+    return len({file and file.file for file in files}) > 1
+
+
+def _is_coarser(dtype: str, other: str | None) -> bool:
+    return other not in PRECISIONS or PRECISIONS.index(dtype) > PRECISIONS.index(other)
+
+
+def _quantisation(settings: Mapping[str, object]) -> set[tuple[str, str]]:
+    """The options, variables and flags that say how weights or caches are rounded."""
+    named = [(name, str(value)) for name, value in settings.items() if "." in name]
+    flags = _FLAG.findall(str(settings.get("serve", "")))
+    return {
+        (name, value)
+        for name, value in (*named, *flags)
+        if QUANTISATION.search(name) or value.endswith(".gguf")
+    }

@@ -1,0 +1,71 @@
+"""What a run has lost apart from the accuracy of its logits: its precision, or a path or call that worked."""
+
+from collections.abc import Sequence
+
+from farm.store.baselines import Baseline, last_good, version_key
+from farm.store.lineage import scored_before
+from farm.store.records import Run, RunState
+from farm.store.sweep_history import History
+from farm.sweep.lineage import EarlierSeries
+from farm.verdict.rules.symptoms import Kind, Symptom
+from farm_workers.interface import PRECISIONS
+
+
+def dropped(history: History, run: Run) -> tuple[Symptom, ...]:
+    """For a run that was skipped, or a call that raised on some prompts, if that worked elsewhere."""
+    if run.state == RunState.ERROR or not (run.cause and run.series_id):
+        return ()
+    lost = set()
+    if run.state == RunState.SCORED:
+        lost = history.prompt_ids(history.run(run.call_of)) - history.prompt_ids(run)
+    for other in (*_other_side(history, run), *_before(history, run)):
+        if run.state == RunState.SKIPPED or lost & history.prompt_ids(other):
+            text = f"this worked with {run.engine} {other.engine_version}, but now: {run.cause}"
+            return (Symptom(Kind.DROPPED, text),)
+    return ()
+
+
+def _other_side(history: History, run: Run) -> list[Run]:
+    return [other for other in history.against(run) if _same_interface(history, run, other)]
+
+
+def _before(history: History, run: Run) -> list[Run]:
+    """An older release that never knew the model has lost nothing. A `.dev0` build counts as its release."""
+    earlier = (o for o in history.earlier(run) if o.call == run.call and _same_interface(history, run, o))
+    series_ids = {run.series_id, *(other.series_id for other in earlier)}
+    scored = scored_before(history.connection, series_ids, history.mark(run))
+    return [other for other in scored[::-1] if _release(other) <= _release(run)]
+
+
+def _same_interface(history: History, run: Run, other: Run) -> bool:
+    """A server offers fewer paths than the library that it is built on."""
+    targets = (history.plan_of(each.sweep_id).target(each.target) for each in (run, other))
+    return run.engine == other.engine and len({bool(each.url or each.serve) for each in targets}) == 1
+
+
+def _release(run: Run) -> tuple[int, ...]:
+    return version_key(run.engine_version)[0].release
+
+
+def of_precision(
+    history: History, run: Run, good: Baseline | None, earlier: Sequence[EarlierSeries], *, beside: bool
+) -> tuple[Symptom, ...]:
+    """`beside` says to look at the `against` run, which is faulty and so shows no such loss by its error."""
+    asked = (run.settings or {}).get("dtype")
+    other = next(iter(history.against(run)), None) if beside else None
+    had = (last_good(run, each.baselines) or each.run for each in earlier)
+    if asked and not run.quant and run.dtype != asked:
+        text = f"the target asks for {asked}, but the engine used {run.dtype}"
+    elif good and good.precision != run.precision:
+        text = f"the precision changed by itself, from {good.precision} to {run.precision}"
+    elif finer := next((each for each in had if _is_coarser(run, each.precision)), None):
+        text = f"the precision dropped from {finer.precision} to {run.precision}, unasked"
+    elif other and _is_coarser(run, other.precision):
+        text = f"its precision is {run.precision}, and {other.target}'s is {other.precision}"
+    else:
+        return ()
+    return (Symptom(Kind.PRECISION, text),)
+
+
+def _is_coarser(run: Run, precision: str | None) -> bool:
+    return PRECISIONS.index(str(run.precision)) > PRECISIONS.index(str(precision))

@@ -1,0 +1,158 @@
+"""A fault written down in a few numbers, for an archive that does not have the run that showed it.
+
+A wrong formula gives the same error on any hardware, to within rounding. So a file of known faults keeps each
+prompt's error and a few seeded projections of it, which any other fault moves by its own full size.
+"""
+
+import hashlib
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from enum import Enum, auto
+
+import numpy as np
+
+from farm.measure.positions import Positions
+from farm.plan import Sighting, content_hash
+from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SAME_SHAPE, SHIFT, Fault
+from farm.verdict.rules.pairing import Floats, Usual
+from farm.verdict.rules.sanity import BROKEN
+from farm.verdict.rules.symptoms import REMARKS
+
+#: By prompt id, a hash of its tokens. A prompt's id belongs to one archive, so a file cannot use that.
+Names = Mapping[int, str]
+
+#: Errors are written to three figures, which is within 0.5%.
+_WRITTEN = 0.01
+#: A prompt's whole error is steadier than a position's. Honest runs in float32 reach 4 times the twin's.
+_ROUNDING = 6.0
+#: In 16 bits they stay under 1.6 times, and as much room as float32 gets would hide a second fault.
+_COARSE_ROUNDING = 2.0
+#: With four, a second fault moves them by under a quarter of its size for 1 prompt in 140.
+_PROJECTIONS = 4
+_MOST_WORDS = 120
+
+
+class Likeness(Enum):
+    UNLIKE = auto()
+    #: The line does not say enough to rule out a second fault.
+    ROUGH = auto()
+    SAME = auto()
+
+
+def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
+    """The line, with the numbers of a fault that has logits."""
+    errors, shapes, broken = {}, {}, {}
+    for prompt_id, rows in fault.errors.items():
+        name, size = _name(names[prompt_id], rows), _share(rows["rms_error"], rows)
+        errors[name] = float(f"{size:.3g}")
+        if (honest := fault.honest.get(prompt_id)) and size > _rounding(honest, rows, fault.precision):
+            # One digit finer than the least difference that counts.
+            digits = int(np.ceil(-np.log10(AMPLIFIED * size))) + 1
+            shapes[name] = tuple(_projections(rows).round(digits).tolist())
+        if count := _broken(rows):
+            broken[name] = count
+    kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
+    return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
+
+
+def likeness(line: Sighting, fault: Fault, names: Names) -> Likeness:
+    """Whether the logits of a fault are those of the line, and no worse."""
+    kind = None if fault.symptom.kind in REMARKS else fault.symptom.kind.general
+    if not line.errors:
+        fits = line.kind in (None, kind) and (line.kind or not (line.says or line.also or line.flaws))
+        return Likeness.ROUGH if fits or kind is None else Likeness.UNLIKE
+    # The first format named a prompt by its tokens alone, whichever of its rows were kept.
+    own = {p: _name(names[p], rows) for p, rows in fault.errors.items()}
+    known = {p: name for p in own for name in (names[p], own[p]) if name in line.errors}
+    known = {p: name for p, name in known.items() if name == own[p] or not line.shapes}
+    new = fault.errors.keys() - known.keys()
+    # At another precision, one fault can be described as another kind.
+    if kind and kind != line.kind and (new or fault.precision == line.precision):
+        return Likeness.UNLIKE
+    if any(_broken(fault.errors[p]) > line.broken.get(name, 0) for p, name in known.items()):
+        return Likeness.UNLIKE
+    if not all(_fits_new_prompt(line, fault, p) for p in new):
+        return Likeness.UNLIKE
+    found = _on_known_prompts(line, fault, known)
+    return Likeness.ROUGH if new and found is Likeness.SAME else found
+
+
+def without_numbers(text: str) -> str:
+    """For an engine's error, in which shapes and versions change from one run to the next."""
+    return re.sub(r"\b\d+([.,]\d+)*(e[-+]?\d+)?\b", "N", " ".join(text.split()))[:_MOST_WORDS].rstrip()
+
+
+def is_said(line: Sighting, text: str) -> bool:
+    return without_numbers(text).startswith(tuple(map(without_numbers, line.says)))
+
+
+def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
+    rows, honest = fault.errors[prompt_id], fault.honest.get(prompt_id)
+    room = _rounding(honest, rows, fault.precision) if honest else 0
+    small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
+    return small and bool(line.broken or not _broken(rows))
+
+
+def _on_known_prompts(line: Sighting, fault: Fault, known: Mapping[int, str]) -> Likeness:
+    now = np.array([_share(fault.errors[p]["rms_error"], fault.errors[p]) for p in known])
+    then = np.array([line.errors[name] for name in known.values()])
+    if not fault.honest.keys() >= known.keys():
+        return Likeness.ROUGH if np.all(now <= NO_LARGER.size * then) else Likeness.UNLIKE
+    room = np.array([_rounding(fault.honest[p], fault.errors[p], fault.precision) for p in known])
+    if np.all(np.abs(now - then) <= _WRITTEN * then + room) and _has_shape(line, fault, known, 1, AMPLIFIED):
+        return Likeness.SAME if line.shapes else Likeness.ROUGH
+    share = now.sum() / then.sum() if then.any() else 1.0
+    smaller = share < 1 - SAME_SHAPE and np.all(
+        np.abs(now - share * then) <= SAME_SHAPE * share * then + room
+    )
+    return (
+        Likeness.ROUGH if smaller and _has_shape(line, fault, known, share, SAME_SHAPE) else Likeness.UNLIKE
+    )
+
+
+def _has_shape(line: Sighting, fault: Fault, known: Mapping[int, str], share: float, within: float) -> bool:
+    """Whether the projections are `share` times the line's, to within rounding or that part of their size."""
+    for prompt_id, name in known.items():
+        if name in line.shapes:
+            rows = fault.errors[prompt_id]
+            gap = _projections(rows) - share * np.array(line.shapes[name])
+            unit = max(_share(fault.honest[prompt_id].peak, rows), within * share * line.errors[name])
+            if np.sqrt(np.mean(gap**2)) > SHIFT * unit:
+                return False
+    return True
+
+
+def _projections(rows: Positions) -> Floats:
+    """Sums with seeded signs over each row's error, and that of its next token, as shares of the spread."""
+    parts = np.column_stack([rows["rms_error"], rows["next_logprob"] - rows["reference_next_logprob"]])
+    # A hash gives the same signs in every release of numpy.
+    seeds = (hashlib.shake_128(b"%d" % position).digest(2 * _PROJECTIONS) for position in rows["position"])
+    signs = np.frombuffer(b"".join(seeds), np.uint8).reshape(len(rows), 2, _PROJECTIONS) % 2 * 2.0 - 1
+    sums = np.einsum("ij,ijk->k", np.where(np.isfinite(parts), parts, 0), signs)
+    projections: Floats = sums / np.sqrt(len(rows)) / (_spread(rows) or 1)
+    return projections
+
+
+def _name(tokens: str, rows: Positions) -> str:
+    positions = rows["position"].tolist()
+    return tokens if positions == list(range(len(rows))) else "p" + content_hash([tokens, positions])[:5]
+
+
+def _broken(rows: Positions) -> int:
+    return sum(int(np.count_nonzero(rows[kind.value])) for kind in BROKEN)
+
+
+def _rounding(honest: Usual, rows: Positions, precision: str | None) -> float:
+    """How far rounding alone can move a prompt's error."""
+    return _share(honest.error, rows) * (_ROUNDING if precision == "float32" else _COARSE_ROUNDING)
+
+
+def _spread(rows: Positions) -> float:
+    return float(np.sqrt(np.nanmean(rows["reference_spread"] ** 2)))
+
+
+def _share(error: Floats, rows: Positions) -> float:
+    """The root mean square of the finite errors, as a share of the logits' spread."""
+    finite, spread = error[np.isfinite(error)], _spread(rows)
+    return float(np.sqrt(np.mean(finite**2)) / spread) if len(finite) and spread > 0 else 0.0
