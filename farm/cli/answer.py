@@ -8,11 +8,15 @@ from farm.results import RunResult, SweepResult
 from farm.text import names
 from farm.verdict.words import ACCEPTED, PASSES, VERDICTS, Verdict
 
+#: Stands for a pass that rests only on a run which nothing could check.
+_UNVERIFIED = "unverified"
+_URGENCY = (*VERDICTS[:3], _UNVERIFIED, *VERDICTS[3:])
 #: By a target's most urgent verdict. `{paths}` are those that have it.
 _MEANINGS = {
     Verdict.REGRESSION: "is wrong on {paths}. Rounding does not explain how it differs from the reference.",
     Verdict.ERROR: "failed to run {paths}. The cause is below.",
     Verdict.NEW: "ran, but nothing shows how much error is normal for it. The reason is below.",
+    _UNVERIFIED: "is no worse than it was, but nothing has shown how much error is normal for it.",
     ACCEPTED: "has a fault on {paths}, which has been accepted.",
     Verdict.SKIPPED: "cannot run this model. The reason is below.",
 }
@@ -25,6 +29,7 @@ _HEADLINES = {
     Verdict.REGRESSION: "No: {models} is wrong on {engines}.",
     Verdict.ERROR: "No answer: {models} could not be checked on {engines}.",
     Verdict.NEW: "No answer: {models} could not be judged on {engines}.",
+    _UNVERIFIED: "Unchanged: {models} is as it was on {engines}, which nothing could check.",
     ACCEPTED: "Yes, apart from an accepted fault of {models} on {engines}.",
     Verdict.SKIPPED: "No answer: {models} cannot run on {engines}.",
 }
@@ -59,7 +64,9 @@ def _most_urgent(runs: Sequence[RunResult]) -> tuple[str, list[RunResult]]:
     """The verdict, and the runs that have it. All kinds of pass count as one."""
 
     def verdict_of(run: RunResult) -> str:
+        if run.unverified and run.shown in PASSES:
+            return _UNVERIFIED
         return Verdict.NOISE if run.shown in PASSES else run.shown or Verdict.ERROR
 
-    verdict = min(map(verdict_of, runs), key=VERDICTS.index)
+    verdict = min(map(verdict_of, runs), key=_URGENCY.index)
     return verdict, [run for run in runs if verdict_of(run) == verdict]

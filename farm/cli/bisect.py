@@ -88,7 +88,8 @@ def _print_answer(answer: Answer, subject: list[str]) -> None:
     for commit in answer.commits:
         say(f"  {commit.sha}  {commit.author_date[:10]}  {' '.join(commit.subject.split())}")
     prompts = f"prompt{'s' * (len(answer.prompts) > 1)} {', '.join(answer.prompts)}"
-    say(f"Tested with {answer.model}, the {answer.path} path and {prompts}, on {answer.hardware}.\n")
+    call = f" ({answer.call})" if answer.call else ""
+    say(f"Tested with {answer.model}, the {answer.path} path{call} and {prompts}, on {answer.hardware}.\n")
     print_table(
         ("commit" if answer.commits else "release", "outcome", "run", "why"),
         (

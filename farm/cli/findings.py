@@ -67,7 +67,7 @@ def _show(finding_id: int, database: Database, *, as_json: bool) -> None:
     print_table(None, ((name, value) for name, value in facts.items() if value))
     say("\nWhere it has shown", "bold")
     print_table(
-        ["model", "target", "path", "hardware", "version", "now", "first run", "latest run"],
+        ["model", "target", "path", "call", "hardware", "version", "now", "first run", "latest run"],
         (each.values() for each in series),
     )
     if finding.state == FindingState.OPEN:
@@ -80,7 +80,8 @@ def _show(finding_id: int, database: Database, *, as_json: bool) -> None:
 
 def _series(connection: Connection, member: Member) -> dict[str, Any]:
     latest = load_run(connection, member.run_id)
-    where = {key: getattr(latest, key) for key in ("model", "target", "path", "hardware", "engine_version")}
+    keys = ("model", "target", "path", "call", "hardware", "engine_version")
+    where = {key: getattr(latest, key) for key in keys}
     return where | {"state": member.state, "first_run_id": member.first_run_id, "run_id": member.run_id}
 
 

@@ -12,7 +12,7 @@ from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
 from farm.store.records import load_run
 from farm.store.series import WEIGHTS_FILE
-from farm.verdict.words import shown
+from farm.verdict.words import PASSES, shown
 from farm_workers.interface import AUDIT_PATHS
 
 
@@ -27,7 +27,8 @@ def run(run_id: options.Run, as_json: options.Json = False, db: options.Db = Non
 
 
 def _print(run: dict[str, Any]) -> None:
-    say(f"Run {run['run_id']}: {run['model']}, {run['target']}, {run['path']}", "bold")
+    way = f"{run['path']} ({run['call']})" if run["call"] else run["path"]
+    say(f"Run {run['run_id']}: {run['model']}, {run['target']}, {way}", "bold")
     finding = f" (finding {run['finding_id']})" if run["finding_id"] else ""
     facts = {
         "verdict": verdict_cell(shown(run["verdict"], run["accepted"])) + finding,
@@ -42,6 +43,15 @@ def _print(run: dict[str, Any]) -> None:
         "series": run["series_id"],
     }
     print_table(None, ((name, value) for name, value in facts.items() if value))
+    _section(
+        "Calls; `farm show` takes the number of each",
+        ["number", "call", "verdict", "finding", "reason"],
+        (
+            [c["call_id"], c["name"], verdict_cell(shown(c["verdict"], c["accepted"])), c["finding_id"]]
+            + [None if c["verdict"] in PASSES and not c["accepted"] else c["reason"]]
+            for c in run["calls"]
+        ),
+    )
     if metrics := run["metrics"]:
         _section(
             f"Against reference {run['reference_id']}, over {metrics['position_count']:,} positions",

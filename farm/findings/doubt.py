@@ -9,7 +9,7 @@ from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import agree
 from farm.verdict.rules.sanity import BROKEN
-from farm.verdict.rules.symptoms import REMARKS
+from farm.verdict.rules.symptoms import REMARKS, Kind
 from farm.verdict.words import Verdict
 
 #: No reference has NaN or constant rows, and none decides a run's precision or budget.
