@@ -213,7 +213,7 @@ class Model:
     parameters: int
     #: The config's `model_type`.
     architecture: str
-    #: The config routes tokens to experts, so rounding can flip a choice and move a whole row.
+    #: The config counts experts. Whether the model routes is settled by watching its reference.
     routed: bool = False
     gguf: Gguf | None = None
     #: The job's `signatures`. None leaves it to `farm.job.signatures`.

@@ -17,10 +17,12 @@ from farm.store.database import Connection, Database
 from farm.store.prune import prune
 from farm.store.records import Run, sweep_runs
 from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run, set_reference
+from farm.store.signatures import store_signatures
 from farm.store.sweeps import NewRun, add_runs, create_sweep
 from farm.store.writer import Lanes, MatrixWriter, Stored
 from farm.sweep.judge import judge
 from farm_workers.protocol import Failure
+from farm_workers.signatures.records import FLIPS, Arrays, pack
 
 Rows = NDArray[np.floating]
 #: A model's logits for each prompt.
@@ -49,7 +51,13 @@ class Archive:
         #: Most nights repeat the last one's bits.
         self._measured: dict[tuple[Stored, int], Stored] = {}
 
-    def pin(self, model: Model, exact: Scorer, twins: Mapping[str, Scorer]) -> None:
+    def pin(
+        self,
+        model: Model,
+        exact: Scorer,
+        twins: Mapping[str, Scorer],
+        flips: Callable[[Prompt], Arrays] | None = None,
+    ) -> None:
         """Put a reference in force for the model, on all the prompts that it will be given."""
         stored = self.database.write(partial(store_model, model=model))
         prompts = list(zip(model.prompts, stored.prompt_ids, strict=True))
@@ -64,6 +72,9 @@ class Archive:
             software_id = store_facts(connection, {"engine_version": "0"})
             for role, logits in roles.items():
                 pins.pin_logits(connection, pin.id, role, logits, software_id, "simulated CPU")
+            if flips:
+                found = {prompt_id: pack(flips(prompt)) for prompt, prompt_id in prompts}
+                store_signatures(connection, pin.id, pins.REFERENCE, FLIPS, found)
             return pin.id
 
         self._pins[model.name] = self.database.write(add), reference

@@ -10,7 +10,7 @@ from farm.compare.alignment import Pair
 from farm.compare.differences import Measured, measure_whole
 from farm.compare.noise import FLOAT32, QUANTISED, Limit
 from farm.compare.sides import Listed, Listing, Matrix, Scores, Side
-from farm.compare.verdicts import located
+from farm.compare.verdicts import MAY_BE_FLIPS, located
 from farm.errors import BadInput, FarmError
 from farm.logits import Logits
 from farm.measure.listed import entries, slack_of
@@ -27,8 +27,9 @@ from farm.store.sweep_history import History
 from farm.store.sweeps import last_judged_order
 from farm.sweep import yardsticks
 from farm.sweep.lineage import earlier_series
-from farm.verdict.decide import Case, decide
+from farm.verdict.decide import Case, Decision, decide
 from farm.verdict.rules.pairing import Errors, Usual, only
+from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import tolerance_for
 from farm.verdict.rules.yardstick import Basis, Yardstick
 from farm.verdict.words import PASSES, SOUND, Verdict
@@ -119,7 +120,17 @@ def by_baseline(a: StoredRun, b: StoredRun | None, pairs: list[Pair], measured: 
     by_place = {place: usual[a.prompt_ids[pair.a.label]] for place, pair in enumerate(pairs)}
     yardstick = Yardstick(Basis.BASELINE, name, by_place, tolerance, spread)
     errors = dict(enumerate(_errors_of_b(a, b, pairs)))
-    found = decide(Case(errors, [yardstick], routed=run.routed))
+
+    def judged(connection: Connection) -> Decision:
+        known = History(connection, run.sweep_id).routing(run)
+        routing = known and Routing(lambda place: known.records(a.prompt_ids[pairs[place].a.label]))
+        return decide(Case(errors, [yardstick], routing=routing))
+
+    found = a.store.database.read(judged)
+    if found.verdict == Verdict.ERROR:
+        return CompareResult(
+            "inconclusive", MAY_BE_FLIPS, name, found.error_ratio, found.detectable_ratio, measured.metrics
+        )
     reason = located(found, measured)
     return CompareResult(
         found.verdict, reason, name, found.error_ratio, found.detectable_ratio, measured.metrics
@@ -142,7 +153,7 @@ def as_a_fix(
         )
         sound_b = b is not None and b.run.verdict in PASSES and not b.run.symptoms
         theirs, mine = (
-            decide(Case(each, known, routed=a.run.routed))
+            decide(Case(each, known, routing=history.routing(a.run)))
             for each in (only(history.errors(a.run.id), errors), errors)
         )
         return bool(theirs.symptoms) and not mine.symptoms and (sound_b or mine.verdict in PASSES)

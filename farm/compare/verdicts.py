@@ -9,10 +9,16 @@ from farm.compare.noise import FLOAT32, LADDER, Limit
 from farm.results import CompareResult
 from farm.verdict.decide import Case, Decision, decide
 from farm.verdict.rules.pairing import Usual, pair, positions_of
+from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.symptoms import times
 from farm.verdict.rules.tolerances import Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick
+from farm.verdict.words import Verdict
 
+MAY_BE_FLIPS = (
+    "a few positions are far off, as when rounding sends a token to another expert. "
+    "Only the model's reference can tell that from a fault, so run a job"
+)
 #: Standard errors that make a regression. A sweep needs more, but a limit already lies beyond honest runs.
 _Z = 3.0
 #: A row's largest error is 3 to 5.5 times its RMS in honest runs.
@@ -55,9 +61,11 @@ def by_limit(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
     if (
         not routed
         and limit.error > FLOAT32.error
-        and _held_to(measured, limit, routed=True).verdict == "noise"
+        and _held_to(measured, limit, routed=True).reason == MAY_BE_FLIPS
     ):
-        notes.append("If the model routes tokens to experts, rounding can do this: say so with --routed.")
+        notes.append(
+            "If the model routes tokens to experts, rounding may have done this: say so with --routed."
+        )
     elif coarser := _explaining(measured, limit.error, routed=routed):
         notes.append(
             f"It would be noise for {coarser.name}. Check that both sides ran at the stated precision."
@@ -95,7 +103,9 @@ def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
     # A file may say nothing of some positions, as llama-perplexity's does of each chunk's first half.
     known = {place: rows[np.isfinite(rows["rms_error"])] for place, rows in measured.errors.items()}
     errors = {place: rows for place, rows in known.items() if len(rows)}
-    found = decide(Case(errors, [yardstick], z=_Z, routed=routed, from_reference=False))
+    found = decide(
+        Case(errors, [yardstick], z=_Z, routing=Routing() if routed else None, from_reference=False)
+    )
     assert found.detectable_ratio is not None, "rows that are not broken have a finite error"
     ratio = measured.metrics.median_error / error
     detectable = found.detectable_ratio + measured.slack / error
@@ -105,6 +115,8 @@ def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
 
     if found.symptoms:
         return verdict(found.verdict, located(found, measured))
+    if found.verdict == Verdict.ERROR:
+        return verdict("inconclusive", MAY_BE_FLIPS)
     if measured.freedom < (_ENOUGH_AT_FLOAT32 if limit is FLOAT32 else _ENOUGH):
         return verdict("inconclusive", "too few tokens are on both sides to tell. Save the top 5 or more")
     if measured.slack > _TOO_COARSE * error:

@@ -20,7 +20,7 @@ def are_possible(model: Model, reference: Reference) -> bool:
 
 
 def can_look_inside(reference: Reference) -> bool:
-    """Signatures need this. So do the margins of routed experts, which no job can turn off."""
+    """Signatures need this. So does the evidence for flipped experts, which no job can turn off."""
     target = reference.target
     return traits(target.engine).has_signatures and target.dtype in (None, "float64", "float32")
 
@@ -32,16 +32,11 @@ def are_on(model: Model) -> bool:
     return model.parameters <= _SMALL and not zoo.has(model.name)
 
 
-def whole_slots(model: Model) -> tuple[int, ...]:
-    """The prompts that the reference takes in one call."""
-    return tuple(slot for slot, prompt in enumerate(model.prompts) if len(prompt.ids) <= ONE_CALL_TOKENS)
-
-
 def slots_of(model: Model) -> tuple[int, ...]:
     """The first prompts that fit the budget. If none does, the shortest that the reference takes whole."""
     most = ONE_CALL_TOKENS
     left = most if model.signatures else min(most, max(_FEWEST_TOKENS, _WORK / max(model.parameters, 1)))
-    lengths = {slot: len(model.prompts[slot].ids) for slot in whole_slots(model)}
+    lengths = {slot: len(prompt.ids) for slot, prompt in enumerate(model.prompts) if len(prompt.ids) <= most}
     chosen = []
     for slot, length in lengths.items():
         if length <= left:

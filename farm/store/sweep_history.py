@@ -18,18 +18,17 @@ from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
 from farm.store.records import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
 from farm.store.runs import audit_data
 from farm.store.series import ROWS, WEIGHTS_FILE
-from farm.store.signatures import load_projection, load_signatures, projection_key
+from farm.store.signatures import load_choices, load_projection, projection_key
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.verdict.audits.encoding import decode
 from farm.verdict.audits.tokenizer import differences
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault
 from farm.verdict.rules.pairing import Errors, Usual
-from farm.verdict.rules.routing import Margins
+from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z, twin_for
 from farm_workers.audits.records import Audit, TokenizerAudit
 from farm_workers.interface import AUDIT_PATHS
-from farm_workers.signatures.records import MARGINS
 
 #: Options and variables with such a name change how weights or caches are rounded, in any engine.
 QUANTISATION = re.compile(
@@ -80,7 +79,9 @@ class History:
         self.usual = lru_cache(16)(self._usual)
         self.twin = lru_cache(16)(self._twin)
         self.pinned_errors = lru_cache(16)(self._pinned_errors)
-        self.margins = lru_cache(16)(self._margins)
+        #: By reference and role. Each notes what the rules lacked, so none may be forgotten.
+        self.routings: dict[tuple[int, str], Routing] = {}
+        self._choices = lru_cache(256)(partial(load_choices, connection))
         self.grade = lru_cache(None)(self._grade)
         self.pin = lru_cache(None)(self._pin)
         self.is_replaced = lru_cache(None)(self._is_replaced)
@@ -189,6 +190,14 @@ class History:
         held = self.dequantised(run)
         return self.pinned_errors(run.reference_id, held.twin_role) if held else self.honest(run)
 
+    def routing(self, run: Run) -> Routing | None:
+        """What those logits' own choices of expert were. None for a model that routes nothing."""
+        if not (run.routed and run.reference_id):
+            return None
+        # Only this sweep's plan says which quantised weights a run holds.
+        key = run.reference_id, self.role(run) if run.sweep_id == self.sweep.id else REFERENCE
+        return self.routings.setdefault(key, Routing(partial(self._choices, *key)))
+
     def projection(self, run: Run) -> Projection | None:
         return load_projection(self.connection, projection_key(run, self.role(run)))
 
@@ -205,7 +214,7 @@ class History:
             self.errors(run.id),
             self.honest(run),
             decision.failed if decision else failed_in(self.connection, [run.id]),
-            run.routed,
+            self.routing(run),
             # With no rerun to go by, a CPU is taken to repeat itself and a GPU not to.
             repeats=again[0] == run.logits_hash if again else run.device == "cpu",
             audit=self.audit(run.id),
@@ -255,10 +264,6 @@ class History:
         ids = {p: row.measurement_id or 0 for p, row in pinned(self.connection, pin_id, role).items()}
         loaded = load_measurements(self.connection, ids.values())
         return {prompt_id: Usual.of([loaded[each]], factor) for prompt_id, each in ids.items()}
-
-    def _margins(self, pin_id: int) -> Margins:
-        found = load_signatures(self.connection, pin_id, REFERENCE, MARGINS)
-        return {prompt_id: (each["positions"], each["margins"]) for prompt_id, each in found.items()}
 
     def _pin(self, pin_id: int) -> Pin:
         pin = load_pin(self.connection, pin_id)

@@ -132,7 +132,7 @@ class _Model:
             rate=history.rate,
             software_id=run.software_id,
             precision=run.precision,
-            routed=run.routed,
+            routing=history.routing(run),
             budget=history.plan.target(run.target).budget,
         )
         good = last_good(run, baselines)
@@ -166,7 +166,7 @@ class _Model:
         return replace(
             case,
             errors=history.errors(run.id),
-            yardsticks=yardsticks.with_margins(history, run, chosen),
+            yardsticks=chosen,
             match=match,
             honest=history.honest(run),
             other_prompts=history.errors(elsewhere.first_run_id) if elsewhere else {},

@@ -58,5 +58,5 @@ def _remarks(decision: Decision) -> set[Kind]:
 def _is_inherited(mine: Fault, theirs: Fault, history: History) -> bool:
     """Whether it is their fault and no more. A further fault, or more of the same one, is not."""
     if mine.precision != theirs.precision:
-        return same_fault(theirs, mine, history.rate)
+        return same_fault(theirs, mine, history.rate, excuses=True)
     return mine.symptom.kind == Kind.PRECISION or allows(theirs, mine, None, history.rate)

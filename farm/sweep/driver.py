@@ -235,11 +235,12 @@ class _Sweep:
         # Judged without these, the runs would start baselines that nothing had checked.
         self._evidence.compute(self._needs(used), essential=True)
         self._evidence.dequantise()
+        self._evidence.make_up_for_earlier_sweeps()
 
     def draft_verdicts(self) -> Draft:
         """Runs that fail are drafted again, once the reference has looked for their causes."""
         self._evidence.measure()
-        drafted = self._database.read(partial(draft, sweep_id=self._id))
+        drafted = self._evidence.with_flips(self._database.read(partial(draft, sweep_id=self._id)))
         if drafted.faulty and self._evidence.seek_causes(drafted.faulty):
             return self._database.read(partial(draft, sweep_id=self._id))
         return drafted

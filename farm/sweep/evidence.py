@@ -1,21 +1,31 @@
 """What references can be asked for only once a sweep's runs are in, and the measuring of runs by it."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from farm.engines import traits
-from farm.errors import InfrastructureFault, Obstacle
+from farm.errors import InfrastructureFault
 from farm.fleet.placement import for_archive
+from farm.job.signatures import can_look_inside
+from farm.store.catalogue import StoredModel
 from farm.store.database import Connection
-from farm.store.pins import base_of
+from farm.store.pins import base_of, pinned_prompts
+from farm.store.signatures import unanswered_sweeps
 from farm.store.sweep_history import History
 from farm.store.sweeps import add_notes
 from farm.sweep import tasks
+from farm.sweep.judge import Draft, draft
 from farm.sweep.projecting import has_logits
-from farm.sweep.references import Need, Pinned, References, for_cause, for_held
+from farm.sweep.references import Need, Pinned, References, for_cause, for_flips, for_held, lack
 from farm.sweep.remeasuring import is_behind
-from farm_workers.signatures.records import SIGNATURE_PATHS
+from farm.verdict.rules.pairing import only
+from farm.verdict.words import Verdict
+
+#: One flip's wake can upset a further choice, which is asked about only once the first has been measured.
+_ROUNDS = 4
+#: Each has to be drafted again, on every night until it has been analysed.
+_EARLIER_SWEEPS = 30
 
 
 @dataclass(frozen=True)
@@ -25,11 +35,11 @@ class Evidence:
     #: By model.
     pinned: Mapping[str, Pinned]
     #: What has been asked for, so that what failed is not asked for again.
-    _asked: set[tuple[str, str, str]] = field(default_factory=set)
+    _asked: set[tuple[object, ...]] = field(default_factory=set)
 
     def compute(self, needs: Iterable[Need], *, essential: bool = False) -> None:
         """A failure becomes a note. If it is `essential` and may yet succeed, the sweep stops."""
-        new = {(need.pinned.model.name, need.role, need.path): need for need in needs}
+        new = {(need.pinned.model.name, need.role, need.path, need.ties): need for need in needs}
         problems = self.references.compute(need for key, need in new.items() if key not in self._asked)
         self._asked.update(new)
         notes = []
@@ -52,6 +62,39 @@ class Evidence:
                     yield from for_held(one, held)
 
         self.compute(self.references.database.read(lambda connection: list(needs(connection))))
+
+    def with_flips(self, drafted: Draft) -> Draft:
+        """Drafted again, for as long as measuring flipped experts could change what does not pass."""
+        database = self.references.database
+        for _ in range(_ROUNDS):
+            asked = len(self._asked)
+            if drafted.lacking:
+                self.compute(database.read(partial(self._flips_for, drafted=drafted)))
+            if len(self._asked) == asked:
+                break
+            drafted = database.read(partial(draft, sweep_id=drafted.sweep_id))
+        return drafted
+
+    def make_up_for_earlier_sweeps(self) -> None:
+        """Measures the flips that earlier runs lacked, so that `farm analyze` can give them an answer."""
+        pin_ids = [one.pin_id for one in self.pinned.values() if can_look_inside(one.recipe)]
+        database = self.references.database
+        for sweep_id in database.read(partial(unanswered_sweeps, pin_ids=pin_ids, most=_EARLIER_SWEEPS)):
+            self.with_flips(database.read(partial(draft, sweep_id=sweep_id)))
+
+    def _flips_for(self, connection: Connection, drafted: Draft) -> list[Need]:
+        history, needs = History(connection, drafted.sweep_id), {}
+        by_pin = {one.pin_id: one for one in self.pinned.values()}
+        for run in history.runs:
+            decision, key = drafted.decisions.get(run.id), (run.reference_id or 0, history.role(run))
+            fails = decision and decision.verdict in (Verdict.REGRESSION, Verdict.ERROR)
+            if fails and key in drafted.lacking and key not in needs and (one := by_pin.get(key[0])):
+                # What a server generated is in the archive, and not in the plan.
+                prompts = only(pinned_prompts(connection, one.pin_id), drafted.lacking[key])
+                model = replace(history.plan.model(run.model), prompts=tuple(prompts.values()))
+                one = replace(one, model=model, stored=StoredModel(run.weights_id, tuple(prompts)))
+                needs[key] = list(for_flips(one, history.dequantised(run), drafted.lacking[key]))
+        return [need for each in needs.values() for need in each]
 
     def seek_causes(self, failed: Collection[int]) -> bool:
         """False if there was nothing new to learn."""
@@ -77,12 +120,3 @@ class Evidence:
             tasks.on_archive, node, "farm.sweep.remeasuring:catch_up", database, self.sweep_id, failed
         )
         return True
-
-
-def lack(model: str, name: str, problem: Obstacle) -> str:
-    """`name` is a role, or a kind of signatures."""
-    if name in SIGNATURE_PATHS:
-        return f"{model}: the reference could not work out its {name}: {problem.cause}"
-    if ":" in name or not base_of(name):
-        return f"{model}: there is no reference on the dequantised weights: {problem.cause}"
-    return f"{model}: there is no {name} twin: {problem.cause}"

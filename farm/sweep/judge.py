@@ -47,6 +47,8 @@ class Draft:
     runs: list[Run]
     last_event: int | None
     next_order: int
+    #: `Routing.lacking`, by reference and role.
+    lacking: Mapping[tuple[int, str], Mapping[int, Mapping[int, float]]]
 
     @property
     def faulty(self) -> list[int]:
@@ -61,7 +63,9 @@ class Draft:
 def draft(connection: Connection, sweep_id: int) -> Draft:
     event = last_event(connection)
     history = History(connection, sweep_id)
-    return Draft(sweep_id, decide_sweep(history), history.runs, event, history.next_order)
+    decisions = decide_sweep(history)
+    lacking = {key: routing.lacking for key, routing in history.routings.items() if routing.lacking}
+    return Draft(sweep_id, decisions, history.runs, event, history.next_order, lacking)
 
 
 def suspects(connection: Connection, drafted: Draft) -> list[Run]:

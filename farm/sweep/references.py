@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
@@ -18,7 +18,7 @@ from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
 from farm.store.dequantised import Held
-from farm.store.pins import REFERENCE, Pin
+from farm.store.pins import REFERENCE, Pin, base_of
 from farm.store.signatures import prompts_with_signatures
 from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.orders import NodeOrders
@@ -26,7 +26,7 @@ from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import twin_for
 from farm_workers.protocol import Order
-from farm_workers.signatures.records import HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
+from farm_workers.signatures.records import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,8 @@ class Need:
     slots: tuple[int, ...] | None = None
     #: For a role of dequantised weights: the quantised ones.
     held: Held | None = None
+    #: For flips, as `Order.ties` has them.
+    ties: tuple[tuple[int, int, float], ...] = ()
 
     @property
     def model(self) -> Model:
@@ -142,6 +144,7 @@ class References:
                 need.role,
                 rounds_activations=need.held is not None and need.role != need.held.role,
                 coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
+                ties=need.ties,
             )
             for key, need in enumerate(needs, 1)
         )
@@ -171,8 +174,8 @@ def for_precisions(one: Pinned, precisions: Set[str]) -> Iterator[Need]:
     """All that judging runs of these precisions takes."""
     yield from logits_for(one, precisions)
     if policy.can_look_inside(one.recipe):
-        if one.model.routed and precisions:
-            yield Need(one, path=MARGINS, slots=policy.whole_slots(one.model))
+        # Whatever the config says. A model that routes nothing costs one short pass.
+        yield Need(one, path=MARGINS)
         if policy.are_on(one.model) and not precisions.isdisjoint(policy.SIXTEEN_BITS):
             yield Need(one, path=SIGNATURES, slots=policy.slots_of(one.model))
 
@@ -191,7 +194,18 @@ def for_cause(one: Pinned, held: Held | None) -> Iterator[Need]:
             yield Need(one, role, path, dtype, policy.slots_of(one.model), held)
 
 
+def for_flips(one: Pinned, held: Held | None, widths: Mapping[int, Mapping[int, float]]) -> Iterator[Need]:
+    """What other experts would change. `widths` has the widest gap to try, by prompt id and position."""
+    slots = {p: slot for slot, p in enumerate(one.stored.prompt_ids) if p in widths}
+    ties = tuple(sorted((slot, *each) for p, slot in slots.items() for each in widths[p].items()))
+    if ties and policy.can_look_inside(one.recipe):
+        role, dtype = (held.role, "float32") if held else (REFERENCE, None)
+        yield Need(one, role, FLIPS, dtype, tuple(slots.values()), held, ties)
+
+
 def _missing(connection: Connection, need: Need) -> tuple[int, ...]:
+    if need.path == FLIPS:
+        return need.slots or ()
     pin_id, prompt_ids = need.pinned.pin_id, need.pinned.stored.prompt_ids
     have = (
         prompts_with_signatures(connection, pin_id, need.role, need.path)
@@ -211,7 +225,18 @@ def _label(needs: list[Need]) -> str:
     logits = {need.role for need in needs if need.path not in SIGNATURE_PATHS}
     if REFERENCE in logits:
         return "reference"
-    return "signatures" if not logits else "dequantised reference" if needs[0].held else "twins"
+    if logits:
+        return "dequantised reference" if needs[0].held else "twins"
+    return "experts" if all(need.path in (MARGINS, FLIPS) for need in needs) else "signatures"
+
+
+def lack(model: str, name: str, problem: Obstacle) -> str:
+    """`name` is a role, or a kind of signatures."""
+    if name in SIGNATURE_PATHS:
+        return f"{model}: the reference could not work out its {name}: {problem.cause}"
+    if ":" in name or not base_of(name):
+        return f"{model}: there is no reference on the dequantised weights: {problem.cause}"
+    return f"{model}: there is no {name} twin: {problem.cause}"
 
 
 def fallback_notes(pinned: Iterable[Pinned]) -> list[str]:

@@ -15,11 +15,10 @@ from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
 from farm.store.dequantised import Held, dequantised_examples, held_by
 from farm.store.records import Run, RunState, latest_run_of, load_run
-from farm.store.signatures import prompts_with_signatures
+from farm.store.signatures import flips_asked, prompts_with_signatures
 from farm.store.sweeps import load_plan
 from farm.sweep.dispatcher import Dispatcher
-from farm.sweep.evidence import lack
-from farm.sweep.references import Need, Pinned, References, for_held, logits_for
+from farm.sweep.references import Need, Pinned, References, for_flips, for_held, lack, logits_for
 from farm.sweep.secrets import restored, with_secrets
 from farm.sweep.tasks import Locks
 from farm_workers.interface import PRECISIONS
@@ -40,6 +39,8 @@ class Replacement:
     signatures: Mapping[tuple[str, str], set[int]]
     #: The coarsest precision that its engine may turn out to use. None if its settings are the old one's.
     coarsest: str | None
+    #: The flips that it has measured, by role.
+    flips: Mapping[str, Mapping[int, Mapping[int, float]]]
 
 
 def plan_replacement(
@@ -83,7 +84,10 @@ def plan_replacement(
         for kind in SIGNATURE_PATHS
     }
     precisions = pins.precisions_measured(connection, old.id)
-    return Replacement(old, model, stored, recipe, precisions, held, signatures, coarsest if like else None)
+    flips = {role: flips_asked(connection, old.id, role) for role, _ in signatures}
+    return Replacement(
+        old, model, stored, recipe, precisions, held, signatures, coarsest if like else None, flips
+    )
 
 
 def _held(connection: Connection, pin_id: int) -> Iterator[tuple[Held, Model]]:
@@ -107,6 +111,8 @@ def _needs(one: Pinned, new: Replacement) -> Iterator[Need]:
         slots = tuple(slot for slot, prompt_id in enumerate(one.stored.prompt_ids) if prompt_id in prompt_ids)
         if can_look_inside(one.recipe) if kind == MARGINS else are_possible(one.model, one.recipe):
             yield replace(bases[role], path=kind, slots=slots)
+    for role, widths in new.flips.items():
+        yield from for_flips(bases[role].pinned, bases[role].held, widths)
 
 
 def repin(

@@ -79,13 +79,6 @@ def yardsticks(
         yield _wide(history, run, other, Basis.LIKE, f"the error of {other.target} in run {other.id}", usual)
 
 
-def with_margins(history: History, run: Run, chosen: Iterable[Yardstick]) -> list[Yardstick]:
-    """Each with how close the reference's choices of expert were, if the run is measured against that."""
-    if not (run.routed and run.reference_id) or history.dequantised(run):
-        return list(chosen)
-    return [replace(each, margins=history.margins(run.reference_id)) for each in chosen]
-
-
 def like_runs(history: History, run: Run) -> Iterator[tuple[Run, Basis, str]]:
     """The best like runs in this sweep, each with its name: on another path, elsewhere, in another engine."""
 

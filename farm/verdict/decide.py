@@ -15,6 +15,7 @@ from farm.verdict.excuses import Excuse, Trouble, covers
 from farm.verdict.faults import Fault, known_prompts
 from farm.verdict.rules import budget, sanity, signatures
 from farm.verdict.rules.pairing import Errors, Usual, only
+from farm.verdict.rules.routing import UNPROVEN, Routing
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z
 from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick, compare, failing_prompts
@@ -70,7 +71,8 @@ class Case:
     rate: float = FALSE_ALARM_RATE
     software_id: int | None = None
     precision: str | None = None
-    routed: bool = False
+    #: For a model with routed experts.
+    routing: Routing | None = None
     #: The error that rounding alone gives at this precision.
     honest: Mapping[int, Usual] = field(default_factory=dict)
     #: What a passing run of the series had on other prompts. It is all that a new prompt may have.
@@ -161,7 +163,7 @@ def _trouble(case: Case, decision: Decision) -> Trouble | None:
         case.errors,
         case.honest,
         decision.failed,
-        case.routed,
+        case.routing,
         audit=case.audit,
         software_id=case.software_id,
     )
@@ -198,10 +200,20 @@ def _on_logits(case: Case) -> Decision:
     comparisons = [
         found
         for yardstick in case.yardsticks
-        if (found := compare(case.errors, yardstick, case.z, routed=case.routed))
+        if (found := compare(case.errors, yardstick, case.z, case.routing))
     ]
     vouching = _cover(comparisons, Standing.VOUCHES)
-    return _failed(case, comparisons, vouching) or _passed(case, comparisons, vouching)
+    return (
+        _failed(case, comparisons, vouching) or _unproven(comparisons) or _passed(case, comparisons, vouching)
+    )
+
+
+def _unproven(comparisons: Sequence[Comparison]) -> Decision | None:
+    """No answer, where only flipped experts would make a pass, and the reference has not measured them."""
+    found = next((each for each in comparisons if each.unproven), None)
+    if found is None or found.unproven is None:
+        return None
+    return _resting_on(found, Verdict.ERROR, f"{found.unproven.text}. {UNPROVEN}")
 
 
 def _unmeasured(case: Case) -> Decision:
@@ -257,7 +269,7 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
     alone = {p for p, rows in case.errors.items() if sanity.broken_rows({p: rows})} if broken else set()
     failed = alone | (case.wrong_bits.prompts if case.wrong_bits else set())
     for comparison in accusing:
-        found = failing_prompts(case.errors, comparison.yardstick, case.z, routed=case.routed)
+        found = failing_prompts(case.errors, comparison.yardstick, case.z, case.routing)
         covered = case.errors.keys() & comparison.yardstick.usual.keys()
         failed |= found or covered
         if comparison.yardstick.fair:

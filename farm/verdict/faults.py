@@ -5,7 +5,7 @@ none, only the kind and the size of their errors can be compared.
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -16,14 +16,17 @@ from farm.verdict.rules.pairing import (
     Errors,
     Floats,
     Ints,
+    Mask,
     Pairs,
     Usual,
     in_common,
+    is_listed,
     only,
     pair,
     positions_of,
     usual_of,
 )
+from farm.verdict.rules.routing import Routing, flipped_rows
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.size import CORRELATED
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
@@ -42,6 +45,8 @@ _ONE_POSITION = 8.0
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
 SHIFT = 2.0
+#: One logit moves by up to about this many times its row's error, as the largest of 256 normal values does.
+_PEAK = 3.0
 #: A gross fault can amplify float32's rounding, so a shift below this share of its error is not counted.
 AMPLIFIED = 1e-3
 #: A fault that is itself a kind of rounding changes by at least this share at a typical position when it
@@ -66,11 +71,14 @@ class Fault:
     honest: Mapping[int, Usual] = field(default_factory=dict)
     #: The prompts that it fails on.
     prompts: frozenset[int] = frozenset()
-    routed: bool = False
+    #: For a model with routed experts.
+    routing: Routing | None = None
     #: False if it gives other bits each time, so that only its size can be compared.
     repeats: bool = True
     audit: Audit | None = None
     software_id: int | None = None
+    #: Whether a flip of experts counts though it was never measured. That may group runs, but excuses none.
+    guesses: bool = False
 
 
 def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: float) -> bool:
@@ -99,7 +107,7 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
     if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
         return False
     gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
-    if gaps and gaps.are_rounding() and not _is_shifted(fault, accepted):
+    if gaps and gaps.are_rounding() and not _is_shifted(fault, accepted, gaps):
         return True
     if gaps:
         return _same_kind(accepted, fault) and gaps.is_smaller_copy()
@@ -121,8 +129,12 @@ def known_prompts(accepted: Fault, errors: Errors) -> set[int]:
     return {p for p, rows in accepted.errors.items() if p not in errors or not is_mended(rows, errors[p])}
 
 
-def same_fault(first: Fault, later: Fault, rate: float) -> bool:
-    """For two runs of one model: whether whoever has read about the first knows what the later shows."""
+def same_fault(first: Fault, later: Fault, rate: float, *, excuses: bool = False) -> bool:
+    """For two runs of one model: whether whoever has read about the first knows what the later shows.
+
+    If the answer `excuses` the later run, a difference that flipped experts might explain needs evidence.
+    """
+    first, later = (replace(each, guesses=not excuses) for each in (first, later))
     if not first.errors or not later.errors:
         return _same_without_logits(first, later, rate)
     kinds = {first.symptom.kind, later.symptom.kind}
@@ -147,7 +159,7 @@ def same_fault(first: Fault, later: Fault, rate: float) -> bool:
         return False
     gaps = _Gaps.between(later, first)
     if gaps and gaps.are_rounding():
-        return not _is_shifted(later, first)
+        return not _is_shifted(later, first, gaps)
     return _same_kind(first, later) and (gaps is None or gaps.is_rolled_again())
 
 
@@ -227,11 +239,11 @@ def _worse(fault: Fault, other: Fault) -> bool:
         p: each.at_least(fault.honest.get(p), ACROSS_PROMPTS).at_least(other.honest.get(p))
         for p, each in usual_of(shared).items()
     }
-    comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, NO_LARGER), _Z, routed=fault.routed)
-    return bool(comparison and comparison.symptom)
+    comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, NO_LARGER), _Z, fault.routing)
+    return bool(comparison and (comparison.symptom or (comparison.unproven and not fault.guesses)))
 
 
-def _is_shifted(fault: Fault, other: Fault) -> bool:
+def _is_shifted(fault: Fault, other: Fault, gaps: "_Gaps") -> bool:
     """Whether two runs' next-token log-probabilities are further apart than rounding explains.
 
     A small fault hardly changes the size of a large one's error, but it moves these by its own full size.
@@ -244,10 +256,10 @@ def _is_shifted(fault: Fault, other: Fault) -> bool:
         peak = np.interp(mine["position"], honest.position, np.fmax(honest.peak, np.median(honest.peak)))
         unit = np.fmax(peak, AMPLIFIED * theirs["rms_error"])
         shift = np.abs(mine["next_logprob"] - theirs["next_logprob"]) / unit
-        if len(shift := shift[np.isfinite(shift)]) >= 2 * CORRELATED:
+        steady = ~np.isin(mine["position"], gaps.pairs.position[gaps.flipped & (gaps.pairs.prompt == p)])
+        if len(shift := shift[np.isfinite(shift) & steady]) >= 2 * CORRELATED:
             shifts.append(float(np.quantile(shift, 0.8)))
-    # Rounding can send a token to another expert, which moves the rest of its prompt.
-    return (float(np.median(shifts)) if fault.routed else max(shifts)) > SHIFT
+    return max(shifts) > SHIFT
 
 
 @dataclass(frozen=True)
@@ -256,7 +268,8 @@ class _Gaps:
 
     pairs: Pairs
     unit: Floats
-    routed: bool
+    #: The rows in which one of the two has sent a token to another expert, or is in the wake of that.
+    flipped: Mask
 
     @classmethod
     def between(cls, fault: Fault, other: Fault) -> "_Gaps | None":
@@ -272,7 +285,8 @@ class _Gaps:
             # A position that was lucky in the twin says little about the others.
             error = np.fmax(honest.error, np.median(honest.error))
             unit[span] = np.interp(pairs.position[span], honest.position, error)
-        return cls(pairs, np.fmax(unit, 2.0**-23 * pairs.spread) * pairs.allowance, fault.routed)
+        unit = np.fmax(unit, 2.0**-23 * pairs.spread) * pairs.allowance
+        return cls(pairs, unit, _flipped_between(fault, other, pairs, unit))
 
     def are_rounding(self) -> bool:
         """This sees a second fault on top of the first, even a much smaller one."""
@@ -297,11 +311,35 @@ class _Gaps:
         return all(abs(part.mean()) < _Z * scatter / np.sqrt(len(part)) for part in (ratio, *halves))
 
     def _within(self, gap: Floats) -> bool:
-        # Rounding can send a token to another expert, which moves a few positions by any amount.
-        if self.routed:
-            return bool(np.quantile(gap, 0.8) <= _ROUNDING)
+        gap = np.where(self.flipped, 0.0, gap)
         by_prompt = (np.quantile(gap[span], 0.8) for span in self.pairs.spans if gap[span].max() > _ROUNDING)
         return bool(gap.max() <= _ONE_POSITION * _ROUNDING and max(by_prompt, default=0) <= _ROUNDING)
+
+
+def _flipped_between(fault: Fault, other: Fault, pairs: Pairs, unit: Floats) -> Mask:
+    """Where the two runs differ by what a flip does. Their fault may have brought any choice near a tie."""
+    if fault.routing is None:
+        return np.zeros(len(pairs), bool)
+    gap = np.abs(pairs.error - pairs.usual_error)
+    # A flip hardly changes the size of a larger error, but it moves the next token's log-probability.
+    for span in pairs.spans:
+        mine, theirs = (
+            rows["next_logprob"][in_common(positions_of(rows), pairs.position[span])[0]]
+            for rows in (each.errors[int(pairs.prompt[span.start])] for each in (fault, other))
+        )
+        gap[span] = np.fmax(gap[span], np.nan_to_num(np.abs(mine - theirs), posinf=0) / _PEAK)
+    shared = np.fmin(pairs.error, pairs.usual_error)
+    return _flipped(fault, pairs, np.fmax(gap, unit), unit, shared)
+
+
+def _flipped(fault: Fault, pairs: Pairs, error: Floats, usual: Floats, disturbed: Floats) -> Mask:
+    """The rows in which flips account for `error` being above `usual`."""
+    if fault.routing is None:
+        return np.zeros(len(pairs), bool)
+    ones = np.ones(len(pairs))
+    held = replace(pairs, error=error, peak=error, usual_error=usual, usual_peak=usual, allowance=ones)
+    listed = is_listed(fault.errors)
+    return flipped_rows(held, fault.routing, _Z, disturbed=disturbed, listed=listed, guess=fault.guesses)
 
 
 def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROMPTS) -> bool:
@@ -325,9 +363,14 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
             level = np.median(honest.peak) / np.nanmedian(rows["reference_spread"])
             limit = np.fmax(limit, ACROSS_PROMPTS * level)
         over = mine.parts / np.fmax(limit, 2.0**-23)
-        if len(over) and not fault.routed and over.max() > _ONE_POSITION:
+        octaves = mine.octave
+        if fault.routing and over.max(initial=0) > 1 and (pairs := pair({prompt_id: rows}, usual_of(new))):
+            usual = np.fmax(limit[:, 1], 2.0**-23) * pairs.spread
+            steady = ~_flipped(fault, pairs, pairs.error, usual, usual)
+            over, octaves = over[steady], octaves[steady]
+        if len(over) and over.max() > _ONE_POSITION:
             return False
-        if any(np.median(over[mine.octave == octave], axis=0).max() > 1 for octave in set(mine.octave)):
+        if any(np.median(over[octaves == octave], axis=0).max() > 1 for octave in set(octaves)):
             return False
     return True
 

@@ -12,7 +12,7 @@ from farm.store.sweep_history import History
 from farm.sweep import yardsticks
 from farm.sweep.projecting import is_screened
 from farm.verdict.rules.pairing import pair
-from farm.verdict.rules.routing import allow_for_flips
+from farm.verdict.rules.routing import flipped_rows
 from farm.verdict.rules.scale import scale_of
 from farm.verdict.rules.signatures import Fit, critical_t, fits
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
@@ -134,16 +134,17 @@ def _faults_table(history: History, runs: Sequence[Run]) -> str:
 
 def _yardsticks(history: History, run: Run) -> list[Yardstick]:
     against = (yardsticks.against(history, run, other) for other in history.against(run))
-    return yardsticks.with_margins(history, run, (*yardsticks.yardsticks(history, run, []), *against))
+    return [*yardsticks.yardsticks(history, run, []), *against]
 
 
 def _read(history: History, run: Run, yardstick: Yardstick) -> _Reading | None:
     errors, tolerance = history.errors(run.id), yardstick.tolerance
-    comparison = compare(errors, yardstick, history.z, routed=run.routed)
+    comparison = compare(errors, yardstick, history.z, history.routing(run))
     pairs = pair(errors, yardstick.usual, grows=tolerance.grows)
     if comparison is None or pairs is None:
         return None
-    pairs = allow_for_flips(pairs, history.z, yardstick.margins) if run.routed else pairs
+    if (routing := history.routing(run)) and not (flipped := flipped_rows(pairs, routing, history.z)).all():
+        pairs = pairs.without(flipped)
     scale = None if tolerance.scale is None else scale_of(pairs, tolerance.scale, history.z, tolerance.cut)
     found = (abs(scale.error), scale.limit) if scale else None
     return _Reading(tolerance.size, comparison.ratio, comparison.detectable_ratio, found)

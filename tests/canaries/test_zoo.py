@@ -8,9 +8,7 @@ import pytest
 
 from farm.plan import content_hash
 from farm_workers.canaries import zoo
-from farm_workers.interface import Prompt, Refused, Unsupported
-from farm_workers.signatures.margins import margins
-from farm_workers.signatures.sample import Sampled
+from farm_workers.interface import Refused, Unsupported
 from tests.support.cli import ROOT
 from tests.support.transformers_paths import by_call, gap, load, score
 
@@ -163,12 +161,6 @@ def test_an_unusual_architecture_is_called_as_its_manual_says(kind, path, tmp_pa
 def test_a_call_that_an_architecture_declines_is_skipped(kind, path, tmp_path):
     with pytest.raises(Unsupported, match="cache"):
         logits(kind, "plain", tmp_path, path)
-
-
-def test_margins_are_found_under_an_output_layer_with_its_own_arithmetic(tmp_path):
-    zoo.build(ZOO.recipes["ergo"]["plain"], tmp_path)
-    exact = Sampled(load(tmp_path, dtype="float64").network)
-    assert (margins(exact, Prompt(tuple(zoo.prompts()[0])))["margins"] > 0).all()
 
 
 def test_a_model_whose_defaults_ban_its_prompts_words_can_be_sampled(tmp_path):

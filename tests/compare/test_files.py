@@ -78,13 +78,13 @@ def test_two_unwritten_buffers_are_no_pass():
     assert "constant logits" in compare_logits(LOGITS * 0, LOGITS * 0).reason
 
 
-def test_a_flipped_expert_is_noise_only_when_the_model_is_said_to_route():
+def test_a_flipped_expert_has_no_answer_without_a_reference():
     values = noisy(0.004)
     values[9] = noisy(1)[9]
     result = compare_logits(LOGITS, values, precision="float16")
     assert result.verdict == "regression"
     assert "--routed" in result.notes[0]
-    assert compare_logits(LOGITS, values, precision="float16", routed=True).verdict == "noise"
+    assert compare_logits(LOGITS, values, precision="float16", routed=True).verdict == "inconclusive"
 
 
 def test_every_layout_of_one_batch_is_identical(tmp_path):

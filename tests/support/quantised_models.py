@@ -1,4 +1,4 @@
-"""`canary:llama-wide` as quantised checkpoints, written here so that no library checks its own work."""
+"""Canaries as quantised checkpoints, written here so that no library checks its own work."""
 
 import json
 
@@ -11,10 +11,10 @@ _GROUP = 128
 _FLOAT8 = torch.float8_e4m3fn
 
 
-def quantised(folder, kind):
+def quantised(folder, kind, canary="llama-wide"):
     """Returns the weights that the checkpoint stands for."""
     settings, pack = FORMATS[kind]
-    tiny(folder, "llama-wide")
+    tiny(folder, canary)
     stored, meant = {}, load_file(folder / "model.safetensors")
     for name, weight in list(meant.items()):
         if name.endswith("_proj.weight"):

@@ -3,6 +3,7 @@
 import zlib
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
+from statistics import NormalDist
 
 import numpy as np
 
@@ -19,11 +20,44 @@ PROMPTS = tuple(Prompt(index, (index + 1,) * length) for index, length in enumer
 VOCABULARY = 256
 #: Honest error, as a share of the logits' spread.
 ROUNDING = {"float32": 1e-6, "float16": 1e-3, "bfloat16": 1e-2, "quantised": 1.5e-2}
+#: How near a routed model's ties are, and the share of them that a run below float32 flips.
+TIE_GAP, FLIPPED = 1e-3, 0.15
 
 
 @cache
 def noise(length, *key):
     return np.random.default_rng(zlib.crc32(repr(key).encode())).standard_normal((length, VOCABULARY))
+
+
+def ties(model, length):
+    """The positions at which rounding may flip an expert. A model is routed if its name starts with "moe"."""
+    return range(9, length, 13) if model.startswith("moe") else ()
+
+
+def flip(model, prompt, position):
+    """What the other expert does to the logits: much to its own row, and a little to later ones."""
+    rows = np.arange(len(prompt.ids))[:, None]
+    size = np.select([rows == position, rows > position], [0.3, 0.015])
+    return size * noise(len(rows), "flip", model, prompt.index, position)
+
+
+def measured_flips(model, prompt):
+    """As a reference records them."""
+    length = len(prompt.ids)
+    tied = np.array(ties(model, length))
+    moved = np.array([flip(model, prompt, position).std(axis=1) for position in tied])
+    return {
+        "routed": True,
+        "positions": np.arange(length),
+        "margins": np.where(np.isin(np.arange(length), tied), TIE_GAP, np.inf),
+        "measured": np.full(length, np.inf),
+        "tie_positions": tied,
+        "tie_gaps": np.full(len(tied), TIE_GAP),
+        "tie_swaps": np.ones(len(tied), int),
+        "tie_passes": np.arange(len(tied)),
+        "moved": moved,
+        "moved_likeliest": 2 * moved,
+    }
 
 
 @dataclass(frozen=True)
@@ -81,6 +115,9 @@ class Build:
         rounding = noise(
             length, "rounding", model, path, prompt.index, self.precision, self.hardware, self.roll
         )
+        for position in ties(model, length) if self.precision != "float32" else ():
+            if rounding[position, 0] < NormalDist().inv_cdf(FLIPPED):
+                values = values + flip(model, prompt, position)
         hardness = np.exp(0.3 * noise(length, "hardness", model, prompt.index)[:, :1])
         return (values + self.level * ROUNDING[self.precision] * hardness * rounding).astype("f4")
 
@@ -88,7 +125,7 @@ class Build:
 def model_of(name, prompts=PROMPTS):
     source = Source("folder", name, name)
     reference = Reference(source, Target("reference", "made-up", "float64"))
-    return Model(name, source, reference, tuple(prompts), VOCABULARY, 0, name)
+    return Model(name, source, reference, tuple(prompts), VOCABULARY, 0, name, routed=name.startswith("moe"))
 
 
 class Lab:
@@ -96,6 +133,7 @@ class Lab:
         self.database, self.archive = database, Archive(database)
         self._pins = {}
         self.twins = {"float32", "float16", "bfloat16"}
+        self.measures_flips = True
 
     def night(self, build=None, **job):
         """One run's night. `sweep` takes several targets."""
@@ -177,7 +215,13 @@ class Lab:
             return noise(len(prompt.ids), "exact", name, prompt.index) * (1 + generation * 1e-14)
 
         twins = {each: partial(Build(precision=each, roll=-1).logits, name, "prefill") for each in self.twins}
-        self.archive.pin(model_of(name), exact, twins)
+        model = model_of(name)
+        self.archive.pin(
+            model,
+            exact,
+            twins,
+            partial(measured_flips, name) if model.routed and self.measures_flips else None,
+        )
 
 
 def _target(name, build):

@@ -36,12 +36,11 @@ def errors(precision="float32", *, seed=1, louder=None, alter=None, lengths=LENG
     return measured
 
 
-def judged(precision="float32", *, seed=1, routed=False, lengths=LENGTHS, margin=None, **fault):
+def judged(precision="float32", *, seed=1, lengths=LENGTHS, routing=None, **fault):
     usual = usual_of(errors(precision, seed=0, lengths=lengths))
-    margins = {p: (np.arange(n), np.full(n, margin)) for p, n in enumerate(lengths)} if margin else {}
     tolerance = tolerance_for(precision, alike=True, history=True)
-    yardstick = Yardstick("baseline", "the usual error", usual, tolerance, margins=margins)
-    return compare(errors(precision, seed=seed, lengths=lengths, **fault), yardstick, Z, routed=routed)
+    yardstick = Yardstick("baseline", "the usual error", usual, tolerance)
+    return compare(errors(precision, seed=seed, lengths=lengths, **fault), yardstick, Z, routing)
 
 
 def scaled(factor):
@@ -150,36 +149,6 @@ def test_a_run_says_truly_what_it_could_detect(precision, lengths):
     assert not all(caught(alter=scaled(1 + sign * 0.5 * clean.detectable_scale)) for sign in either_way)
 
 
-@pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
-def test_a_flipped_expert_and_its_wake_are_rounding(precision):
-    def flip(prompt, at):
-        # The flip spoils most of the run, since it comes early in the longest prompt.
-        error = np.select([at == 6, at > 6], [0.5, 0.03], 0) * (prompt == 1)
-        return np.fmax(1, error / ERROR[precision])
-
-    assert judged(precision, louder=flip, lengths=(12, 200), routed=True).symptom is None
-    assert judged(precision, louder=flip, lengths=(12, 200)).symptom is not None
-
-
-@pytest.mark.parametrize("precision", ["float32", "bfloat16"])
-def test_routing_does_not_excuse_a_step(precision):
-    size = 0.4 / ERROR[precision]
-    symptom = judged(precision, louder=lambda _, at: np.where(at >= 40, size, 1), routed=True).symptom
-    assert symptom.text.startswith("correct up to position 40")
-
-
-def test_a_jump_is_no_flip_where_the_choice_of_experts_was_clear():
-    def jump(prompt, at):
-        return np.where((prompt == 3) & (at == 20), 3e5, 1)
-
-    assert judged(louder=jump, routed=True, margin=1e-6).symptom is None
-    assert judged(louder=jump, routed=True, margin=0.1).symptom.kind == "wild"
-
-
-def test_routing_does_not_excuse_more_flips_than_the_precision_explains():
-    assert judged(louder=lambda _, at: np.where(at % 10 == 9, 3e5, 1), routed=True).symptom.kind == "wild"
-
-
 @pytest.mark.parametrize(("value", "kind"), [(np.nan, "nonfinite"), (np.inf, "nonfinite"), (0, "constant")])
 def test_broken_rows_need_no_yardstick(value, kind):
     def spoil(prompt, logits):
@@ -255,18 +224,3 @@ def test_a_twin_is_never_the_reference_itself():
 
 def test_ratios_are_written_to_two_figures():
     assert [times(r) for r in (1.234, 3.14, 58.2, 1234, 3.1e6)] == ["1.23", "3.1", "58", "1,200", "3.1e6"]
-
-
-def test_routing_does_not_excuse_ragged_error_in_every_prompt():
-    def ragged(_, at):
-        return np.where(at % 7 == 0, 40, 5)
-
-    assert judged("bfloat16", louder=ragged, routed=True).symptom is not None
-
-
-def test_prompts_that_begin_alike_share_one_flip():
-    def flip(_, logits):
-        logits[3] += np.linspace(-1, 1, 256)
-        logits[4:] += np.linspace(-0.02, 0.02, 256)
-
-    assert judged(alter=flip, lengths=(20,) * 12, routed=True).symptom is None

@@ -16,7 +16,6 @@ from farm.verdict.rules.symptoms import Kind, Symptom
 from farm_workers import canaries
 from farm_workers.interface import Prompt
 from farm_workers.signatures.hypotheses import hypotheses
-from farm_workers.signatures.margins import margins
 from farm_workers.signatures.records import ROLLS, Slight, centred, pack, unpack
 from farm_workers.signatures.sample import Sampled
 from farm_workers.signatures.slight import signatures
@@ -138,13 +137,3 @@ def test_with_an_earlier_run_only_a_change_from_it_is_a_fault(projected):
 def test_the_limit_on_z_is_students_t(rate):
     exact = stats.t.isf(rate / 2 / (len(Slight) + 1), ROLLS)
     assert rules.critical_t(rate) == pytest.approx(max(exact, 6), rel=0.01)
-
-
-def test_margins_are_the_gaps_between_the_routers_choices(tmp_path):
-    network = load_canary("mixtral", tmp_path, dtype="float64", **EAGER).network
-    taken = network.config.num_experts_per_tok
-    with torch.no_grad():
-        routers = network(torch.tensor([IDS[2]]), output_router_logits=True).router_logits
-    ranked = torch.stack(routers).softmax(-1).sort(descending=True).values
-    gaps = (1 - ranked[..., taken] / ranked[..., taken - 1]).amin(0)
-    assert margins(Sampled(network), PROMPTS[2])["margins"] == pytest.approx(gaps.numpy(), abs=1e-5)

@@ -132,7 +132,7 @@ def _serve_model(
                 from farm_workers.signatures.orders import carry_out
 
                 prompts = {slot: request.prompts[order.model][slot] for slot in order.slots}
-                found = carry_out(order.path, engine, scorer, model, prompts)
+                found = carry_out(order, engine, scorer, model, prompts)
             else:
                 calls = _score(scorer, request, order, spool)
         except Exception as error:

@@ -49,6 +49,8 @@ class Order:
     rounds_activations: bool = False
     #: For the farm only: logits of a coarser precision than this are refused.
     coarsest: str | None = None
+    #: For flips: each token's slot and position, and the widest gap at which to try another expert.
+    ties: tuple[tuple[int, int, float], ...] = ()
 
 
 @dataclass(frozen=True)

@@ -46,7 +46,7 @@ def failing_prompts(connection: Connection, run: Run, good: Run) -> set[int]:
         return set(case.errors)
     broken = {prompt_id for prompt_id, rows in case.errors.items() if broken_rows({prompt_id: rows})}
     return broken.union(
-        *(yardstick.failing_prompts(case.errors, y, case.z, routed=run.routed) for y in case.yardsticks)
+        *(yardstick.failing_prompts(case.errors, y, case.z, case.routing) for y in case.yardsticks)
     )
 
 
@@ -67,7 +67,7 @@ def _case(history: History, run: Run, good: Run, prompts: Set[int]) -> Case:
     """The run with the good end as its only yardstick. A prompt that is broken there too says nothing."""
     theirs = history.errors(good.id)
     errors = only(history.errors(run.id), (p for p in prompts if not broken_rows(only(theirs, [p]))))
-    case = Case(errors, z=history.z, routed=run.routed, from_reference=False)
+    case = Case(errors, z=history.z, routing=history.routing(run), from_reference=False)
     if run.precision != good.precision:
         text = f"the precision is {run.precision}, and the good end's is {good.precision}"
         return replace(case, changes=(Symptom(Kind.PRECISION, text),))

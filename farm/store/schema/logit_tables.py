@@ -181,7 +181,7 @@ signature_data = Table(
     metadata,
     link("reference_id", "pins", primary_key=True),
     Column("role", Text, primary_key=True),
-    # signatures, hypotheses or margins.
+    # signatures, hypotheses, margins, or flips with a hash of the record.
     Column("kind", Text, primary_key=True),
     link("prompt_id", "prompts", primary_key=True),
     required("data", LargeBinary),

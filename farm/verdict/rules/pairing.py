@@ -1,7 +1,7 @@
 """Lays a run's errors beside the usual ones, position by position."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import pairwise
 from typing import Self, TypeVar
@@ -74,6 +74,11 @@ def positions_of(rows: Positions) -> Ints:
     return rows["position"]
 
 
+def is_listed(errors: Errors) -> bool:
+    """Whether the rows hold only a server's few likeliest tokens, which give no measure of scale."""
+    return not any(np.isfinite(rows["scale_error"]).any() for rows in errors.values())
+
+
 def in_common(first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """Where in each of two lists of positions the shared ones are."""
     _, mine, theirs = np.intersect1d(first, second, assume_unique=True, return_indices=True)
@@ -99,6 +104,9 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.prompt)
+
+    def without(self, rows: Mask) -> "Pairs":
+        return Pairs(*(getattr(self, each.name)[~rows] for each in fields(self)))
 
     @cached_property
     def log_ratio(self) -> Floats:

@@ -21,6 +21,9 @@ _PART_MARGIN = 1.25
 _SMALLEST_PART = 4
 #: A single position counts only at this many times the tolerated size, since one value is very noisy.
 _WILD = 8.0
+#: Where the yardstick has itself sent a token to another expert, the same flip again is within this factor.
+#: It is the room that a measured flip's wake has.
+_SAME_FLIP = 2.0
 
 #: Some of a run's positions.
 Part = Mask | slice
@@ -79,10 +82,12 @@ def _parts(pairs: Pairs) -> Iterator[Part]:
     yield from (part for part in octaves if part.sum() >= _SMALLEST_PART)
 
 
-def wild_positions(pairs: Pairs, size: float) -> Mask:
+def wild_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     # A position that was lucky in the yardstick is held to the run's typical error instead.
     def beyond(values: Floats, usual: Floats) -> Mask:
         typical = np.median(usual / pairs.spread) * pairs.spread
-        return values > _WILD * size * np.fmax(usual, typical) * pairs.allowance
+        # A large usual error may be a flip, and many times a flip is more than any fault gives.
+        unusual = _SAME_FLIP * usual if routed else _WILD * size * usual
+        return values > np.fmax(unusual, _WILD * size * typical) * pairs.allowance
 
     return beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, pairs.usual_peak)

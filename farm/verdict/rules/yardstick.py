@@ -1,13 +1,14 @@
 """A yardstick says what honest error looks like. `compare` holds a run's errors to one."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from enum import Enum, StrEnum, auto
+from functools import partial
 
 import numpy as np
 
-from farm.verdict.rules.pairing import Errors, Pairs, Usual, only, pair
-from farm.verdict.rules.routing import Margins, allow_for_flips, firm_positions
+from farm.verdict.rules.pairing import Errors, Pairs, Usual, is_listed, only, pair
+from farm.verdict.rules.routing import Routing, flipped_rows
 from farm.verdict.rules.scale import Scale, scale_of
 from farm.verdict.rules.size import WHOLE, Noise, noise_of, too_large, wild_positions
 from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_vocabulary, describe_wild
@@ -15,8 +16,6 @@ from farm.verdict.rules.tolerances import Tolerance
 
 #: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
 _PEAK_MARGIN = 1.5
-#: With routed experts, fewer wild positions than this may be flips that came too close together.
-_WILD_WITH_ROUTING = 4
 #: Each prompt is one more test, so one that is judged alone must fail this much more surely than a run.
 _CAUTION = 1.5
 
@@ -77,8 +76,6 @@ class Yardstick:
     fair: bool = True
     #: The run's errors against other logits than the reference's, if `usual` is measured from those.
     errors: Errors | None = None
-    #: For routed experts, where the reference has recorded them.
-    margins: Margins = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -93,25 +90,58 @@ class Comparison:
     detectable_scale: float | None
     #: The prompts of which every position was compared.
     whole_prompts: frozenset[int]
+    #: What is wrong unless experts were flipped, where there is no evidence either way. It is no pass.
+    unproven: Symptom | None = None
 
 
-def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = False) -> Comparison | None:
-    """None if the yardstick covers none of the run's positions."""
+def compare(
+    errors: Errors, yardstick: Yardstick, z: float, routing: Routing | None = None
+) -> Comparison | None:
+    """None if the yardstick covers none of the run's positions. `routing` is for routed experts."""
     tolerance = yardstick.tolerance
     errors = errors if yardstick.errors is None else only(yardstick.errors, errors)
     pairs = pair(errors, yardstick.usual, grows=tolerance.grows, alike=tolerance.alike)
     if pairs is None:
         return None
-    if routed:
-        pairs = allow_for_flips(pairs, z, yardstick.margins)
-    noise = noise_of(pairs, z, yardstick.between_runs)
-    # A server's few likeliest tokens give no measure of scale.
-    measured = any(np.isfinite(rows["scale_error"]).any() for rows in errors.values())
-    share = tolerance.scale if measured else None
+    listed = is_listed(errors)
+    counts = {int(pairs.prompt[span.start]): span.stop - span.start for span in pairs.spans}
+    whole = frozenset(p for p, count in counts.items() if count == len(errors[p]))
+    judged = partial(_compared, yardstick=yardstick, z=z, whole=whole, listed=listed, routed=bool(routing))
+    plain = judged(pairs)
+    if not (routing and plain.symptom):
+        return plain
+
+    def without_flips(*, guess: bool) -> Comparison:
+        wild = wild_positions(pairs, tolerance.size, routed=True)
+        flipped = flipped_rows(pairs, routing, z, suspect=wild, listed=listed, guess=guess)
+        if flipped.all():
+            return replace(plain, symptom=None)
+        return judged(pairs.without(flipped)) if flipped.any() else plain
+
+    proven = without_flips(guess=False)
+    if not proven.symptom or not routing.lacking or without_flips(guess=True).symptom:
+        return proven
+    return replace(proven, symptom=None, unproven=proven.symptom)
+
+
+def failing_prompts(
+    errors: Errors, yardstick: Yardstick, z: float, routing: Routing | None = None
+) -> set[int]:
+    """The prompts that clearly fail even when each is judged alone."""
+    # The whole run has already asked for what evidence could change its verdict.
+    routing = routing and Routing(routing.records)
+    alone = ((p, compare({p: rows}, yardstick, z * _CAUTION, routing)) for p, rows in errors.items())
+    return {prompt_id for prompt_id, comparison in alone if comparison and comparison.symptom}
+
+
+def _compared(
+    pairs: Pairs, yardstick: Yardstick, z: float, whole: frozenset[int], *, listed: bool, routed: bool
+) -> Comparison:
+    tolerance, noise = yardstick.tolerance, noise_of(pairs, z, yardstick.between_runs)
+    share = None if listed else tolerance.scale
     scale = None if share is None else scale_of(pairs, share, z, tolerance.cut)
     ratio = float(np.exp(np.median(pairs.log_ratio)))
     limit = tolerance.size * noise.margin(pairs, WHOLE)
-    counts = {int(pairs.prompt[span.start]): span.stop - span.start for span in pairs.spans}
     return Comparison(
         yardstick,
         _symptom(pairs, yardstick, noise, scale, routed=routed),
@@ -119,14 +149,8 @@ def compare(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = Fa
         improved=ratio * limit < 1,
         detectable_ratio=limit * float(np.median(pairs.allowance)),
         detectable_scale=scale.detectable if scale else None,
-        whole_prompts=frozenset(p for p, count in counts.items() if count == len(errors[p])),
+        whole_prompts=whole,
     )
-
-
-def failing_prompts(errors: Errors, yardstick: Yardstick, z: float, *, routed: bool = False) -> set[int]:
-    """The prompts that clearly fail even when each is judged alone."""
-    alone = ((p, compare({p: rows}, yardstick, z * _CAUTION, routed=routed)) for p, rows in errors.items())
-    return {prompt_id for prompt_id, comparison in alone if comparison and comparison.symptom}
 
 
 def _symptom(
@@ -147,7 +171,5 @@ def _symptom(
         return describe_vocabulary(pairs, usual)
     if larger:
         return describe_size(pairs, size, usual)
-    wild = wild_positions(pairs, size)
-    if wild.sum() >= (_WILD_WITH_ROUTING if routed else 1) or firm_positions(pairs, yardstick.margins, wild):
-        return describe_wild(pairs, wild, usual)
-    return None
+    wild = wild_positions(pairs, size, routed=routed)
+    return describe_wild(pairs, wild, usual) if wild.any() else None

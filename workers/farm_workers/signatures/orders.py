@@ -8,31 +8,44 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.dequantised import dequantised
-from farm_workers.engines.transformers.loader import routes_experts
 from farm_workers.interface import Engine, Model, Prompt
+from farm_workers.protocol import Order
+from farm_workers.signatures.flips import flips, margins, routes
 from farm_workers.signatures.hypotheses import hypotheses
-from farm_workers.signatures.margins import margins
-from farm_workers.signatures.records import HYPOTHESES, MARGINS, pack_prompts
+from farm_workers.signatures.records import FLIPS, HYPOTHESES, MARGINS, Arrays, pack_prompts
 from farm_workers.signatures.sample import Sampled
 from farm_workers.signatures.slight import signatures
 
 
-def carry_out(path: str, engine: Engine, scorer: Any, model: Model, prompts: Mapping[int, Prompt]) -> bytes:
-    exact = Sampled(scorer.network)
-    config = json.loads(Path(dequantised(model).folder, "config.json").read_bytes())
-    if path == MARGINS:
-        found = [margins(exact, prompt) for prompt in prompts.values()]
-    elif path == HYPOTHESES:
-        found = hypotheses(exact, config, list(prompts.values()))
+def carry_out(
+    order: Order, engine: Engine, scorer: Any, model: Model, prompts: Mapping[int, Prompt]
+) -> bytes:
+    call, listed = Caller(scorer.network, None, False, model.vocab_size, {}), list(prompts.values())
+    found: list[Arrays]
+    if order.path == MARGINS:
+        routed = routes(call, listed)
+        found = [margins(call, prompt) if routed else {"routed": False} for prompt in listed]
+    elif order.path == FLIPS:
+        found = [
+            flips(call, prompt, {position: width for at, position, width in order.ties if at == slot})
+            for slot, prompt in prompts.items()
+        ]
+    elif order.path == HYPOTHESES:
+        config = json.loads(Path(dequantised(model).folder, "config.json").read_bytes())
+        found = list(hypotheses(Sampled(scorer.network), config, listed))
     else:
-        routed, options = routes_experts(config), dict(engine.target.options)
+        routed, options = routes(call, listed), dict(engine.target.options)
+        call.reset()
+        exact = Sampled(scorer.network)
         if routed and hasattr(scorer.network, "set_experts_implementation"):
             # The default kernel takes all experts in one call, within which nothing can be rolled again.
             options.setdefault("experts_implementation", "eager")
         coarse: Any = type(engine)(replace(engine.target, dtype="bfloat16", options=options)).load(model)
-        found = [signatures(exact, Sampled(coarse.network), p, routed=routed) for p in prompts.values()]
+        found = [signatures(exact, Sampled(coarse.network), p, routed=routed) for p in listed]
         coarse.close()
+    call.reset()
     return pack_prompts(
         {
             slot: {**arrays, "positions": prompt.positions}

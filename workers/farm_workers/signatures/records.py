@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 Arrays = Mapping[str, Any]
 
 #: The paths of the orders that ask for them.
-SIGNATURE_PATHS = SIGNATURES, HYPOTHESES, MARGINS = "signatures", "hypotheses", "margins"
+SIGNATURE_PATHS = SIGNATURES, HYPOTHESES, MARGINS, FLIPS = "signatures", "hypotheses", "margins", "flips"
 #: How many times rounding is rolled again, to learn how far chance alone moves a fit.
 ROLLS = 32
 
