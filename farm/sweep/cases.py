@@ -233,6 +233,9 @@ def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Matc
     # That run passed before there were dequantised weights to hold it to.
     if run.dequantised_rms_error is not None and not good.verified:
         return None
+    # Or before there was a twin, as its precision was unknown.
+    if good.precision != run.precision and losses.was_assumed(history, good):
+        return None
     if history.order(same) < (good.improved_order or 0) or yardsticks.is_doubted(history, run):
         return None
     errors = (other.rms_error or 0.0 for other, _, _ in yardsticks.like_runs(history, run))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.lineage import scored_before
 from farm.store.records import Run, RunState
+from farm.store.series import ROWS
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries
 from farm.verdict.rules.symptoms import Kind, Symptom
@@ -56,7 +57,7 @@ def of_precision(
     had = (last_good(run, each.baselines) or each.run for each in earlier)
     if asked and not run.quant and run.dtype != asked:
         text = f"the target asks for {asked}, but the engine used {run.dtype}"
-    elif good and good.precision != run.precision:
+    elif good and good.precision != run.precision and not was_assumed(history, good):
         text = f"the precision changed by itself, from {good.precision} to {run.precision}"
     elif finer := next((each for each in had if _is_coarser(run, each.precision)), None):
         text = f"the precision dropped from {finer.precision} to {run.precision}, unasked"
@@ -65,6 +66,12 @@ def of_precision(
     else:
         return ()
     return (Symptom(Kind.PRECISION, text),)
+
+
+def was_assumed(history: History, baseline: Baseline) -> bool:
+    """Nothing said at what precision its server ran, so finding that out later is no change."""
+    first = history.run(baseline.first_run_id)
+    return ROWS in (first.settings or {}) and "precision_set_by" in history.facts(first.settings_id)
 
 
 def _is_coarser(run: Run, precision: str | None) -> bool:

@@ -170,8 +170,9 @@ KEY = "Zq7/m4deup+K9xWv2Lr8Tn5Bc3Yh6"
         lambda reply: (401, json.dumps({"key": KEY}).replace("/", "\\/").encode()),
         lambda reply: {"error": f"{'x ' * 139}{KEY} {'x ' * 35}{KEY}"},
         lambda reply: reply | {"model": KEY},
+        lambda reply: reply | {"choices": [{"logprobs": {"content": [f"{KEY} is {KEY}"]}}]},
     ],
-    ids=["whole", "across the cut", "escaped", "in a reply of 200", "as the model"],
+    ids=["whole", "across the cut", "escaped", "in a reply of 200", "as the model", "unreadable"],
 )
 def test_a_key_that_the_server_echoes_is_stored_and_shown_nowhere(farm, server, job, echo):
     farm.env["LICENCE"] = f"{KEY}\n"

@@ -44,6 +44,16 @@ class Scripted(Engine, Scorer):
         exec(os.environ["DECODE"])
         return self.prefill(prompts)
 """
+CALLING = """
+from farm_workers.calls import Calls
+from scripted import Scripted, np, os
+
+class Calling(Scripted):
+    def flags(self, prompts):
+        plain = lambda ids: np.zeros((2, 4), np.float32)
+        said = " ".join([os.environ["S3_ACCESS"], *"x" * 35, os.environ["S3_ACCESS"]])
+        return Calls(prompts, plain, {"plain": plain, "denied": lambda ids: {}[said]})
+"""
 
 
 @pytest.fixture
@@ -209,3 +219,15 @@ def test_gpus_are_given_back_before_any_logits_are_taken_and_taken_again_after_a
         assert gpus.free.wait(60)
         ends += [message] if isinstance(message, Scored | Failed) else []
     assert (ends[0].log, ends[-1].key, gpus.taken) == ("on GPU 1", 3, 2)
+
+
+def test_what_a_call_raised_holds_no_value_that_is_not_stored(request_, tmp_path):
+    (tmp_path / "calling.py").write_text(CALLING)
+    request = replace(
+        request_,
+        target=Target("calling:Calling"),
+        orders=(Order(1, "m", "flags", (0,)),),
+        env=request_.env | {"S3_ACCESS": "Zq7K9xWv2Lr8Tn5Bc3Yh6"},
+    )
+    (scored,) = (each for each in Supervisor(sys.executable).run(request) if isinstance(each, Scored))
+    assert scored.refusals == {"denied": f"KeyError: '*** {'x ' * 35}..."}

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm_workers.interface import KeptRows, Prompt, Refused, Rows, Unsupported
+from farm_workers.secrets import shortened
 
 #: Gives all of a prompt's rows, or its last ones from `ending_start` at the latest. None if it does not suit.
 Call = Callable[[Sequence[int]], NDArray[Any] | None]
@@ -156,5 +157,5 @@ def is_fatal(error: Exception) -> bool:
 
 
 def brief(error: Exception) -> str:
-    line = next(iter(str(error).strip().splitlines()), "")[:100]
+    line = shortened(next(iter(str(error).strip().splitlines()), ""), 100)
     return line if isinstance(error, Unsupported) else f"{type(error).__name__}: {line}"

@@ -6,12 +6,13 @@ Servers' replies and the files given to `farm compare` are both read here.
 from __future__ import annotations
 
 import re
-import reprlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+from farm_workers.secrets import shortened
 
 _TOKEN_KEYS = ("token", "tok_str", "decoded_token")
 _VALUE_KEYS = ("logprob", "prob", "probability")
@@ -206,7 +207,7 @@ def _streamed(chunks: Sequence[Any], where: str, label: str) -> Iterator[Scored]
 
 
 def _brief(value: Any) -> str:
-    return reprlib.repr(str(value))
+    return repr(shortened(str(value), 40))
 
 
 def _is_number(value: Any) -> bool:

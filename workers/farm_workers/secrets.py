@@ -193,6 +193,11 @@ def without(text: str, values: Collection[str]) -> str:
     return text
 
 
+def shortened(text: str, most: int) -> str:
+    """Cut between words, since a value that is taken out of the text later is known only if it is whole."""
+    return text if len(text) <= most else re.sub(r"""[^\s"',]*$""", "...", text[:most], count=1)
+
+
 def _spellings(value: str) -> set[str]:
     as_json = json.dumps(value)[1:-1]
     escaped = {repr(value)[1:-1], html.escape(value), quote(value, "", errors="ignore")}

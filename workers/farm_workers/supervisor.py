@@ -120,7 +120,9 @@ class Supervisor:
                         case Loading():
                             yield replace(message, software=_cleaned(message.software, request))
                         case Scored():
-                            yield replace(message, settings=_cleaned(message.settings, request))
+                            settings = _cleaned(message.settings, request)
+                            raised = {call: _scrubbed(why, request) for call, why in message.refusals.items()}
+                            yield replace(message, settings=settings, refusals=raised)
                         case Failed():
                             yield _examined(message, request, spool)
                         case _:

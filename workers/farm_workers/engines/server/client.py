@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 import time
 import urllib.error
 import urllib.request
@@ -13,7 +12,7 @@ from http.client import HTTPException
 from typing import Any
 
 from farm_workers.interface import Refused
-from farm_workers.secrets import scrub, without
+from farm_workers.secrets import scrub, shortened, without
 
 _TIMEOUT_SECONDS = 120
 _BUSY = (429, 503)
@@ -78,11 +77,8 @@ class Client:
 
     def quoted(self, said: object) -> str:
         """The start of something that the server said, which may repeat the request and its key."""
-        text = " ".join(scrub(without(str(said)[:_MOST_READ], [self._key]), os.environ).split())
-        if len(text) <= _MOST_QUOTED:
-            return text
-        # The supervisor takes out the target's other values, which it knows only if they are whole.
-        return re.sub(r"""[^\s"',]*$""", "...", text[:_MOST_QUOTED], count=1)
+        text = scrub(without(str(said)[:_MOST_READ], [self._key]), os.environ)
+        return shortened(" ".join(text.split()), _MOST_QUOTED)
 
     def offered(self, path: str) -> Mapping[str, Any]:
         """What the server says of itself at a path that a gateway may not pass on."""
