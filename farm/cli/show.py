@@ -47,8 +47,13 @@ def _print(run: dict[str, Any]) -> None:
         "Calls; `farm show` takes the number of each",
         ["number", "call", "verdict", "finding", "reason"],
         (
-            [c["call_id"], c["name"], verdict_cell(shown(c["verdict"], c["accepted"])), c["finding_id"]]
-            + [None if c["verdict"] in PASSES and not c["accepted"] else c["reason"]]
+            [
+                c["call_id"],
+                c["name"],
+                verdict_cell(shown(c["verdict"], c["accepted"])),
+                c["finding_id"],
+                None if c["verdict"] in PASSES and not c["accepted"] else c["reason"],
+            ]
             for c in run["calls"]
         ),
     )
