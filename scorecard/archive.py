@@ -1,6 +1,6 @@
 """Fills a real archive with made-up logits, so that histories can be judged with no engine and no Ray."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import partial
@@ -9,18 +9,30 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm.errors import Obstacle
-from farm.plan import Model, Plan, Prompt
+from farm.measure.listed import log_softmax
+from farm.plan import Cell, Model, Plan, Prompt
 from farm.store import pins
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts, store_model
 from farm.store.database import Connection, Database
 from farm.store.prune import prune
 from farm.store.records import Run, sweep_runs
-from farm.store.runs import Resolved, Witness, abandon_runs, attach_logits, finish_run, set_reference
+from farm.store.runs import (
+    Resolved,
+    Witness,
+    abandon_runs,
+    add_calls,
+    attach_logits,
+    finish_run,
+    set_reference,
+)
+from farm.store.series import ROWS
 from farm.store.signatures import store_signatures
 from farm.store.sweeps import NewRun, add_runs, create_sweep
 from farm.store.writer import Lanes, MatrixWriter, Stored
 from farm.sweep.judge import judge
+from farm_workers.blocks import listed_row
+from farm_workers.calls import CallRows, Calls
 from farm_workers.protocol import Failure
 from farm_workers.signatures.records import FLIPS, Arrays, pack
 
@@ -38,8 +50,21 @@ class Engine:
     #: None if it refuses the path.
     score: Scorer | None
     hardware: str = "simulated CPU"
-    #: On a path of several calls, the last rows that each gives, or None if it raises.
-    calls: Mapping[str, Scorer | None] = field(default_factory=dict)
+    #: On a path of several calls, the rows of each: all of a prompt's, or its last ones.
+    calls: Mapping[str, Scorer] = field(default_factory=dict)
+    #: For a server: how many tokens a row lists, and the text that it wrote in place of the job's prompts.
+    top_k: int | None = None
+    own_text: Sequence[Prompt] = ()
+
+
+@dataclass(frozen=True)
+class _Result:
+    engine: Engine
+    prompts: Sequence[Prompt]
+    #: By slot, the run's own logits, and then each call's. None if the path was refused.
+    logits: dict[int, Stored] | None = None
+    calls: dict[str, dict[int, Stored]] = field(default_factory=dict)
+    refusals: dict[str, str] = field(default_factory=dict)
 
 
 class Archive:
@@ -49,7 +74,7 @@ class Archive:
         #: By model: its reference's id, and that reference's logits for each prompt's token ids.
         self._pins: dict[str, tuple[int, dict[tuple[int, ...], Stored]]] = {}
         #: Most nights repeat the last one's bits.
-        self._measured: dict[tuple[Stored, int], Stored] = {}
+        self._measured: dict[tuple[object, ...], Stored] = {}
 
     def pin(
         self,
@@ -57,18 +82,19 @@ class Archive:
         exact: Scorer,
         twins: Mapping[str, Scorer],
         flips: Callable[[Prompt], Arrays] | None = None,
+        request: str = pins.DEFAULT,
     ) -> None:
         """Put a reference in force for the model, on all the prompts that it will be given."""
         stored = self.database.write(partial(store_model, model=model))
         prompts = list(zip(model.prompts, stored.prompt_ids, strict=True))
-        reference = {p.ids: self._write(prompt_id, p, exact(p), None) for p, prompt_id in prompts}
+        reference = {p.ids: self._write(prompt_id, p, exact(p)) for p, prompt_id in prompts}
         roles = {pins.REFERENCE: list(reference.values())} | {
             dtype: [self._measure(reference[p.ids], p, score(p)) for p in model.prompts]
             for dtype, score in twins.items()
         }
 
         def add(connection: Connection) -> int:
-            pin = pins.add_pin(connection, stored.weights_id, pins.DEFAULT, model.name, model.reference)
+            pin = pins.add_pin(connection, stored.weights_id, request, model.name, model.reference)
             software_id = store_facts(connection, {"engine_version": "0"})
             for role, logits in roles.items():
                 pins.pin_logits(connection, pin.id, role, logits, software_id, "simulated CPU")
@@ -81,25 +107,17 @@ class Archive:
 
     def score(self, plan: Plan, engines: Callable[[str, str, str], Engine], *, trial: bool = False) -> int:
         """Store a sweep's runs without judging them. `engines` is given a model, target and path."""
-        results = []
-        for cell in plan.cells:
-            engine, prompts = engines(cell.model, cell.target, cell.path), plan.model(cell.model).prompts
-            reference = self._pins[cell.model][1]
-            logits = engine.score and {
-                slot: self._measure(reference[prompts[slot].ids], prompts[slot], engine.score(prompts[slot]))
-                for slot in cell.slots
-            }
-            results.append((engine, logits))
+        results = [self._run(plan, cell, engines(cell.model, cell.target, cell.path)) for cell in plan.cells]
 
         def add(connection: Connection) -> int:
             sweep_id = create_sweep(connection, plan, trial=trial, tags={})
             models = {model.name: store_model(connection, model) for model in plan.models}
-            new = [NewRun(c, e.hardware, e.hardware) for c, (e, _) in zip(plan.cells, results, strict=True)]
+            new = [NewRun(c, *[r.engine.hardware] * 2) for c, r in zip(plan.cells, results, strict=True)]
             add_runs(connection, sweep_id, plan, models, new)
             for name in models:
                 set_reference(connection, sweep_id, name, self._pins[name][0])
             for run, result in zip(sweep_runs(connection, sweep_id), results, strict=True):
-                _end(connection, plan, run, *result)
+                _end(connection, plan, run, result)
             return sweep_id
 
         return self.database.write(add)
@@ -112,28 +130,78 @@ class Archive:
         prune(self.database, timedelta(0))
         self._measured.clear()
 
-    def _measure(self, reference: Stored, prompt: Prompt, values: Rows) -> Stored:
-        key = reference, hash(values.tobytes())
+    def _run(self, plan: Plan, cell: Cell, engine: Engine) -> _Result:
+        prompts, reference = engine.own_text or plan.model(cell.model).prompts, self._pins[cell.model][1]
+        if (score := engine.score) is None:
+            return _Result(engine, prompts)
+
+        def stored(slot: int, values: Rows, first: int = 0) -> Stored:
+            kept = [position for position in prompts[slot].positions() if position >= first]
+            return self._measure(reference[prompts[slot].ids], prompts[slot], values, kept, engine.top_k)
+
+        if not engine.calls:
+            rows = {slot: score(prompts[slot])[list(prompts[slot].positions())] for slot in cell.slots}
+            return _Result(engine, prompts, {slot: stored(slot, values) for slot, values in rows.items()})
+        by_ids = {prompt.ids: prompt for prompt in prompts}
+
+        def on_ids(scorer: Scorer) -> Callable[[Sequence[int]], Rows]:
+            return lambda ids: scorer(by_ids[tuple(ids)])
+
+        asked = [prompts[slot].for_engine() for slot in cell.slots]
+        calls = Calls(asked, on_ids(score), {name: on_ids(call) for name, call in engine.calls.items()})
+        sent: list[CallRows] = []
+        calls.listener = sent.append
+        parts = [(cell.slots[place], values) for place, values in calls]
+        own = {slot: stored(slot, np.concatenate([v for s, v in parts if s == slot])) for slot in cell.slots}
+        given = {(r.call, r.prompt): stored(cell.slots[r.prompt], r.values, r.first) for r in sent}
+        made = {
+            name: {cell.slots[place]: given[source, place] for place, source in enumerate(sources) if source}
+            for name, sources in calls.sources.items()
+        }
+        return _Result(engine, prompts, own, made, calls.refusals)
+
+    def _measure(
+        self,
+        reference: Stored,
+        prompt: Prompt,
+        values: Rows,
+        kept: list[int] | None = None,
+        top_k: int | None = None,
+    ) -> Stored:
+        key = reference, hash(values.tobytes()), top_k
         if key not in self._measured:
-            self._measured[key] = self._write(reference.prompt_id, prompt, values, reference.matrix_id)
+            listing = (values.shape[1], top_k) if top_k else None
+            ids = (reference.prompt_id, prompt.ids, reference.matrix_id)
+            writer = MatrixWriter(self._blocks, Lanes(1), *ids, kept, listing)
+            writer.add(np.array([_listed(row, top_k) for row in values]) if top_k else values)
+            self._measured[key] = writer.finish()
         return self._measured[key]
 
-    def _write(self, prompt_id: int, prompt: Prompt, values: Rows, reference_id: int | None) -> Stored:
-        writer = MatrixWriter(self._blocks, Lanes(1), prompt_id, prompt.ids, reference_id)
+    def _write(self, prompt_id: int, prompt: Prompt, values: Rows) -> Stored:
+        writer = MatrixWriter(self._blocks, Lanes(1), prompt_id, prompt.ids, None)
         writer.add(values)
         return writer.finish()
 
 
-def _end(
-    connection: Connection, plan: Plan, run: Run, engine: Engine, logits: dict[int, Stored] | None
-) -> None:
+def _listed(logits: Rows, top_k: int) -> Rows:
+    """A row as a server gives it."""
+    logprobs = log_softmax(logits)
+    likeliest = np.argsort(-logprobs)[:top_k].tolist()
+    return listed_row({token: logprobs[token] for token in likeliest}, logprobs[likeliest[-1]], top_k)
+
+
+def _end(connection: Connection, plan: Plan, run: Run, result: _Result) -> None:
+    engine = result.engine
     target, witness = plan.target(run.target), Witness(engine.software, engine.hardware)
-    if logits is None:
+    if result.logits is None:
         abandon_runs(
             connection, [run.id], Obstacle(Failure.UNSUPPORTED, "it has no such path"), seen=(target, witness)
         )
         return
-    finish_run(
-        connection, run.id, target, witness, Resolved(engine.precision, {"dtype": str(target.dtype)}, None)
+    settings = {"dtype": target.dtype or engine.precision} | (
+        {ROWS: f"top {engine.top_k}"} if engine.top_k else {}
     )
-    attach_logits(connection, run.id, plan.model(run.model).prompts, logits)
+    finish_run(connection, run.id, target, witness, Resolved(engine.precision, settings, None))
+    attach_logits(connection, run.id, result.prompts, result.logits)
+    if result.calls:
+        add_calls(connection, run.id, result.prompts, result.calls, result.refusals)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from farm.text import names
 from farm.verdict.decide import Decision
-from farm.verdict.words import VERDICTS, Change, Verdict, shown
+from farm.verdict.words import PASSES, VERDICTS, Change, Verdict, shown
 
 
 def worst_call(calls: Mapping[str, Decision]) -> str:
@@ -24,7 +24,7 @@ def decide_whole(calls: Mapping[str, Decision]) -> Decision:
     worst = calls[worst_call(calls)]
     made = [each for each in calls.values() if each.verdict != Verdict.SKIPPED]
     alike = [name for name, each in calls.items() if each.reason == worst.reason]
-    if worst.symptoms or worst.verdict == Verdict.NEW:
+    if worst.symptoms or worst.verdict not in PASSES:
         reason = worst.reason if len(alike) == len(made) > 1 else f"with {names(alike)}: {worst.reason}"
     else:
         reason = f"each of {len(made)} calls passed; the worst: {worst.reason}" if made[1:] else worst.reason

@@ -306,6 +306,9 @@ def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> tuple[Symp
             or sanity.above_other_prompts(group, case.other_prompts, case.z, same_text=bool(case.own_text))
         ):
             return symptom, set(group)
+    # With routed experts such rows may be flips. They then only keep the level from vouching.
+    if not case.routing and (symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts)):
+        return symptom, {int(symptom.prompt_id or 0)}
     return None, set()
 
 
@@ -313,11 +316,7 @@ def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
     vouched = {prompt_id: comparison.yardstick.basis for prompt_id, comparison in vouching.items()}
     unvouched = case.errors.keys() - vouching.keys()
     if lacking := unvouched - _cover(comparisons, Standing.EXCUSES).keys():
-        if (
-            case.own_text
-            and lacking == unvouched
-            and sanity.has_level(only(case.errors, lacking), case.other_prompts)
-        ):
+        if case.own_text and lacking == unvouched and _is_at_level(only(case.errors, lacking), case):
             reason = f"the server wrote other text, with no more error than in {case.own_text.name}"
             verified = case.own_text.verified
             return Decision(
@@ -351,6 +350,11 @@ def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
         verified=not unvouched and sure >= case.errors.keys(),
         sets_level=not unvouched and any(each.improved for each in levels),
     )
+
+
+def _is_at_level(errors: Errors, case: Case) -> bool:
+    others = case.other_prompts
+    return sanity.has_level(errors, others) and not sanity.wild_beside_other_prompts(errors, others)
 
 
 def _resting_on(comparison: Comparison | None, verdict: Verdict, reason: str) -> Decision:

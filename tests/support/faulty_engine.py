@@ -9,13 +9,15 @@ import os
 import signal
 import subprocess
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from numpy_llama import NumpyEngine, NumpyScorer
 
+from farm_workers.calls import Calls, ending_start
 from farm_workers.hardware import cpu_class
-from farm_workers.interface import LOGIT_PATHS, Rows, Unsupported
+from farm_workers.interface import LOGIT_PATHS, Prompt, Rows, Unsupported
 
 FAULT = json.loads(os.environ.get("FAULT_PATH", "{}")) | json.loads(os.environ.get("NODE_FAULT", "{}"))
 
@@ -41,7 +43,20 @@ class FaultyEngine(NumpyEngine):
         for path in fault.get("paths", LOGIT_PATHS):
             if path != "truncated":
                 setattr(scorer, path, spoiled(getattr(scorer, path), fault))
+        if "calls" in fault:
+            scorer.padded = partial(several_calls, scorer, fault["calls"])
         return scorer
+
+
+def several_calls(scorer, scales, prompts):
+    """`scales` has a factor for each call, or None if it raises. Calls that generate give the ending."""
+
+    def rows(scale, generates, ids):
+        values = np.concatenate([part.values for part in scorer.prefill([Prompt(tuple(ids))])]) * scale
+        return values[ending_start(len(ids)) if generates else 0 :]
+
+    calls = {name: partial(rows, scale, "generate" in name) for name, scale in scales.items()}
+    return Calls(prompts, partial(rows, 1, False), calls)
 
 
 def spoiled(method, fault):

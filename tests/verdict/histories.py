@@ -1,5 +1,7 @@
 """Random histories whose truth is known. After every step, the promises of docs/findings.md must hold.
 
+Each sweep's exit status must be the true one, and from every green night one more fault must turn it red.
+
 `python -m tests.verdict.histories 1000` plays that many seeds. A failure prints its steps.
 """
 
@@ -9,14 +11,18 @@ import sys
 from collections import Counter, defaultdict
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from farm.store.migrate import open_database
-from tests.verdict.lab import PROMPTS, ROUNDING, Bug, Build, Lab
+from tests.verdict.lab import CALLS, PROMPTS, ROUNDING, Bug, Build, Lab
 
 STEPS = 9
 PASSES = ("identical", "noise", "improved")
+SERVER = {"url": "http://127.0.0.1:1"}
+#: Three times the spread of the logits.
+GROSS = 3.0
 
 
 @dataclass(frozen=True)
@@ -43,15 +49,20 @@ class World:
         self.lab, self.random = lab, random.Random(seed)
         self.precision = self.random.choice(("float32", "bfloat16", "quantised", "quantised"))
         lab.twins &= {self.precision}
-        self.paths = self.random.choice((("prefill",), ("prefill",), ("prefill", "decode")))
-        self.builds = {"prod": Build(precision=self.precision)}
+        self.model = self.random.choice(("a", "moe")) if self.precision == "bfloat16" else "a"
+        self.paths = self.random.choice((("prefill",), ("prefill",), ("prefill", "decode"), ("padded",)))
+        # On the generate path a server's prompts are its own text.
+        self.served = self.precision == "quantised" and self.random.random() < 0.3
+        self.paths = ("generate",) if self.served else self.paths
+        self.builds = {"prod": Build(precision=self.precision, keys=SERVER if self.served else {})}
+        self.keep, self.known = False, ()
         self.prompts = (0, 1, 2)
         self.releases = [self.builds["prod"]]
         self.interrupted, self.log, self.seen = [], [], Counter()
         #: By sweep and target, then by run.
-        self.made, self.truth = {}, {}
+        self.made, self.truth, self.probes = {}, {}, set()
         #: By series: the runs that were accepted there.
-        self.accepted = defaultdict(list)
+        self.accepted, self.exported = defaultdict(list), []
         self.runs, self.states, self.closed = {}, {}, []
 
     def play(self):
@@ -60,6 +71,7 @@ class World:
             self.roll_back: 2, self.change_prompts: 3, self.change_setting: 2, self.accept: 4,
             self.use_against: 2, self.smoke_job: 2, self.coarse_job: 1, self.trial: 1, self.interrupt: 1,
             self.resume: 2, self.repin: 0.5, self.prune: 0.5, self.judge_again: 1, self.close: 0.5,
+            self.change_rows: 1.5, self.make_known: 2.5,
         }  # fmt: skip
         first = self.random.choice((self.night, self.night, self.ship_fault))
         for step in (first, *self.random.choices(list(steps), list(steps.values()), k=STEPS)):
@@ -69,7 +81,10 @@ class World:
     # The steps.
 
     def night(self):
-        self._judge(self._start(self.builds))
+        sweep_id = self._start(self.builds)
+        self._judge(sweep_id)
+        if self.lab.result(sweep_id).status() == 0:
+            self._check_that_a_fault_turns_it_red()
 
     def ship_fault(self):
         self._ship(lambda old: (self._bug(),))
@@ -95,8 +110,30 @@ class World:
 
     def change_setting(self):
         name = self.random.choice(list(self.builds))
-        keys = self.builds[name].keys | {"threads": self.random.choice((None, 1, 2))}
-        self._deploy(name, replace(self.builds[name], keys=keys))
+        setting = self.random.choice(({"threads": None}, {"threads": 2}, {"env": {"LOG_LEVEL": "debug"}}))
+        changed = replace(self.builds[name], keys=self.builds[name].keys | setting)
+        bugs = self.random.choice((changed.bugs, changed.bugs, changed.bugs or (self._bug(),)))
+        self._deploy(name, replace(changed, bugs=bugs))
+
+    def change_rows(self):
+        """A server starts or stops capping its log-probabilities, or the job's `keep` changes."""
+        if self.served:
+            top_k = None if self.builds["prod"].top_k else 20
+            self.builds = {name: replace(build, top_k=top_k) for name, build in self.builds.items()}
+        else:
+            self.keep = not self.keep
+        self.night()
+
+    def make_known(self):
+        """The findings go into the job's known faults, and are closed so that only those can excuse a run."""
+        if chosen := self._choose_open():
+            self.known += self.lab.export(*chosen)
+            self.exported += [run for run in self.runs.values() if run.finding_id in chosen]
+            for finding_id in chosen:
+                self.lab.close(finding_id)
+            self.closed += chosen
+            self._look()
+            self.night()
 
     def use_against(self):
         if self.builds.pop("next", None):
@@ -104,7 +141,7 @@ class World:
         keys = {
             "against": self.random.choice(("prod", "prod", None)),
             "threads": self.random.choice((None, 3)),
-        }
+        } | (SERVER if self.served else {})
         return self._deploy("next", replace(self.random.choice(self.releases), keys=keys))
 
     def smoke_job(self):
@@ -131,11 +168,8 @@ class World:
             self._judge(self.interrupted.pop(0))
 
     def accept(self):
-        waiting = [finding_id for finding_id, state in self.states.items() if state == "open"]
-        if not waiting:
+        if not (chosen := self._choose_open()):
             return
-        chosen = self.random.sample(waiting, self.random.randint(1, len(waiting)))
-        self.log.append(f"  {chosen}")
         self.lab.accept(*chosen)
         for run in self.runs.values():
             if run.finding_id in chosen:
@@ -173,6 +207,12 @@ class World:
 
     # What the steps share.
 
+    def _choose_open(self):
+        waiting = [finding_id for finding_id, state in self.states.items() if state == "open"]
+        chosen = self.random.sample(waiting, self.random.randint(1, len(waiting))) if waiting else []
+        self.log.append(f"  {chosen}")
+        return chosen
+
     def _bug(self, unlike=()):
         kinds = {"nan", "scale", "rope", "window", "blur"} - {bug.kind for bug in unlike}
         kind = self.random.choice(sorted(kinds))
@@ -181,7 +221,8 @@ class World:
         )
         prompts = self.random.choice((None, None, (self.random.randrange(len(PROMPTS)),)))
         paths = self.random.choice((None, None, self.paths[-1:]))
-        return Bug(kind, 0 if kind == "nan" else size, prompts, paths)
+        calls = self.random.choice((None, *((call,) for call in CALLS))) if "padded" in self.paths else None
+        return Bug(kind, 0 if kind == "nan" else size, prompts, paths, calls=calls)
 
     def _some_prompts(self, among):
         return tuple(sorted(self.random.sample(list(among), self.random.randint(1, min(4, len(among))))))
@@ -202,12 +243,14 @@ class World:
 
     def _start(self, builds, prompts=None, **job):
         prompts = prompts or self.prompts
-        sweep_id = self.lab.start(builds, prompts=prompts, paths=self.paths, **job)
-        self.log.append(f"  sweep {sweep_id} on prompts {prompts}")
+        job = {"models": (self.model,), "paths": self.paths, "keep": self.keep, "known": self.known} | job
+        sweep_id = self.lab.start(builds, prompts=prompts, **job)
+        self.log.append(f"  sweep {sweep_id} of {self.model} on prompts {prompts}, keep {job['keep']}")
         for name, build in builds.items():
             self.made[sweep_id, name] = build, prompts
             self.log.append(
-                f"    {name}: {build.version} {build.precision} roll {build.roll} {build.keys} {build.bugs}"
+                f"    {name}: {build.version} {build.precision} roll {build.roll} top {build.top_k} "
+                f"{build.keys} {build.bugs} {build.drops}"
             )
         return sweep_id
 
@@ -219,12 +262,13 @@ class World:
         for run in runs:
             self.seen[str(run.shown)] += 1
             outcome = f"{run.shown} {run.finding_id} {run.reason}"
-            self.log.append(f"    run {run.id} {run.target} {run.path} s{run.series_id}: {outcome}")
+            self.log.append(f"    run {run.id} {run.target} {run.way} s{run.series_id}: {outcome}")
         self.log.append(f"    {self.states}")
         for run in runs:
             self._check_verdict(run)
             self._check_finding(run)
             self._check_against_last_night(run, before)
+        self._check_status(sweep_id, runs)
         for finding_id, state in self.states.items():
             if state == "fixed" and before.get(finding_id) != "fixed":
                 self.seen["fixes"] += 1
@@ -232,13 +276,62 @@ class World:
         return runs
 
     def _look(self):
-        self.runs, self.states = {run.id: run for run in self.lab.runs() if run.verdict}, self.lab.states()
+        judged = [run for run in self.lab.runs() if run.verdict and run.sweep_id not in self.probes]
+        wholes = {run.call_of for run in judged}
+        self.runs, self.states = {run.id: run for run in judged if run.id not in wholes}, self.lab.states()
         for run in self.runs.values():
             build, prompts = self.made[run.sweep_id, run.target]
-            bugs = {p: frozenset(b for b in build.bugs if b.strikes(run.model, run.path, p)) for p in prompts}
+            place = partial(Bug.strikes, model=run.model, path=run.path, call=run.call)
+            bugs = {p: frozenset(bug for bug in build.bugs if place(bug, prompt=p)) for p in prompts}
             self.truth[run.id] = Truth(build, bugs)
 
     # The promises.
+
+    def _check_status(self, sweep_id, runs):
+        """Whether a fault was rightly accepted has been checked already."""
+        status = self.lab.result(sweep_id).status()
+        faulty = [run for run in runs if self.truth[run.id].struck and not run.accepted]
+        if any(map(self._can_be_seen, faulty)):
+            assert status == 1, f"sweep {sweep_id} has a fault, and exits with {status}"
+        elif not faulty:
+            unchecked = any(run.verdict == "new" for run in runs)
+            assert status == 3 * unchecked, f"sweep {sweep_id} has no fault, and exits with {status}"
+        self.seen[f"exit {status}"] += 1
+
+    def _check_that_a_fault_turns_it_red(self):
+        """In a trial: one fault in one call, which may arrive with something that could disguise it."""
+        name = self.random.choice(list(self.builds))
+        build, path = self.builds[name], self.random.choice(self.paths)
+        call = self.random.choice(CALLS) if path == "padded" else None
+        prompts = self.random.choice((None, self.prompts[-2:], self.prompts[:1]))
+        gross = Bug(self.random.choice(("blur", "tail")), GROSS, prompts, (path,), calls=call and (call,))
+        faults = [replace(build, bugs=(*build.bugs, gross))] * 4 + [replace(build, drops=(call or path,))]
+        if self.precision == "float32":
+            faults.append(replace(build, precision="float16", keys=build.keys | {"dtype": None}))
+        faulty, job = self.random.choice(faults), {"trial": True}
+        match disguise := self.random.choice((None, None, "version", "build", "setting", "rows")):
+            case "version" | "build":
+                version = "99.0" if disguise == "version" else f"{build.version}.dev0"
+                faulty = replace(faulty, version=version, roll=99)
+            case "setting":
+                faulty = replace(faulty, keys=faulty.keys | {"env": {"TRACE": "1"}})
+            case "rows" if self.served:
+                faulty = replace(faulty, top_k=None if build.top_k else 20)
+            case "rows":
+                job["keep"] = not self.keep
+        sweep_id = self._start(self.builds | {name: faulty}, **job)
+        self.probes.add(sweep_id)
+        self.log += [
+            f"    probe {run.way}: {run.shown} {run.reason}" for run in self.lab.archive.judge(sweep_id)
+        ]
+        sweep = self.lab.result(sweep_id)
+        # Only a new series may have nothing to tell a fault by, and then it has no answer.
+        statuses = (1, 3) if faulty.drops or disguise in ("setting", "rows") else (1,)
+        assert sweep.status() in statuses, (
+            f"with one more fault, sweep {sweep_id} exits with {sweep.status()}"
+        )
+        assert not build.keys.get("against") or sweep.status(gate=True), "the gate passes with one more fault"
+        self.seen["probes"] += 1
 
     def _check_verdict(self, run):
         truth = self.truth[run.id]
@@ -250,6 +343,7 @@ class World:
         elif run.accepted:
             assert run.baseline_id is None, f"accepted run {run.id} trained a baseline"
             assert self._was_accepted(run), f"run {run.id} shows more than was accepted"
+            self.seen["known"] += not run.allowed_by
         elif self._can_be_seen(run):
             assert run.verdict == "regression", f"faulty run {run.id} is {run.shown}: {run.reason}"
         assert not (run.symptoms and run.baseline_id), f"failed run {run.id} trained a baseline"
@@ -269,9 +363,10 @@ class World:
             if earlier and same_bits and other.finding_id and other.compared_with != "against":
                 return True
         # Software that began its series with the fault keeps that baseline.
-        taught = [
-            o for o in known if o.baseline_id and o.series_id == run.series_id and o.sweep_id != run.sweep_id
-        ]
+        taught = [o for o in known if o.baseline_id and o.sweep_id != run.sweep_id and o.way == run.way]
+        own = [o for o in taught if o.series_id == run.series_id]
+        # History follows the target into a series that has none.
+        taught = own or [o for o in taught if (o.job, o.target) == (run.job, run.target)]
         if any(o.software_id == run.software_id and self.truth[o.id].struck for o in taught):
             return False
         return any(
@@ -281,6 +376,7 @@ class World:
     def _was_accepted(self, run):
         """Each of its bugs is one that was accepted, or the same kind and no larger."""
         allowed = [o for others in self.accepted.values() for o in others if o.finding_id == run.allowed_by]
+        allowed = allowed if run.allowed_by else [o for o in self.exported if o.way == run.way]
         bugs = frozenset().union(*(self.truth[other.id].faults for other in allowed))
         return all(any(self._covers(old, new) for old in bugs) for new in self.truth[run.id].faults)
 

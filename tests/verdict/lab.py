@@ -8,16 +8,28 @@ from statistics import NormalDist
 import numpy as np
 
 from farm.findings import triage
-from farm.plan import Cell, Model, Plan, Prompt, Reference, Source, Target
+from farm.findings.known import of_findings, prompt_names, trouble_of
+from farm.plan import Cell, Model, Plan, Prompt, Reference, Sighting, Source, Target
 from farm.store.findings import FindingState, findings_in
 from farm.store.judgements import judged_sweeps
+from farm.store.outcomes import sweep_result
+from farm.store.pins import DEFAULT
 from farm.store.records import find_runs
+from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
 from farm.sweep.judge import judge_again
+from farm.verdict.excuses import written
+from farm_workers.calls import ending_start
 from scorecard.archive import Archive, Engine
 
 PROMPTS = tuple(Prompt(index, (index + 1,) * length) for index, length in enumerate((32, 40, 28, 48, 36, 24)))
 VOCABULARY = 256
+#: The calls of the padded path. Those that generate give only a prompt's ending.
+CALLS = ALONE, LEFT, RIGHT = (
+    "left padding in a batch of one",
+    "left padding in generate",
+    "right padding in generate",
+)
 #: Honest error, as a share of the logits' spread.
 ROUNDING = {"float32": 1e-6, "float16": 1e-3, "bfloat16": 1e-2, "quantised": 1.5e-2}
 #: How near a routed model's ties are, and the share of them that a run below float32 flips.
@@ -62,16 +74,18 @@ def measured_flips(model, prompt):
 
 @dataclass(frozen=True)
 class Bug:
-    #: nan, scale, rope (it grows with position), window (from position 16) or blur (it is everywhere).
+    #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows)
+    #: or blur (it is everywhere).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
     prompts: tuple[int, ...] | None = None
     paths: tuple[str, ...] | None = None
     models: tuple[str, ...] | None = None
+    calls: tuple[str, ...] | None = None
 
-    def strikes(self, model, path, prompt):
-        places = ((model, self.models), (path, self.paths), (prompt, self.prompts))
+    def strikes(self, model, path, prompt, call=None):
+        places = ((model, self.models), (path, self.paths), (prompt, self.prompts), (call, self.calls))
         return all(listed is None or here in listed for here, listed in places)
 
     def apply(self, values, model, prompt):
@@ -80,7 +94,12 @@ class Bug:
         if self.kind == "scale":
             return values * (1 + self.size)
         position = np.arange(len(values))[:, None]
-        weight = {"rope": position / 24, "window": position >= 16, "blur": 1}[self.kind]
+        weight = {
+            "rope": position / 24,
+            "window": position >= 16,
+            "tail": position >= len(values) - 3,
+            "blur": 1,
+        }[self.kind]
         # A wrong formula moves each position by its own amount, and by the same amount every time.
         reach = np.exp(0.3 * noise(len(values), "reach", self.kind, model, prompt)[:, :1])
         return values + self.size * weight * reach * noise(len(values), self.kind, model, prompt)
@@ -97,7 +116,11 @@ class Build:
     roll: int = 0
     #: A multiple of the honest error.
     level: float = 1.0
+    #: The paths that it skips, and the calls that raise.
     drops: tuple[str, ...] = ()
+    #: As a server: how many tokens it lists, and which prompts stand for the text that it generates.
+    top_k: int | None = None
+    writes: tuple[int, ...] = ()
     hardware: str = "x86"
     software: dict = field(default_factory=dict)
     #: The keys of its target in the job.
@@ -106,11 +129,16 @@ class Build:
     def but(self, version=None, *bugs, **changes):
         return replace(self, version=version or self.version, bugs=bugs, **changes)
 
-    def logits(self, model, path, prompt):
+    def calling(self, model, path, call, prompt):
+        if call in self.drops:
+            raise TypeError("it takes no such argument")
+        return self.logits(model, path, prompt, call)[0 if call == ALONE else ending_start(len(prompt.ids)) :]
+
+    def logits(self, model, path, prompt, call=None):
         length = len(prompt.ids)
         values = noise(length, "exact", model, prompt.index)
         for bug in self.bugs:
-            if bug.strikes(model, path, prompt.index):
+            if bug.strikes(model, path, prompt.index, call):
                 values = bug.apply(values, model, prompt.index)
         rounding = noise(
             length, "rounding", model, path, prompt.index, self.precision, self.hardware, self.roll
@@ -153,6 +181,7 @@ class Lab:
         models=("a",),
         trial=False,
         known=(),
+        keep=False,
     ):
         """A sweep that is interrupted before it is judged."""
         for name in set(models) - self._pins.keys():
@@ -161,7 +190,7 @@ class Lab:
         plan = Plan(
             job,
             None,
-            tuple(model_of(name, (PROMPTS[index] for index in prompts)) for name in models),
+            tuple(model_of(name, (_prompt(index, keep) for index in prompts)) for name in models),
             tuple(_target(name, build) for name, build in builds.items()),
             tuple(
                 Cell(model, target, path, slots) for model in models for target in builds for path in paths
@@ -172,11 +201,24 @@ class Lab:
         def engine(model, target, path):
             build = builds[target]
             score = None if path in build.drops else partial(build.logits, model, path)
-            return Engine(
-                {"engine_version": build.version} | build.software, build.precision, score, build.hardware
-            )
+            calls = {call: partial(build.calling, model, path, call) for call in CALLS if path == "padded"}
+            written = [_prompt(index, keep) for index in build.writes if path == "generate"]
+            software = {"engine_version": build.version} | build.software
+            return Engine(software, build.precision, score, build.hardware, calls, build.top_k, written)
 
         return self.archive.score(plan, engine, trial=trial)
+
+    def result(self, sweep_id):
+        return self.database.read(partial(sweep_result, sweep_id=sweep_id))
+
+    def outcome(self, builds, **job):
+        """A sweep as `farm submit` gives it."""
+        return self.result(self.sweep(builds, **job)[0].sweep_id)
+
+    def export(self, *finding_ids):
+        """Accepts the findings, and gives them as known faults."""
+        self.accept(*finding_ids)
+        return tuple(self.database.read(lambda connection: of_findings(connection, finding_ids, None)))
 
     def accept(self, *finding_ids):
         self.database.write(lambda connection: triage.accept(connection, finding_ids, "us", "intended"))
@@ -188,6 +230,21 @@ class Lab:
         for name in self._pins:
             self._pin(name)
         self.judge_again()
+
+    def ask_for_another_reference(self):
+        """As a job does that changes its `reference`. The old one stays in force for others."""
+        for name in self._pins:
+            self._pin(name, request=f"request {self._pins[name]}")
+
+    def first_format(self, run):
+        """The `errors` of a known fault, as the first release wrote them."""
+
+        def read(connection):
+            history = History(connection, run.sweep_id)
+            trouble, names = trouble_of(history, run), prompt_names(history, run)
+            return written(Sighting(run.model, (run.path,)), trouble, names, history.rate).errors
+
+        return self.database.read(read)
 
     def judge_again(self):
         for sweep_id in self.database.read(judged_sweeps):
@@ -208,7 +265,7 @@ class Lab:
     def runs(self):
         return self.database.read(find_runs)
 
-    def _pin(self, name):
+    def _pin(self, name, request=DEFAULT):
         generation = self._pins[name] = self._pins.get(name, 0) + 1
 
         def exact(prompt):
@@ -221,9 +278,19 @@ class Lab:
             exact,
             twins,
             partial(measured_flips, name) if model.routed and self.measures_flips else None,
+            request,
         )
+
+
+def _prompt(index, keep):
+    """With `keep`, it has gaps among its rows."""
+    prompt = PROMPTS[index]
+    last = len(prompt.ids) - 8
+    return (
+        replace(prompt, kept=tuple(p for p in prompt.positions() if p % 4 or p >= last)) if keep else prompt
+    )
 
 
 def _target(name, build):
     dtype, quant = ("float16", "q4") if build.precision == "quantised" else (build.precision, None)
-    return Target(name, "made-up", dtype, quant, **build.keys)
+    return Target(name, "made-up", **{"dtype": dtype, "quant": quant} | build.keys)

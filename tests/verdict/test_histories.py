@@ -12,4 +12,10 @@ def test_random_histories_keep_every_promise(tmp_path):
         if isinstance(outcome, AssertionError):
             raise outcome
         seen += outcome
-    assert min(seen[each] for each in ("regression", "accepted", "new", "identical", "noise", "fixes")) >= 5
+    assert (
+        min(
+            seen[each]
+            for each in ("regression", "accepted", "new", "identical", "noise", "fixes", "known", "probes")
+        )
+        >= 5
+    )

@@ -7,7 +7,7 @@ import numpy as np
 from farm.measure.positions import Positions
 from farm.verdict.rules.pairing import Errors, Usual, pair, positions_of
 from farm.verdict.rules.size import WHOLE, noise_of
-from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, times
+from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_wild, times
 
 #: A constant row has a relative error of 1. Five-bit canaries have 0.23.
 _UNRELATED = 0.9
@@ -83,6 +83,20 @@ def above_other_prompts(errors: Errors, others: Errors, z: float, *, same_text: 
     return Symptom(
         Kind.SIZE, f"{times(ratio)} times the error that earlier runs had with other prompts", ratio
     )
+
+
+def wild_beside_other_prompts(errors: Errors, others: Errors) -> Symptom | None:
+    """Single rows that are far worse than any that the target had on other text."""
+    if not has_level(others):
+        return None
+    rows = np.concatenate(list(others.values()))
+    pairs = pair(errors, _at_level(errors, level := _level(rows)))
+    if pairs is None or not level:
+        return None
+    worst = np.fmax.reduce(rows["rms_error"] / rows["reference_spread"])
+    wild = pairs.error / pairs.spread > _STEP * max(_STEP * level, worst)
+    # The peaks are the run's own, so only the error tells the worst row.
+    return describe_wild(pairs, wild, "the error of other prompts") if wild.any() else None
 
 
 def _level(rows: Positions) -> float:

@@ -1,0 +1,233 @@
+"""Exit 0 means checked: no call, excuse, skip or changed setting hides a fault."""
+
+from dataclasses import replace
+
+import pytest
+
+from farm.cli.changes import contests
+from farm.errors import Exit
+from farm.plan import KnownFault, Sighting
+from farm.store.migrate import open_database
+from tests.verdict.lab import ALONE, LEFT, RIGHT, Bug, Build, Lab
+
+GOOD = Build()
+QUANTISED = Build(precision="quantised")
+PADDED = {"paths": ("padded",)}
+RIGHT_PADDING = Bug("blur", 0.4, calls=(RIGHT,))
+LEFT_PADDING = Bug("rope", 0.01, calls=(LEFT,))
+ROPE = Bug("rope", 0.1)
+LOG_LEVEL = {"env": {"LOG_LEVEL": "debug"}}
+SERVER = {"url": "http://127.0.0.1:1", "dtype": None, "quant": None}
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """Another archive, such as a CI run has."""
+    return Lab(open_database(str(tmp_path / "empty.db"), create=True))
+
+
+def gate(lab, current, candidate, **job):
+    """The candidate's runs, and the gate's status."""
+    candidate = replace(candidate, keys=candidate.keys | {"against": "current"})
+    sweep = lab.outcome({"current": current, "next": candidate}, **job)
+    return [run for run in sweep.runs if run.against], sweep.status(gate=True)
+
+
+def by_call(run, field):
+    return {call.name: getattr(call, field) for call in run.calls}
+
+
+def known_from(lab, build, **job):
+    lab.night(build, **job)
+    return lab.export(1)
+
+
+def test_each_call_has_a_verdict_and_the_run_has_the_worst(lab, farm):
+    (run,) = lab.outcome({"t": GOOD.but("2.0", RIGHT_PADDING)}, **PADDED).runs
+    assert by_call(run, "verdict") == {ALONE: "noise", LEFT: "noise", RIGHT: "regression"}
+    assert (run.verdict, run.finding_id) == ("regression", 1)
+    assert run.reason.startswith(f"with {RIGHT}: ")
+    finding = lab.findings()[1]
+    assert (finding.calls, finding.run_id) == ((RIGHT,), run.run_id) and RIGHT in finding.title
+    rows = farm.sql("SELECT run_id, name, verdict, accepted FROM drift_calls ORDER BY call_id")
+    assert [tuple(row.values()) for row in rows] == [(1, c.name, c.verdict, False) for c in run.calls]
+    assert farm.sql("SELECT run_id FROM drift") == [{"run_id": 1}]
+
+
+@pytest.mark.parametrize("bug", [LEFT_PADDING, Bug("scale", 0.01, calls=(RIGHT,)), Bug("scale", 0.01)])
+def test_one_calls_fault_hides_no_other(lab, empty, bug):
+    current = GOOD.but("1.0", RIGHT_PADDING)
+    candidate, known = current.but("2.0", RIGHT_PADDING, bug), known_from(lab, current, **PADDED)
+    assert lab.night(current, **PADDED).shown == "accepted"
+    assert lab.night(candidate, **PADDED).shown == "regression"
+    assert gate(empty, current, current.but("1.1", RIGHT_PADDING, roll=1), **PADDED, trial=True)[1] == 0
+    for listed in ((), known):
+        (run,), status = gate(empty, current, candidate, **PADDED, trial=True, known=listed)
+        assert (run.change, status) == ("broken", 1)
+    assert empty.night(candidate, **PADDED, known=known).shown == "regression"
+
+
+def test_the_gate_names_the_call_that_broke(lab):
+    current = GOOD.but("1.0", RIGHT_PADDING)
+    candidate = replace(current.but("2.0", RIGHT_PADDING, LEFT_PADDING), keys={"against": "current"})
+    (contest,) = contests(lab.outcome({"current": current, "next": candidate}, **PADDED))
+    assert contest.answer == "1 new fault, 0 fixed, 1 on both sides"
+    assert [(each.change, each.where) for each in contest.entries] == [
+        ("broken", f"a; padded ({LEFT})"),
+        ("both", f"a; padded ({RIGHT})"),
+    ]
+
+
+def test_a_call_that_starts_to_raise_is_dropped(lab):
+    raising = GOOD.but("2.0", drops=(LEFT,))
+    assert lab.outcome({"t": raising}, **PADDED, trial=True).status() == 0
+    (run,), status = gate(lab, GOOD, raising, **PADDED, trial=True)
+    assert (by_call(run, "change")[LEFT], run.verdict, status) == ("broken", "error", 3)
+    assert "but now: TypeError: it takes no such argument" in run.reason
+    lab.night(**PADDED)
+    assert lab.night(replace(raising, keys=LOG_LEVEL), **PADDED).verdict == "error"
+    lab.accept(1)
+    run = lab.night(replace(raising, keys=LOG_LEVEL), **PADDED)
+    assert (run.verdict, run.accepted) == ("noise", True)
+    assert lab.night(replace(raising, keys=LOG_LEVEL, drops=(LEFT, RIGHT)), **PADDED).verdict == "error"
+
+
+@pytest.mark.parametrize(
+    "candidate", [GOOD.but("1.0", keys=LOG_LEVEL), GOOD.but("1.0.dev0"), GOOD.but("0.5")]
+)
+def test_a_candidate_that_skips_what_the_other_side_ran_is_broken(lab, candidate):
+    runs, status = gate(lab, GOOD, replace(candidate, drops=("decode",)), paths=("prefill", "decode"))
+    assert ([run.change for run in runs], status) == (["same", "broken"], 3)
+
+
+def test_a_skip_does_not_end_a_fault(lab):
+    lab.night(GOOD.but("1.0", ROPE))
+    assert lab.night(GOOD.but("2.0", drops=("prefill",))).verdict == "error"
+
+
+def test_a_known_fault_excuses_a_broken_run_only_if_its_versions_leave_the_other_side_out(lab, empty):
+    (fault,) = known_from(lab, GOOD.but("1.0", ROPE))
+    for versions, status in ((None, 1), (">=2.0", 1), (">=3.0", 0), ("<3", 1)):
+        known = (replace(fault, versions=versions),)
+        (run,), found = gate(empty, GOOD.but("2.0"), GOOD.but("3.0", ROPE), known=known, trial=True)
+        assert (run.change, run.accepted, found) == ("broken", not status, status), versions
+
+
+def test_no_summary_counts_an_excused_fault_as_new(lab, empty):
+    lab.night()
+    known = known_from(lab, GOOD.but("2.0", ROPE))
+    assert known[0].versions == ">=2.0"
+    candidate = GOOD.but("2.0", ROPE, keys={"against": "current"})
+    sweep = empty.outcome({"current": GOOD, "next": candidate}, known=known)
+    assert (next(contests(sweep)).answer, sweep.status(gate=True)) == (
+        "0 new faults (1 more accepted), 0 fixed, 0 on both sides",
+        0,
+    )
+
+
+@pytest.mark.parametrize("keys", [{}, LOG_LEVEL])
+def test_a_known_fault_that_was_fixed_is_a_regression_when_it_returns(lab, empty, keys):
+    known = known_from(lab, GOOD.but("1.0", ROPE))
+    nights = [GOOD.but("1.0", ROPE), GOOD.but("2.0"), GOOD.but("3.0", ROPE, keys=keys)]
+    runs = [empty.night(build, known=known) for build in nights]
+    assert [run.shown for run in runs] == ["accepted", "noise", "regression"]
+    assert "was gone with 2.0 (run 2)" in runs[2].reason
+
+
+@pytest.mark.parametrize("faulty", ["1.0", "3.0"])
+def test_another_targets_pass_is_no_fix_for_this_one(lab, empty, faulty):
+    known = known_from(lab, GOOD.but(faulty, ROPE))
+    for _ in range(2):
+        runs = empty.sweep({"bad": GOOD.but(faulty, ROPE), "good": GOOD.but("2.0")}, known=known)
+        assert [run.accepted for run in runs] == [True, False]
+
+
+def test_a_line_with_no_numbers_is_held_to_what_it_first_excused(lab):
+    known = (KnownFault("we know", "made-up", (Sighting("a", ("padded",), calls=(RIGHT,)),)),)
+    builds = [
+        GOOD.but("1.0", RIGHT_PADDING),
+        GOOD.but("2.0", RIGHT_PADDING, roll=1),
+        GOOD.but("3.0", RIGHT_PADDING, LEFT_PADDING),
+        GOOD.but("4.0", RIGHT_PADDING, Bug("scale", 0.01, calls=(RIGHT,)), keys=LOG_LEVEL),
+    ]
+    found = [lab.night(build, known=known, **PADDED).shown for build in builds]
+    assert found == ["accepted", "accepted", "regression", "regression"]
+
+
+def test_a_line_of_the_first_format_excuses_only_the_calls_that_it_was_measured_on(lab):
+    """It has one number for each prompt, of the rows that lay furthest from a plain call."""
+    whole = lab.night(GOOD.but("1.0", RIGHT_PADDING), prompts=(0, 1), **PADDED, trial=True)
+    errors = lab.first_format(whole)
+    known = (KnownFault("we know", "made-up", (Sighting("a", ("padded",), "float32", "size", errors),)),)
+    for bugs, status in (((RIGHT_PADDING,), 0), ((RIGHT_PADDING, LEFT_PADDING), 1)):
+        sweep = lab.outcome({"t": GOOD.but("1.0", *bugs)}, prompts=(0, 1), **PADDED, known=known, trial=True)
+        assert (by_call(sweep.runs[0], "accepted")[RIGHT], sweep.status()) == (True, status)
+
+
+@pytest.mark.parametrize("level", [1.7, 3])
+@pytest.mark.parametrize(
+    ("changes", "job"),
+    [({}, {"keep": True}), ({"keys": LOG_LEVEL}, {}), ({"top_k": 20}, {}), ({"hardware": "arm"}, {})],
+    ids=["keep", "variable", "top-k", "hardware"],
+)
+def test_an_open_finding_follows_its_target_into_a_new_series(lab, level, changes, job):
+    lab.night(QUANTISED)
+    faulty = QUANTISED.but("2.0", level=level)
+    assert lab.night(faulty).verdict == "regression"
+    for roll in (1, 1):
+        assert lab.night(replace(faulty, roll=roll, **changes), **job).verdict == "regression"
+    assert not lab.night(replace(QUANTISED, version="3.0", roll=2, **changes), **job).symptoms
+
+
+def test_a_target_keeps_its_level_under_another_reference(lab):
+    lab.night(QUANTISED)
+    lab.ask_for_another_reference()
+    assert lab.night(QUANTISED.but("2.0", level=2)).verdict == "regression"
+    assert lab.night(QUANTISED.but("3.0", roll=1)).verdict == "noise"
+
+
+def test_a_target_is_held_to_its_level_in_a_series_that_a_worse_one_began(lab):
+    lab.night(QUANTISED)
+    worse = replace(QUANTISED, level=1.9, roll=1, keys=LOG_LEVEL)
+    assert lab.night(worse, job="other").verdict == "new"
+    assert lab.night(worse).verdict == "regression"
+
+
+@pytest.mark.parametrize(("level", "verdict"), [(1, "noise"), (3, "regression"), (7, "regression")])
+def test_a_server_that_writes_other_text_is_held_to_its_level(lab, level, verdict):
+    server = replace(QUANTISED, keys=SERVER, top_k=20, writes=(0, 1, 2))
+    assert lab.night(server, paths=("generate",)).verdict == "new"
+    assert lab.night(replace(server, level=level, writes=(3, 4, 5)), paths=("generate",)).verdict == verdict
+
+
+def test_a_few_wild_rows_do_not_hide_in_a_servers_level(lab):
+    server = replace(QUANTISED, keys=SERVER, writes=(0, 1, 2))
+    lab.night(server, paths=("generate",))
+    faulty = replace(server, bugs=(Bug("tail", 1.0, prompts=(3,)),), writes=(3, 4, 5))
+    assert lab.night(faulty, paths=("generate",)).verdict == "regression"
+
+
+@pytest.mark.parametrize(
+    ("keys", "status"),
+    [
+        (LOG_LEVEL, 1),
+        ({"env": {"RABBIT_HOST": "2"}}, 1),
+        ({"dtype": "float16"}, 0),
+        ({"options": {"kv_cache_dtype": "float16"}}, 0),
+    ],
+)
+def test_only_a_precision_that_the_job_declares_starts_afresh(lab, keys, status):
+    lab.night(replace(GOOD, keys={"dtype": None}))
+    for _ in range(2):
+        assert (
+            lab.outcome({"t": Build("2.0", precision="float16", keys={"dtype": None} | keys)}).status()
+            == status
+        )
+
+
+def test_new_is_no_answer_and_strict_refuses_a_pass_that_rests_on_it(lab):
+    first, second, moved = (lab.outcome({"t": replace(QUANTISED, keys=keys)}) for keys in ({}, {}, LOG_LEVEL))
+    assert (first.status(), first.checked) == (Exit.NO_ANSWER, 0)
+    for sweep in (second, moved):
+        assert (sweep.status(), sweep.status(strict=True)) == (Exit.OK, Exit.NO_ANSWER)
+    assert lab.outcome({"u": GOOD}).status(strict=True) == Exit.OK
