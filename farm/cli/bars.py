@@ -34,13 +34,16 @@ class _Work:
     started_at: float | None = None
     #: The time and the count of its first progress. Speed is measured from there, since starting is slow.
     first: tuple[float, int] | None = None
+    advanced_at: float = 0.0
 
     def advance(self, done: int, stage: str) -> None:
+        if done != self.done:
+            self.advanced_at = time.monotonic()
         self.done, self.stage = done, stage
         if stage in WORKING and self.started_at is None:
             self.started_at = time.monotonic()
         if done and self.first is None:
-            self.first = time.monotonic(), done
+            self.first = self.advanced_at, done
 
     def state(self) -> str:
         if self.stage not in WORKING or self.first is None:
@@ -49,8 +52,10 @@ class _Work:
         share = f"{self.stage}, {100 * self.done // self.total}% done"
         if self.done - before < _ENOUGH_TO_TIME * self.total:
             return share
-        left = (time.monotonic() - since) * (self.total - self.done) / (self.done - before)
-        return f"{share}, about {duration(left)} left"
+        # Some work reports nothing until it ends, so a silence is no sign that it has slowed.
+        needed = (self.advanced_at - since) * (self.total - self.done) / (self.done - before)
+        left = self.advanced_at + needed - time.monotonic()
+        return f"{share}, about {duration(left)} left" if left > 0 else share
 
 
 class _StateColumn(bars.ProgressColumn):
@@ -97,7 +102,9 @@ class _Lines(Progress):
         self._activity = activity
         self._work: list[_Work] = []
         self._count, self._next_count_at = "", 0.0
-        self._began_at = self._said_at = time.monotonic()
+        self._began_at = time.monotonic()
+        # The step before this one may have ended in a silence, so the first line comes sooner.
+        self._said_at = self._began_at - _SILENT_SECONDS / 2
 
     def doing(self, activity: str) -> None:
         self._activity = activity

@@ -11,7 +11,6 @@ from farm.report.details import path_gaps, run_details
 from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
 from farm.store.records import load_run
-from farm.store.series import WEIGHTS_FILE
 from farm.verdict.words import PASSES, shown
 from farm_workers.interface import AUDIT_PATHS
 
@@ -108,7 +107,7 @@ def _print(run: dict[str, Any]) -> None:
     )
     if run["url"]:
         # It holds only the target's name, which stands in for weights that the farm cannot see.
-        run["settings"].pop(WEIGHTS_FILE, None)
+        run["settings"].pop("weights_file_hash", None)
     for name in ("software", "settings", "tags"):
         _section(name.capitalize(), None, run[name].items())
     if run["log"]:

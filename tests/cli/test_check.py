@@ -11,6 +11,8 @@ from farm.job import load_job
 from farm.job.check_job import check_job
 from tests.cli.test_summary import sweep
 from tests.support.cli import quick_job, quick_target, verdicts
+from tests.support.model_server import ModelServer
+from tests.support.worded_model import worded_model
 
 QUICK = quick_target()
 
@@ -79,13 +81,29 @@ def test_submit_points_a_model_to_check(farm, make_model, model):
     assert "farm check" not in farm.run("submit", "jobs/lost.yaml", status=2).stderr
 
 
-def test_a_check_is_saved_as_a_job_that_carries_on_from_it(farm, make_model, monkeypatch):
-    def without_torch(*arguments, **flags):
+@pytest.fixture
+def without_torch(monkeypatch):
+    """The check's job gets the numpy engine as its reference, and one path."""
+
+    def quick(*arguments, **flags):
         job = check_job(*arguments, **flags)
         targets = [target | {"env": QUICK["env"]} for target in job["targets"]]
         return job | {"reference": quick_job()["reference"], "targets": targets, "paths": ["prefill"]}
 
-    monkeypatch.setattr("farm.cli.check.check_job", without_torch)
+    monkeypatch.setattr("farm.cli.check.check_job", quick)
+
+
+def test_a_server_with_a_fault_gets_a_no(farm, without_torch):
+    model = worded_model(farm.folder / "model")
+    with ModelServer(str(model)) as server:
+        server.scorer.config["rms_norm_eps"] = 0.1
+        flags = "--engine", "vllm", "--url", server.url, "--dtype", "float32"
+        assert farm.run("check", model, *flags, status=1).stdout.startswith(f"No: {model} is wrong on vllm.")
+    shown = farm.run("show", 1).stdout
+    assert "unknown server, asked from" in shown and server.url in shown and "served as" not in shown
+
+
+def test_a_check_is_saved_as_a_job_that_carries_on_from_it(farm, make_model, without_torch):
     make_model()
     flags = "--engine", QUICK["engine"], "--dtype", "float32", "--save", "jobs/nightly.yaml"
     printed = farm.run("check", "model", *flags).stdout

@@ -59,7 +59,7 @@ def test_a_silent_log_is_told_what_is_going_on_and_how_long_is_left(capsys, monk
         lines.break_silence()
         return capsys.readouterr().err.splitlines()
 
-    assert (at(4), at(6), at(7)) == ([], ["hashing (6 s so far)"], [])
+    assert (at(2), at(6), at(7)) == ([], ["hashing (6 s so far)"], [])
     work = lines.add("hf", 400, "58 tokens")
     lines.update(work, 0, "preparing")
     assert at(20) == ["hf: fetching its model and packages (20 s so far)"]
@@ -68,4 +68,5 @@ def test_a_silent_log_is_told_what_is_going_on_and_how_long_is_left(capsys, monk
     lines.update(work, 100, "scoring")
     assert at(50) == ["hf: scoring, 25% done (50 s so far)"]
     lines.update(work, 200, "scoring")
-    assert at(70) == ["hf: scoring, 50% done, about 60 s left (70 s so far)"]
+    assert at(56) == ["hf: scoring, 50% done, about 14 s left (56 s so far)"]
+    assert at(90) == ["hf: scoring, 50% done (90 s so far)"]
