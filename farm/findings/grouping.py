@@ -1,6 +1,7 @@
 """Which finding a regression belongs to. A finding is one fault, so another pattern of error is another."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 from farm.findings.blame import Blame
@@ -38,9 +39,18 @@ class Grouping:
                 return member.finding_id
         for member in asked:
             first = history.run(member.first_run_id)
-            if self._fails(first) and same_fault(self.fault(first.id), self.fault(run.id), history.rate):
+            if self._fails(first) and same_fault(self._as_shown(member), self.fault(run.id), history.rate):
                 return member.finding_id
         return None
+
+    def _as_shown(self, member: Member) -> Fault:
+        """As it first showed, and on any other prompts as it last did."""
+        first, last = self.fault(member.first_run_id), self._history.run(member.run_id)
+        if not self._fails(last):
+            return first
+        latest = self.fault(last.id)
+        later = latest.prompts - first.errors.keys()
+        return replace(first, errors={**latest.errors, **first.errors}, prompts=first.prompts | later)
 
     def elsewhere(self, run: Run, blame: Blame, skip: int | None) -> int | None:
         history, fault = self._history, self.fault(run.id)

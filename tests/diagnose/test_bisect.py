@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.cli import Farm, hf, quick_job, quick_target
 from tests.support.package_index import PackageIndex
+from tests.verdict.lab import LEFT, RIGHT
 
 pytestmark = pytest.mark.slow
 
@@ -28,6 +29,8 @@ def index_env(tmp_path_factory):
     index.engine("1.9", {"default_dtype": "float16"})
     # The fault is in the third prompt of a run, so no prompt has it alone.
     index.engine("2.0", {"nan": True})
+    for version, scales in (("3.0", (1, 1)), ("3.1", (1, 1.2)), ("3.2", (1.01, 1.2)), ("3.3", (1.01, 1.2))):
+        index.engine(version, {"calls": dict(zip((LEFT, RIGHT), scales, strict=True))})
     index.kernels("1")
     index.kernels("2", {"scale": 1.02})
     index.kernels("3", {"scale": 1.02})
@@ -50,6 +53,11 @@ def between(farm, job, good, bad, package="quick-engine"):
 
 def outcomes(answer):
     return {step["version"]: step["outcome"] for step in answer["steps"]}
+
+
+def test_a_calls_fault_is_found_beneath_a_larger_one_in_another_call(indexed):
+    answer = indexed.json(*between(indexed, job(paths=["padded"]), "3.0", "3.3"))
+    assert (answer["call"], answer["first_bad"]) == (LEFT, "3.2")
 
 
 def test_the_first_bad_release_is_found_on_the_smallest_case_and_never_run_twice(indexed):

@@ -21,6 +21,8 @@ _PART_MARGIN = 1.25
 _SMALLEST_PART = 4
 #: A single position counts only at this many times the tolerated size, since one value is very noisy.
 _WILD = 8.0
+#: Or at this many, if its error is more than the spread of its logits. Set by judgement.
+_RUINED = 2.0
 #: Where the yardstick has itself sent a token to another expert, the same flip again is within this factor.
 #: It is the room that a measured flip's wake has.
 _SAME_FLIP = 2.0
@@ -90,4 +92,7 @@ def wild_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
         unusual = _SAME_FLIP * usual if routed else _WILD * size * usual
         return values > np.fmax(unusual, _WILD * size * typical) * pairs.allowance
 
-    return beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, pairs.usual_peak)
+    # Where the usual error is large, many times that is more than any fault gives.
+    usual = np.fmax(pairs.usual_error, np.median(pairs.usual_error / pairs.spread) * pairs.spread)
+    ruined = pairs.error > np.fmax(pairs.spread, _RUINED * size * usual * pairs.allowance)
+    return ruined | beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, pairs.usual_peak)
