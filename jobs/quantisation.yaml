@@ -1,5 +1,5 @@
 # What each of llama.cpp's quantisations costs, and whether that stays the same from night to night.
-# Needs `pip install '.[llama]'`. Quantised weights have no twin, so their first verdict is `new`.
+# Needs `pip install '.[llama]'`.
 name: quantisation
 models:
   - HuggingFaceTB/SmolLM2-135M-Instruct
