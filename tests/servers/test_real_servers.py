@@ -9,6 +9,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from farm.places import cache_dir
+from farm_workers import canaries
 from farm_workers.engines.server import DIALECTS
 from farm_workers.engines.server.process import serving
 from farm_workers.interface import Target
@@ -105,13 +106,31 @@ def test_vllm_serves_an_adapter(farm, vllm, tmp_path):
     assert set(verdicts(farm.submit(job), "path").values()) == {"noise"}
 
 
-def test_llama_server_serves_an_adapter_and_is_flagged_when_it_drops_or_scales_it(farm, llama, tmp_path):
-    lora = write_adapter(tmp_path / "lora", tmp_path / "base")
-    # llama-server runs no model that lacks a tokenizer.
+def give_tokenizer(canary):
+    """llama-server runs no model that lacks one."""
     tokens = [*sorted(pre_tokenizers.ByteLevel.alphabet())[1:], "ab"]
     tokenizer = Tokenizer(models.BPE({token: id_ for id_, token in enumerate(tokens)}, [("a", "b")]))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.save(str(tmp_path / "base" / "tokenizer.json"))
+    tokenizer.save(str(canary / "tokenizer.json"))
+
+
+def test_llama_server_says_what_its_weights_are_so_its_first_night_is_judged(farm, llama, tmp_path):
+    folder = tmp_path / "model"
+    canaries.build("llama", folder)
+    give_tokenizer(folder)
+    with (
+        running("llama.cpp", f"{llama} --alias m", folder) as honest,
+        running("llama.cpp", f"{llama} --alias m --rope-freq-base 500", folder) as wrong,
+    ):
+        server = {"engine": "llama.cpp", "options": {"model": "m"}}
+        targets = [server | {"name": "honest", "url": honest}, server | {"name": "wrong", "url": wrong}]
+        found = sweep(farm, folder, targets, 1, prompts=[{"ids": list(range(40, 64))}], signatures=False)
+    assert list(found.values()) == ["noise", "regression"]
+
+
+def test_llama_server_serves_an_adapter_and_is_flagged_when_it_drops_or_scales_it(farm, llama, tmp_path):
+    lora = write_adapter(tmp_path / "lora", tmp_path / "base")
+    give_tokenizer(tmp_path / "base")
     flags = {
         "honest": "--lora {adapter}",
         "dropped": "--lora-scaled {adapter}:0",
