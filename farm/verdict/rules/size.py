@@ -21,8 +21,9 @@ _PART_MARGIN = 1.25
 _SMALLEST_PART = 4
 #: A single position counts only at this many times the tolerated size, since one value is very noisy.
 _WILD = 8.0
-#: Or at this many, if its error is more than the spread of its logits. Set by judgement.
-_RUINED = 2.0
+#: Or at this many, if its error is more than its logits' spread, or one logit is off by several spreads. A
+#: server's few likeliest tokens show a ruined row only in that way. Both are set by judgement.
+_RUINED, _RUINOUS_PEAK = 2.0, 4.0
 #: Where the yardstick has itself sent a token to another expert, the same flip again is within this factor.
 #: It is the room that a measured flip's wake has.
 _SAME_FLIP = 2.0
@@ -86,13 +87,12 @@ def _parts(pairs: Pairs) -> Iterator[Part]:
 
 def wild_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     # A position that was lucky in the yardstick is held to the run's typical error instead.
-    def beyond(values: Floats, usual: Floats) -> Mask:
+    def beyond(values: Floats, usual: Floats, ruin: float) -> Mask:
         typical = np.median(usual / pairs.spread) * pairs.spread
         # A large usual error may be a flip, and many times a flip is more than any fault gives.
         unusual = _SAME_FLIP * usual if routed else _WILD * size * usual
-        return values > np.fmax(unusual, _WILD * size * typical) * pairs.allowance
+        limit = np.fmax(unusual, _WILD * size * typical) * pairs.allowance
+        ruined = np.fmax(ruin * pairs.spread, _RUINED * size * np.fmax(usual, typical) * pairs.allowance)
+        return values > np.fmin(limit, ruined)
 
-    # Where the usual error is large, many times that is more than any fault gives.
-    usual = np.fmax(pairs.usual_error, np.median(pairs.usual_error / pairs.spread) * pairs.spread)
-    ruined = pairs.error > np.fmax(pairs.spread, _RUINED * size * usual * pairs.allowance)
-    return ruined | beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, pairs.usual_peak)
+    return beyond(pairs.error, pairs.usual_error, 1) | beyond(pairs.peak, pairs.usual_peak, _RUINOUS_PEAK)
