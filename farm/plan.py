@@ -25,7 +25,7 @@ class NodeChoice:
 
 
 @dataclass(frozen=True)
-class Target:
+class PlannedTarget:
     name: str
     engine: str
     dtype: str | None = None
@@ -151,7 +151,7 @@ class Reference:
     """How to compute a model's reference, if none is pinned yet."""
 
     source: Source
-    target: Target
+    target: PlannedTarget
     #: False when the job says nothing about the reference.
     chosen: bool = False
 
@@ -168,11 +168,11 @@ class Adoption:
     architecture: str
     #: By variant.
     recipes: dict[str, Mapping[str, Any]]
-    reference: Target
+    reference: PlannedTarget
 
 
 @dataclass(frozen=True)
-class Prompt:
+class PlannedPrompt:
     """One sequence to score. A prompt with choices gives one for its text, then one per choice."""
 
     #: Its place among the job's prompts.
@@ -203,12 +203,12 @@ class Prompt:
 
 
 @dataclass(frozen=True)
-class Model:
+class PlannedModel:
     #: As the job wrote it, with `canary:all` expanded.
     name: str
     source: Source
     reference: Reference
-    prompts: tuple[Prompt, ...]
+    prompts: tuple[PlannedPrompt, ...]
     vocab_size: int
     parameters: int
     #: The config's `model_type`.
@@ -286,8 +286,8 @@ class Plan:
     name: str
     #: The job file's absolute path; None for a job made in code.
     file: str | None
-    models: tuple[Model, ...]
-    targets: tuple[Target, ...]
+    models: tuple[PlannedModel, ...]
+    targets: tuple[PlannedTarget, ...]
     cells: tuple[Cell, ...]
     #: Empty when the job names none.
     samplers: tuple[dict[str, float], ...] = ()
@@ -316,10 +316,10 @@ class Plan:
                 lines.setdefault(line.model, []).append((fault, line))
         return lines
 
-    def model(self, name: str) -> Model:
+    def model(self, name: str) -> PlannedModel:
         return next(model for model in self.models if model.name == name)
 
-    def target(self, name: str) -> Target:
+    def target(self, name: str) -> PlannedTarget:
         return next(target for target in self.targets if target.name == name)
 
 

@@ -10,13 +10,12 @@ from numpy.typing import NDArray
 
 from farm.errors import Obstacle
 from farm.measure.listed import log_softmax
-from farm.plan import Cell, Model, Plan, Prompt
+from farm.plan import Cell, Plan, PlannedModel, PlannedPrompt
 from farm.store import pins
 from farm.store.blocks import Blocks
 from farm.store.catalogue import store_facts, store_model
 from farm.store.database import Connection, Database
 from farm.store.prune import prune
-from farm.store.records import Run, sweep_runs
 from farm.store.runs import (
     Resolved,
     Witness,
@@ -28,17 +27,18 @@ from farm.store.runs import (
 )
 from farm.store.series import ROWS
 from farm.store.signatures import store_signatures
+from farm.store.stored_runs import Run, sweep_runs
 from farm.store.sweeps import NewRun, add_runs, create_sweep
 from farm.store.writer import Lanes, MatrixWriter, Stored
 from farm.sweep.judge import judge
 from farm_workers.blocks import listed_row
 from farm_workers.calls import CallRows, Calls
 from farm_workers.protocol import Failure
-from farm_workers.signatures.records import FLIPS, Arrays, pack
+from farm_workers.signatures.arrays import FLIPS, Arrays, pack
 
 Rows = NDArray[np.floating]
 #: A model's logits for each prompt.
-Scorer = Callable[[Prompt], Rows]
+Scorer = Callable[[PlannedPrompt], Rows]
 
 
 @dataclass(frozen=True)
@@ -54,13 +54,13 @@ class Engine:
     calls: Mapping[str, Scorer] = field(default_factory=dict)
     #: For a server: how many tokens a row lists, and the text that it wrote in place of the job's prompts.
     top_k: int | None = None
-    own_text: Sequence[Prompt] = ()
+    own_text: Sequence[PlannedPrompt] = ()
 
 
 @dataclass(frozen=True)
 class _Result:
     engine: Engine
-    prompts: Sequence[Prompt]
+    prompts: Sequence[PlannedPrompt]
     #: By slot, the run's own logits, and then each call's. None if the path was refused.
     logits: dict[int, Stored] | None = None
     calls: dict[str, dict[int, Stored]] = field(default_factory=dict)
@@ -78,10 +78,10 @@ class Archive:
 
     def pin(
         self,
-        model: Model,
+        model: PlannedModel,
         exact: Scorer,
         twins: Mapping[str, Scorer],
-        flips: Callable[[Prompt], Arrays] | None = None,
+        flips: Callable[[PlannedPrompt], Arrays] | None = None,
         request: str = pins.DEFAULT,
     ) -> None:
         """Put a reference in force for the model, on all the prompts that it will be given."""
@@ -163,7 +163,7 @@ class Archive:
     def _measure(
         self,
         reference: Stored,
-        prompt: Prompt,
+        prompt: PlannedPrompt,
         values: Rows,
         kept: list[int] | None = None,
         top_k: int | None = None,
@@ -177,7 +177,7 @@ class Archive:
             self._measured[key] = writer.finish()
         return self._measured[key]
 
-    def _write(self, prompt_id: int, prompt: Prompt, values: Rows) -> Stored:
+    def _write(self, prompt_id: int, prompt: PlannedPrompt, values: Rows) -> Stored:
         writer = MatrixWriter(self._blocks, Lanes(1), prompt_id, prompt.ids, None)
         writer.add(values)
         return writer.finish()

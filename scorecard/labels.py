@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from scorecard.faults import change_in
 from scorecard.models import TUNING
 

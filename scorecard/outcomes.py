@@ -8,7 +8,7 @@ from pathlib import Path
 from sqlalchemy import Connection
 
 from farm.store.database import Database
-from farm.store.records import Run, sweep_runs
+from farm.store.stored_runs import Run, sweep_runs
 from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
 from farm.sweep.cases import decide_sweep

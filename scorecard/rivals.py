@@ -15,7 +15,7 @@ from farm.store.blocks import Blocks
 from farm.store.database import Database
 from farm.store.matrices import read_matrix
 from farm.store.pins import REFERENCE, pinned
-from farm.store.records import Run, errors_of, prompts_of
+from farm.store.stored_runs import Run, errors_of, prompts_of
 
 Matrix = NDArray[np.float32]
 

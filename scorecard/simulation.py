@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from farm.plan import Cell, Model, Plan, Prompt, Reference, Source, Target
+from farm.plan import Cell, Plan, PlannedModel, PlannedPrompt, PlannedTarget, Reference, Source
 from farm.store.migrate import open_database
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from scorecard.archive import Archive, Engine, Rows
 
 _LENGTHS = (12, 48, 75, 27)
@@ -21,10 +21,10 @@ _ERROR = 0.01
 NIGHT_SCATTER, PROMPT_SCATTER, POSITION_SCATTER = 0.05, 0.05, 0.25
 
 _SOURCE = Source("folder", "simulated", "simulated")
-_TARGET = Target("device", "simulated", _DTYPE, device="cuda", gpus=1)
-_PROMPTS = tuple(Prompt(index, (1,) * length) for index, length in enumerate(_LENGTHS))
-_REFERENCE = Reference(_SOURCE, Target("reference", "simulated", "float64"))
-_MODEL = Model("simulated", _SOURCE, _REFERENCE, _PROMPTS, _VOCABULARY, 0, "simulated")
+_TARGET = PlannedTarget("device", "simulated", _DTYPE, device="cuda", gpus=1)
+_PROMPTS = tuple(PlannedPrompt(index, (1,) * length) for index, length in enumerate(_LENGTHS))
+_REFERENCE = Reference(_SOURCE, PlannedTarget("reference", "simulated", "float64"))
+_MODEL = PlannedModel("simulated", _SOURCE, _REFERENCE, _PROMPTS, _VOCABULARY, 0, "simulated")
 _CELL = Cell(_MODEL.name, _TARGET.name, "prefill", tuple(range(len(_PROMPTS))))
 _PLAN = Plan("simulated", None, (_MODEL,), (_TARGET,), (_CELL,))
 

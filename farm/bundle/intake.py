@@ -11,8 +11,8 @@ from farm.plan import Plan
 from farm.progress import Progress
 from farm.store.catalogue import store_model
 from farm.store.database import Connection, Database, exclusive
-from farm.store.records import RunState, pending_runs
 from farm.store.runs import has_retriable_runs
+from farm.store.stored_runs import RunState, pending_runs
 from farm.store.sweeps import (
     NewRun,
     SweepState,

@@ -18,7 +18,7 @@ from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
 from farm.fleet.provision import model_files
 from farm.models.folder import small_files
-from farm.plan import Model, Plan, Target
+from farm.plan import Plan, PlannedModel, PlannedTarget
 from farm.store.database import Database
 from farm.store.sweeps import record_bundle
 from farm.sweep.secrets import without_secrets
@@ -90,7 +90,7 @@ def pack(database: Database, plan: Plan, out: Path) -> Packed:
     return Packed(digest, len(plan.cells), list(weights), left_out)
 
 
-def _packed(plan: Plan, target: Target, files: dict[str, Path]) -> PackedTarget:
+def _packed(plan: Plan, target: PlannedTarget, files: dict[str, Path]) -> PackedTarget:
     """Adds to `files` what must travel with it."""
     orders = [Order(key, cell.model, cell.path, cell.slots) for key, cell in keyed_cells(plan, target.name)]
     models = {order.model: plan.model(order.model) for order in orders}
@@ -118,7 +118,9 @@ def _pin(package: str) -> tuple[str, str] | None:
     return (requirement.name, exact[0]) if exact else None
 
 
-def _model_files(model: Model, target: Target, files: dict[str, Path]) -> interface.Model | Obstacle:
+def _model_files(
+    model: PlannedModel, target: PlannedTarget, files: dict[str, Path]
+) -> interface.Model | Obstacle:
     """Canaries travel, and so do GGUF files, since converting one needs the farm. Other weights do not."""
     if model.source.kind != "canary" and traits(target.engine).weights is not WeightFormat.GGUF:
         if model.source.kind == "gguf":

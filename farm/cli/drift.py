@@ -21,7 +21,7 @@ from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.pairs import Distance, Level, levels, store_distances
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.text import names
 
 #: With more models than this, their tables would not fit on a screen or two, so they are summed up.

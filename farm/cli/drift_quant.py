@@ -8,9 +8,9 @@ from typing import Any
 from farm.cli.output import counted, print_json, print_table, say, size
 from farm.drift.overview import precision_of
 from farm.drift.quantisations import Ladder, ladders
-from farm.measure.quality import Estimate
+from farm.measure.quality import Measurement
 from farm.store.database import Database
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.text import names
 
 _NAMES = {"mean_kl": "KL", "top1_agreement": "top-1", "perplexity_ratio": "perplexity"}
@@ -44,7 +44,7 @@ def show_quantisations(database: Database, runs: Sequence[Run], from_position: i
             say(note)
 
 
-def _interval(estimate: Estimate, written: Callable[[float], str]) -> str:
+def _interval(estimate: Measurement, written: Callable[[float], str]) -> str:
     low, high = ("?" if end is None else written(end) for end in (estimate.low, estimate.high))
     return f"{written(estimate.value)} ({low}, {high})"
 

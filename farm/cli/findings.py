@@ -12,7 +12,7 @@ from farm.findings.triage import FindingSummary, list_findings
 from farm.store.database import Connection, Database
 from farm.store.findings import FindingState, Member, Scope, load_finding, members_of
 from farm.store.migrate import open_database
-from farm.store.records import load_run
+from farm.store.stored_runs import load_run
 
 #: The verdict whose colour each state takes.
 _LOOKS = {"open": "regression", "accepted": "accepted", "fixed": "noise", "closed": "skipped"}

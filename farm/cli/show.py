@@ -10,7 +10,7 @@ from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.report.details import path_gaps, run_details
 from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
-from farm.store.records import load_run
+from farm.store.stored_runs import load_run
 from farm.verdict.words import PASSES, shown
 from farm_workers.interface import AUDIT_PATHS
 

@@ -6,8 +6,8 @@ from typing import Any
 
 from farm.cli.output import print_table, say
 from farm.store.database import Connection
-from farm.store.records import Run
 from farm.store.runs import audit_data
+from farm.store.stored_runs import Run
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.audits.counts import counts_of
 from farm.verdict.audits.encoding import decode
@@ -17,7 +17,7 @@ from farm.verdict.audits.sampler import best_reading
 from farm.verdict.audits.tokenizer import describe as describe_difference
 from farm.verdict.audits.tokenizer import describe_text, differences, garbled_texts
 from farm_workers.audits.fit import surprise
-from farm_workers.audits.records import SamplerAudit, TokenizerAudit, Trial
+from farm_workers.audits.observations import SamplerAudit, TokenizerAudit, Trial
 from farm_workers.audits.steps import expected
 
 _MOST_TOKENS = 5

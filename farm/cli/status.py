@@ -14,7 +14,7 @@ from farm.errors import BadInput
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.outcomes import SweepSummary, recent_sweeps, sweep_result
-from farm.store.records import sweep_runs
+from farm.store.stored_runs import sweep_runs
 from farm.verdict.words import VERDICTS
 
 

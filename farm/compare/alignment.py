@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores, Side
+from farm.compare.sides import Chunk, Listed, ListedScores, Matrix, Scores, Side
 from farm.errors import BadInput
 from farm.text import shown
 
@@ -12,18 +12,18 @@ _ENOUGH_TOKENS = 5
 
 
 @dataclass(frozen=True)
-class Pair:
+class AlignedScores:
     a: Scores
     b: Scores
     #: Positions in the prompt.
     span: range
 
 
-def align(a: Side, b: Side, notes: list[str]) -> list[Pair]:
+def align(a: Side, b: Side, notes: list[str]) -> list[AlignedScores]:
     a, b = _spelled_alike(a, b, notes)
     _check_spelling(a, b)
     pairs = (_on_shared_positions(x, y) for x, y in _prompts(a, b, notes))
-    return [Pair(x, y, _span(a, b, x, y, notes)) for x, y in pairs]
+    return [AlignedScores(x, y, _span(a, b, x, y, notes)) for x, y in pairs]
 
 
 def _on_shared_positions(x: Scores, y: Scores) -> tuple[Scores, Scores]:
@@ -39,7 +39,7 @@ def _on_shared_positions(x: Scores, y: Scores) -> tuple[Scores, Scores]:
                 f"prompt {x.label}: one side has only some positions, and the other does not say which"
             )
 
-    def cut(scores: Matrix | Listing, rows: tuple[int, ...]) -> Scores:
+    def cut(scores: Matrix | ListedScores, rows: tuple[int, ...]) -> Scores:
         if isinstance(scores, Matrix):
             return replace(scores, length=len(rows), at=shared, rows=rows)
         return replace(
@@ -61,7 +61,7 @@ def _with_ids_only(side: Side, notes: list[str]) -> Side:
     """vLLM gives ids for the prompt's positions, and by default only texts for the generated ones."""
     prompts = []
     for scores in side.prompts:
-        if isinstance(scores, Listing) and scores.echoed:
+        if isinstance(scores, ListedScores) and scores.echoed:
             numbered = [all(map(_is_id, position.logprobs)) for position in scores.positions]
             if 0 < (count := [*numbered, False].index(False)) < len(numbered) and not any(numbered[count:]):
                 notes.append(f"From position {count}, {side.name} has no token ids, and is not compared.")
@@ -120,7 +120,7 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
     def differ(what: str, mine: object, theirs: object, fix: str) -> BadInput:
         return BadInput(f"prompt {x.label}: {what} {mine} in {a.name}, but {theirs} in {b.name}. {fix}")
 
-    if not isinstance(x, Listing) and not isinstance(y, Listing):
+    if not isinstance(x, ListedScores) and not isinstance(y, ListedScores):
         if x.vocabulary != y.vocabulary:
             turned = (x.length, x.vocabulary) == (y.vocabulary, y.length)
             fix = "Transpose one of them" if turned else "If one engine pads it, cut the padding off"
@@ -135,7 +135,7 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
                 raise differ(
                     "there are", f"{len(x.ids)} tokens", len(y.ids), "Score the same ids on both sides"
                 )
-    if isinstance(x, Listing) and isinstance(y, Listing):
+    if isinstance(x, ListedScores) and isinstance(y, ListedScores):
         if None not in (x.first, y.first) and x.first != y.first:
             raise differ(
                 "token 0 is", shown(str(x.first)), shown(str(y.first)), "Score the same prompt on both sides"
@@ -152,7 +152,7 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
             return range(at + 1)
     for side, listing, matrix in ((a, x, y), (b, y, x)):
         if (
-            isinstance(listing, Listing)
+            isinstance(listing, ListedScores)
             and isinstance(matrix, Matrix)
             and (span := _within(side, listing, matrix, notes))
         ):
@@ -166,7 +166,7 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
     return range(min(x.length, y.length))
 
 
-def _within(side: Side, listing: Listing, matrix: Matrix, notes: list[str]) -> range | None:
+def _within(side: Side, listing: ListedScores, matrix: Matrix, notes: list[str]) -> range | None:
     """Which of the matrix's rows a server's reply has, where the reply shows that."""
     named = [listing.first, *(position.chosen for position in listing.positions)]
     tokens = [int(str(token)) if _is_id(token) else None for token in named]
@@ -231,9 +231,9 @@ def _check_spelling(a: Side, b: Side) -> None:
 
 
 def _vocabulary(scores: Scores) -> int:
-    return 0 if isinstance(scores, Listing) else scores.vocabulary
+    return 0 if isinstance(scores, ListedScores) else scores.vocabulary
 
 
 def _tokens(side: Side) -> set[str]:
-    listings = (scores for scores in side.prompts if isinstance(scores, Listing))
+    listings = (scores for scores in side.prompts if isinstance(scores, ListedScores))
     return {token for listing in listings for position in listing.positions for token in position.logprobs}

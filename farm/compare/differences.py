@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from farm.compare.alignment import Pair, first_row
-from farm.compare.sides import Chunk, Listed, Listing, Matrix, Scores
+from farm.compare.alignment import AlignedScores, first_row
+from farm.compare.sides import Chunk, Listed, ListedScores, Matrix, Scores
 from farm.errors import BadInput
 from farm.logits import as_floats
-from farm.measure.bounds import Bounds, Row, bound
+from farm.measure.bounds import Bounds, PartialRow, bound
 from farm.measure.positions import Positions, as_shown, blank, summarise
 from farm.results import Differences
 
@@ -29,7 +29,7 @@ class Measured:
     top_only: bool = False
 
 
-def measure_pairs(pairs: list[Pair]) -> Measured:
+def measure_pairs(pairs: list[AlignedScores]) -> Measured:
     whole = isinstance(pairs[0].a, Matrix) and isinstance(pairs[0].b, Matrix)
     with np.errstate(all="ignore"):
         return _whole(pairs) if whole else _partial(pairs)
@@ -43,7 +43,7 @@ def measure_whole(values: Matrix, reference: Matrix, length: int) -> Positions:
     return measure(values.values()[:length], reference.values()[:length], np.full(length, -1), at)
 
 
-def _whole(pairs: list[Pair]) -> Measured:
+def _whole(pairs: list[AlignedScores]) -> Measured:
     errors, freedom = {}, 0
     for place, pair in enumerate(pairs):
         assert isinstance(pair.a, Matrix) and isinstance(pair.b, Matrix)
@@ -68,7 +68,7 @@ def _whole(pairs: list[Pair]) -> Measured:
     return Measured(errors, _labels(pairs), metrics, summary.max_abs_diff == 0, freedom)
 
 
-def _partial(pairs: list[Pair]) -> Measured:
+def _partial(pairs: list[AlignedScores]) -> Measured:
     errors, found = {}, list[Bounds]()
     for place, pair in enumerate(pairs):
         errors[place] = rows = blank(range(pair.span.stop))
@@ -115,11 +115,11 @@ def _partial(pairs: list[Pair]) -> Measured:
         identical=all(bounds.identical for bounds in found),
         freedom=sum(max(bounds.shared - 1, 0) for bounds in found),
         slack=float(np.median([bounds.slack for bounds in found] or [0])),
-        top_only=isinstance(pairs[0].a, Listing) or isinstance(pairs[0].b, Listing),
+        top_only=isinstance(pairs[0].a, ListedScores) or isinstance(pairs[0].b, ListedScores),
     )
 
 
-def _row_pairs(pair: Pair) -> Iterator[tuple[Row | None, Row | None]]:
+def _row_pairs(pair: AlignedScores) -> Iterator[tuple[PartialRow | None, PartialRow | None]]:
     """Over the same tokens. None is a row with NaN or infinity."""
     for a, b in zip(_rows(pair.a, pair.span), _rows(pair.b, pair.span), strict=True):
         if isinstance(a, Listed) and isinstance(b, Listed):
@@ -130,28 +130,28 @@ def _row_pairs(pair: Pair) -> Iterator[tuple[Row | None, Row | None]]:
             yield _by_id(a, b), _by_id(b, a)
 
 
-def _by_id(row: Listed | Row | None, other: Listed | Row | None) -> Row | None:
+def _by_id(row: Listed | PartialRow | None, other: Listed | PartialRow | None) -> PartialRow | None:
     if not isinstance(row, Listed):
         return row
-    if not isinstance(other, Row):
+    if not isinstance(other, PartialRow):
         return None
     return _spread_out(row, {token: int(token) for token in row.logprobs}, len(other.logprobs))
 
 
-def _spread_out(listed: Listed, places: dict[str, int], size: int) -> Row | None:
+def _spread_out(listed: Listed, places: dict[str, int], size: int) -> PartialRow | None:
     logprobs, slack = np.full(size, np.nan), np.zeros(size)
     for token, values in listed.logprobs.items():
         if np.isnan(values[0]):
             return None
         if token in places:
             logprobs[places[token]], slack[places[token]] = values
-    return Row(logprobs, slack, listed.ceiling)
+    return PartialRow(logprobs, slack, listed.ceiling)
 
 
-def _rows(scores: Scores, span: range) -> Iterator[Listed | Row | None]:
+def _rows(scores: Scores, span: range) -> Iterator[Listed | PartialRow | None]:
     start = first_row(scores, span)
     wanted = slice(start, start + len(span))
-    if isinstance(scores, Listing):
+    if isinstance(scores, ListedScores):
         yield from scores.positions[wanted]
     elif isinstance(scores, Chunk):
         for record in scores.records[wanted]:
@@ -160,18 +160,20 @@ def _rows(scores: Scores, span: range) -> Iterator[Listed | Row | None]:
             logprobs = np.where(levels > 0, floor + step * levels, np.nan)
             # A little over half a step, since llama.cpp finds the level in float32.
             slack = np.broadcast_to(0.52 * step, len(levels))
-            yield Row(logprobs, slack, floor + step) if np.isfinite(step + floor) and step > 0 else None
+            yield (
+                PartialRow(logprobs, slack, floor + step) if np.isfinite(step + floor) and step > 0 else None
+            )
     else:
         for values in scores.values()[wanted]:
             logits = as_floats(values).astype(np.float64)
             logits -= logits.max()
             logits -= np.log(np.exp(logits).sum())
             # Masked tokens are held at a finite depth, which no list of likely tokens can honestly reach.
-            row = Row(np.maximum(logits, -1e3), np.zeros(len(logits)), -np.inf)
+            row = PartialRow(np.maximum(logits, -1e3), np.zeros(len(logits)), -np.inf)
             yield None if np.isnan(logits[0]) else row
 
 
-def _labels(pairs: list[Pair]) -> tuple[str, ...]:
+def _labels(pairs: list[AlignedScores]) -> tuple[str, ...]:
     return tuple(pair.a.label for pair in pairs)
 
 

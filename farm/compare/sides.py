@@ -56,7 +56,7 @@ class Listed:
 
 
 @dataclass(frozen=True)
-class Listing:
+class ListedScores:
     label: str
     positions: tuple[Listed, ...]
     #: True if it starts at the prompt's start, whose first token it may name.
@@ -71,7 +71,7 @@ class Listing:
         return len(self.positions)
 
 
-Scores = Matrix | Chunk | Listing
+Scores = Matrix | Chunk | ListedScores
 
 
 @dataclass(frozen=True)

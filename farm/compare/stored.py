@@ -6,10 +6,10 @@ from functools import partial
 
 import numpy as np
 
-from farm.compare.alignment import Pair
+from farm.compare.alignment import AlignedScores
 from farm.compare.differences import Measured, measure_whole
 from farm.compare.noise import FLOAT32, QUANTISED, Limit
-from farm.compare.sides import Listed, Listing, Matrix, Scores, Side
+from farm.compare.sides import Listed, ListedScores, Matrix, Scores, Side
 from farm.compare.verdicts import MAY_BE_FLIPS, located
 from farm.errors import BadInput, FarmError
 from farm.logits import Logits
@@ -22,7 +22,7 @@ from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection, Database
 from farm.store.matrices import are_available, layout_of, read_matrix
 from farm.store.pins import REFERENCE, pinned
-from farm.store.records import Run, errors_of, load_run, prompts_of
+from farm.store.stored_runs import Run, errors_of, load_run, prompts_of
 from farm.store.sweep_history import History
 from farm.store.sweeps import last_judged_order
 from farm.sweep import yardsticks
@@ -69,7 +69,7 @@ def open_run(database: Database, run_id: int) -> StoredRun:
             at = tuple(row.positions) if row.positions else None
             if row.is_listed:
                 matrices.append(
-                    Listing(prompt.label, tuple(map(_listed, read())), True, str(ids[0]), at, ids)
+                    ListedScores(prompt.label, tuple(map(_listed, read())), True, str(ids[0]), at, ids)
                 )
             else:
                 matrices.append(Matrix(prompt.label, row.row_count, row.vocabulary, row.dtype, read, ids, at))
@@ -109,7 +109,9 @@ def can_vouch(a: StoredRun, b: StoredRun | None, measured: Measured) -> bool:
     return _alike(a, b, measured) and a.run.verdict in SOUND and not a.run.symptoms and bool(a.run.rms_error)
 
 
-def by_baseline(a: StoredRun, b: StoredRun | None, pairs: list[Pair], measured: Measured) -> CompareResult:
+def by_baseline(
+    a: StoredRun, b: StoredRun | None, pairs: list[AlignedScores], measured: Measured
+) -> CompareResult:
     """As a sweep would judge B: by its distance from A's reference, against what is usual in A's series."""
     run = a.run
     usual, spread, name = a.store.database.read(lambda connection: _usual(connection, run))
@@ -138,7 +140,7 @@ def by_baseline(a: StoredRun, b: StoredRun | None, pairs: list[Pair], measured: 
 
 
 def as_a_fix(
-    a: StoredRun, b: StoredRun | None, pairs: list[Pair], measured: Measured
+    a: StoredRun, b: StoredRun | None, pairs: list[AlignedScores], measured: Measured
 ) -> CompareResult | None:
     """`improved`, if the archive knows A to be wrong on these prompts, and B would pass in its place."""
     if not a.run.symptoms or not _alike(a, b, measured):
@@ -172,7 +174,7 @@ def _alike(a: StoredRun, b: StoredRun | None, measured: Measured) -> bool:
     return same and not measured.metrics.partial
 
 
-def _errors_of_b(a: StoredRun, b: StoredRun | None, pairs: list[Pair]) -> Iterator[Positions]:
+def _errors_of_b(a: StoredRun, b: StoredRun | None, pairs: list[AlignedScores]) -> Iterator[Positions]:
     """Against A's reference, for each pair."""
     database = a.store.database
     if b:

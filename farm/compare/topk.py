@@ -12,11 +12,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from farm.compare.sides import Listed, Listing, Side
+from farm.compare.sides import Listed, ListedScores, Side
 from farm.errors import BadInput
 from farm.job.text_files import FENCE, read_text
 from farm.text import shown
-from farm_workers.logprobs import Scored, Token, Unreadable, Written, prompts_in
+from farm_workers.logprobs import ScoredSequence, Token, Unreadable, Written, prompts_in
 
 _LARGEST_FILE = 256 << 20
 #: OpenAI's value for a token too unlikely to report.
@@ -123,9 +123,11 @@ def _by_text(token: Token) -> str:
     return str(token.id if token.text is None else token.text)
 
 
-def _listing(label: str, prompt: Scored, notation: _Notation, spell: Callable[[Token], str]) -> Listing:
+def _listing(
+    label: str, prompt: ScoredSequence, notation: _Notation, spell: Callable[[Token], str]
+) -> ListedScores:
     positions = tuple(_listed(position, notation, spell) for position in prompt.positions)
-    return Listing(label, positions, prompt.echoed, prompt.first and spell(prompt.first))
+    return ListedScores(label, positions, prompt.echoed, prompt.first and spell(prompt.first))
 
 
 def _unique(path: Path, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

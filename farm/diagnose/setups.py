@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from farm.errors import FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
-from farm.plan import Model, NodeChoice, Plan, Target
+from farm.plan import NodeChoice, Plan, PlannedModel, PlannedTarget
 from farm.store.baselines import baselines_of, last_good, latest_run_in
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection
 from farm.store.pins import REFERENCE, load_pin, pinned
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.sweep.secrets import restored, with_secrets
@@ -24,8 +24,8 @@ from farm_workers.secrets import HIDDEN, hide
 class Setup:
     """What was asked of an engine, and what it turned out to be."""
 
-    model: Model
-    target: Target
+    model: PlannedModel
+    target: PlannedTarget
     #: Empty where the farm built no environment, or the lock held a password.
     lock: tuple[str, ...]
     software: dict[str, str]
@@ -60,7 +60,7 @@ def setup_of(connection: Connection, run: Run) -> Setup:
     )
 
 
-def lock_in(locks: dict[str, list[str]], target: Target) -> tuple[str, ...]:
+def lock_in(locks: dict[str, list[str]], target: PlannedTarget) -> tuple[str, ...]:
     """A target's lock, among a sweep's."""
     return tuple(locks.get(json.dumps(hide(sorted(target.packages))), ()))
 
@@ -84,7 +84,7 @@ def good_setup(connection: Connection, bad: Setup) -> Setup:
     )
 
 
-def node_for(run: Run, target: Target, nodes: Sequence[Node]) -> Node:
+def node_for(run: Run, target: PlannedTarget, nodes: Sequence[Node]) -> Node:
     """The run's own node, or another of its class."""
     alike = peers(replace(target, nodes=NodeChoice()), str(run.node_class), nodes)
     if not alike:
@@ -95,7 +95,7 @@ def node_for(run: Run, target: Target, nodes: Sequence[Node]) -> Node:
     return min(alike, key=lambda node: node.name != run.node)
 
 
-def _good_run(connection: Connection, run: Run, target: Target) -> Run | None:
+def _good_run(connection: Connection, run: Run, target: PlannedTarget) -> Run | None:
     history = History(connection, run.sweep_id)
     for other in history.beside(run, target.against) if target.against else ():
         if other.way == run.way and other.verdict in SOUND and not other.symptoms:

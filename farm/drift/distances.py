@@ -18,7 +18,7 @@ from farm.store.blocks import Blocks
 from farm.store.database import Connection, Database
 from farm.store.matrices import RowReader, are_available, layout_of, row_positions
 from farm.store.pairs import Distance, store_distances
-from farm.store.records import Run, prompts_of
+from farm.store.stored_runs import Run, prompts_of
 from farm.store.sweeps import last_judged_order
 
 #: The ids of A's and B's matrices for one prompt.

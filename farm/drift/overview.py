@@ -10,7 +10,7 @@ from typing import Self
 from farm.drift.pairs import Pair
 from farm.store.baselines import version_key
 from farm.store.pairs import Distance, Level
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.verdict.words import PASSES
 
 
@@ -39,7 +39,7 @@ class Typical:
 
 
 @dataclass(frozen=True)
-class Gap:
+class PlatformGap:
     """All the pairs between two platforms."""
 
     count: int
@@ -73,7 +73,7 @@ def typical(runs: Iterable[Run], levels: Mapping[int, Level]) -> dict[Platform, 
     }
 
 
-def gaps(distances: Mapping[Pair, Distance]) -> dict[tuple[Platform, Platform], Gap]:
+def gaps(distances: Mapping[Pair, Distance]) -> dict[tuple[Platform, Platform], PlatformGap]:
     """The lesser platform is first. Both are the same for targets that differ only in their settings."""
     groups: dict[tuple[Platform, Platform], list[Pair]] = defaultdict(list)
     for pair in distances:
@@ -83,7 +83,7 @@ def gaps(distances: Mapping[Pair, Distance]) -> dict[tuple[Platform, Platform], 
     for key in sorted(groups):
         worst = max(groups[key], key=lambda pair: _urgency(distances[pair]))
         identical = sum(distances[pair].identical for pair in groups[key])
-        found[key] = Gap(len(groups[key]), identical, worst, distances[worst])
+        found[key] = PlatformGap(len(groups[key]), identical, worst, distances[worst])
     return found
 
 

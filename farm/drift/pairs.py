@@ -10,7 +10,7 @@ from farm.plan import content_hash
 from farm.store.baselines import version_key
 from farm.store.database import Connection
 from farm.store.pairs import Distance, latest_runs, load_distances
-from farm.store.records import Run, sweep_runs
+from farm.store.stored_runs import Run, sweep_runs
 from farm.store.sweep_history import grade
 from farm.store.sweeps import load_sweep
 from farm_workers.interface import AUDIT_PATHS

@@ -11,7 +11,7 @@ from farm.measure.positions import Positions
 from farm.measure.quality import Contrast, Quality, contrast, quality
 from farm.store.database import Connection
 from farm.store.pins import load_pin, pinned_prompts
-from farm.store.records import Run, errors_of
+from farm.store.stored_runs import Run, errors_of
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from farm.findings.doubt import Doubt, software
 from farm.store.findings import Reproducibility, Scope
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 

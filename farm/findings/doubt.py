@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from farm.store.records import Run, RunState
+from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import agree

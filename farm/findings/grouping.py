@@ -7,7 +7,7 @@ from functools import lru_cache
 from farm.findings.blame import Blame
 from farm.store import findings as store
 from farm.store.findings import Member, MemberState, Scope
-from farm.store.records import Run, RunState, sweep_runs
+from farm.store.stored_runs import Run, RunState, sweep_runs
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, same_fault, similar

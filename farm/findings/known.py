@@ -17,7 +17,7 @@ from farm.store.baselines import version_key
 from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection
 from farm.store.findings import FindingState, MemberState
-from farm.store.records import Run, load_run, parts_of
+from farm.store.stored_runs import Run, load_run, parts_of
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.excuses import Excuse, Trouble, covers, written

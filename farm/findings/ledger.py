@@ -12,7 +12,7 @@ from farm.store.baselines import version_key
 from farm.store.columns import now
 from farm.store.findings import EventKind, FindingState, Member, MemberState, Reproducibility, Scope
 from farm.store.judgements import failed_in
-from farm.store.records import Run, RunState
+from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.rules.symptoms import Kind

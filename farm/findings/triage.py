@@ -11,7 +11,7 @@ from farm.store.columns import now
 from farm.store.database import Connection, exclusive
 from farm.store.findings import STANDING, EventKind, Finding, FindingState, Member, MemberState
 from farm.store.judgements import failed_in
-from farm.store.records import Run, RunState, load_run, load_runs, prompts_of, sweep_runs
+from farm.store.stored_runs import Run, RunState, load_run, load_runs, prompts_of, sweep_runs
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place
 from farm.fleet.ray_session import autoscales, refused_by_autoscaler
-from farm.plan import Target
+from farm.plan import PlannedTarget
 
 _POLL_SECONDS = 1.0
 _NODE_ID = "ray.io/node-id"
@@ -60,7 +60,7 @@ def keep(cluster: Cluster, nodes: Iterable[Node]) -> None:
 
 def wake(
     cluster: Cluster,
-    targets: Iterable[Target],
+    targets: Iterable[PlannedTarget],
     say: Callable[[str], None],
     check: Callable[[], None] = lambda: None,
 ) -> None:
@@ -107,11 +107,11 @@ def wake(
             _remove(group)
 
 
-def _lacks(cluster: Cluster, target: Target) -> bool:
+def _lacks(cluster: Cluster, target: PlannedTarget) -> bool:
     return bool(place(target, cluster.alive(), {}).missing)
 
 
-def _need(target: Target) -> _Need:
+def _need(target: PlannedTarget) -> _Need:
     amounts = {"CPU": target.threads or 1, "GPU": target.gpus, "memory": target.memory}
     resources = tuple((name, float(amount)) for name, amount in amounts.items() if amount)
     return _Need(resources, tuple(sorted(target.nodes.labels.items())), tuple(target.nodes.hardware))

@@ -8,16 +8,16 @@ from dataclasses import replace
 import psutil
 
 from farm.errors import Obstacle
-from farm.plan import Model, Target
+from farm.plan import PlannedModel, PlannedTarget
 from farm_workers import interface
 from farm_workers.protocol import Failed, Message, Order, Request
 from farm_workers.supervisor import GPU_CHOOSERS, Gpus, Supervisor
 
 
 def request_for(
-    target: Target,
+    target: PlannedTarget,
     threads: int,
-    models: Mapping[str, Model],
+    models: Mapping[str, PlannedModel],
     files: Mapping[str, interface.Model | Obstacle],
     orders: Sequence[Order],
     samplers: Iterable[dict[str, float]] = (),

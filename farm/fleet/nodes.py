@@ -9,7 +9,7 @@ from itertools import chain, count
 from pathlib import Path
 
 from farm.fleet.gpus import gpu_names
-from farm.plan import Target
+from farm.plan import PlannedTarget
 from farm.version import VERSION
 from farm_workers import hardware
 
@@ -37,7 +37,7 @@ class Node:
     memory: int
     gpus: tuple[str, ...]
 
-    def hardware(self, target: Target) -> str:
+    def hardware(self, target: PlannedTarget) -> str:
         """This node's class, for a target that would run on it."""
         return hardware.gpu_class(self.gpus[: target.gpus]) if target.gpus else self.cpu
 

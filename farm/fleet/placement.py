@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from farm.fleet.nodes import Node
-from farm.plan import Model, Target
+from farm.plan import PlannedModel, PlannedTarget
 
 #: Beyond this, more threads mostly wait for each other.
 MOST_THREADS = 16
@@ -22,7 +22,7 @@ class Placement:
     missing: dict[str | None, str]
 
 
-def fits(target: Target, node: Node) -> bool:
+def fits(target: PlannedTarget, node: Node) -> bool:
     return (
         node.cpus >= (target.threads or 1)
         and len(node.gpus) >= target.gpus
@@ -31,7 +31,7 @@ def fits(target: Target, node: Node) -> bool:
     )
 
 
-def place(target: Target, nodes: Sequence[Node], last_used: Mapping[str, int]) -> Placement:
+def place(target: PlannedTarget, nodes: Sequence[Node], last_used: Mapping[str, int]) -> Placement:
     """One node of each class, the one that has waited longest, or every node if the target says so."""
     fitting = [node for node in nodes if fits(target, node)]
     missing: dict[str | None, str] = {}
@@ -56,7 +56,7 @@ def place(target: Target, nodes: Sequence[Node], last_used: Mapping[str, int]) -
     return Placement(tuple(chosen), missing)
 
 
-def peers(target: Target, node_class: str, nodes: Sequence[Node]) -> list[Node]:
+def peers(target: PlannedTarget, node_class: str, nodes: Sequence[Node]) -> list[Node]:
     """The nodes on which a run of this class may happen."""
     return [node for node in nodes if fits(target, node) and node.hardware(target) == node_class]
 
@@ -66,7 +66,7 @@ def for_archive(nodes: Sequence[Node]) -> Node:
     return max(nodes, key=lambda node: (not node.gpus, node.cpus))
 
 
-def threads_for(target: Target, models: Sequence[Model], node: Node) -> int:
+def threads_for(target: PlannedTarget, models: Sequence[PlannedModel], node: Node) -> int:
     if target.threads:
         return target.threads
     if target.url or all(model.parameters < _TINY_PARAMETERS for model in models):
@@ -77,26 +77,26 @@ def threads_for(target: Target, models: Sequence[Model], node: Node) -> int:
     return min(node.cpus, MOST_THREADS)
 
 
-def gpus_for(target: Target, node: Node) -> int:
+def gpus_for(target: PlannedTarget, node: Node) -> int:
     """Ray hands out any of a node's GPUs. Where they differ, only taking all keeps a run in its class."""
     return len(node.gpus) if target.gpus and len(set(node.gpus)) > 1 else target.gpus
 
 
-def memory_for(target: Target, models: Sequence[Model], node: Node) -> int:
+def memory_for(target: PlannedTarget, models: Sequence[PlannedModel], node: Node) -> int:
     """Bytes to reserve. Unless the target says, its largest model's weights and half as much again."""
     return target.memory or min(node.memory, weights_memory(target, models))
 
 
-def weights_memory(target: Target, models: Sequence[Model]) -> int:
+def weights_memory(target: PlannedTarget, models: Sequence[PlannedModel]) -> int:
     width = 2 if target.gpus else _BYTES_PER_PARAMETER.get(target.dtype or "", 4)
     return max((model.parameters for model in models), default=0) * width * 3 // 2
 
 
-def _is(name: str, node: Node, target: Target) -> bool:
+def _is(name: str, node: Node, target: PlannedTarget) -> bool:
     return name.casefold() in node.hardware(target).casefold()
 
 
-def _needs(target: Target) -> str:
+def _needs(target: PlannedTarget) -> str:
     needs = [f"{target.threads} CPUs" if (target.threads or 1) > 1 else "1 CPU"]
     if target.gpus:
         needs.append(f"{target.gpus} GPUs" if target.gpus > 1 else "1 GPU")

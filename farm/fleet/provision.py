@@ -12,7 +12,7 @@ from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.gpus import gpu_names
 from farm.places import cache_dir
-from farm.plan import CHECKPOINT, Model, Target
+from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget
 from farm_workers import interface
 from farm_workers.cache_names import note_use
 from farm_workers.protocol import Failure
@@ -26,7 +26,7 @@ class Provisions:
     files: dict[str, interface.Model | Obstacle] = field(default_factory=dict)
 
 
-def provision(target: Target, lock: Sequence[str], wanted: Mapping[str, Model]) -> Provisions:
+def provision(target: PlannedTarget, lock: Sequence[str], wanted: Mapping[str, PlannedModel]) -> Provisions:
     try:
         python, built = interpreter(target, lock)
     except (FarmError, OSError) as error:
@@ -34,7 +34,7 @@ def provision(target: Target, lock: Sequence[str], wanted: Mapping[str, Model]) 
     return Provisions(python, built, {name: model_files(model, target) for name, model in wanted.items()})
 
 
-def interpreter(target: Target, lock: Sequence[str]) -> tuple[str, bool]:
+def interpreter(target: PlannedTarget, lock: Sequence[str]) -> tuple[str, bool]:
     """The target's Python, and whether its environment had to be built."""
     if lack := target.lack():
         raise FarmError(lack)
@@ -50,7 +50,7 @@ def interpreter(target: Target, lock: Sequence[str]) -> tuple[str, bool]:
     return environment.python, environment.built
 
 
-def model_files(model: Model, target: Target) -> interface.Model | Obstacle:
+def model_files(model: PlannedModel, target: PlannedTarget) -> interface.Model | Obstacle:
     try:
         return _files(model, target)
     except interface.Unsupported as error:
@@ -59,14 +59,14 @@ def model_files(model: Model, target: Target) -> interface.Model | Obstacle:
         return _failed(error, target)
 
 
-def _failed(error: Exception, target: Target) -> Obstacle:
+def _failed(error: Exception, target: PlannedTarget) -> Obstacle:
     """Unless the job is at fault, the node's disk, network or files are, and those can be put right."""
     refused = isinstance(error, interface.Refused | BadInput | Unsolvable)
     cause = target.scrub(str(error))
     return Obstacle(Failure.REFUSED if refused else Failure.INFRASTRUCTURE, cause)
 
 
-def _files(model: Model, target: Target) -> interface.Model:
+def _files(model: PlannedModel, target: PlannedTarget) -> interface.Model:
     longest = max(len(prompt.ids) for prompt in model.prompts)
     needs_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
     own = model.gguf if needs_gguf else None

@@ -8,12 +8,12 @@ from pathlib import Path
 import farm_workers
 from farm.errors import FarmError
 from farm.fleet.provision import interpreter
-from farm.plan import Target
+from farm.plan import PlannedTarget
 from farm_workers.canaries import zoo
 from farm_workers.supervisor import environment
 
 
-def generate(target: Target, lock: Sequence[str], kinds: Sequence[str]) -> zoo.Zoo:
+def generate(target: PlannedTarget, lock: Sequence[str], kinds: Sequence[str]) -> zoo.Zoo:
     python, _ = interpreter(target, lock)
     with tempfile.TemporaryDirectory(prefix="farm-zoo-") as name:
         library, file = Path(name), Path(name, zoo.FILE.name)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+from farm.job.dataset_rows import MOST_PROMPT_FILE_BYTES, field_named, prompt_fields
 from farm.job.origin import Origin
 from farm.job.prompts import KINDS
-from farm.job.records import MOST_PROMPT_FILE_BYTES, field_named, prompt_fields
 from farm.job.text_files import FENCE
 
 _DELIMITERS = ",;\t|"

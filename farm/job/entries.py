@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from farm.plan import KnownFault, Schedule, Target
+from farm.plan import KnownFault, PlannedTarget, Schedule
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class GgufEntry:
 
 @dataclass(frozen=True)
 class ReferenceEntry:
-    target: Target
+    target: PlannedTarget
     #: None for the model's own weights.
     source: SourceEntry | None = None
     chosen: bool = False
@@ -69,7 +69,7 @@ class Job:
     #: None for the built-in set.
     prompts: tuple[PromptEntry, ...] | None
     paths: tuple[str, ...]
-    targets: tuple[Target, ...]
+    targets: tuple[PlannedTarget, ...]
     #: The names of the models that a target runs, by the target's name. One not listed runs them all.
     target_models: dict[str, frozenset[str]] = field(default_factory=dict)
     samplers: tuple[dict[str, float], ...] = ()

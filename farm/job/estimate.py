@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from farm.engines import READABLE, WeightFormat, traits
 from farm.job import signatures as policy
-from farm.plan import Cell, Model, Plan, Target
+from farm.plan import Cell, Plan, PlannedModel, PlannedTarget
 from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS
-from farm_workers.signatures.records import HYPOTHESES, SIGNATURES
+from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
 #: Bits for each logit. A reference is stored whole, and any other run as its difference from that.
@@ -109,7 +109,7 @@ def estimate(plan: Plan, unreferenced: Collection[str] | None = None) -> Estimat
 def seconds(plan: Plan, unreferenced: Collection[str], cpus: int) -> float:
     """A rough time for a sweep that finds no fault, on one machine that has its files."""
 
-    def scoring(model: Model, target: Target, tokens: float) -> float:
+    def scoring(model: PlannedModel, target: PlannedTarget, tokens: float) -> float:
         cores = _ACCELERATOR_CORES if target.gpus or target.url else cpus
         return tokens * (model.parameters * _PARAMETER_SECONDS / cores + _TOKEN_SECONDS / cpus)
 
@@ -135,7 +135,7 @@ def effort(path: str) -> int:
     return _EFFORT.get(path, 1)
 
 
-def _scored(plan: Plan) -> Iterator[tuple[Model, Target, Cell]]:
+def _scored(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget, Cell]]:
     """The cells that give logits."""
     models = {model.name: model for model in plan.models}
     targets = {target.name: target for target in plan.targets}
@@ -143,8 +143,8 @@ def _scored(plan: Plan) -> Iterator[tuple[Model, Target, Cell]]:
     return ((models[cell.model], targets[cell.target], cell) for cell in cells)
 
 
-def _companions(plan: Plan) -> Iterator[tuple[Model, _Companions]]:
-    targets: dict[str, dict[str, Target]] = {model.name: {} for model in plan.models}
+def _companions(plan: Plan) -> Iterator[tuple[PlannedModel, _Companions]]:
+    targets: dict[str, dict[str, PlannedTarget]] = {model.name: {} for model in plan.models}
     for model, target, _ in _scored(plan):
         targets[model.name][target.name] = target
     for model in plan.models:
@@ -154,7 +154,7 @@ def _companions(plan: Plan) -> Iterator[tuple[Model, _Companions]]:
         yield model, _Companions(twins, len(quantised))
 
 
-def _signature_cost(model: Model, precisions: set[str]) -> SignatureCost:
+def _signature_cost(model: PlannedModel, precisions: set[str]) -> SignatureCost:
     prompts = [model.prompts[slot] for slot in policy.slots_of(model)]
     return SignatureCost(
         policy.are_on(model) and not precisions.isdisjoint(policy.SIXTEEN_BITS),
@@ -163,7 +163,7 @@ def _signature_cost(model: Model, precisions: set[str]) -> SignatureCost:
     )
 
 
-def reference_memory(model: Model, dtype: str) -> int:
+def reference_memory(model: PlannedModel, dtype: str) -> int:
     """Peak bytes of the process that computes the model's reference."""
     width = _WIDTHS[dtype]
     longest = max(len(prompt.ids) for prompt in model.prompts)
@@ -178,30 +178,30 @@ def reference_memory(model: Model, dtype: str) -> int:
     return _ENGINE_BYTES + weights + cache + max(logits, attention)
 
 
-def _bits(target: Target) -> float:
+def _bits(target: PlannedTarget) -> float:
     if not traits(target.engine).computes_in_dtype or target.quant:
         return _COARSE_BITS
     return _RUN_BITS[target.dtype or "float32"]
 
 
-def _precision(target: Target, model: Model) -> str | None:
+def _precision(target: PlannedTarget, model: PlannedModel) -> str | None:
     """The dtype of the twin that a target is likely to need; None for quantised weights."""
     if holds_quantised(target, model):
         return None
     return "float16" if traits(target.engine).weights is WeightFormat.GGUF else target.dtype or "bfloat16"
 
 
-def reads_gguf(target: Target) -> bool:
+def reads_gguf(target: PlannedTarget) -> bool:
     """Whether the farm gives the target a GGUF file."""
     return traits(target.engine).weights is WeightFormat.GGUF and not target.url
 
 
-def gguf_type(target: Target) -> str:
+def gguf_type(target: PlannedTarget) -> str:
     """The type of the file that the farm makes for a target that reads one."""
     return target.quant or _GGUF_FLOATS.get(target.dtype or "", "f32")
 
 
-def holds_quantised(target: Target, model: Model) -> bool:
+def holds_quantised(target: PlannedTarget, model: PlannedModel) -> bool:
     """Whether it runs quantised weights that the farm has too. A user's own GGUF is taken to be quantised."""
     if reads_gguf(target):
         return gguf_type(target) not in _GGUF_FLOATS.values() or bool(model.gguf and not target.quant)

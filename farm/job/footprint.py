@@ -11,7 +11,7 @@ from farm.job.estimate import gguf_type, holds_quantised, reads_gguf
 from farm.models.convert.dequantise import dequantised_place
 from farm.models.convert.gguf_file import converted_place
 from farm.models.sources import config_folder, missing_files, missing_gguf_files
-from farm.plan import Model, Plan, Target
+from farm.plan import Plan, PlannedModel, PlannedTarget
 from farm_workers.file_cache import dequantised_checkpoint, known_hash, quantised_place
 
 #: What a quantisation's scales, and the tensors that it keeps finer, add to the bits in its name.
@@ -49,13 +49,13 @@ def cache_files(plan: Plan, unreferenced: Collection[str]) -> list[File]:
     return list(dict.fromkeys(found))
 
 
-def _pairs(plan: Plan) -> Iterator[tuple[Model, Target]]:
+def _pairs(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget]]:
     models = {model.name: model for model in plan.models}
     for model, target in dict.fromkeys((cell.model, cell.target) for cell in plan.cells if not cell.skip):
         yield models[model], plan.target(target)
 
 
-def _weights(model: Model, target: Target) -> Iterator[File]:
+def _weights(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
     cache, in_float32 = places.cache_dir(), 4 * model.parameters
     if model.source.kind == "gguf" or (model.gguf and holds_quantised(target, model)):
         assert model.gguf is not None
@@ -70,7 +70,7 @@ def _weights(model: Model, target: Target) -> Iterator[File]:
         yield File(f"{model.name}, dequantised", in_float32)
 
 
-def _converted(model: Model, target: Target) -> Iterator[File]:
+def _converted(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
     """Each file is named by the hash of the one that it is made from, which is known only if that exists."""
     cache, kind = places.cache_dir(), gguf_type(target)
     folder = config_folder(model.source)

@@ -18,7 +18,18 @@ from farm.job.token_ids import Encoder
 from farm.models.adapters import holds_adapter, open_adapter
 from farm.models.folder import Contents
 from farm.models.sources import embedding_rows, resolve, resolve_gguf
-from farm.plan import Adapter, Cell, Gguf, KnownFault, Model, Plan, Prompt, Reference, Source, content_hash
+from farm.plan import (
+    Adapter,
+    Cell,
+    Gguf,
+    KnownFault,
+    Plan,
+    PlannedModel,
+    PlannedPrompt,
+    Reference,
+    Source,
+    content_hash,
+)
 from farm_workers import canaries
 from farm_workers.canaries import zoo
 from farm_workers.paths import PATH_TABLE
@@ -60,7 +71,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                     f"{MOST_TOKENS:,} tokens in a job. Split the job."
                 )
         models.append(
-            Model(
+            PlannedModel(
                 name=entry.name,
                 source=source,
                 reference=Reference(reference_source, reference, entry.reference.chosen),
@@ -98,7 +109,7 @@ def _known(job: Job, models: set[str]) -> tuple[KnownFault, ...]:
     return tuple(fault for fault in own if fault.shows)
 
 
-def _with_kept(prompt: Prompt, keep: int | None, shape: Shape) -> Prompt:
+def _with_kept(prompt: PlannedPrompt, keep: int | None, shape: Shape) -> PlannedPrompt:
     """A choice's score needs the row before each of its tokens."""
     kept = kept_positions(len(prompt.ids), keep, shape.windows)
     if kept and prompt.choice_start is not None:
@@ -150,7 +161,7 @@ def _gguf(entry: ModelEntry, peek: bool) -> Gguf | None:
         return resolve_gguf(entry.gguf.file, entry.gguf.repo, entry.gguf.revision, peek)
 
 
-def _prompts(job: Job, model: ModelEntry, contents: Contents, shape: Shape) -> Iterator[Prompt]:
+def _prompts(job: Job, model: ModelEntry, contents: Contents, shape: Shape) -> Iterator[PlannedPrompt]:
     if model.source.kind == "canary":
         yield from _canary_prompts(job, model, shape)
     elif job.prompts is None:
@@ -159,13 +170,15 @@ def _prompts(job: Job, model: ModelEntry, contents: Contents, shape: Shape) -> I
         yield from _encoded(list(enumerate(job.prompts)), model, Encoder(contents.folder, shape))
 
 
-def _encoded(entries: list[tuple[int, PromptEntry]], model: ModelEntry, encoder: Encoder) -> Iterator[Prompt]:
+def _encoded(
+    entries: list[tuple[int, PromptEntry]], model: ModelEntry, encoder: Encoder
+) -> Iterator[PlannedPrompt]:
     for index, entry in entries:
         with _at(f"{entry.where}: {model.name} cannot score this"):
             yield from encoder.prompts(index, entry)
 
 
-def _built_in_prompts(model: ModelEntry, encoder: Encoder) -> list[Prompt]:
+def _built_in_prompts(model: ModelEntry, encoder: Encoder) -> list[PlannedPrompt]:
     """The built-in prompts that the model can take. The user did not write them, so a misfit is no error."""
     prompts, refusals = [], []
     for index, entry in enumerate(built_in_prompts()):
@@ -178,7 +191,7 @@ def _built_in_prompts(model: ModelEntry, encoder: Encoder) -> list[Prompt]:
     return prompts
 
 
-def _canary_prompts(job: Job, model: ModelEntry, shape: Shape) -> list[Prompt]:
+def _canary_prompts(job: Job, model: ModelEntry, shape: Shape) -> list[PlannedPrompt]:
     """The job's ids where they suit the canary, or else the prompts that come with it."""
     entries = [(index, entry) for index, entry in enumerate(job.prompts or ()) if entry.ids or entry.length]
     try:
@@ -190,11 +203,11 @@ def _canary_prompts(job: Job, model: ModelEntry, shape: Shape) -> list[Prompt]:
             raise
     name = model.source.location
     own = canaries.prompts(name) if name in canaries.names() else zoo.prompts()
-    return [Prompt(index, tuple(ids)) for index, ids in enumerate(own)]
+    return [PlannedPrompt(index, tuple(ids)) for index, ids in enumerate(own)]
 
 
 def _path_slots(
-    path: str, prompts: Sequence[Prompt], stable_length: int | None
+    path: str, prompts: Sequence[PlannedPrompt], stable_length: int | None
 ) -> tuple[tuple[int, ...], str | None]:
     """The places of the prompts that a path scores, and why it is skipped if there are none."""
     kept = list(enumerate(prompts))

@@ -11,10 +11,10 @@ from typing import Any
 from farm import places
 from farm.job import values
 from farm.job.csv_files import csv_records
+from farm.job.dataset_rows import MOST_PROMPT_FILE_BYTES, is_blank, prompt_fields
 from farm.job.entries import PromptEntry
 from farm.job.origin import Origin
 from farm.job.prompts import read_prompt
-from farm.job.records import MOST_PROMPT_FILE_BYTES, is_blank, prompt_fields
 from farm.job.text_files import FENCE, read_text, similar_file
 from farm.text import shown
 

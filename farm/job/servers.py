@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 from farm.engines import BUILT_IN, WeightFormat, traits
 from farm.job.origin import Origin
 from farm.job.schema import TargetKeys
-from farm.plan import Target
+from farm.plan import PlannedTarget
 from farm.text import unknown
 from farm_workers.secrets import hide
 
@@ -18,7 +18,7 @@ _PLACEHOLDERS = ("port", "model", "gguf", "adapter", "threads")
 _FEWEST_TOKENS = 5
 
 
-def with_server(target: Target, keys: TargetKeys, origin: Origin) -> Target:
+def with_server(target: PlannedTarget, keys: TargetKeys, origin: Origin) -> PlannedTarget:
     if keys.hardware and not keys.url:
         raise origin["hardware"].error(
             "names the machine behind a `url`. Otherwise it belongs under `nodes`."
@@ -75,7 +75,7 @@ def _check_command(command: str, engine: str, origin: Origin) -> None:
         raise origin.error("no shell runs the command. Put variables in `env`, or name a script.")
 
 
-def _check_options(target: Target, origin: Origin) -> None:
+def _check_options(target: PlannedTarget, origin: Origin) -> None:
     for name, value in target.options.items():
         if name not in _OPTIONS:
             raise origin[name].error(f"{unknown('option', name, _OPTIONS)} A server's own go in its command.")

@@ -1,7 +1,7 @@
 """Which models have their signatures worked out, when, and on which prompts."""
 
 from farm.engines import traits
-from farm.plan import Model, Reference
+from farm.plan import PlannedModel, Reference
 from farm_workers.canaries import zoo
 from farm_workers.interface import ONE_CALL_TOKENS
 
@@ -15,7 +15,7 @@ _SMALL = 200_000_000
 _WORK, _FEWEST_TOKENS = 6e10, 128
 
 
-def are_possible(model: Model, reference: Reference) -> bool:
+def are_possible(model: PlannedModel, reference: Reference) -> bool:
     return model.signatures is not False and can_look_inside(reference)
 
 
@@ -25,14 +25,14 @@ def can_look_inside(reference: Reference) -> bool:
     return traits(target.engine).has_signatures and target.dtype in (None, "float64", "float32")
 
 
-def are_on(model: Model) -> bool:
+def are_on(model: PlannedModel) -> bool:
     """Whether every 16-bit run is tested with them. If not, they only explain runs that have failed."""
     if model.signatures is not None:
         return model.signatures
     return model.parameters <= _SMALL and not zoo.has(model.name)
 
 
-def slots_of(model: Model) -> tuple[int, ...]:
+def slots_of(model: PlannedModel) -> tuple[int, ...]:
     """The first prompts that fit the budget. If none does, the shortest that the reference takes whole."""
     most = ONE_CALL_TOKENS
     left = most if model.signatures else min(most, max(_FEWEST_TOKENS, _WORK / max(model.parameters, 1)))

@@ -11,7 +11,7 @@ from farm.engines import BUILT_IN, READER, WeightFormat, traits
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
 from farm.job.servers import with_server
-from farm.plan import NodeChoice, Target
+from farm.plan import NodeChoice, PlannedTarget
 from farm.text import nearest, shown, unknown
 from farm_workers.secrets import hide
 
@@ -19,8 +19,8 @@ _QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "
 _LOCAL_PACKAGE = re.compile(r"([\w.-]+(?:\[.*\])? *@ *)?([.~][^:]*|[^:@]*/[^:]*|[^:@]*\.(?:whl|gz|zip))")
 
 
-def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]:
-    targets: dict[str, Target] = {}
+def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[PlannedTarget, ...]:
+    targets: dict[str, PlannedTarget] = {}
     for index, keys in enumerate(listed):
         name = keys.name or keys.engine
         if name in targets:
@@ -36,7 +36,7 @@ def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[Target, ...]
     return tuple(targets.values())
 
 
-def reference_target(keys: EngineKeys, origin: Origin) -> Target:
+def reference_target(keys: EngineKeys, origin: Origin) -> PlannedTarget:
     target = _target("reference", keys, origin)
     engine = traits(target.engine)
     if not engine.library:
@@ -53,13 +53,13 @@ def reference_target(keys: EngineKeys, origin: Origin) -> Target:
     )
 
 
-def with_reader(reference: Target) -> Target:
+def with_reader(reference: PlannedTarget) -> PlannedTarget:
     """With the library that dequantises a checkpoint, unless the job has chosen its version."""
     chosen = reference.python or any(line.startswith(READER.partition("=")[0]) for line in reference.packages)
     return reference if chosen else replace(reference, packages=(*reference.packages, READER))
 
 
-def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
+def _target(name: str, keys: EngineKeys, origin: Origin) -> PlannedTarget:
     device = keys.device or ("cuda" if keys.gpus else "cpu")
     gpus = int(device == "cuda") if keys.gpus is None else keys.gpus
     if (device == "cuda") != (gpus > 0):
@@ -68,7 +68,7 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
         message = "`python` names an environment that exists, and `packages` builds one. Keep one of them."
         raise origin["packages"].error(message)
     nodes = keys.nodes
-    return Target(
+    return PlannedTarget(
         name=name,
         engine=keys.engine,
         dtype=keys.dtype,
@@ -77,8 +77,8 @@ def _target(name: str, keys: EngineKeys, origin: Origin) -> Target:
         threads=keys.threads,
         gpus=gpus,
         memory=keys.memory,
-        timeout=keys.timeout or Target.timeout,
-        queue_timeout=keys.queue_timeout or Target.queue_timeout,
+        timeout=keys.timeout or PlannedTarget.timeout,
+        queue_timeout=keys.queue_timeout or PlannedTarget.queue_timeout,
         options=keys.options,
         generate_options=keys.generate_options,
         packages=tuple(_package(text, origin["packages"][i]) for i, text in enumerate(keys.packages)),
@@ -164,7 +164,7 @@ def _names(value: object) -> Iterator[str]:
         yield from _names(item)
 
 
-def _check_against(target: Target, targets: dict[str, Target], origin: Origin) -> None:
+def _check_against(target: PlannedTarget, targets: dict[str, PlannedTarget], origin: Origin) -> None:
     if target.against is None:
         return
     if target.against == target.name:

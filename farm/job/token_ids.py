@@ -13,7 +13,7 @@ from farm.job.chat import ChatTemplate, load_template
 from farm.job.entries import PromptEntry
 from farm.job.long_prompts import passages, seeded_ids
 from farm.job.model_config import Shape
-from farm.plan import Prompt
+from farm.plan import PlannedPrompt
 
 #: No tokenizer averages this many characters a token, so a huge text is refused without being tokenised.
 _MOST_CHARACTERS_A_TOKEN = 256
@@ -27,12 +27,12 @@ class Encoder:
         self._shape = shape
         self._texts: dict[int, str] = {}
 
-    def prompts(self, index: int, entry: PromptEntry) -> list[Prompt]:
+    def prompts(self, index: int, entry: PromptEntry) -> list[PlannedPrompt]:
         """The prompt itself, then one for each of its choices."""
         if entry.ids is not None:
-            return [self._checked(Prompt(index, entry.ids))]
+            return [self._checked(PlannedPrompt(index, entry.ids))]
         if entry.length is not None:
-            return [self._checked(Prompt(index, self._made(entry.length)))]
+            return [self._checked(PlannedPrompt(index, self._made(entry.length)))]
         tokenizer = self._tokenizer
         if tokenizer is None:
             raise BadInput("it has no tokenizer.json. Give the prompts as `ids`, or a `source` that has one.")
@@ -46,7 +46,7 @@ class Encoder:
         encoding = tokenizer.encode(text, add_special_tokens=entry.chat is None)
         prompts = [
             self._checked(
-                Prompt(index, tuple(encoding.ids), text=entry.text, chat=entry.chat, tools=entry.tools)
+                PlannedPrompt(index, tuple(encoding.ids), text=entry.text, chat=entry.chat, tools=entry.tools)
             )
         ]
 
@@ -93,7 +93,7 @@ class Encoder:
         assert self._folder is not None
         return load_template(self._folder)
 
-    def _checked(self, prompt: Prompt) -> Prompt:
+    def _checked(self, prompt: PlannedPrompt) -> PlannedPrompt:
         ids, longest, vocab_size = prompt.ids, self._shape.longest, self._shape.vocab_size
         if not ids:
             raise BadInput("its tokenizer gives no tokens for this prompt. Change or remove it.")

@@ -17,7 +17,7 @@ _SUM_SLACK = 1e-4
 
 
 @dataclass(frozen=True)
-class Row:
+class PartialRow:
     """Log-probabilities, over tokens that are the same for both sides."""
 
     #: NaN where the token is not listed.
@@ -47,7 +47,7 @@ class Bounds:
     most_variation: float
 
 
-def bound(a: Row, b: Row) -> Bounds:
+def bound(a: PartialRow, b: PartialRow) -> Bounds:
     in_a, in_b = ~np.isnan(a.logprobs), ~np.isnan(b.logprobs)
     both = in_a & in_b
     x, y, slack = a.logprobs[both], b.logprobs[both], a.slack[both] + b.slack[both]
@@ -93,7 +93,7 @@ def bound(a: Row, b: Row) -> Bounds:
     )
 
 
-def _leaves_room(row: Row, listed: NDArray[np.bool_]) -> bool:
+def _leaves_room(row: PartialRow, listed: NDArray[np.bool_]) -> bool:
     return not np.isfinite(row.ceiling) or np.exp(row.logprobs + row.slack)[listed].sum() < 1 - _SUM_SLACK
 
 

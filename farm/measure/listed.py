@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from farm.logits import Logits, as_floats
-from farm.measure.bounds import Floats, Row, bound
+from farm.measure.bounds import Floats, PartialRow, bound
 from farm.measure.positions import TOP_K, Positions, blank
 
 Ids = NDArray[np.int64]
@@ -31,11 +31,11 @@ def entries(listed: Logits) -> tuple[Ids, Floats, float]:
     return ids[ids >= 0].astype(np.int64), logprobs[ids >= 0], float(listed[-1])
 
 
-def spread_out(listed: Logits, vocabulary: int) -> Row:
+def spread_out(listed: Logits, vocabulary: int) -> PartialRow:
     ids, known, ceiling = entries(listed)
     logprobs = np.full(vocabulary, np.nan)
     logprobs[ids] = known
-    return Row(logprobs, slack_of(logprobs), ceiling + float(slack_of(ceiling)))
+    return PartialRow(logprobs, slack_of(logprobs), ceiling + float(slack_of(ceiling)))
 
 
 def slack_of(logprobs: ArrayLike) -> Floats:
@@ -54,7 +54,7 @@ def measure_listed(
     for record, listed, theirs, next_id in zip(out, values, other, next_ids, strict=True):
         if vocabulary is None:
             whole = log_softmax(theirs)
-            reference = Row(np.maximum(whole, _DEEPEST), np.zeros(len(whole)), -np.inf)
+            reference = PartialRow(np.maximum(whole, _DEEPEST), np.zeros(len(whole)), -np.inf)
         else:
             reference = spread_out(theirs, vocabulary)
         _measure_row(record, spread_out(listed, len(reference.logprobs)), reference, next_id)
@@ -64,7 +64,7 @@ def measure_listed(
     return out
 
 
-def _measure_row(record: np.void, run: Row, reference: Row, next_id: int) -> None:
+def _measure_row(record: np.void, run: PartialRow, reference: PartialRow, next_id: int) -> None:
     known = reference.logprobs[reference.logprobs > _DEEPEST]
     record["reference_spread"] = known.std() if len(known) else np.nan
     for name, row in (("next_logprob", run), ("reference_next_logprob", reference)):

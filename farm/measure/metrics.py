@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from farm.logits import Logits, as_floats
 from farm.measure.kernel import WIDEST_ERRORS, Floats, scan
+from farm.measure.position_metrics import fill
 from farm.measure.positions import OF_FINITE_LOGITS, POSITION, TOP_K, Positions
-from farm.measure.records import fill
 
 Ids = NDArray[np.int64]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.signatures.records import ROLLS, Arrays, Slight, centred, outlier_weights, widen
+from farm_workers.signatures.arrays import ROLLS, Arrays, Slight, centred, outlier_weights, widen
 
 Floats = NDArray[np.float64]
 
@@ -32,7 +32,7 @@ class Sample:
 
 
 @dataclass(frozen=True)
-class Trial:
+class HypothesisFit:
     """How well a hypothesis accounts for a run."""
 
     #: The share of the run's error that it leaves.
@@ -71,7 +71,7 @@ class Projection:
     #: Only where the sample is the whole vocabulary.
     offset: Offset | None = None
     #: None until hypotheses have been tried.
-    trials: dict[str, Trial] | None = None
+    trials: dict[str, HypothesisFit] | None = None
 
 
 def project(samples: Sequence[Sample], *, routed: bool) -> Projection | None:
@@ -162,13 +162,13 @@ def _offset(error: Floats, weights: Floats) -> Offset:
     return Offset(token, float(means[token]), float(z), float(left))
 
 
-def _trial(error: Floats, change: Floats, honest: Floats, weights: Floats) -> Trial:
+def _trial(error: Floats, change: Floats, honest: Floats, weights: Floats) -> HypothesisFit:
     before, effect, after = (np.sum(x**2, axis=1) for x in (error, change, error - change))
     left = float(np.sqrt(after @ weights / max(before @ weights, 1e-300)))
     # A position that was lucky in the twin says little about the others.
     honest = np.fmax(honest, np.median(honest * weights) / weights)
     affected = np.fmax(before, effect) > 4 * honest
     if affected.sum() < _FEWEST:
-        return Trial(left, 1e30)
+        return HypothesisFit(left, 1e30)
     ratios = after[affected] / (honest + _SLACK**2 * effect)[affected]
-    return Trial(left, float(np.sqrt(np.quantile(ratios, 0.75))))
+    return HypothesisFit(left, float(np.sqrt(np.quantile(ratios, 0.75))))

@@ -21,7 +21,7 @@ _TAIL = 0.99
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Measurement:
     value: float
     #: None where there are too few tokens to say.
     low: float | None = None
@@ -32,11 +32,11 @@ class Estimate:
 class Quality:
     """A run beside its reference. Positions with NaN or infinity are left out."""
 
-    mean_kl: Estimate
+    mean_kl: Measurement
     #: The KL that one position in a hundred exceeds.
-    p99_kl: Estimate
-    top1_agreement: Estimate
-    perplexity_ratio: Estimate
+    p99_kl: Measurement
+    top1_agreement: Measurement
+    perplexity_ratio: Measurement
 
 
 def _agrees(rows: Positions) -> Floats:
@@ -63,7 +63,7 @@ def quality(prompts: Sequence[Positions]) -> Quality:
     kl, agreement, surprise = (_Mean.of(values(rows), samples) for values in _AVERAGED.values())
     with np.errstate(over="ignore"):
         ratio = (None if x is None else float(np.exp(x)) for x in (surprise.low, surprise.high))
-        perplexity = Estimate(float(np.exp(surprise.value)), *ratio)
+        perplexity = Measurement(float(np.exp(surprise.value)), *ratio)
     return Quality(_positive(kl), _tail(rows["kl"], samples), _share(agreement), perplexity)
 
 
@@ -132,34 +132,34 @@ class _Mean:
         return None if self.margin is None else self.value + self.margin
 
 
-def _positive(mean: _Mean) -> Estimate:
+def _positive(mean: _Mean) -> Measurement:
     """KL has a long tail, so its interval is even about the logarithm."""
     if mean.margin is None:
-        return Estimate(mean.value)
+        return Measurement(mean.value)
     factor = math.exp(mean.margin / mean.value) if mean.value else 1.0
-    return Estimate(mean.value, mean.value / factor, mean.value * factor)
+    return Measurement(mean.value, mean.value / factor, mean.value * factor)
 
 
-def _share(mean: _Mean) -> Estimate:
+def _share(mean: _Mean) -> Measurement:
     """Wilson's interval, which is not empty at 100%, for as many tokens as are in effect independent."""
     if mean.margin is None:
-        return Estimate(mean.value)
+        return Measurement(mean.value)
     p = mean.value
     n = min(mean.count, p * (1 - p) * (_Z / mean.margin) ** 2) if mean.margin else mean.count
     centre, reach = p + _Z**2 / (2 * n), _Z * math.sqrt(p * (1 - p) / n + _Z**2 / (4 * n**2))
     low, high = ((centre + side * reach) / (1 + _Z**2 / n) for side in (-1, 1))
-    return Estimate(p, max(low, 0.0), min(high, 1.0))
+    return Measurement(p, max(low, 0.0), min(high, 1.0))
 
 
-def _tail(kl: Floats, samples: NDArray[np.intp]) -> Estimate:
+def _tail(kl: Floats, samples: NDArray[np.intp]) -> Measurement:
     """The interval for the share of positions below the quantile, read back as values of KL."""
     known = kl[np.isfinite(kl)]
     if not len(known):
-        return Estimate(math.nan)
+        return Measurement(math.nan)
     value = float(np.quantile(known, _TAIL))
     below = _Mean.of(np.where(np.isfinite(kl), kl <= value, np.nan), samples)
     if below.margin is None:
-        return Estimate(value)
+        return Measurement(value)
     reach = max(below.margin, _Z * math.sqrt(_TAIL * (1 - _TAIL) / len(known))) + 1 / len(known)
     low, high = np.quantile(known, np.clip([_TAIL - reach, _TAIL + reach], 0, 1))
-    return Estimate(value, float(low), float(high) if _TAIL + reach < 1 else None)
+    return Measurement(value, float(low), float(high) if _TAIL + reach < 1 else None)

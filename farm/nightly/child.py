@@ -15,14 +15,14 @@ _TAIL_BYTES = 1500
 
 
 @dataclass(frozen=True)
-class Ending:
+class ChildExit:
     status: int
     #: What the command last said, which after a failure is the cause.
     said: str = ""
 
 
 class Child(Protocol):
-    def poll(self) -> Ending | None: ...
+    def poll(self) -> ChildExit | None: ...
 
     def stop(self) -> None: ...
 
@@ -33,7 +33,7 @@ class Command:
     def __init__(self, words: Sequence[str], env: Mapping[str, str]) -> None:
         # A file, not a pipe, so that the sweep can finish even if the scheduler is killed.
         self._log = tempfile.TemporaryFile()  # noqa: SIM115 - it lasts as long as the process
-        self._ending: Ending | None = None
+        self._ending: ChildExit | None = None
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "farm", *words],
             stdin=subprocess.DEVNULL,
@@ -44,12 +44,12 @@ class Command:
             start_new_session=True,
         )
 
-    def poll(self) -> Ending | None:
+    def poll(self) -> ChildExit | None:
         if self._ending is None and self._process.poll() is not None:
             with self._log as log:
                 log.seek(max(0, log.seek(0, os.SEEK_END) - _TAIL_BYTES))
                 tail = "\n" + log.read().decode(errors="replace")
-            self._ending = Ending(
+            self._ending = ChildExit(
                 self._process.returncode, scrub(tail.rpartition("\nfarm: ")[2].strip(), os.environ)
             )
         return self._ending

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from farm.errors import BadInput, FarmError
 from farm.job import load_job
-from farm.nightly.child import Child, Ending
+from farm.nightly.child import Child, ChildExit
 from farm.nightly.news import announce, failure_key, sweep_news
 from farm.nightly.site import page_of, publish
 from farm.nightly.slots import take_turn
@@ -134,16 +134,16 @@ class Scheduler:
             self._idle_until[file.name] = turn.idle_until
             _log.info("%s: the next slot is %s", file.name, Slot(file.name, turn.idle_until).label)
         elif turn.close:
-            self._close(turn.close, Ending(0, "its scheduler stopped"))
+            self._close(turn.close, ChildExit(0, "its scheduler stopped"))
         elif slot := turn.start:
             words = ["submit", str(file.path), "--tag", f"{SLOT_TAG}={slot.label}"]
             _log.info("%s: %s %s", slot.job, "resuming" if turn.resume else "starting", slot.label)
             try:
                 self._children[slot] = self._launch(["resume", str(turn.resume)] if turn.resume else words)
             except OSError as error:
-                self._close(slot, Ending(0, str(error)))
+                self._close(slot, ChildExit(0, str(error)))
 
-    def _close(self, slot: Slot, ending: Ending) -> None:
+    def _close(self, slot: Slot, ending: ChildExit) -> None:
         sweep = self._database.read(partial(sweep_of, slot=slot))
         sweep_id = sweep.id if sweep else None
         killed = f"its process was killed by signal {-ending.status}" if ending.status < 0 else None

@@ -15,7 +15,7 @@ from farm.store.database import Connection
 from farm.store.history import baseline_summaries
 from farm.store.matrices import RowReader, are_available
 from farm.store.outcomes import run_result
-from farm.store.records import Run, calls_of, choices_of, errors_of, prompts_of, reruns_of, sweep_runs
+from farm.store.stored_runs import Run, calls_of, choices_of, errors_of, prompts_of, reruns_of, sweep_runs
 from farm.store.sweeps import load_plan, load_sweep
 
 _WORST_POSITIONS = 5

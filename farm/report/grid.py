@@ -4,22 +4,22 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from farm.drift.overview import Gap, Platform, Typical, gaps, is_normal, typical
+from farm.drift.overview import Platform, PlatformGap, Typical, gaps, is_normal, typical
 from farm.drift.pairs import all_pairs, newest, stored
 from farm.report import scope
 from farm.report.scope import Some, tally
 from farm.store.baselines import version_key
 from farm.store.database import Connection
-from farm.store.history import Standing
+from farm.store.history import VersionOutcome
 from farm.store.pairs import levels
-from farm.store.records import load_runs
+from farm.store.stored_runs import load_runs
 
 #: Multiples of the predicted distance at which the heat map's colour deepens.
 _HEAT_STEPS = (1.5, 4)
 
 
 @dataclass(frozen=True)
-class Cell:
+class GridCell:
     #: The most urgent verdict first.
     tally: dict[str, int]
     #: The models that have it.
@@ -27,7 +27,7 @@ class Cell:
     #: By precision.
     usual: Mapping[str, Typical]
     #: The nearest earlier version on this hardware that it has been measured against, and how far it is.
-    previous: tuple[str, Gap] | None
+    previous: tuple[str, PlatformGap] | None
 
     @property
     def verdict(self) -> str:
@@ -39,12 +39,12 @@ class Grid:
     engine: str
     versions: Some[str]
     #: By hardware: a cell for each version, or None where it did not run.
-    rows: dict[str, list[Cell | None]]
+    rows: dict[str, list[GridCell | None]]
 
 
 @dataclass(frozen=True)
 class HeatCell:
-    gap: Gap
+    gap: PlatformGap
 
     @property
     def normal(self) -> bool | None:
@@ -69,14 +69,14 @@ class HeatMap:
 class Overview:
     """The grids and the heat map. It reads only the distances that are stored, so it never reads logits."""
 
-    def __init__(self, connection: Connection, standings: Sequence[Standing]) -> None:
+    def __init__(self, connection: Connection, standings: Sequence[VersionOutcome]) -> None:
         self._standings = standings
         runs = newest(load_runs(connection, [run.id for run in standings]).values())
         self._usual = typical(runs, levels(connection))
         self._gaps = gaps(stored(connection, all_pairs(runs)))
 
     def grids(self) -> list[Grid]:
-        by_engine: dict[str, list[Standing]] = defaultdict(list)
+        by_engine: dict[str, list[VersionOutcome]] = defaultdict(list)
         for run in self._standings:
             by_engine[run.engine].append(run)
         return [self._grid(engine, runs) for engine, runs in sorted(by_engine.items())]
@@ -94,7 +94,7 @@ class Overview:
         ]
         return HeatMap(Some(shown, chosen.left_out), rows) if shown else None
 
-    def _grid(self, engine: str, runs: Sequence[Standing]) -> Grid:
+    def _grid(self, engine: str, runs: Sequence[VersionOutcome]) -> Grid:
         # The versions in use lately, not the highest: a job may stay on an old one.
         recent = Some.first(
             list(dict.fromkeys(r.engine_version for r in reversed(runs))), scope.MOST_VERSIONS
@@ -102,7 +102,7 @@ class Overview:
         # Versions that are no numbers, such as commits, keep the order in which they ran.
         versions = list(reversed(recent.shown))
         versions.sort(key=lambda version: version_key(version)[0])
-        places: dict[tuple[str, str], list[Standing]] = defaultdict(list)
+        places: dict[tuple[str, str], list[VersionOutcome]] = defaultdict(list)
         for run in runs:
             if run.engine_version in versions:
                 places[run.hardware, run.engine_version].append(run)
@@ -115,7 +115,7 @@ class Overview:
         }
         return Grid(engine, Some(versions, recent.left_out), rows)
 
-    def _cell(self, runs: Sequence[Standing], here: Platform) -> Cell | None:
+    def _cell(self, runs: Sequence[VersionOutcome], here: Platform) -> GridCell | None:
         if not runs:
             return None
         counts = tally([run.shown for run in runs])
@@ -126,4 +126,4 @@ class Overview:
             if b == here != a and (a.engine, a.hardware) == (here.engine, here.hardware)
         ]
         models = sorted({run.model for run in runs if run.shown == worst})
-        return Cell(counts, models, self._usual.get(here, {}), earlier[-1] if earlier else None)
+        return GridCell(counts, models, self._usual.get(here, {}), earlier[-1] if earlier else None)

@@ -17,7 +17,7 @@ from markupsafe import Markup
 from farm.report import charts, scope
 from farm.report.canvas import canvas
 from farm.report.grid import Overview
-from farm.report.regression import Change, Heat, Where, changes, heat, last_good_run, where
+from farm.report.regression import Heat, SettingChange, Where, changes, heat, last_good_run, where
 from farm.report.scope import Problem, Some, describe_sweep, open_problems, problems_of, tally, unanswered
 from farm.report.top_tokens import TopTokens, top_tokens
 from farm.report.trends import Trend, most_urgent, trends
@@ -26,7 +26,7 @@ from farm.store.columns import now
 from farm.store.database import Connection, Database
 from farm.store.findings import findings_in
 from farm.store.history import period_of, standings
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.text import printable
 from farm.version import VERSION
@@ -36,7 +36,7 @@ from farm.version import VERSION
 class Depth:
     problem: Problem
     good: Run | None
-    changes: list[Change]
+    changes: list[SettingChange]
     #: These three are None for an audit.
     where: Where | None
     heat: Heat | None

@@ -11,7 +11,7 @@ from farm.report import scope
 from farm.store.baselines import last_good, latest_run_in
 from farm.store.catalogue import prompt_tokens
 from farm.store.history import latest_in_series
-from farm.store.records import Run, RunPrompt, prompts_of
+from farm.store.stored_runs import Run, RunPrompt, prompts_of
 from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
 from farm.sweep import yardsticks
@@ -47,7 +47,7 @@ class Where:
 
 
 @dataclass(frozen=True)
-class Change:
+class SettingChange:
     key: str
     before: str | None
     after: str | None
@@ -104,11 +104,15 @@ def last_good_run(history: History, run: Run) -> Run | None:
     return latest_in_series(history.connection, run.series_id, history.mark(run), SOUND)
 
 
-def changes(history: History, good: Run, run: Run) -> list[Change]:
+def changes(history: History, good: Run, run: Run) -> list[SettingChange]:
     """Software, resolved settings and tags, with the keys that `run_facts` gives them."""
     before, after = (dict(_facts(history, each)) for each in (good, run))
     keys = sorted(after.keys() | before.keys(), key=lambda key: (not key.startswith("software."), key))
-    return [Change(key, before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)]
+    return [
+        SettingChange(key, before.get(key), after.get(key))
+        for key in keys
+        if before.get(key) != after.get(key)
+    ]
 
 
 def _facts(history: History, run: Run) -> Iterator[tuple[str, str]]:
@@ -122,7 +126,7 @@ def _facts(history: History, run: Run) -> Iterator[tuple[str, str]]:
 
 
 @dataclass(frozen=True)
-class Token:
+class ShadedToken:
     position: int
     id: int
     text: str | None
@@ -133,7 +137,7 @@ class Token:
 
 @dataclass(frozen=True)
 class Heat:
-    tokens: list[Token]
+    tokens: list[ShadedToken]
     #: The largest error of each level from 1 up. Empty if every token is within rounding.
     steps: list[float]
     #: How many tokens the whole prompt has.
@@ -154,7 +158,7 @@ def heat(where: Where) -> Heat:
     centre = bisect_left(positions, where.worst if where.named is None else where.named)
     start = max(0, min(centre - scope.MOST_TOKENS // 2, len(errors) - scope.MOST_TOKENS))
     tokens = [
-        Token(
+        ShadedToken(
             positions[at],
             *where.tokens[positions[at]],
             errors[at],

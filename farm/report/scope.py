@@ -8,7 +8,7 @@ from typing import Generic, Self, TypeVar
 
 from farm.store.database import Connection
 from farm.store.findings import Finding, findings_in, latest_runs_showing, load_finding
-from farm.store.records import Run, parts_of, sweep_runs
+from farm.store.stored_runs import Run, parts_of, sweep_runs
 from farm.store.sweeps import load_sweep, state_of
 from farm.verdict.words import VERDICTS
 

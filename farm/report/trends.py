@@ -10,8 +10,8 @@ from farm.report import scope
 from farm.report.scope import URGENCY, Some, tally
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection
-from farm.store.history import Period, Point, Standing, points_of
-from farm.store.records import Run, load_runs
+from farm.store.history import Period, Point, VersionOutcome, points_of
+from farm.store.stored_runs import Run, load_runs
 
 
 @dataclass(frozen=True)
@@ -35,13 +35,13 @@ class Trend:
         return tally([point.verdict for point in self.points])
 
 
-def most_urgent(standings: Sequence[Standing]) -> list[int]:
+def most_urgent(standings: Sequence[VersionOutcome]) -> list[int]:
     """A run from each series' last sweep. Those that need a look come first, then the most recent."""
-    last: dict[int, Standing] = {}
+    last: dict[int, VersionOutcome] = {}
     for run in sorted(standings, key=lambda run: (run.sweep_id, -URGENCY.index(run.shown))):
         last[run.series_id] = run
 
-    def place(run: Standing) -> tuple[int, bool, int, int]:
+    def place(run: VersionOutcome) -> tuple[int, bool, int, int]:
         failing = min(URGENCY.index(run.shown), URGENCY.index("new"))
         return failing, run.shown == "skipped", -run.sweep_id, run.id
 

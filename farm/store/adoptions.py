@@ -7,13 +7,13 @@ from pydantic import TypeAdapter
 from sqlalchemy import Connection, select
 
 from farm.errors import BadInput
-from farm.plan import Adoption, Target
+from farm.plan import Adoption, PlannedTarget
 from farm.store.columns import now
 from farm.store.migrate import open_database
 from farm.store.rows import insert_missing
 from farm.store.schema import adoptions
 
-_TARGET = TypeAdapter(Target)
+_TARGET = TypeAdapter(PlannedTarget)
 
 
 def load_adoptions(connection: Connection) -> list[Adoption]:

@@ -13,9 +13,9 @@ from sqlalchemy import BigInteger, Connection, Executable, bindparam, cast, func
 
 from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
-from farm.store.records import Run, latest_run, load_run, prompts_of
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import baseline_records, evidence, improvements, runs, series
+from farm.store.stored_runs import Run, latest_run, load_run, prompts_of
 
 #: Runs kept as evidence for each prompt. More would sharpen the usual error by under 5% of its scatter.
 EVIDENCE_RUNS = 20
@@ -44,7 +44,7 @@ class Baseline:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PastErrors:
     #: By prompt id, one entry for each run.
     errors: dict[int, list[Positions]]
     #: The deviation of log error from run to run.
@@ -126,7 +126,7 @@ def prompts_in(connection: Connection, baseline: Baseline) -> set[int]:
     return set(connection.scalars(query.where(evidence.c.judged_order <= baseline.mark)))
 
 
-def evidence_of(connection: Connection, baseline: Baseline) -> Evidence:
+def evidence_of(connection: Connection, baseline: Baseline) -> PastErrors:
     """For each prompt, the runs since the baseline last improved, or the earlier ones if it has no other."""
     query = (
         select(evidence).filter_by(baseline_id=baseline.id).where(evidence.c.judged_order <= baseline.mark)
@@ -141,7 +141,7 @@ def evidence_of(connection: Connection, baseline: Baseline) -> Evidence:
     for row in rows:
         errors[row.prompt_id].append(loaded[row.measurement_id])
         run_ids[row.prompt_id].append(row.run_id)
-    return Evidence(dict(errors), _spread(errors, run_ids))
+    return PastErrors(dict(errors), _spread(errors, run_ids))
 
 
 def _spread(errors: dict[int, list[Positions]], run_ids: dict[int, list[int]]) -> float:

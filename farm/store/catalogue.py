@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, select
 
-from farm.plan import Model, Prompt, content_hash
+from farm.plan import PlannedModel, PlannedPrompt, content_hash
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import fact_sets, facts, prompts, tokens, weights
 from farm.store.series import carry_on_with_adapter
@@ -18,7 +18,7 @@ class StoredModel:
     prompt_ids: tuple[int, ...]
 
 
-def store_model(connection: Connection, model: Model) -> StoredModel:
+def store_model(connection: Connection, model: PlannedModel) -> StoredModel:
     key = {"hash": model.source.weights_hash}
     weights_id, made = intern(connection, weights, key, architecture=model.architecture, routed=model.routed)
     if made:
@@ -31,7 +31,7 @@ def find_weights(connection: Connection, weights_hash: str) -> int | None:
     return found
 
 
-def _store_prompt(connection: Connection, weights_id: int, prompt: Prompt) -> int:
+def _store_prompt(connection: Connection, weights_id: int, prompt: PlannedPrompt) -> int:
     # Other kept positions need other rows of the reference, so they make another prompt.
     identity = prompt.ids if prompt.kept is None else [prompt.ids, prompt.kept]
     key = {"weights_id": weights_id, "ids_hash": content_hash(identity)}

@@ -67,7 +67,7 @@ class Words(TypeDecorator[str]):
         return value and value.replace("\0", "\N{SYMBOL FOR NULL}").encode(errors="replace").decode()
 
 
-class Record(TypeDecorator[Any]):
+class DataclassJson(TypeDecorator[Any]):
     """A flat dataclass, as JSON."""
 
     impl = JSON(none_as_null=True)

@@ -26,7 +26,7 @@ _MARK = (
 
 
 @dataclass(frozen=True)
-class Packed:
+class EncodedBlock:
     """An encoded block."""
 
     digest: str
@@ -55,15 +55,15 @@ class Base:
     values: Logits
 
 
-def pack(digest: str, values: Logits, base: Base | None) -> Packed:
+def pack(digest: str, values: Logits, base: Base | None) -> EncodedBlock:
     encoded = codec.encode(values, base.values[: len(values)] if base else None)
     base_id = base.id if base and encoded.uses_base else None
-    return Packed(digest, dtype_name(values), values.shape, encoded.data, base_id, base is None)
+    return EncodedBlock(digest, dtype_name(values), values.shape, encoded.data, base_id, base is None)
 
 
 @dataclass
 class _Batch:
-    blocks: list[Packed | Known] = field(default_factory=list)
+    blocks: list[EncodedBlock | Known] = field(default_factory=list)
     ids: list[Future[int]] = field(default_factory=list)
     size: int = 0
 
@@ -76,14 +76,14 @@ class Commits:
         self._batch = _Batch()
         self._lock = threading.Lock()
 
-    def add(self, block: Packed | Known) -> Future[int]:
+    def add(self, block: EncodedBlock | Known) -> Future[int]:
         """The block's id, which comes at the latest with the next `flush`."""
         block_id: Future[int] = Future()
         with self._lock:
             batch = self._batch
             batch.blocks.append(block)
             batch.ids.append(block_id)
-            batch.size += len(block.data) if isinstance(block, Packed) else block.values.nbytes
+            batch.size += len(block.data) if isinstance(block, EncodedBlock) else block.values.nbytes
             if batch.size < _MOST_BYTES and len(batch.blocks) < _MOST_BLOCKS:
                 return block_id
             self._batch = _Batch()
@@ -106,26 +106,26 @@ class Commits:
         for block, block_id in zip(batch.blocks, batch.ids, strict=True):
             block_id.set_result(ids[block.digest])
 
-    def _store(self, batch: Sequence[Packed | Known]) -> dict[str, int]:
+    def _store(self, batch: Sequence[EncodedBlock | Known]) -> dict[str, int]:
         # Of two with the same hash, one that must stand alone comes last, and so is kept.
         unique = {block.digest: block for block in sorted(batch, key=lambda block: block.standalone)}
         ids = self._turns.write(lambda connection: _claim(connection, unique))
         new = [
-            block if isinstance(block, Packed) else pack(digest, block.values, None)
+            block if isinstance(block, EncodedBlock) else pack(digest, block.values, None)
             for digest, block in unique.items()
             if digest not in ids
         ]
         return ids | (self._turns.write(lambda connection: _insert(connection, new)) if new else {})
 
 
-def _claim(connection: Connection, batch: dict[str, Packed | Known]) -> dict[str, int]:
+def _claim(connection: Connection, batch: dict[str, EncodedBlock | Known]) -> dict[str, int]:
     """Marks the blocks that are stored as in use, and returns the ids of those that can stay as they are."""
     # Even a difference that is about to be stored whole is marked, so that pruning leaves it meanwhile.
     found = connection.execute(_MARK, {"hashes": list(batch), "used_at": now()})
     return {digest: id_ for digest, id_, base_id in found if base_id is None or not batch[digest].standalone}
 
 
-def _insert(connection: Connection, batch: Sequence[Packed]) -> dict[str, int]:
+def _insert(connection: Connection, batch: Sequence[EncodedBlock]) -> dict[str, int]:
     by_hash = {block.digest: block for block in sorted(batch, key=lambda block: block.digest)}
     rows = [{"hash": digest, **_form(block)} for digest, block in by_hash.items()]
     ids: dict[str, int] = insert_new(connection, blocks, "hash", rows)
@@ -140,6 +140,6 @@ def _insert(connection: Connection, batch: Sequence[Packed]) -> dict[str, int]:
     return ids
 
 
-def _form(block: Packed) -> dict[str, object]:
+def _form(block: EncodedBlock) -> dict[str, object]:
     shape = {"dtype": block.dtype, "row_count": block.shape[0], "vocabulary": block.shape[1]}
     return shape | {"base_id": block.base_id, "stored_bytes": len(block.data), "used_at": now()}

@@ -8,13 +8,13 @@ from sqlalchemy import Connection, func, select
 
 from farm.engines import READABLE, WeightFormat, traits
 from farm.measure.positions import Positions, summarise
-from farm.plan import CHECKPOINT, Model, Target
+from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget
 from farm.store.catalogue import load_facts
 from farm.store.measurements import load_measurements
 from farm.store.pins import dequantised_role
-from farm.store.records import Run, find_runs
 from farm.store.schema import measurements, pinned_logits, run_prompts, runs
 from farm.store.series import WEIGHTS_FILE
+from farm.store.stored_runs import Run, find_runs
 
 #: A setting that may quantise the cache, which no twin imitates.
 _CACHE = re.compile(r"cache[-_](type|dtype|impl)|\s-ct[kv]\b", re.IGNORECASE)
@@ -26,7 +26,7 @@ class Held:
     role: str
     #: What the run computes in, between its roundings of activations.
     dtype: str
-    #: As `Model.dequantised` has it.
+    #: As `PlannedModel.dequantised` has it.
     weights: str = CHECKPOINT
     #: The node that has the file, if the farm quantised it.
     node: str | None = None
@@ -36,7 +36,7 @@ class Held:
         return f"{self.role}:{self.dtype}"
 
 
-def held_by(connection: Connection, run: Run, model: Model, target: Target) -> Held | None:
+def held_by(connection: Connection, run: Run, model: PlannedModel, target: PlannedTarget) -> Held | None:
     """None unless the farm has the run's quantised weights, and nothing else about the run is quantised."""
     if run.precision != "quantised" or run.rms_error is None or target.url:
         return None

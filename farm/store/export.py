@@ -18,7 +18,7 @@ from farm.logits import DTYPES, Logits, as_floats
 from farm.store.blocks import Blocks
 from farm.store.database import Database
 from farm.store.matrices import Layout, are_available, layout_of, read_matrix
-from farm.store.records import load_run, prompts_of
+from farm.store.stored_runs import load_run, prompts_of
 
 _SAFETENSORS_TYPES = {"float64": "F64", "float32": "F32", "float16": "F16", "bfloat16": "BF16"}
 

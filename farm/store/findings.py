@@ -9,9 +9,9 @@ from sqlalchemy import ColumnElement, Connection, func, select
 
 from farm.errors import BadInput
 from farm.store.columns import now
-from farm.store.records import Run, find_runs
 from farm.store.rows import insert_missing, insert_one, select_fields
 from farm.store.schema import finding_events, finding_records, finding_series, judgements, runs, sweeps
+from farm.store.stored_runs import Run, find_runs
 
 
 class FindingState(StrEnum):

@@ -10,9 +10,9 @@ from sqlalchemy import Boolean, ColumnElement, Connection, case, column, func, o
 
 from farm.results import PastRun
 from farm.store.columns import Moment
-from farm.store.records import ASKED, Run, latest_run
 from farm.store.rows import select_fields
 from farm.store.schema import baseline_records, judgements, runs, sweeps
+from farm.store.stored_runs import ASKED, Run, latest_run
 from farm.store.sweeps import load_sweep
 from farm.verdict.words import ACCEPTED
 
@@ -68,7 +68,7 @@ def _runs_in(period: Period) -> list[ColumnElement[bool]]:
 
 
 @dataclass(frozen=True)
-class Standing:
+class VersionOutcome:
     """How a series last did at one version of its engine."""
 
     id: int
@@ -86,14 +86,14 @@ class Standing:
         return ACCEPTED if self.allowed_by is not None else self.verdict
 
 
-def standings(connection: Connection, period: Period) -> list[Standing]:
+def standings(connection: Connection, period: Period) -> list[VersionOutcome]:
     """For each series and engine version, the runs of the last sweep that had them; the oldest first."""
     # A sweep has several runs of one series when targets, nodes or names of a model share it.
     keys = (runs.c.series_id, runs.c.engine_version, runs.c.model, runs.c.target, runs.c.node)
     newest = select(func.max(runs.c.id)).where(*_runs_in(period)).group_by(*keys)
-    query = select_fields(Standing, runs, judgements).select_from(_JUDGED)
+    query = select_fields(VersionOutcome, runs, judgements).select_from(_JUDGED)
     query = query.where(runs.c.id.in_(newest.correlate(None))).order_by(runs.c.sweep_id, runs.c.id)
-    found = [Standing(*row) for row in connection.execute(query)]
+    found = [VersionOutcome(*row) for row in connection.execute(query)]
     last = {(run.series_id, run.engine_version): run.sweep_id for run in found}
     return [run for run in found if run.sweep_id == last[run.series_id, run.engine_version]]
 

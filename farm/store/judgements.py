@@ -8,9 +8,9 @@ from functools import cache
 from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from farm.store.columns import now
-from farm.store.records import Run, load_runs, prompts_of
 from farm.store.rows import insert_one
 from farm.store.schema import failed_prompts, judgements, run_prompts, runs, sweeps
+from farm.store.stored_runs import Run, load_runs, prompts_of
 from farm.verdict.decide import Decision
 from farm.version import VERSION
 

@@ -6,9 +6,9 @@ from dataclasses import asdict, dataclass
 
 from sqlalchemy import Connection, func, select
 
-from farm.store.records import Run, RunState, find_runs
 from farm.store.rows import insert_missing, select_fields
 from farm.store.schema import judgements, runs, series, sweeps, target_series
+from farm.store.stored_runs import Run, RunState, find_runs
 
 
 @dataclass(frozen=True)

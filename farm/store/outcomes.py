@@ -8,8 +8,8 @@ from datetime import datetime
 from sqlalchemy import Connection, func, select
 
 from farm.results import CallResult, RunResult, SweepResult
-from farm.store.records import ASKED, Run, sweep_runs
 from farm.store.schema import judgements, runs
+from farm.store.stored_runs import ASKED, Run, sweep_runs
 from farm.store.sweeps import SweepState, find_sweeps, load_sweep, state_of
 
 

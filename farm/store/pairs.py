@@ -7,9 +7,9 @@ from itertools import islice
 from sqlalchemy import Connection, func, select
 
 from farm.store.findings import MemberState
-from farm.store.records import Run, find_runs
 from farm.store.rows import insert_missing, select_fields
 from farm.store.schema import baseline_records, finding_series, pairs, runs, series
+from farm.store.stored_runs import Run, find_runs
 
 _BATCH = 1000
 

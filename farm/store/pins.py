@@ -8,7 +8,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from sqlalchemy import Connection, Row, select
 
-from farm.plan import Prompt, Reference, content_hash
+from farm.plan import PlannedPrompt, Reference, content_hash
 from farm.store.catalogue import load_facts
 from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields
@@ -120,7 +120,7 @@ def put_in_force(connection: Connection, draft: Pin, old: Pin) -> None:
     connection.execute(update.values(request=old.request, generation=old.generation + 1))
 
 
-def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, Prompt]:
+def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, PlannedPrompt]:
     """The token ids and kept positions of each prompt that a reference has scored, by prompt id."""
     query = select(prompts.c.id, prompts.c.ids, matrices.c.positions)
     query = query.select_from(pinned_logits.join(prompts).join(matrices)).order_by(prompts.c.id)
@@ -128,7 +128,7 @@ def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, Prompt]:
         query.where(pinned_logits.c.reference_id == pin_id, pinned_logits.c.role == REFERENCE)
     )
     return {
-        prompt_id: Prompt(index, tuple(ids), kept=kept and tuple(kept))
+        prompt_id: PlannedPrompt(index, tuple(ids), kept=kept and tuple(kept))
         for index, (prompt_id, ids, kept) in enumerate(rows)
     }
 

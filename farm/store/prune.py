@@ -17,7 +17,6 @@ from sqlalchemy import CTE, Connection, Select, except_, exists, func, or_, sele
 from farm.errors import FarmError
 from farm.store.columns import now
 from farm.store.database import Database, exclusive
-from farm.store.records import ASKED
 from farm.store.schema import (
     block_data,
     blocks,
@@ -32,6 +31,7 @@ from farm.store.schema import (
     runs,
     sweeps,
 )
+from farm.store.stored_runs import ASKED
 
 #: How far a node's clock, which writes the marks, may be from this one.
 _SKEW = timedelta(hours=1)

@@ -11,14 +11,14 @@ from sqlalchemy import Connection, select
 
 from farm.errors import Obstacle
 from farm.measure.positions import Positions, Summary, summarise
-from farm.plan import Prompt, Target, content_hash
+from farm.plan import PlannedPrompt, PlannedTarget, content_hash
 from farm.store.catalogue import store_facts
 from farm.store.columns import now
 from farm.store.measurements import load_measurements
-from farm.store.records import RunState
 from farm.store.rows import insert_missing, intern
 from farm.store.schema import audit_counts, audit_records, audits, run_choices, run_prompts, runs
 from farm.store.series import ROWS, series_of, series_of_calls, series_without_file
+from farm.store.stored_runs import RunState
 from farm.store.writer import Stored
 from farm_workers.protocol import Failure
 
@@ -42,7 +42,7 @@ class Resolved:
 
 
 def finish_run(
-    connection: Connection, run_id: int, target: Target, witness: Witness, resolved: Resolved
+    connection: Connection, run_id: int, target: PlannedTarget, witness: Witness, resolved: Resolved
 ) -> bool:
     """Mark a run as scored. False if it had ended already, and then nothing more may be added to it."""
     run = _end(connection, run_id, state=RunState.SCORED, precision=resolved.precision)
@@ -69,7 +69,7 @@ def finish_run(
 
 
 def attach_logits(
-    connection: Connection, run_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
+    connection: Connection, run_id: int, prompts: Sequence[PlannedPrompt], stored: Mapping[int, Stored]
 ) -> None:
     """Give a run its logits, by slot, and the metrics that follow from them."""
     measured = _measured(connection, stored)
@@ -82,7 +82,7 @@ def attach_logits(
 def add_calls(
     connection: Connection,
     run_id: int,
-    prompts: Sequence[Prompt],
+    prompts: Sequence[PlannedPrompt],
     made: Mapping[str, Mapping[int, Stored]],
     refusals: Mapping[str, str],
 ) -> None:
@@ -115,7 +115,7 @@ def _measured(connection: Connection, stored: Mapping[int, Stored]) -> dict[int,
 
 
 def _prompt_rows(
-    run_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
+    run_id: int, prompts: Sequence[PlannedPrompt], stored: Mapping[int, Stored]
 ) -> list[dict[str, Any]]:
     return [
         {
@@ -135,7 +135,11 @@ def _metrics(stored: Mapping[int, Stored], measured: Mapping[int, Positions]) ->
 
 
 def replace_reference(
-    connection: Connection, run_id: int, pin_id: int, prompts: Sequence[Prompt], stored: Mapping[int, Stored]
+    connection: Connection,
+    run_id: int,
+    pin_id: int,
+    prompts: Sequence[PlannedPrompt],
+    stored: Mapping[int, Stored],
 ) -> None:
     """Give a run the metrics that it has against another reference."""
     for table in (run_prompts, run_choices):
@@ -152,7 +156,7 @@ def abandon_runs(
     obstacle: Obstacle,
     *,
     log: str | None = None,
-    seen: tuple[Target, Witness] | None = None,
+    seen: tuple[PlannedTarget, Witness] | None = None,
     retriable: bool = False,
 ) -> None:
     """End runs as `skipped` or `error`, leaving alone those that have ended."""
@@ -207,7 +211,9 @@ def _witnessed(connection: Connection, witness: Witness) -> dict[str, Any]:
     }
 
 
-def _score_choices(connection: Connection, run_id: int, scored: Iterable[tuple[Prompt, Positions]]) -> None:
+def _score_choices(
+    connection: Connection, run_id: int, scored: Iterable[tuple[PlannedPrompt, Positions]]
+) -> None:
     by_prompt: dict[int, list[dict[str, Any]]] = defaultdict(list)
     for prompt, measured in scored:
         if prompt.choice_start is not None and measured["position"][-1] == len(prompt.ids) - 1:

@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from farm.plan import SETTING_GROUPS, Model, Target, content_hash
+from farm.plan import SETTING_GROUPS, PlannedModel, PlannedTarget, content_hash
 from farm.store.rows import intern
 from farm.store.schema import runs, series, weights
 from farm_workers.fingerprints import COMMAND
@@ -24,7 +24,7 @@ _MANNERS = ("options.concurrency", "options.request_timeout", "options.key_varia
 _SEARCH_PATH = re.compile(r"(PATH|HOME|_DIR|_CACHE|_ROOT)$")
 
 
-def declared_settings(target: Target) -> dict[str, Any]:
+def declared_settings(target: PlannedTarget) -> dict[str, Any]:
     """What a target declares, as flat keys. Its name, software and nodes are not settings."""
     fixed = {"dtype": target.dtype, "quant": target.quant, "device": target.device, "threads": target.threads}
     fixed["serve"] = target.serve
@@ -38,7 +38,7 @@ def declared_settings(target: Target) -> dict[str, Any]:
     return _without_secrets(settings, target)
 
 
-def _without_secrets(settings: Mapping[str, Any], target: Target) -> dict[str, Any]:
+def _without_secrets(settings: Mapping[str, Any], target: PlannedTarget) -> dict[str, Any]:
     """A secret is no setting, so adding or rotating one does not start a series."""
     kept, masking = {}, target.masking
     for key, value in settings.items():
@@ -52,7 +52,7 @@ def _without_secrets(settings: Mapping[str, Any], target: Target) -> dict[str, A
 def series_of(
     connection: Connection,
     weights_id: int,
-    target: Target,
+    target: PlannedTarget,
     hardware: str,
     path: str,
     weights_file: str | None,
@@ -94,7 +94,7 @@ def series_of_calls(connection: Connection, series_id: int, names: Iterable[str]
 
 
 def series_without_file(
-    connection: Connection, weights_id: int, target: Target, hardware: str, path: str
+    connection: Connection, weights_id: int, target: PlannedTarget, hardware: str, path: str
 ) -> int:
     """The series of a run that ended before the engine could say which weights file it had read."""
     identity = {"weights_id": weights_id, "engine": target.engine, "hardware": hardware, "path": path}
@@ -105,7 +105,7 @@ def series_without_file(
     return series_of(connection, weights_id, target, hardware, path, None)
 
 
-def carry_on_with_adapter(connection: Connection, model: Model, weights_id: int) -> None:
+def carry_on_with_adapter(connection: Connection, model: PlannedModel, weights_id: int) -> None:
     """The first release left an adapter in a model's own folder out of its hash. Those series move over."""
     adapter = model.source.adapter
     if adapter is None or adapter.location != model.source.location:

@@ -9,12 +9,12 @@ from sqlalchemy import Connection, select
 
 from farm.measure.projections import Projection
 from farm.plan import content_hash
-from farm.store.records import Run, RunState
 from farm.store.rows import insert_missing
 from farm.store.schema import judgements, pins, projections, runs, signature_data, weights
+from farm.store.stored_runs import Run, RunState
 from farm.verdict.rules.routing import Record
 from farm.verdict.words import Verdict
-from farm_workers.signatures.records import FLIPS, MARGINS, Arrays, unpack
+from farm_workers.signatures.arrays import FLIPS, MARGINS, Arrays, unpack
 
 _PROJECTION = TypeAdapter(Projection)
 

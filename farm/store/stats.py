@@ -5,12 +5,12 @@ from typing import Any
 
 from sqlalchemy import BigInteger, Connection, cast, func, select, text
 
-from farm.store.records import ASKED
 from farm.store.schema import blocks, matrices, run_prompts, sweeps
+from farm.store.stored_runs import ASKED
 
 
 @dataclass(frozen=True)
-class Kind:
+class BlockGroup:
     """Blocks of one dtype that are stored in one way."""
 
     dtype: str
@@ -31,7 +31,7 @@ class Stats:
     blocks: int
     stored_bytes: int
     database_bytes: int
-    kinds: list[Kind]
+    kinds: list[BlockGroup]
 
 
 def stats(connection: Connection) -> Stats:
@@ -45,7 +45,7 @@ def stats(connection: Connection) -> Stats:
     )
     grouped = select(blocks.c.dtype, whole, func.count(), *sizes).group_by(blocks.c.dtype, whole)
     kinds = [
-        Kind(
+        BlockGroup(
             dtype,
             "whole" if is_whole else "difference",
             count,

@@ -15,10 +15,10 @@ from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.lineage import Stay, Stays, stays_of
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
-from farm.store.records import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
 from farm.store.runs import audit_data
 from farm.store.series import ROWS, WEIGHTS_FILE
 from farm.store.signatures import load_choices, load_projection, projection_key
+from farm.store.stored_runs import Run, RunState, errors_of, load_run, prompts_of, reruns_of, sweep_runs
 from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.verdict.audits.encoding import decode
 from farm.verdict.audits.tokenizer import differences
@@ -27,7 +27,7 @@ from farm.verdict.faults import Fault
 from farm.verdict.rules.pairing import Errors, Usual
 from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z, twin_for
-from farm_workers.audits.records import Audit, TokenizerAudit
+from farm_workers.audits.observations import Audit, TokenizerAudit
 from farm_workers.interface import AUDIT_PATHS
 
 #: Options and variables with such a name change how weights or caches are rounded, in any engine.

@@ -15,9 +15,9 @@ from farm.store.catalogue import StoredModel, store_facts
 from farm.store.columns import now
 from farm.store.database import database_time
 from farm.store.drivers import Driver, this_driver
-from farm.store.records import RunState
 from farm.store.rows import insert_one, intern, select_fields
 from farm.store.schema import bundle_results, bundles, plans, runs, sweeps
+from farm.store.stored_runs import RunState
 from farm_workers.protocol import Failure
 from farm_workers.secrets import hide
 

@@ -7,13 +7,13 @@ from farm.engines import DEFAULT_ENGINE, REFERENCE_PACKAGE, traits
 from farm.errors import BadInput, FarmError
 from farm.findings.doubt import unfit_as_reference
 from farm.fleet.cluster import Cluster
-from farm.plan import Adoption, Target
+from farm.plan import Adoption, PlannedTarget
 from farm.progress import Progress
 from farm.store.adoptions import add_adoptions, load_adoptions
 from farm.store.baselines import version_key
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection, Database
-from farm.store.records import Run, RunState, load_run
+from farm.store.stored_runs import Run, RunState, load_run
 from farm.store.sweep_history import History
 from farm.sweep import tasks
 from farm.sweep.dispatcher import Dispatcher
@@ -26,7 +26,7 @@ from farm_workers.canaries import zoo
 @dataclass(frozen=True)
 class Candidates:
     kinds: list[str]
-    reference: Target
+    reference: PlannedTarget
 
 
 def adoption_notes(history: History) -> Iterator[str]:
@@ -57,7 +57,7 @@ def plan_adoption(
     connection: Connection, kinds: Sequence[str], *, like: int | None, packages: tuple[str, ...]
 ) -> Candidates:
     options = dict(traits(DEFAULT_ENGINE).reference_options)
-    target = Target("reference", DEFAULT_ENGINE, options=options, packages=packages)
+    target = PlannedTarget("reference", DEFAULT_ENGINE, options=options, packages=packages)
     if like is not None:
         run = load_run(connection, like)
         if run.state != RunState.SCORED or run.engine != DEFAULT_ENGINE:

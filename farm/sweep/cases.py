@@ -7,7 +7,7 @@ from itertools import groupby
 
 from farm.store.baselines import Baseline, in_force, last_good, same_bits
 from farm.store.findings import members_in
-from farm.store.records import Run, RunState, prompts_of
+from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History, same_precision
 from farm.sweep import excusing, losses, yardsticks
 from farm.sweep.changes import change_of

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from farm.store.records import Run, RunState
+from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, allows, is_no_better, same_fault

@@ -16,7 +16,7 @@ from farm.fleet.lease import Lease
 from farm.fleet.nodes import Node
 from farm.fleet.placement import gpus_for, memory_for, peers
 from farm.job.estimate import effort
-from farm.plan import Target
+from farm.plan import PlannedTarget
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.runs import abandon_runs, move_runs
@@ -81,7 +81,7 @@ class Dispatcher:
         # A node prepares for one target at a time, since downloads and builds would slow each other.
         self._lines: dict[str, deque[_State]] = defaultdict(deque)
 
-    def wake(self, targets: Iterable[Target]) -> None:
+    def wake(self, targets: Iterable[PlannedTarget]) -> None:
         """Wait for an autoscaler to add the nodes that these targets lack."""
         wake(self.cluster, targets, self.progress.say, self._check)
 

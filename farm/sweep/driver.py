@@ -12,13 +12,13 @@ from farm.fleet.autoscaling import keep, keeping, wake
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers, threads_for
-from farm.plan import Plan, Target
+from farm.plan import Plan, PlannedTarget
 from farm.progress import Progress
 from farm.store.catalogue import store_model
 from farm.store.database import Connection, Database, exclusive
 from farm.store.pins import REFERENCE
-from farm.store.records import Run, pending_runs, sweep_runs
 from farm.store.runs import abandon_runs, move_runs, set_reference
+from farm.store.stored_runs import Run, pending_runs, sweep_runs
 from farm.store.sweeps import (
     SweepState,
     add_notes,
@@ -274,7 +274,7 @@ class _Sweep:
 
         self._database.write(work)
 
-    def _orders(self, target: Target, group: Sequence[Run]) -> NodeOrders:
+    def _orders(self, target: PlannedTarget, group: Sequence[Run]) -> NodeOrders:
         node = self._node(target, group)
         models = {run.model: self._models[run.model] for run in group}
         rerun = group[0].rerun_of is not None
@@ -300,7 +300,7 @@ class _Sweep:
             movable=target.nodes.each == "class" and not rerun,
         )
 
-    def _node(self, target: Target, group: Sequence[Run]) -> Node:
+    def _node(self, target: PlannedTarget, group: Sequence[Run]) -> Node:
         """The node that the runs were placed on, or a peer if it has gone since."""
         name, node_class = group[0].node, str(group[0].node_class)
         alike = peers(target, node_class, self._dispatcher.cluster.alive())

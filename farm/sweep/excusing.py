@@ -10,7 +10,7 @@ from farm.plan import KnownFault, Sighting
 from farm.store.baselines import latest_run_in, prompts_in, version_key
 from farm.store.findings import MemberState, load_finding, members_in
 from farm.store.lineage import allowed_before
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.excuses import KNOWN, Excuse, Trouble

@@ -23,7 +23,7 @@ from farm.models import hub
 from farm.models.convert.architectures import recipe_for
 from farm.models.folder import read_config
 from farm.models.sources import config_folder
-from farm.plan import Cell, Model, Plan, Target
+from farm.plan import Cell, Plan, PlannedModel, PlannedTarget
 from farm.store.block_cache import MOST_BYTES
 from farm.store.database import database_url
 from farm.store.migrate import open_database
@@ -80,7 +80,7 @@ def _this_machine() -> Node:
     return Node("", found.host, found.host, {}, found.cpu, cpus, memory, found.gpus)
 
 
-def _with_reference_dtype(model: Model, node: Node) -> Model:
+def _with_reference_dtype(model: PlannedModel, node: Node) -> PlannedModel:
     """A reference with no `dtype` falls back to float32 where float64 does not fit."""
     target = model.reference.target
     if target.dtype or reference_memory(model, "float64") <= node.memory:
@@ -102,7 +102,7 @@ def _with_skips(plan: Plan, node: Node) -> Iterator[Cell]:
         yield replace(cell, skip=cell.skip or reasons[pair] or no_path)
 
 
-def _why_skipped(model: Model, target: Target, node: Node) -> str | None:
+def _why_skipped(model: PlannedModel, target: PlannedTarget, node: Node) -> str | None:
     if target.optional and not place(target, [node], {}).nodes:
         return "the target is optional, and does not fit this machine"
     if reads_gguf(target) and not model.gguf:

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from farm.plan import Model, Plan, Prompt
+from farm.plan import Plan, PlannedModel, PlannedPrompt
 from farm.store.catalogue import StoredModel, store_model
 from farm.store.database import Database
 from farm.sweep.orders import Generated
 from farm_workers.protocol import Block, Scored
 
 
-def with_generated_text(database: Database, plan: Plan, held: Generated) -> tuple[Model, StoredModel]:
+def with_generated_text(database: Database, plan: Plan, held: Generated) -> tuple[PlannedModel, StoredModel]:
     """The model, with each prompt that was continued replaced by itself and what followed."""
     model = plan.model(held.order.model)
     prompts = list(model.prompts)
@@ -19,7 +19,7 @@ def with_generated_text(database: Database, plan: Plan, held: Generated) -> tupl
         own = prompts[block.slot]
         # Row i predicts token i + 1.
         kept = range(len(own.ids) - 1, len(own.ids) - 1 + len(block.generated))
-        prompts[block.slot] = Prompt(own.index, own.ids + block.generated, kept=tuple(kept))
+        prompts[block.slot] = PlannedPrompt(own.index, own.ids + block.generated, kept=tuple(kept))
     model = replace(model, prompts=tuple(prompts))
     return model, database.write(partial(store_model, model=model))
 

@@ -14,7 +14,7 @@ from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.lease import Lease
 from farm.fleet.provision import Provisions
 from farm.logits import as_floats
-from farm.plan import Model, Target
+from farm.plan import PlannedModel, PlannedTarget
 from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
 from farm.store.catalogue import StoredModel, store_facts
@@ -37,7 +37,7 @@ from farm.verdict.audits.encoding import encode, received
 from farm_workers.blocks import values_of
 from farm_workers.interface import AUDIT_PATHS, PRECISIONS
 from farm_workers.protocol import Begin, Block, Failed, Failure, Loading, Message, Order, Restarted, Scored
-from farm_workers.signatures.records import SIGNATURE_PATHS, unpack_prompts
+from farm_workers.signatures.arrays import SIGNATURE_PATHS, unpack_prompts
 
 _PROGRESS_SECONDS = 0.25
 
@@ -46,8 +46,8 @@ class Ingest:
     def __init__(
         self,
         database: Database,
-        target: Target,
-        models: Mapping[str, Model],
+        target: PlannedTarget,
+        models: Mapping[str, PlannedModel],
         stored: Mapping[str, StoredModel],
         orders: Iterable[Order],
         *,
@@ -225,7 +225,7 @@ def score(
         yield from _thinned(_follow(messages, ingest, target))
 
 
-def _follow(messages: Iterator[Message], ingest: Ingest, target: Target) -> Iterator[Update]:
+def _follow(messages: Iterator[Message], ingest: Ingest, target: PlannedTarget) -> Iterator[Update]:
     # An order whose logits are unusable ends before the engine has finished it.
     loading: list[Message] = []
     held: list[Message] = []
@@ -245,7 +245,7 @@ def _follow(messages: Iterator[Message], ingest: Ingest, target: Target) -> Iter
                 yield from ingest.take(message)
 
 
-def store_generated(database: Database, held: Generated, model: Model, stored: StoredModel) -> None:
+def store_generated(database: Database, held: Generated, model: PlannedModel, stored: StoredModel) -> None:
     """`model` has the prompts with what the server generated after them."""
     ingest = Ingest(database, held.target, {model.name: model}, {model.name: stored}, [held.order])
     for message in held.messages:

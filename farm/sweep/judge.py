@@ -21,8 +21,8 @@ from farm.store.findings import MemberState, last_event
 from farm.store.judgements import append_judgement, record_failure
 from farm.store.lineage import record_stay
 from farm.store.matrices import are_available
-from farm.store.records import Run, RunPrompt, RunState, prompts_of, sweep_runs
 from farm.store.runs import replace_reference
+from farm.store.stored_runs import Run, RunPrompt, RunState, prompts_of, sweep_runs
 from farm.store.sweep_history import History
 from farm.store.sweeps import SweepState, add_notes, load_plan, load_sweep, update_sweep
 from farm.store.writer import Stored, measure_stored

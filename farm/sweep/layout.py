@@ -9,11 +9,11 @@ from farm.errors import BadInput
 from farm.fleet.nodes import Node
 from farm.fleet.placement import Placement, fits, peers, place
 from farm.job.estimate import estimate
-from farm.plan import Cell, Plan, Target
+from farm.plan import Cell, Plan, PlannedTarget
 from farm.store.catalogue import find_weights
 from farm.store.database import Connection, Database
 from farm.store.pins import pin_in_force, pinned_prompts, request_of
-from farm.store.records import Run, RunState
+from farm.store.stored_runs import Run, RunState
 from farm.store.sweeps import NewRun
 
 
@@ -38,7 +38,7 @@ def reruns(plan: Plan, suspects: Sequence[Run], nodes: Sequence[Node]) -> list[N
 
 
 def _place(
-    plan: Plan, target: Target, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]
+    plan: Plan, target: PlannedTarget, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]
 ) -> Placement:
     if target.against:
         # It shares nodes with the target that it is judged against, so that hardware is no difference.
@@ -50,7 +50,7 @@ def _place(
     return place(target, nodes, last_used.get(target.name, {}))
 
 
-def _runs(cell: Cell, target: Target, placement: Placement) -> Iterator[NewRun]:
+def _runs(cell: Cell, target: PlannedTarget, placement: Placement) -> Iterator[NewRun]:
     for node in placement.nodes:
         yield NewRun(
             cell,

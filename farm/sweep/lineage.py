@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from farm.store.baselines import Baseline
-from farm.store.records import Run
 from farm.store.series import ROWS
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import QUANTISATION, History
 from farm_workers.interface import PRECISIONS
 

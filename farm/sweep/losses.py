@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.lineage import scored_before
-from farm.store.records import Run, RunState
 from farm.store.series import ROWS
+from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries
 from farm.verdict.rules.symptoms import Kind, Symptom

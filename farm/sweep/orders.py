@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from farm.errors import Obstacle
 from farm.fleet.nodes import Node
-from farm.plan import Model, Target
+from farm.plan import PlannedModel, PlannedTarget
 from farm.store.catalogue import StoredModel
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.protocol import Message, Order, Restarted
@@ -23,11 +23,11 @@ class NodeOrders:
     #: Its name on progress bars and in messages.
     label: str
     node: Node
-    target: Target
+    target: PlannedTarget
     #: The target's packages, resolved. Empty if they are exact pins that a node may have already.
     lock: tuple[str, ...]
     threads: int
-    models: dict[str, Model]
+    models: dict[str, PlannedModel]
     stored: dict[str, StoredModel]
     orders: tuple[Order, ...]
     samplers: tuple[dict[str, float], ...] = ()
@@ -97,7 +97,7 @@ class Generated:
     """An order whose server chose its own tokens. Its run is pending until the reference has scored them."""
 
     order: Order
-    target: Target
+    target: PlannedTarget
     #: For `Ingest` to take then. They hold only a few dozen short rows for each prompt.
     messages: tuple[Message, ...]
 

@@ -16,13 +16,13 @@ from farm.store.baselines import Baseline, in_force
 from farm.store.blocks import Blocks
 from farm.store.database import Connection, Database
 from farm.store.matrices import RowReader, are_available
-from farm.store.records import Run, RunState, prompts_of
 from farm.store.signatures import load_signatures, projection_key, prompts_with_signatures, store_projection
+from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History
 from farm.verdict.rules.pairing import Usual, in_common
 from farm.verdict.rules.signatures import Signed
 from farm_workers.interface import AUDIT_PATHS
-from farm_workers.signatures.records import HYPOTHESES, SIGNATURES, Arrays
+from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES, Arrays
 
 
 def has_logits(run: Run) -> bool:

@@ -7,8 +7,8 @@ from itertools import islice
 from farm.findings.known import listed
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.catalogue import prompt_tokens
-from farm.store.records import Run, RunState, prompts_of, sweep_runs
 from farm.store.series import ROWS, WEIGHTS_FILE
+from farm.store.stored_runs import Run, RunState, prompts_of, sweep_runs
 from farm.store.sweep_history import History
 from farm.store.sweeps import previous_night
 from farm.sweep.excusing import was_fixed

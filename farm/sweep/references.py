@@ -13,7 +13,7 @@ from farm.fleet.placement import place, threads_for
 from farm.job import signatures as policy
 from farm.job.estimate import reference_memory
 from farm.job.targets import with_reader
-from farm.plan import CHECKPOINT, Model, Reference, Target, content_hash
+from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget, Reference, content_hash
 from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
@@ -26,14 +26,14 @@ from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import twin_for
 from farm_workers.protocol import Order
-from farm_workers.signatures.records import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
+from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
 
 @dataclass(frozen=True)
 class Pinned:
     """A model with its reference, ready to be computed."""
 
-    model: Model
+    model: PlannedModel
     stored: StoredModel
     pin_id: int
     recipe: Reference
@@ -57,7 +57,7 @@ class Need:
     ties: tuple[tuple[int, int, float], ...] = ()
 
     @property
-    def model(self) -> Model:
+    def model(self) -> PlannedModel:
         """With the files that the reference is to load, under a name that no other files have."""
         model, held = self.pinned.model, self.held
         if held is None:
@@ -77,7 +77,7 @@ class References:
     dispatcher: Dispatcher
     locks: Locks
 
-    def pin(self, model: Model, stored: StoredModel, targets: Sequence[Target]) -> Pinned:
+    def pin(self, model: PlannedModel, stored: StoredModel, targets: Sequence[PlannedTarget]) -> Pinned:
         """The reference in force, or a new one from what the job asks for. `targets` are the job's."""
         request = pins.request_of(model.reference)
 
@@ -98,7 +98,7 @@ class References:
             pin = self.database.write(create)
         return Pinned(model, stored, pin.id, _adapt(pin.recipe, model.reference, targets))
 
-    def settle(self, model: Model, reference: Reference) -> Reference:
+    def settle(self, model: PlannedModel, reference: Reference) -> Reference:
         """Fill in what was left open: the dtype, by what fits, and the packages' exact versions."""
         target, node = reference.target, self.node_for(reference.target)
         dtype = target.dtype
@@ -154,7 +154,7 @@ class References:
             _label(needs), node, target, self.locks.of(target, node), threads, models, stored, orders
         )
 
-    def node_for(self, target: Target, preferred: str | None = None) -> Node:
+    def node_for(self, target: PlannedTarget, preferred: str | None = None) -> Node:
         target = replace(target, nodes=replace(target.nodes, each="node"))
         self.dispatcher.wake([target])
         placement = place(target, self.dispatcher.cluster.alive(), {})
@@ -216,7 +216,7 @@ def _missing(connection: Connection, need: Need) -> tuple[int, ...]:
     return tuple(sorted({prompt_ids[slot]: slot for slot in wanted if prompt_ids[slot] not in have}.values()))
 
 
-def _target(need: Need) -> Target:
+def _target(need: Need) -> PlannedTarget:
     target = need.pinned.recipe.target
     return with_reader(target) if need.held and need.held.weights == CHECKPOINT else target
 
@@ -258,11 +258,11 @@ def fallback_notes(pinned: Iterable[Pinned]) -> list[str]:
     ]
 
 
-def _has_float64(target: Target) -> bool:
+def _has_float64(target: PlannedTarget) -> bool:
     return traits(target.engine).float64_on_cpu and target.device == "cpu"
 
 
-def _adapt(pinned: Reference, asked: Reference, targets: Sequence[Target]) -> Reference:
+def _adapt(pinned: Reference, asked: Reference, targets: Sequence[PlannedTarget]) -> Reference:
     """What decides the logits comes from the pin. Secrets, nodes, timeouts and paths come from the job.
 
     A reference that was pinned or adopted like a run has that target's values, which were not all stored.

@@ -10,7 +10,7 @@ from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection, Database
 from farm.store.dequantised import summarise_dequantised
 from farm.store.matrices import are_available
-from farm.store.records import Run, prompts_of
+from farm.store.stored_runs import Run, prompts_of
 from farm.store.sweep_history import History
 from farm.store.writer import measure_stored
 from farm.sweep.projecting import project_all, unprojected

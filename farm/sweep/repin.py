@@ -8,33 +8,33 @@ from farm.errors import BadInput, FarmError
 from farm.findings.doubt import unfit_as_reference
 from farm.fleet.cluster import Cluster
 from farm.job.signatures import are_possible, can_look_inside
-from farm.plan import Model, Reference, Target
+from farm.plan import PlannedModel, PlannedTarget, Reference
 from farm.progress import Progress
 from farm.store import pins
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection, Database, exclusive
 from farm.store.dequantised import Held, dequantised_examples, held_by
-from farm.store.records import Run, RunState, latest_run_of, load_run
 from farm.store.signatures import flips_asked, prompts_with_signatures
+from farm.store.stored_runs import Run, RunState, latest_run_of, load_run
 from farm.store.sweeps import load_plan
 from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.references import Need, Pinned, References, for_flips, for_held, lack, logits_for
 from farm.sweep.secrets import restored, with_secrets
 from farm.sweep.tasks import Locks
 from farm_workers.interface import PRECISIONS
-from farm_workers.signatures.records import MARGINS, SIGNATURE_PATHS
+from farm_workers.signatures.arrays import MARGINS, SIGNATURE_PATHS
 
 
 @dataclass(frozen=True)
 class Replacement:
     old: pins.Pin
     #: With every prompt that the old reference has scored.
-    model: Model
+    model: PlannedModel
     stored: StoredModel
     recipe: Reference
     precisions: set[str]
     #: The quantised weights that it has scored, each with a model that has them.
-    held: Mapping[Held, Model]
+    held: Mapping[Held, PlannedModel]
     #: The prompts that it has signatures for, by role and kind.
     signatures: Mapping[tuple[str, str], set[int]]
     #: The coarsest precision that its engine may turn out to use. None if its settings are the old one's.
@@ -90,7 +90,7 @@ def plan_replacement(
     )
 
 
-def _held(connection: Connection, pin_id: int) -> Iterator[tuple[Held, Model]]:
+def _held(connection: Connection, pin_id: int) -> Iterator[tuple[Held, PlannedModel]]:
     for run in dequantised_examples(connection, pin_id):
         plan = load_plan(connection, run.sweep_id)
         if held := held_by(connection, run, plan.model(run.model), plan.target(run.target)):
@@ -139,20 +139,20 @@ def repin(
     return pin.id
 
 
-def _whole(target: Target) -> Target:
+def _whole(target: PlannedTarget) -> PlannedTarget:
     if lack := target.lack():
         raise BadInput(lack)
     return target
 
 
-def _like(connection: Connection, run_id: int, old: pins.Pin) -> Target:
+def _like(connection: Connection, run_id: int, old: pins.Pin) -> PlannedTarget:
     run = load_run(connection, run_id)
     if run.state != RunState.SCORED or run.weights_id != old.weights_id:
         raise BadInput(f"run {run_id} is not a finished run of the model that reference {old.id} is for")
     return reference_like(connection, run)
 
 
-def reference_like(connection: Connection, run: Run) -> Target:
+def reference_like(connection: Connection, run: Run) -> PlannedTarget:
     """A reference with the engine and software of a finished run."""
     target = with_secrets(load_plan(connection, run.sweep_id), needed=False).target(run.target)
     if target.url or target.serve:

@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 
 from farm.errors import BadInput
 from farm.job import load_job
-from farm.plan import SETTING_GROUPS, Plan, Target
+from farm.plan import SETTING_GROUPS, Plan, PlannedTarget
 from farm_workers.fingerprints import filled, has_fingerprint, lacking
 from farm_workers.secrets import HIDDEN, hide
 
-_TARGET = TypeAdapter(Target)
+_TARGET = TypeAdapter(PlannedTarget)
 
 
 def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
@@ -26,8 +26,8 @@ def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
     stored = [*plan.targets, *(model.reference.target for model in plan.models)]
     if not any(HIDDEN in repr(target) or target.lack() for target in stored):
         return plan
-    targets: dict[str, Target] = {}
-    references: dict[str, Target] = {}
+    targets: dict[str, PlannedTarget] = {}
+    references: dict[str, PlannedTarget] = {}
     lack = f"{plan.file} no longer has it" if plan.file else "it came from no job file"
     if plan.file:
         try:
@@ -37,7 +37,7 @@ def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
         except BadInput as error:
             lack = f"the job file cannot be read ({error})"
 
-    def whole(target: Target, written: Target | None) -> Target:
+    def whole(target: PlannedTarget, written: PlannedTarget | None) -> PlannedTarget:
         target, missing = restored(target, written, *targets.values())
         missing += ["packages" for line in target.packages if HIDDEN in line]
         if missing and needed:
@@ -57,7 +57,9 @@ def with_secrets(plan: Plan, *, needed: bool = True) -> Plan:
     return replace(plan, models=models, targets=tuple(whole(t, targets.get(t.name)) for t in plan.targets))
 
 
-def restored(stored: Target, written: Target | None, *others: Target) -> tuple[Target, list[str]]:
+def restored(
+    stored: PlannedTarget, written: PlannedTarget | None, *others: PlannedTarget
+) -> tuple[PlannedTarget, list[str]]:
     """The target with the values that `written` or the environment has, and the keys that neither has.
 
     A value with a fingerprint can be checked, so any of the `others` may give it too.
@@ -73,12 +75,12 @@ def restored(stored: Target, written: Target | None, *others: Target) -> tuple[T
     return _without_hidden(target, written)
 
 
-def without_secrets(target: Target) -> tuple[Target, list[str]]:
+def without_secrets(target: PlannedTarget) -> tuple[PlannedTarget, list[str]]:
     """The target less its secrets and with its fingerprints, and the keys of both."""
     return _without_hidden(_TARGET.validate_python(target.hidden()), target)
 
 
-def _without_hidden(target: Target, written: Target | None) -> tuple[Target, list[str]]:
+def _without_hidden(target: PlannedTarget, written: PlannedTarget | None) -> tuple[PlannedTarget, list[str]]:
     missing: list[str] = []
 
     def kept(settings: Mapping[str, Any], original: Any, key: str) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from farm.errors import BadInput, FarmError, InfrastructureFault
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
 from farm.fleet.ray_session import restore_home
-from farm.plan import Target
+from farm.plan import PlannedTarget
 from farm_workers.collector import importing
 from farm_workers.fingerprints import Masking
 from farm_workers.secrets import HIDDEN, hide, scrub
@@ -54,7 +54,7 @@ class Locks:
             key: tuple(lines) for key, lines in known.items() if not any(HIDDEN in line for line in lines)
         }
 
-    def of(self, target: Target, node: Node) -> tuple[str, ...]:
+    def of(self, target: PlannedTarget, node: Node) -> tuple[str, ...]:
         if not target.packages:
             return ()
         if lack := target.lack():
@@ -82,7 +82,7 @@ def provision(work: "NodeOrders") -> "Provisions":
     return provision(work.target, work.lock, work.models)
 
 
-def generate_canaries(target: Target, lock: Sequence[str], kinds: Sequence[str]) -> "Zoo":
+def generate_canaries(target: PlannedTarget, lock: Sequence[str], kinds: Sequence[str]) -> "Zoo":
     restore_home()
     from farm.fleet.zoo_process import generate
 

@@ -9,7 +9,7 @@ from farm.store.dequantised import dequantised_errors
 from farm.store.findings import members_in
 from farm.store.judgements import has_failed_against
 from farm.store.pins import REFERENCE
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries
 from farm.verdict.rules.pairing import Usual, only, usual_of

@@ -20,7 +20,7 @@ from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z
 from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick, compare, failing_prompts
 from farm.verdict.words import PASSES, Change, Verdict
-from farm_workers.audits.records import Audit, SamplerAudit
+from farm_workers.audits.observations import Audit, SamplerAudit
 
 _HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
 

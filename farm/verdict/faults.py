@@ -32,7 +32,7 @@ from farm.verdict.rules.size import CORRELATED
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.rules.tolerances import Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
-from farm_workers.audits.records import Audit, SamplerAudit, TokenizerAudit
+from farm_workers.audits.observations import Audit, SamplerAudit, TokenizerAudit
 
 #: A fault is "no larger" within the limits that a 16-bit series has against its own history.
 NO_LARGER = Tolerance(1.25, 0.1)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from farm.errors import Exit
-from farm.store.records import Run, RunState
+from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.sweep import yardsticks
 from farm.sweep.projecting import is_screened

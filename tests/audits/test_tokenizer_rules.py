@@ -4,7 +4,7 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
 
 from farm.verdict.audits.tokenizer import edits, judge_tokenizer
-from farm_workers.audits.records import Tokenised, TokenizerAudit
+from farm_workers.audits.observations import Tokenised, TokenizerAudit
 from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.interface import Prompt
 

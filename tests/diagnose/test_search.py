@@ -8,7 +8,7 @@ import pytest
 from farm.diagnose.bisect.releases import search
 from farm.diagnose.bisect.suspects import changed_packages, with_pins
 from farm.diagnose.setups import Setup
-from farm.plan import Target
+from farm.plan import PlannedTarget
 
 
 def walk(count, is_bad):
@@ -65,7 +65,7 @@ def test_a_pin_replaces_the_targets_own_requirement_and_keeps_its_extras():
 
 def test_the_engine_is_the_first_suspect_and_a_lent_torch_is_never_held():
     def setup(engine, torch, lock):
-        target = Target("hf", "transformers", packages=("transformers",))
+        target = PlannedTarget("hf", "transformers", packages=("transformers",))
         return Setup(None, target, lock, {"engine_version": engine, "torch": torch}, {})
 
     good = setup("4.1", "2.1+cpu", ("idna==1", "regex==1", "transformers==4.1"))

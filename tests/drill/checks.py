@@ -8,8 +8,8 @@ from sqlalchemy import func, select
 from farm.progress import Progress
 from farm.store.blocks import Blocks
 from farm.store.matrices import read_matrix
-from farm.store.records import prompts_of, sweep_runs
 from farm.store.schema import baseline_records, block_data, finding_records, pins, sweeps
+from farm.store.stored_runs import prompts_of, sweep_runs
 from farm.store.verify import verify
 
 

@@ -20,7 +20,7 @@ from farm.environments.cache import build, resolve, satisfied_here
 from farm.environments.uv import uv_settings
 from farm.errors import BadInput, FarmError
 from farm.fleet.provision import provision
-from farm.plan import Target
+from farm.plan import PlannedTarget
 
 NUMPY = f"numpy=={metadata.version('numpy')}"
 TORCH = metadata.version("torch")
@@ -229,7 +229,7 @@ def compiled(wheels, tmp_path):
 
     def compiled(**env):
         env = {"DEVICE": "any"} | env
-        target = Target("t", "transformers", packages=("alpha==1.0",), env=env, secrets=("LICENCE",))
+        target = PlannedTarget("t", "transformers", packages=("alpha==1.0",), env=env, secrets=("LICENCE",))
         return provision(target, (), {"model": None} if env["DEVICE"] == "broken" else {})
 
     return compiled

@@ -10,12 +10,12 @@ from farm.fleet import autoscaling
 from farm.fleet.autoscaling import keeping, wake
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import farm_version, probe
-from farm.plan import NodeChoice, Target
+from farm.plan import NodeChoice, PlannedTarget
 from tests.support.ray_stand_in import NODE, replace_ray
 
 HEAD = NODE | {"NodeManagerAddress": "127.0.0.1"}
 LATE = HEAD | {"NodeID": "2" * 56, "NodeName": "late", "Labels": {"rack": "b"}}
-TARGET = Target("t", "transformers", nodes=NodeChoice(labels={"rack": "b"}))
+TARGET = PlannedTarget("t", "transformers", nodes=NodeChoice(labels={"rack": "b"}))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ from farm.fleet.engine_process import with_reserved_gpus
 from farm.fleet.gpus import gpu_names, parse_gpu_listing
 from farm.fleet.nodes import Node, name_nodes
 from farm.fleet.placement import gpus_for, memory_for, peers, place, threads_for
-from farm.plan import Cell, NodeChoice, Plan, Target
+from farm.plan import Cell, NodeChoice, Plan, PlannedTarget
 from farm.sweep.layout import first_runs
 from farm_workers.supervisor import environment
 
@@ -33,7 +33,9 @@ NODES = [
 
 def target(name="t", gpus=0, labels=None, hardware=(), each="class", **keys):
     choice = NodeChoice(labels or {}, tuple(hardware), each)
-    return Target(name, "transformers", device="cuda" if gpus else "cpu", gpus=gpus, nodes=choice, **keys)
+    return PlannedTarget(
+        name, "transformers", device="cuda" if gpus else "cpu", gpus=gpus, nodes=choice, **keys
+    )
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import pytest
 from farm.engines import REFERENCE_PACKAGE
 from farm.job import job_from_dict, load_job
 from farm.job.entries import GgufEntry, SourceEntry
-from farm.plan import NodeChoice, Schedule, Target
+from farm.plan import NodeChoice, PlannedTarget, Schedule
 from farm_workers import canaries
 from farm_workers.interface import PATHS
 
@@ -43,10 +43,10 @@ def test_defaults(load):
     job = load("models: canary:llama\ntargets: [{engine: transformers, dtype: }]")
     assert (job.name, job.prompts, job.schedule, job.samplers) == ("nightly", None, None, ())
     assert job.paths == ("prefill", "decode", "chunked", "batched")
-    assert job.targets == (Target("transformers", "transformers"),)
+    assert job.targets == (PlannedTarget("transformers", "transformers"),)
     reference = job.models[0].reference
     assert not reference.chosen
-    assert reference.target == Target(
+    assert reference.target == PlannedTarget(
         "reference", "transformers", options={"attn_implementation": "eager"}, packages=(REFERENCE_PACKAGE,)
     )
 
@@ -86,7 +86,7 @@ def test_every_key(load, tmp_path):
         SourceEntry("folder", str(tmp_path / "mine")),
     ]
     assert job.target_models == {"prod": {"org/model@v1", "./mine"}, "next": {"./mine"}}
-    assert job.targets[1] == Target(
+    assert job.targets[1] == PlannedTarget(
         "next",
         "my.module:Engine",
         device="cuda",
@@ -196,7 +196,7 @@ def test_a_models_reference_overlays_the_jobs(load):
     assert a.target.options == {"attn_implementation": "eager", "trust_remote_code": True}
     assert (a.chosen, a.source, a.target.packages) == (True, None, ("transformers==4.52.3",))
     assert (b.source.location, b.target.dtype, b.target.gpus, b.target.packages) == ("b/b", "float32", 4, ())
-    assert c.target == Target("reference", "vllm")
+    assert c.target == PlannedTarget("reference", "vllm")
 
 
 def test_entries_for_one_source_are_named_after_their_ggufs(load, tmp_path):

@@ -6,7 +6,7 @@ import pytest
 
 from farm.errors import BadInput
 from farm.job import job_from_dict
-from farm.plan import Adoption, Target
+from farm.plan import Adoption, PlannedTarget
 from farm_workers import canaries
 from farm_workers.canaries import zoo
 
@@ -42,7 +42,7 @@ def test_a_canary_takes_the_entry_that_names_it_most_closely():
 
 
 def test_an_adopted_architecture_keeps_its_canaries_when_a_later_farm_ships_others():
-    reference = Target("reference", "transformers", packages=("transformers==5.0.0",))
+    reference = PlannedTarget("reference", "transformers", packages=("transformers==5.0.0",))
     adopted = [Adoption("llama", {"plain": zoo.recipe_of("zoo/mistral/plain")}, reference)]
     (model,) = job(["canary:zoo/llama"], adopted).models
     assert "MistralForCausalLM" in model.source.recipe

@@ -10,8 +10,8 @@ import pytest
 
 from farm.logits import DTYPES, as_floats
 from farm.measure.metrics import measure
+from farm.measure.position_metrics import NEAR_TIE, WIDEST_TIE
 from farm.measure.positions import POSITION, TOP_K, as_shown
-from farm.measure.records import NEAR_TIE, WIDEST_TIE
 
 ERRORS = ("kl", "rms_error", "max_abs_diff", "peak_error", "scale_error", "next_logprob")
 

@@ -10,7 +10,7 @@ import pytest
 import yaml
 from sqlalchemy import select
 
-from farm.nightly.child import Ending
+from farm.nightly.child import ChildExit
 from farm.nightly.scheduler import Scheduler
 from farm.nightly.slots import SILENCE, latest_slot, take_turn
 from farm.plan import Plan, Schedule
@@ -73,7 +73,7 @@ class Pretended:
             return
         self.job = next(name for name, path in world.paths.items() if str(path) == words[1])
         if "targets" not in world.paths[self.job].read_text():
-            self.ending = Ending(2, "not a job")
+            self.ending = ChildExit(2, "not a job")
             return
         plan, tags = Plan(self.job, None, (), (), ()), dict([words[3].split("=")])
         self.sweep = world.database.write(lambda c: create_sweep(c, plan, trial=False, tags=tags))
@@ -84,7 +84,7 @@ class Pretended:
     def poll(self):
         if self.ending is None and self.world.now >= self.started + self.world.duration:
             self.set("finished")
-            self.ending = Ending(0)
+            self.ending = ChildExit(0)
         return self.ending
 
     def stop(self):

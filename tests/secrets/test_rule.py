@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 
 from farm.errors import BadInput
 from farm.job import job_from_dict
-from farm.plan import Reference, Source, Target, content_hash
+from farm.plan import PlannedTarget, Reference, Source, content_hash
 from farm.store.pins import request_of
 from farm.store.series import declared_settings
 from farm.sweep.secrets import restored, without_secrets
@@ -126,11 +126,11 @@ TOKENS = [
 
 
 def target(**fields):
-    return Target("t", "transformers", **fields)
+    return PlannedTarget("t", "transformers", **fields)
 
 
 def stored(written):
-    return TypeAdapter(Target).validate_python(json.loads(json.dumps(written.hidden())))
+    return TypeAdapter(PlannedTarget).validate_python(json.loads(json.dumps(written.hidden())))
 
 
 @pytest.mark.parametrize("name", SECRET_NAMES)

@@ -14,7 +14,7 @@ from farm.job import job_from_dict
 from farm.job.planner import plan_job
 from farm.logits import DTYPES
 from farm.places import shipped
-from farm.plan import Prompt
+from farm.plan import PlannedPrompt
 from farm.progress import Progress
 from farm.store import schema
 from farm.store.blocks import Blocks
@@ -52,7 +52,7 @@ def database(url):
 
 def stored_prompt(database, tokens=()):
     model = plan_job(job_from_dict(quick_job(), ROOT, "quick")).models[0]
-    model = replace(model, prompts=(Prompt(0, IDS, tokens),))
+    model = replace(model, prompts=(PlannedPrompt(0, IDS, tokens),))
     return database.write(lambda connection: store_model(connection, model)).prompt_ids[0]
 
 

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import select
 
 from farm.store.schema import signature_data
-from farm_workers.signatures.records import FLIPS, pack, unpack
+from farm_workers.signatures.arrays import FLIPS, pack, unpack
 from tests.support.cli import hf, verdicts
 from tests.support.gguf_models import tiny
 from tests.support.model_server import ModelServer

@@ -1,6 +1,6 @@
 from types import SimpleNamespace
 
-from farm.plan import Prompt
+from farm.plan import PlannedPrompt
 from farm.sweep.orders import NodeOrders
 from farm_workers.protocol import Order
 
@@ -8,7 +8,7 @@ from farm_workers.protocol import Order
 def test_a_model_with_long_prompts_shares_its_process_with_fewer_others():
     lengths = {f"short{number}": 10 for number in range(19)} | {"long": 250}
     models = {
-        name: SimpleNamespace(prompts=(Prompt(0, (1,) * length),), parameters=1)
+        name: SimpleNamespace(prompts=(PlannedPrompt(0, (1,) * length),), parameters=1)
         for name, length in lengths.items()
     }
     orders = tuple(Order(key, name, "prefill", (0,)) for key, name in enumerate(models))

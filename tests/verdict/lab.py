@@ -9,12 +9,12 @@ import numpy as np
 
 from farm.findings import triage
 from farm.findings.known import of_findings, prompt_names, trouble_of
-from farm.plan import Cell, Model, Plan, Prompt, Reference, Sighting, Source, Target
+from farm.plan import Cell, Plan, PlannedModel, PlannedPrompt, PlannedTarget, Reference, Sighting, Source
 from farm.store.findings import FindingState, findings_in
 from farm.store.judgements import judged_sweeps
 from farm.store.outcomes import sweep_result
 from farm.store.pins import DEFAULT
-from farm.store.records import find_runs
+from farm.store.stored_runs import find_runs
 from farm.store.sweep_history import History
 from farm.store.sweeps import load_sweep
 from farm.sweep.judge import judge_again
@@ -22,7 +22,9 @@ from farm.verdict.excuses import written
 from farm_workers.calls import ending_start
 from scorecard.archive import Archive, Engine
 
-PROMPTS = tuple(Prompt(index, (index + 1,) * length) for index, length in enumerate((32, 40, 28, 48, 36, 24)))
+PROMPTS = tuple(
+    PlannedPrompt(index, (index + 1,) * length) for index, length in enumerate((32, 40, 28, 48, 36, 24))
+)
 VOCABULARY = 256
 #: The calls of the padded path. Those that generate give only a prompt's ending.
 CALLS = ALONE, LEFT, RIGHT = (
@@ -152,8 +154,10 @@ class Build:
 
 def model_of(name, prompts=PROMPTS):
     source = Source("folder", name, name)
-    reference = Reference(source, Target("reference", "made-up", "float64"))
-    return Model(name, source, reference, tuple(prompts), VOCABULARY, 0, name, routed=name.startswith("moe"))
+    reference = Reference(source, PlannedTarget("reference", "made-up", "float64"))
+    return PlannedModel(
+        name, source, reference, tuple(prompts), VOCABULARY, 0, name, routed=name.startswith("moe")
+    )
 
 
 class Lab:
@@ -293,4 +297,4 @@ def _prompt(index, keep):
 
 def _target(name, build):
     dtype, quant = ("float16", "q4") if build.precision == "quantised" else (build.precision, None)
-    return Target(name, "made-up", **{"dtype": dtype, "quant": quant} | build.keys)
+    return PlannedTarget(name, "made-up", **{"dtype": dtype, "quant": quant} | build.keys)

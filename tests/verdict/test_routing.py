@@ -12,7 +12,7 @@ from farm.verdict.rules.pairing import usual_of
 from farm.verdict.rules.routing import Record, Routing
 from farm.verdict.rules.tolerances import tolerance_for
 from farm.verdict.rules.yardstick import Yardstick, compare
-from farm_workers.signatures.records import FLIPS, MARGINS, pack
+from farm_workers.signatures.arrays import FLIPS, MARGINS, pack
 from tests.verdict.lab import PROMPTS, Bug, Build, measured_flips, noise
 from tests.verdict.test_rules import ERROR, LENGTHS, Z, errors, judged
 

@@ -15,8 +15,8 @@ from farm.verdict.rules.signatures import Signed
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm_workers import canaries
 from farm_workers.interface import Prompt
+from farm_workers.signatures.arrays import ROLLS, Slight, centred, pack, unpack
 from farm_workers.signatures.hypotheses import hypotheses
-from farm_workers.signatures.records import ROLLS, Slight, centred, pack, unpack
 from farm_workers.signatures.sample import Sampled
 from farm_workers.signatures.slight import signatures
 from scorecard.torch_faults import plant

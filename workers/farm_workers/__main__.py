@@ -20,7 +20,7 @@ from pathlib import Path
 import numpy as np
 
 from farm_workers import engines
-from farm_workers.audits.records import Audit, fields_of
+from farm_workers.audits.observations import Audit, fields_of
 from farm_workers.audits.sampler import audit_sampler
 from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name, only_kept
@@ -41,7 +41,7 @@ from farm_workers.protocol import (
     SpoolWriter,
     parse_request,
 )
-from farm_workers.signatures.records import SIGNATURE_PATHS
+from farm_workers.signatures.arrays import SIGNATURE_PATHS
 
 #: Python's cycle collector runs after a model with more bytes than this. Freeing a smaller one is not worth
 #: the time.

@@ -52,7 +52,7 @@ class Written:
 
 
 @dataclass(frozen=True)
-class Scored:
+class ScoredSequence:
     """One prompt, or what was generated after it, or both."""
 
     label: str
@@ -63,9 +63,9 @@ class Scored:
     first: Token | None = None
 
 
-def prompts_in(value: Any, where: str, label: str = "") -> Iterator[Scored]:
+def prompts_in(value: Any, where: str, label: str = "") -> Iterator[ScoredSequence]:
     if _is_position(value):
-        yield Scored(label, [_position(value, where)])
+        yield ScoredSequence(label, [_position(value, where)])
     elif isinstance(value, list | tuple) and value:
         if any(map(_is_position, value)):
             yield _sequence(label, [_position(item, f"{where}[{index}]") for index, item in enumerate(value)])
@@ -83,7 +83,9 @@ def prompts_in(value: Any, where: str, label: str = "") -> Iterator[Scored]:
         yield _sequence(label, _legacy(value, where))
     elif isinstance(value.get("content"), list):
         _refuse_other_scores(value, where)
-        yield Scored(label, [_step(step, f"{where}.content[{n}]") for n, step in enumerate(value["content"])])
+        yield ScoredSequence(
+            label, [_step(step, f"{where}.content[{n}]") for n, step in enumerate(value["content"])]
+        )
     elif isinstance(value.get("meta_info"), Mapping):
         yield _sglang(value["meta_info"], f"{where}.meta_info", label)
     elif _first(value, (*_CHOICES_KEYS, *_GENERATED_KEYS, "prompt_logprobs")):
@@ -93,16 +95,16 @@ def prompts_in(value: Any, where: str, label: str = "") -> Iterator[Scored]:
             yield from prompts_in(item, f"{where}[{_brief(name)}]", f"{label}/{name}" if label else str(name))
 
 
-def _sequence(label: str, positions: list[Written], fewest: int = 2) -> Scored:
+def _sequence(label: str, positions: list[Written], fewest: int = 2) -> ScoredSequence:
     """An echoed prompt starts with an empty entry, since nothing predicts its first token."""
     if len(positions) >= fewest and not positions[0].entries:
-        return Scored(label, positions[1:], echoed=True, first=positions[0].chosen)
-    return Scored(label, positions)
+        return ScoredSequence(label, positions[1:], echoed=True, first=positions[0].chosen)
+    return ScoredSequence(label, positions)
 
 
 def _response(
-    value: Mapping[str, Any], where: str, label: str, prompt: Scored | None = None
-) -> Iterator[Scored]:
+    value: Mapping[str, Any], where: str, label: str, prompt: ScoredSequence | None = None
+) -> Iterator[ScoredSequence]:
     """A whole response or one of its choices. Either may hold the prompt's scores."""
     key = next((key for key in (*_CHOICES_KEYS, *_GENERATED_KEYS) if value.get(key)), None)
     _refuse_other_scores(value, where, "prompt_logprobs", key)
@@ -126,12 +128,12 @@ def _response(
                 choice if isinstance(choice, Mapping) else {}, f"{where}[{index}]", label, prompt
             )
     elif isinstance(inner, list) and value.get("token_ids") and all(map(_is_position, inner)):
-        yield _joined(prompt, Scored(label, _with_ids(inner, value["token_ids"], where)))
+        yield _joined(prompt, ScoredSequence(label, _with_ids(inner, value["token_ids"], where)))
     else:
         yield from (_joined(prompt, each) for each in prompts_in(inner, where, label))
 
 
-def _joined(prompt: Scored | None, rest: Scored) -> Scored:
+def _joined(prompt: ScoredSequence | None, rest: ScoredSequence) -> ScoredSequence:
     if prompt is None:
         return rest
     if not rest.echoed:
@@ -172,7 +174,7 @@ def _refuse_other_scores(value: Mapping[str, Any], where: str, *read: str | None
             raise Unreadable(f"{where}.{key} holds scores too, in a form that is not read. Remove it")
 
 
-def _sglang(info: Mapping[str, Any], where: str, label: str) -> Scored:
+def _sglang(info: Mapping[str, Any], where: str, label: str) -> ScoredSequence:
     """Each entry is [log-probability, id, text]."""
     keys = [f"{part}_{kind}_logprobs" for part in ("input", "output") for kind in ("token", "top")]
     _refuse_other_scores(info, where, *keys)
@@ -193,7 +195,7 @@ def _sglang(info: Mapping[str, Any], where: str, label: str) -> Scored:
     return _sequence(label, positions)
 
 
-def _streamed(chunks: Sequence[Any], where: str, label: str) -> Iterator[Scored]:
+def _streamed(chunks: Sequence[Any], where: str, label: str) -> Iterator[ScoredSequence]:
     """Each choice's pieces, joined. The first and the last have no tokens."""
     joined: dict[str, list[Written]] = defaultdict(list)
     for index, chunk in enumerate(chunks):
@@ -203,7 +205,7 @@ def _streamed(chunks: Sequence[Any], where: str, label: str) -> Iterator[Scored]
             if isinstance(logprobs, Mapping) and logprobs.get("content"):
                 for piece in prompts_in(logprobs, f"{where}[{index}]"):
                     joined[str(choice.get("index"))] += piece.positions
-    return (Scored(label, positions) for positions in joined.values())
+    return (ScoredSequence(label, positions) for positions in joined.values())
 
 
 def _brief(value: Any) -> str:

@@ -20,7 +20,7 @@ from farm.errors import BadInput, FarmError
 from farm.fleet.cluster import Cluster
 from farm.progress import Progress
 from farm.store.database import Database
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.sweep import tasks
 from farm.sweep.reasons import changes
 

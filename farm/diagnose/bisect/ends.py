@@ -12,7 +12,7 @@ from farm.errors import BadInput, FarmError
 from farm.plan import Cell
 from farm.store.catalogue import store_model
 from farm.store.database import Database
-from farm.store.records import Run, calls_of
+from farm.store.stored_runs import Run, calls_of
 from farm_workers.interface import PATHS
 
 

@@ -8,7 +8,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from farm.store.database import Connection
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.sweep import yardsticks
 from farm.verdict import faults

@@ -8,10 +8,10 @@ from farm.diagnose.setups import good_setup, node_for, plan_of, setup_of
 from farm.errors import BadInput, FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
-from farm.plan import Cell, Model, NodeChoice, Plan, Target
+from farm.plan import Cell, NodeChoice, Plan, PlannedModel, PlannedTarget
 from farm.store.database import Connection
 from farm.store.findings import first_runs_showing, load_finding
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm_workers.interface import PATHS
 
 #: Models are tried in groups, each up to this many times the size of its smallest.
@@ -41,7 +41,7 @@ class Experiment:
     call: str | None = None
 
     @property
-    def target(self) -> Target:
+    def target(self) -> PlannedTarget:
         return self.plan.targets[0]
 
     def only(self, *cells: Cell) -> "Experiment":
@@ -102,7 +102,7 @@ def experiments(question: Question, nodes: Sequence[Node]) -> Iterator[Experimen
             yield Experiment(trial, node, call).only(*(cell for cell in plan.cells if cell.model in names))
 
 
-def threads_in(plan: Plan, target: Target, node: Node) -> int:
+def threads_in(plan: Plan, target: PlannedTarget, node: Node) -> int:
     names = {cell.model for cell in plan.cells if cell.target == target.name}
     return threads_for(target, [model for model in plan.models if model.name in names], node)
 
@@ -113,8 +113,8 @@ def _only(plan: Plan, cells: Sequence[Cell]) -> Plan:
     return replace(plan, models=models, targets=(plan.target(cells[0].target),), cells=tuple(cells))
 
 
-def _by_size(models: Sequence[Model]) -> list[list[Model]]:
-    groups: list[list[Model]] = []
+def _by_size(models: Sequence[PlannedModel]) -> list[list[PlannedModel]]:
+    groups: list[list[PlannedModel]] = []
     for model in sorted(models, key=lambda model: model.parameters):
         if not groups or model.parameters > _GROUP_RATIO * groups[-1][0].parameters:
             groups.append([])

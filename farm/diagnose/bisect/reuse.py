@@ -5,12 +5,12 @@ from functools import cache, partial
 
 from farm.diagnose.bisect.questions import Experiment, threads_in
 from farm.diagnose.setups import lock_in
-from farm.plan import SETTING_GROUPS, Cell, Plan, Prompt, Target
+from farm.plan import SETTING_GROUPS, Cell, Plan, PlannedPrompt, PlannedTarget
 from farm.store.catalogue import find_weights, load_facts
 from farm.store.database import Connection
 from farm.store.history import locked_runs
 from farm.store.pins import pin_in_force, request_of
-from farm.store.records import Run, load_run
+from farm.store.stored_runs import Run, load_run
 from farm.store.sweeps import load_plan
 from farm_workers.paths import PATH_TABLE
 from farm_workers.secrets import HIDDEN, hide
@@ -60,12 +60,12 @@ def stored_run(
     return None
 
 
-def _prompts(plan: Plan, cell: Cell) -> list[Prompt]:
+def _prompts(plan: Plan, cell: Cell) -> list[PlannedPrompt]:
     prompts = plan.model(cell.model).prompts
     return [replace(prompts[slot], index=0) for slot in cell.slots]
 
 
-def _decisive(plan: Plan, target: Target, experiment: Experiment, lock: tuple[str, ...]) -> object:
+def _decisive(plan: Plan, target: PlannedTarget, experiment: Experiment, lock: tuple[str, ...]) -> object:
     """All that can change a target's logits, beside its lock."""
     stored = replace(target, harmless=()).hidden()
     groups = (stored[group] for group in SETTING_GROUPS)

@@ -17,7 +17,7 @@ from farm.fleet.cluster import Cluster
 from farm.plan import Cell
 from farm.progress import Progress
 from farm.store.database import Database
-from farm.store.records import Run, calls_of, sweep_runs
+from farm.store.stored_runs import Run, calls_of, sweep_runs
 from farm.sweep import tasks
 from farm.sweep.driver import run_sweep
 from farm_workers.protocol import Failure

@@ -12,15 +12,15 @@ from farm.diagnose.explain.explanation import PositionError, TopToken
 from farm.diagnose.explain.ruler import Ruler, rms
 from farm.diagnose.setups import Setup
 from farm.engines import traits
-from farm.plan import Model, Prompt
+from farm.plan import PlannedModel, PlannedPrompt
 from farm.store.blocks import Blocks
 from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection, Database
 from farm.store.dequantised import dequantised_errors
 from farm.store.matrices import RowReader
 from farm.store.pins import REFERENCE, pinned
-from farm.store.records import Run, prompts_of
 from farm.store.series import declared_settings
+from farm.store.stored_runs import Run, prompts_of
 from farm.store.sweep_history import History
 from farm.sweep.reasons import changes
 from farm.verdict.rules.pairing import Floats, usual_of
@@ -33,9 +33,9 @@ _FLOOR = 2.0**-23
 
 @dataclass(frozen=True)
 class WorstPrompt:
-    prompt: Prompt
+    prompt: PlannedPrompt
     #: The run's other prompts.
-    others: tuple[Prompt, ...]
+    others: tuple[PlannedPrompt, ...]
     #: One for each position that the run scored.
     errors: tuple[PositionError, ...]
     #: The first position that is clearly wrong, if any is, and the one with the most error for its usual.
@@ -45,7 +45,9 @@ class WorstPrompt:
     reference_matrix_id: int
 
 
-def worst_prompt(connection: Connection, run: Run, model: Model, good: Run | None) -> WorstPrompt | None:
+def worst_prompt(
+    connection: Connection, run: Run, model: PlannedModel, good: Run | None
+) -> WorstPrompt | None:
     """The one with the most error for its usual error. None for a run that has no logits."""
     history = History(connection, run.sweep_id)
     errors, scored = history.errors(run.id), prompts_of(connection, run.id)
@@ -104,7 +106,7 @@ def top_tokens(row: Floats, tokenizer: Tokenizer | None) -> tuple[TopToken, ...]
     )
 
 
-def tokenizer_of(model: Model) -> Tokenizer | None:
+def tokenizer_of(model: PlannedModel) -> Tokenizer | None:
     """None if the model has none, or its files are out of reach: ids then have to do."""
     if any(prompt.tokens for prompt in model.prompts):
         with suppress(Exception):  # tokenizers raises nothing narrower

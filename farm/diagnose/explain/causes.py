@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from farm.diagnose.explain.explanation import Explanation, HypothesisTrial, SignatureFit
 from farm.store.database import Connection
-from farm.store.records import Run
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.verdict.rules.signatures import as_if, fits, matching, may_have_cause
 

@@ -25,7 +25,7 @@ from farm.fleet.cluster import describe_failure, open_cluster
 from farm.fleet.placement import gpus_for, memory_for
 from farm.progress import Progress
 from farm.store.database import Database
-from farm.store.records import Run, calls_of, load_run
+from farm.store.stored_runs import Run, calls_of, load_run
 from farm.verdict.words import SOUND
 
 SUMMARY = "README.md"

@@ -16,7 +16,7 @@ from farm.engines import traits
 from farm.errors import FarmError, Obstacle
 from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.provision import provision
-from farm.plan import Prompt
+from farm.plan import PlannedPrompt
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture, interface
 from farm_workers.blocks import values_of
@@ -75,7 +75,7 @@ def run_passes(
     folder.mkdir()
     (folder / capture.POSITIONS).write_text(json.dumps(forms[0].positions))
     prompts = list(dict.fromkeys(ids for form in forms for ids in (form.ids, *form.others)))
-    model = replace(setup.model, prompts=tuple(Prompt(slot, ids) for slot, ids in enumerate(prompts)))
+    model = replace(setup.model, prompts=tuple(PlannedPrompt(slot, ids) for slot, ids in enumerate(prompts)))
     slots = [tuple(map(prompts.index, (form.ids, *form.others))) for form in forms]
     orders = [
         Order(number * len(forms) + place, model.name, path, slots[place], dtype)

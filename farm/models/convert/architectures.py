@@ -7,7 +7,7 @@ from functools import partial
 
 import numpy as np
 
-from farm.models.convert.recipe import Config, Floats, Metadata, Recipe, Tensor, cannot_convert, require
+from farm.models.convert.recipe import Config, Floats, GgufTensor, Metadata, Recipe, cannot_convert, require
 from farm.models.convert.rope import rope
 from farm_workers.interface import Unsupported
 
@@ -37,7 +37,7 @@ def recipe_for(config: Config, longest_prompt: int | None) -> Recipe:
     return _llama_family(config)
 
 
-def tensors_for(config: Config) -> list[Tensor]:
+def tensors_for(config: Config) -> list[GgufTensor]:
     """Where a GGUF keeps each of the model's weights, which neither RoPE nor a window changes."""
     kind = str(config.get("model_type"))
     if kind not in _DEFAULTS:
@@ -70,12 +70,12 @@ def _interleave_halves(values: Floats, heads: int) -> Floats:
     return values.reshape(heads, 2, -1, *values.shape[1:]).swapaxes(1, 2).reshape(values.shape)
 
 
-def _embeddings(config: Config, source: str, width: int) -> list[Tensor]:
+def _embeddings(config: Config, source: str, width: int) -> list[GgufTensor]:
     """Given no output tensor, llama.cpp uses the embeddings. A stored one wins, as in transformers."""
     tied, shape = bool(config.get("tie_word_embeddings")), (config["vocab_size"], width)
     return [
-        Tensor("token_embd.weight", (source, "lm_head.weight") if tied else (source,), shape),
-        Tensor("output.weight", ("lm_head.weight",), shape, optional=tied),
+        GgufTensor("token_embd.weight", (source, "lm_head.weight") if tied else (source,), shape),
+        GgufTensor("output.weight", ("lm_head.weight",), shape, optional=tied),
     ]
 
 
@@ -108,19 +108,21 @@ def _llama_family(config: Config) -> Recipe:
     interleaved = {"attn_q": heads, "attn_k": kv_heads} if architecture == "llama" else {}
 
     tensors = _embeddings(config, "embed_tokens.weight", width)
-    tensors.append(Tensor("output_norm.weight", ("norm.weight",), (width,)))
+    tensors.append(GgufTensor("output_norm.weight", ("norm.weight",), (width,)))
     for layer in range(config["num_hidden_layers"]):
         ours, theirs = f"blk.{layer}", f"layers.{layer}"
         for name, source, size in norms:
-            tensors.append(Tensor(f"{ours}.{name}.weight", (f"{theirs}.{source}.weight",), (size,)))
+            tensors.append(GgufTensor(f"{ours}.{name}.weight", (f"{theirs}.{source}.weight",), (size,)))
         for name, source, rows, columns, bias in linear:
             order = (
                 partial(_interleave_halves, heads=interleaved[name]) if name in interleaved else np.asarray
             )
             weight = (f"{theirs}.{source}.weight",)
-            tensors.append(Tensor(f"{ours}.{name}.weight", weight, (rows, columns), order))
+            tensors.append(GgufTensor(f"{ours}.{name}.weight", weight, (rows, columns), order))
             if bias:
-                tensors.append(Tensor(f"{ours}.{name}.bias", (f"{theirs}.{source}.bias",), (rows,), order))
+                tensors.append(
+                    GgufTensor(f"{ours}.{name}.bias", (f"{theirs}.{source}.bias",), (rows,), order)
+                )
 
     rope_metadata, computed = rope(config, architecture, head_size)
     metadata: Metadata = {
@@ -159,11 +161,11 @@ def _gpt2(config: Config) -> Recipe:
             (f"blk.{layer}.ffn_down", f"h.{layer}.mlp.c_proj", (width, inner)),
         ]
     tensors = _embeddings(config, "wte.weight", width)
-    tensors.append(Tensor("position_embd.weight", ("wpe.weight",), (positions, width)))
+    tensors.append(GgufTensor("position_embd.weight", ("wpe.weight",), (positions, width)))
     for name, source, shape in modules:
         # GPT-2 stores its matrices inputs first.
-        tensors.append(Tensor(f"{name}.weight", (f"{source}.weight",), shape, np.transpose))
-        tensors.append(Tensor(f"{name}.bias", (f"{source}.bias",), shape[:1]))
+        tensors.append(GgufTensor(f"{name}.weight", (f"{source}.weight",), shape, np.transpose))
+        tensors.append(GgufTensor(f"{name}.bias", (f"{source}.bias",), shape[:1]))
 
     metadata: Metadata = {
         "context_length": positions,

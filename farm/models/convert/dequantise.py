@@ -12,7 +12,7 @@ from safetensors.numpy import save_file
 
 from farm import places
 from farm.models.convert.architectures import tensors_for
-from farm.models.convert.recipe import Config, Floats, Tensor, read_json
+from farm.models.convert.recipe import Config, Floats, GgufTensor, read_json
 from farm.models.convert.tokenizer import TOKENIZER_FILES
 from farm.plan import content_hash
 from farm_workers.activations import Rounding, write_roundings
@@ -76,12 +76,12 @@ def _write(gguf: Path, config: Config, folder: Path) -> None:
     (folder / "model.safetensors.index.json").write_text(json.dumps({"metadata": {}, "weight_map": files}))
 
 
-def _by_layer(tensors: Sequence[Tensor]) -> Iterator[list[Tensor]]:
+def _by_layer(tensors: Sequence[GgufTensor]) -> Iterator[list[GgufTensor]]:
     """So that only one layer need be in memory at a time."""
     return (list(group) for _, group in groupby(tensors, key=lambda tensor: tensor.name.split(".")[:2]))
 
 
-def _values(tensor: Tensor, stored: ReaderTensor) -> Floats:
+def _values(tensor: GgufTensor, stored: ReaderTensor) -> Floats:
     try:
         values = dequantize(stored.data, stored.tensor_type).astype(np.float32, copy=False)
     except NotImplementedError as error:

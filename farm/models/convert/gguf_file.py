@@ -10,7 +10,7 @@ from gguf import GGUFWriter, LlamaFileType
 from farm import places
 from farm.models.convert.architectures import recipe_for
 from farm.models.convert.checkpoint import CheckpointTensor, stored_tensors
-from farm.models.convert.recipe import Config, Recipe, Tensor, read_json
+from farm.models.convert.recipe import Config, GgufTensor, Recipe, read_json
 from farm.models.convert.tokenizer import TOKENIZER_FILES, add_tokenizer
 from farm_workers.file_cache import once
 from farm_workers.interface import Refused
@@ -72,7 +72,7 @@ def _write(folder: Path, config: Config, recipe: Recipe, file: Path) -> None:
         writer.close()
 
 
-def _find(tensors: list[Tensor], folder: Path) -> list[tuple[Tensor, CheckpointTensor]]:
+def _find(tensors: list[GgufTensor], folder: Path) -> list[tuple[GgufTensor, CheckpointTensor]]:
     available, found = stored_tensors(folder), []
     for tensor in tensors:
         source = next((name for name in tensor.sources if name in available), None)

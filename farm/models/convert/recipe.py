@@ -18,7 +18,7 @@ Metadata = dict[str, int | float | str]
 
 
 @dataclass(frozen=True)
-class Tensor:
+class GgufTensor:
     #: Its name in the GGUF.
     name: str
     #: Names in the checkpoint, less `model.` or `transformer.`. The first one present is used.
@@ -34,7 +34,7 @@ class Recipe:
     architecture: str
     vocab_size: int
     metadata: Metadata
-    tensors: list[Tensor]
+    tensors: list[GgufTensor]
     #: Tensors that follow from the config alone.
     computed: dict[str, Floats] = field(default_factory=dict)
 

@@ -175,7 +175,7 @@ adoptions = Table(
     required("reason", Words),
 )
 
-#: How a reference's logits move under known faults, as `farm_workers.signatures.records` packs it.
+#: How a reference's logits move under known faults, as `farm_workers.signatures.arrays` packs it.
 signature_data = Table(
     "signature_data",
     metadata,

@@ -13,10 +13,10 @@ from sqlalchemy import (
 )
 
 from farm.store.columns import (
+    DataclassJson,
     Id,
     Moment,
     Number,
-    Record,
     Words,
     link,
     metadata,
@@ -44,7 +44,7 @@ sweeps = Table(
     # By the database's clock. A running sweep that has gone quiet has lost its driver.
     required("heartbeat_at", Moment),
     # The host and process that has it in hand, until that lets go.
-    Column("driver", Record(Driver)),
+    Column("driver", DataclassJson(Driver)),
     Column("finished_at", Moment),
     # Sweeps are numbered again as they are judged. A run's history is what has a lower number.
     Column("judged_order", BigInteger, unique=True),

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from farm_workers.audits.records import Defaults
+from farm_workers.audits.observations import Defaults
 from farm_workers.audits.steps import OFF, Steps
 
 CUTOFFS = ("top_k", "top_p", "min_p")

@@ -6,7 +6,7 @@ from typing import Any
 
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.audits.sampler import best_reading
-from farm_workers.audits.records import POOLED, Audit, SamplerAudit, Trial
+from farm_workers.audits.observations import POOLED, Audit, SamplerAudit, Trial
 from farm_workers.audits.steps import expected
 
 

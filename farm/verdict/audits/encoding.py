@@ -9,7 +9,7 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from farm_workers.audits.fit import SLACK
-from farm_workers.audits.records import Audit, Row, SamplerAudit, TokenizerAudit, Trial, fields_of
+from farm_workers.audits.observations import Audit, Row, SamplerAudit, TokenizerAudit, Trial, fields_of
 from farm_workers.audits.sampler import PROBES
 from farm_workers.audits.steps import OFF
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.audits.records import Row, Trial
+from farm_workers.audits.observations import Row, Trial
 from farm_workers.audits.steps import Distribution
 
 _COLDEST, _HOTTEST = 0.01, 100.0

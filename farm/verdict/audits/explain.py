@@ -9,7 +9,7 @@ import numpy as np
 from farm.verdict.audits.behaviour import CUTOFFS, Behaviour
 from farm.verdict.audits.estimates import deepest, effective_temperature
 from farm_workers.audits.fit import SLACK, least_surprise, surprise
-from farm_workers.audits.records import Row, SamplerAudit, Trial
+from farm_workers.audits.observations import Row, SamplerAudit, Trial
 from farm_workers.audits.steps import OFF, Steps, expected
 
 #: The surprise up to which an explanation is taken to fit. It names a mismatch, and never raises one.

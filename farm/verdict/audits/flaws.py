@@ -8,7 +8,7 @@ from farm.verdict.audits.behaviour import Behaviour, behaviour_of
 from farm.verdict.audits.explain import explain, surprise_under
 from farm.verdict.audits.sampler import dependent_draws, flaws_beside_draws, judge_sampler, limit_for
 from farm.verdict.audits.tokenizer import edits, judge_tokenizer
-from farm_workers.audits.records import Audit, SamplerAudit
+from farm_workers.audits.observations import Audit, SamplerAudit
 
 #: The draws follow the `sampler` that is given, which is not transformers' own; or they follow no known one.
 _OTHER_SAMPLER, _UNEXPLAINED = "draws", "unexplained draws"

@@ -4,7 +4,7 @@ import numpy as np
 
 from farm.verdict.audits.outcome import Flaw
 from farm_workers.audits.fit import SLACK
-from farm_workers.audits.records import SamplerAudit, Trial
+from farm_workers.audits.observations import SamplerAudit, Trial
 from farm_workers.audits.steps import Steps, expected
 
 

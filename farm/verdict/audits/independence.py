@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from farm.verdict.audits.estimates import agreement
 from farm.verdict.audits.outcome import Flaw
 from farm_workers.audits.fit import SLACK, divergence
-from farm_workers.audits.records import SamplerAudit, Seeds, Trial
+from farm_workers.audits.observations import SamplerAudit, Seeds, Trial
 from farm_workers.audits.steps import Steps, expected
 
 #: Of the pairs of draws that chance would leave different, the share that may agree all the same.

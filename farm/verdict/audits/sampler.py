@@ -11,7 +11,7 @@ from farm.verdict.audits.independence import dependence, one_seed, seed_faults
 from farm.verdict.audits.outcome import Flaw, Outcome
 from farm.verdict.rules.symptoms import times
 from farm_workers.audits.fit import surprise
-from farm_workers.audits.records import SamplerAudit, Trial
+from farm_workers.audits.observations import SamplerAudit, Trial
 from farm_workers.audits.steps import Steps, expected
 
 SOURCES = {"model": "the model's generation_config.json", "engine": "the engine's documented default"}

@@ -14,7 +14,7 @@ from farm.verdict.audits.sampler import (
     limit_for,
 )
 from farm_workers.audits.fit import divergence
-from farm_workers.audits.records import SamplerAudit, Trial
+from farm_workers.audits.observations import SamplerAudit, Trial
 
 
 def same_sampler(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: float) -> bool:

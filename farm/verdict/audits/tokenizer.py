@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 from itertools import takewhile
 
 from farm.verdict.audits.outcome import Outcome
-from farm_workers.audits.records import Decoded, Tokenised, TokenizerAudit
+from farm_workers.audits.observations import Decoded, Tokenised, TokenizerAudit
 
 Ids = tuple[int, ...]
 

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from farm.verdict.rules.pairing import Floats, Ints, Mask, Pairs
 from farm.verdict.rules.size import CORRELATED
-from farm_workers.signatures.records import Arrays
+from farm_workers.signatures.arrays import Arrays
 
 #: Follows what is wrong with a run, where that is so.
 UNPROVEN = (

@@ -13,7 +13,7 @@ import numpy as np
 from farm.measure.projections import Projection
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import LAST_BIT
-from farm_workers.signatures.records import ROLLS, Slight
+from farm_workers.signatures.arrays import ROLLS, Slight
 
 #: One token's logit, which is tested beside the signatures where the vocabulary is small.
 OFFSET = "one token"

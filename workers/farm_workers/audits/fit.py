@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.audits.records import Row
+from farm_workers.audits.observations import Row
 from farm_workers.audits.steps import Steps, expected
 
 #: By precision: how far the logits that a sampler sees may be from those of a prefill of the same ids.

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.audits.records import POOLED, Row
+from farm_workers.audits.observations import POOLED, Row
 from farm_workers.audits.steps import POOL_WIDTH, penalised
 from farm_workers.blocks import cut, dtype_name
 from farm_workers.interface import Prompt, Refused, Scorer, Unsupported

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from farm_workers.audits.fit import least_surprise
+from farm_workers.audits.observations import Defaults, Row, SamplerAudit, Seeds, Trial, read_object
 from farm_workers.audits.positions import Position, choose, row_at
-from farm_workers.audits.records import Defaults, Row, SamplerAudit, Seeds, Trial, read_object
 from farm_workers.audits.steps import OFF, Steps
 from farm_workers.interface import Draw, Prompt, Refused, Scorer, Unsupported
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers.audits.records import Row
+from farm_workers.audits.observations import Row
 
 #: The five settings, each at the value that switches it off.
 OFF: dict[str, float] = {

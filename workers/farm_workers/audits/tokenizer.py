@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from farm_workers.audits.records import Decoded, Tokenised, TokenizerAudit, read_object
+from farm_workers.audits.observations import Decoded, Tokenised, TokenizerAudit, read_object
 from farm_workers.interface import Prompt, Scorer, Unsupported
 from farm_workers.vocabulary import Vocabulary
 

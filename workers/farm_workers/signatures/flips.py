@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.reference import step_for
 from farm_workers.interface import ONE_CALL_TOKENS, Prompt
+from farm_workers.signatures.arrays import Arrays
 from farm_workers.signatures.choices import Choice, Force, Swap, Watch
-from farm_workers.signatures.records import Arrays
 
 #: A network that chooses nothing in this many tokens is not routed, and is spared the rest.
 _PROBE_TOKENS = 64

@@ -16,7 +16,7 @@ import torch
 
 from farm_workers.interface import Prompt
 from farm_workers.signatures import changes
-from farm_workers.signatures.records import Arrays, centred, narrow
+from farm_workers.signatures.arrays import Arrays, centred, narrow
 from farm_workers.signatures.sample import Change, Sampled
 
 Config = dict[str, Any]

@@ -12,9 +12,9 @@ from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.dequantised import dequantised
 from farm_workers.interface import Engine, Model, Prompt
 from farm_workers.protocol import Order
+from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, Arrays, pack_prompts
 from farm_workers.signatures.flips import flips, margins, routes
 from farm_workers.signatures.hypotheses import hypotheses
-from farm_workers.signatures.records import FLIPS, HYPOTHESES, MARGINS, Arrays, pack_prompts
 from farm_workers.signatures.sample import Sampled
 from farm_workers.signatures.slight import signatures
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from farm_workers.interface import Prompt
 from farm_workers.signatures import changes
-from farm_workers.signatures.records import ROLLS, Arrays, Slight, centred, narrow, outlier_weights
+from farm_workers.signatures.arrays import ROLLS, Arrays, Slight, centred, narrow, outlier_weights
 from farm_workers.signatures.reroll import Reroll
 from farm_workers.signatures.sample import Sampled
 

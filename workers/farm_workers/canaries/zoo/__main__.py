@@ -19,7 +19,7 @@ import torch
 import transformers
 
 from farm_workers.canaries import zoo
-from farm_workers.canaries.zoo.trials import Unfit
+from farm_workers.canaries.zoo.trials import UnfitConfig
 from farm_workers.canaries.zoo.variants import recipes
 from farm_workers.engines.transformers.support import architectures, require_architecture
 from farm_workers.interface import Unsupported
@@ -35,7 +35,7 @@ def grow(found: zoo.Zoo, kinds: list[str]) -> None:
                 found.recipes[kind] = recipes(kind)
             found.left_out.pop(kind, None)
         except Exception as error:
-            said = error if isinstance(error, Unfit | Unsupported) else f"once shrunk it fails: {error}"
+            said = error if isinstance(error, UnfitConfig | Unsupported) else f"once shrunk it fails: {error}"
             found.left_out[kind] = " ".join(str(said).split())[:200]
         print(f"{kind}: {found.left_out.get(kind) or ', '.join(found.recipes[kind])}", file=sys.stderr)
 

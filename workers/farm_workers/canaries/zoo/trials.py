@@ -27,7 +27,7 @@ _NOTICEABLE = 1e-3
 _MEANS = {r"A_log$": LOG_DECAY, r"dt_(proj[._])?bias$": STEP_BIAS}
 
 
-class Unfit(Exception):
+class UnfitConfig(Exception):
     """The config makes no canary."""
 
 
@@ -39,7 +39,7 @@ def require_small(auto: Any, config: Any) -> None:
     with torch.device("meta"):
         parameters = auto.from_config(copy.deepcopy(config)).num_parameters()
     if parameters > _MOST_PARAMETERS:
-        raise Unfit(f"it shrinks only to {parameters:,} parameters")
+        raise UnfitConfig(f"it shrinks only to {parameters:,} parameters")
 
 
 def fresh(auto: Any, config: Any) -> Any:
@@ -61,14 +61,14 @@ def logits_of(network: Any) -> Any:
     ids = torch.tensor([max(zoo.prompts(), key=len)])
     whole = network(ids).logits
     if whole.shape != (*ids.shape, zoo.VOCABULARY):
-        raise Unfit("it does not give one row of logits for each token")
+        raise UnfitConfig("it does not give one row of logits for each token")
     if not (whole.isfinite().all() and whole.std(-1).min() > 1e-3):
-        raise Unfit("its logits are constant or not finite")
+        raise UnfitConfig("its logits are constant or not finite")
     # The same length, since a model that depends on the length alone is a fault for the paths to show.
     half = ids.shape[1] // 2
     other = network(torch.cat([ids[:, :half], ids[:, half:].flip(1)], 1)).logits
     if differ(whole[:, :half], other[:, :half]):
-        raise Unfit("it is not causal: later tokens change the logits of earlier ones")
+        raise UnfitConfig("it is not causal: later tokens change the logits of earlier ones")
     return whole
 
 
@@ -96,7 +96,7 @@ def verify(recipe: zoo.Recipe) -> None:
             logits_of(network)
         except RuntimeError as error:
             logits_of(network.float())
-            raise Unfit(f"it does not run in float64, as a reference must: {error}") from error
+            raise UnfitConfig(f"it does not run in float64, as a reference must: {error}") from error
         for ids in sorted(zoo.prompts(), key=len)[:-1]:
             network(torch.tensor([ids]))
 

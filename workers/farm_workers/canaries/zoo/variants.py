@@ -88,7 +88,7 @@ def _plain(kind: str) -> tuple[_Draft, Recipe]:
         and "decoder_layers" not in shrinking.declared(default)
         and not hasattr(default, "is_decoder")
     ):
-        raise trials.Unfit("it is an encoder-decoder model")
+        raise trials.UnfitConfig("it is an encoder-decoder model")
     errors = []
     # A checkpoint for images too is saved with all its towers, whichever class then loads it.
     for auto, all_kinds in product(reversed(auto_classes(kind)), (True, False)):

@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from farm_workers.engines.server import precision
 from farm_workers.engines.server.client import Client, Rejected
 from farm_workers.interface import Model, Prompt, Refused, Target, Unsupported
-from farm_workers.logprobs import Scored, Unreadable, Written, prompts_in
+from farm_workers.logprobs import ScoredSequence, Unreadable, Written, prompts_in
 from farm_workers.vocabulary import Vocabulary
 
 
@@ -117,7 +117,7 @@ class Dialect(ABC):
             )
         return reply
 
-    def read(self, reply: Any, count: int | None = None) -> Scored:
+    def read(self, reply: Any, count: int | None = None) -> ScoredSequence:
         try:
             found = list(prompts_in(reply, "reply"))
         except Unreadable as error:

@@ -28,7 +28,7 @@ class _Request:
     generated: int = 0
 
 
-class Crowd:
+class BatchingCrowd:
     """A sibling computes the prompt's start. The prompt joins it, decodes, and finds the cache full.
 
     Then the sibling ends, and the prompt is computed again beside a late arrival. No request is longer than

@@ -16,7 +16,7 @@ from farm_workers.calls import Call, Calls, ending_start
 from farm_workers.engines.transformers import resolved, sampling
 from farm_workers.engines.transformers.batching import require_batching
 from farm_workers.engines.transformers.caller import Caller
-from farm_workers.engines.transformers.crowd import Crowd
+from farm_workers.engines.transformers.crowd import BatchingCrowd
 from farm_workers.engines.transformers.flags import flag_calls
 from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.loader import apply_adapter
@@ -155,7 +155,7 @@ class TransformersScorer(Scorer):
     def crowded(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         require_batching(self._call)
         self._reset()
-        crowds = [Crowd(self._call, prompt.ids) for prompt in prompts]
+        crowds = [BatchingCrowd(self._call, prompt.ids) for prompt in prompts]
         for place, crowd in enumerate(crowds):
             for logits in crowd.rows():
                 yield from _slices(place, logits)
