@@ -63,8 +63,8 @@ class NodeOrders:
 
     def size(self) -> str:
         """In words. A token counts once, however many paths or twins score it."""
-        slots = {(order.model, slot) for order in self.orders for slot in order.slots}
-        tokens = sum(len(self.models[model].prompts[slot].ids) for model, slot in slots)
+        scored = ((self.models[order.model], slot) for order in self.orders for slot in order.slots)
+        tokens = sum({(m.source.weights_hash, slot): len(m.prompts[slot].ids) for m, slot in scored}.values())
         ways = len({(order.path, order.role) for order in self.orders})
         return f"{tokens:,} tokens" + (f" in {ways} ways" if ways > 1 else "")
 
