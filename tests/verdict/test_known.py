@@ -43,6 +43,10 @@ def exported(lab, farm, tmp_path):
         (BAD.but("3.0", Bug("rope", 0.05)), {}, "accepted"),
         (BAD.but("3.0", Bug("rope", 0.105)), {}, "regression"),
         (BAD.but("3.0", ROPE, Bug("blur", 0.03)), {}, "regression"),
+        (BAD.but("3.0", ROPE, Bug("blur", 3e-3)), {}, "regression"),
+        (BAD.but("3.0", ROPE, Bug("scale", 1e-3)), {}, "regression"),
+        (BAD.but("3.0", ROPE, Bug("tail", 0.01, prompts=(1,))), {}, "regression"),
+        (ELSEWHERE, {"keep": True}, "accepted"),
         (BAD.but("3.0", ROPE, Bug("nan")), {}, "regression"),
         (BAD.but("3.0", Bug("blur", 0.05)), {}, "regression"),
         (BAD.but("3.0", ROPE, Bug("blur", 1.0, prompts=(3,))), {"prompts": (0, 3)}, "regression"),
@@ -80,7 +84,7 @@ def test_listing_a_fault_accepts_its_open_finding_and_a_fix_is_reported(exported
     ]
 
 
-def test_a_line_with_no_numbers_excuses_anything_on_its_engine_alone(lab):
+def test_a_line_with_no_numbers_excuses_a_fault_on_its_engine_alone(lab):
     fault = KnownFault("we know", "made-up", (Sighting("a", ("all",)),))
     assert lab.night(BAD, known=(fault,)).shown == "accepted"
     assert lab.night(BAD, known=(replace(fault, engine="vllm"),)).shown == "regression"
@@ -137,6 +141,21 @@ def test_a_bad_export_changes_nothing(lab, farm, tmp_path, words, said):
         ("- {reason: r, engine: vllm, shows: [{model: a, paths: decod}]}", "Did you mean 'decode'"),
         ("- {reason: r, engine: vllm, shows: [{model: a, paths: all, errors: {p: x}}]}", "must be a number"),
         ("- {reason: r, engine: vllm, show: []}", "Did you mean 'shows'"),
+        (
+            "- {reason: r, engine: transfomers, shows: [{model: a, paths: all}]}",
+            "Did you mean 'transformers'",
+        ),
+        ("- {reason: r, engine: vllm, shows: [{model: 'canary:lama', paths: all}]}", "Did you mean 'llama'"),
+        (
+            "- {reason: r, engine: vllm, shows: [{model: a, paths: flags, calls: label}]}",
+            "Did you mean 'labels'",
+        ),
+        ("- {reason: r, engine: vllm, shows: [{model: a, paths: decode, calls: labels}]}", "only one call"),
+        ("- {reason: r, engine: vllm, shows: [{model: a, paths: all, devices: cdua}]}", "unknown device"),
+        (
+            "- {reason: r, engine: vllm, versions: new, shows: [{model: a, paths: all}]}",
+            "no range of versions",
+        ),
     ],
 )
 def test_a_mistake_in_the_file_is_named(tmp_path, text, said):
@@ -145,12 +164,46 @@ def test_a_mistake_in_the_file_is_named(tmp_path, text, said):
         read_file(tmp_path / "k.yaml")
 
 
+def test_names_are_read_as_in_a_job_file(tmp_path):
+    line = "{model: ['Canary:Llama', 'canary:zoo/bloom'], paths: Padded, "
+    line += "calls: Left Padding in Generate, devices: GPU}"
+    (tmp_path / "k.yaml").write_text(
+        f"- {{reason: r, engine: Transformers, versions: 5.10, shows: [{line}]}}"
+    )
+    (fault,) = read_file(tmp_path / "k.yaml")
+    assert (fault.engine, fault.versions) == ("transformers", "==5.10")
+    assert fault.shows[:2] == tuple(
+        Sighting(f"canary:{name}", ("padded",), calls=("left padding in generate",), devices=("cuda",))
+        for name in ("llama", "zoo/bloom/plain")
+    )
+
+
+@pytest.mark.parametrize(
+    ("entry", "line", "shown"),
+    [
+        ({"versions": ">=2"}, {"devices": ("cpu",)}, "accepted"),
+        ({"versions": "<2"}, {}, "regression"),
+        ({}, {"devices": ("cuda",)}, "regression"),
+        ({}, {"calls": ("labels",)}, "regression"),
+        ({}, {"kind": "nonfinite"}, "regression"),
+    ],
+)
+def test_an_entry_speaks_only_of_its_versions_devices_and_calls(lab, entry, line, shown):
+    fault = KnownFault("we know", "made-up", (Sighting("a", ("all",), **line),), **entry)
+    assert lab.night(BAD, known=(fault,)).shown == shown
+
+
+def test_an_engine_that_is_unknown_here_gets_a_note(lab):
+    lab.night(known=(KnownFault("we know", "other", (Sighting("a", ("all",)),)),))
+    assert "names the engine 'other', which is unknown here" in lab.notes(1)[0]
+
+
 def test_the_shipped_file_names_canaries_that_exist_and_their_paths():
     job = job_from_dict({"models": ["canary:all", "canary:zoo"], **SHIPPED}, Path.cwd(), "job")
     lines = [line for fault in job.known for line in fault.shows]
     assert lines and all("all" not in line.paths for line in lines)
     assert {line.model for line in lines} <= {model.name for model in job.models}
-    assert all(line.errors or line.says for line in lines), "a line with neither would excuse any fault"
+    assert all(line.errors or line.says or len(line.calls) == 1 for line in lines), "it would excuse too much"
 
 
 def test_no_cause_is_sought_for_a_fault_that_is_excused(farm):
