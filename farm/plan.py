@@ -262,6 +262,11 @@ class Sighting:
     says: tuple[str, ...] = ()
     #: By prompt: seeded projections of its error.
     shapes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    #: The most logits in one row that are NaN or infinite, and the first position that is clearly wrong.
+    nonfinite: int = 0
+    onset: int = 0
+    #: The engine's version. Only that one is excused on prompts that are all new.
+    seen_with: str | None = None
     #: What is wrong apart from the logits: the precision, the budget, or that the path or call was dropped.
     also: tuple[str, ...] = ()
     #: For an audit, as `farm.verdict.audits.flaws` describes them.

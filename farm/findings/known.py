@@ -117,6 +117,7 @@ def _lines(runs: Iterable[tuple[History, Run]]) -> tuple[Sighting, ...]:
         trouble, names = trouble_of(history, run), prompt_names(history, run)
         seen = Sighting(run.model, (run.path,), calls=(run.call,) if run.call else ())
         seen = written(seen, trouble, names, history.rate)
+        seen = replace(seen, seen_with=run.engine_version) if seen.errors else seen
         for place, line in enumerate(lines):
             excuse = Excuse("", line=line, names=names)
             if _may_share(line, seen) and covers(excuse, trouble, lambda _: None, history.rate):

@@ -74,6 +74,9 @@ class _SightingKeys(Keys):
     errors: dict[str, Annotated[float, Field(ge=0)]] = Field({})
     shapes: dict[str, tuple[float, float, float, float]] = Field({})
     broken: dict[str, Annotated[int, Field(ge=0)]] = Field({})
+    nonfinite: int = Field(0, ge=0)
+    onset: int = Field(0, ge=0)
+    seen_with: Word | None = None
     also: Annotated[list[Annotated[str, _one_of("kind", REMARKS)]], Listed] = Field([])
     says: Words = Field([])
     flaws: Words = Field([])

@@ -20,6 +20,10 @@ from farm.store.stored_runs import Run, latest_run, load_run, prompts_of
 #: Runs kept as evidence for each prompt. More would sharpen the usual error by under 5% of its scatter.
 EVIDENCE_RUNS = 20
 
+#: The most that a baseline can show its runs to vary, and the most until it has `_SEVERAL` of them. Without
+#: a cap, each fault that passed would widen the limit for the next. Set by judgement.
+_MOST_SPREAD, _EARLY_SPREAD, _SEVERAL = 0.1, 0.05, 5
+
 #: Whose baselines: a run's own series, the same settings on any hardware, or any series of its weights.
 Reach = Literal["series", "family", "weights"]
 
@@ -154,7 +158,8 @@ def _spread(errors: dict[int, list[Positions]], run_ids: dict[int, list[int]]) -
                 offsets[run_id].append(offset)
     levels = [np.concatenate(offsets[run_id]).mean() for run_id in sorted(offsets)]
     # From one run to the next, or a creep would widen the margin that is meant to catch it.
-    return float(np.sqrt(np.mean(np.diff(levels) ** 2) / 2)) if len(levels) > 1 else 0.0
+    spread = float(np.sqrt(np.mean(np.diff(levels) ** 2) / 2)) if len(levels) > 1 else 0.0
+    return min(spread, _MOST_SPREAD if len(levels) >= _SEVERAL else _EARLY_SPREAD)
 
 
 def same_bits(connection: Connection, run: Run, baselines: list[Baseline]) -> Run | None:

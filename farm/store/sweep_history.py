@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from functools import cached_property, lru_cache, partial
+from typing import NamedTuple
 
 from sqlalchemy import Connection
 
@@ -32,7 +33,8 @@ from farm_workers.interface import AUDIT_PATHS
 
 #: Options and variables with such a name change how weights or caches are rounded, in any engine.
 QUANTISATION = re.compile(
-    r"quant|(?<![a-z])n?bit|dtype|type_[kv]|cache[-_](type|impl)|(fp|int)[48]|^-ct[kv]$", re.IGNORECASE
+    r"quant|(?<![a-z])n?bits?(?![a-z])|dtype|type_[kv]|cache[-_](type|impl)|(fp|int)[48]|^-ct[kv]$",
+    re.IGNORECASE,
 )
 
 
@@ -52,6 +54,15 @@ def grade(run: Run) -> str:
 def same_precision(run: Run, other: Run) -> bool:
     """Bits that are wrong for one run are wrong for the other, whatever their settings."""
     return (run.precision, run.quant) == (other.precision, other.quant)
+
+
+class Learned(NamedTuple):
+    """What a baseline's runs show, by prompt."""
+
+    usual: dict[int, Usual]
+    spread: float
+    #: The error of the first run alone. Empty if the runs do not differ.
+    first: dict[int, Usual]
 
 
 class History:
@@ -252,9 +263,11 @@ class History:
         audited = run.path in AUDIT_PATHS and run.state == RunState.SCORED
         return decode(run.path, audit_data(self.connection, run_id)) if audited else None
 
-    def _usual(self, baseline: Baseline) -> tuple[dict[int, Usual], float]:
+    def _usual(self, baseline: Baseline) -> Learned:
         found = evidence_of(self.connection, baseline)
-        return {prompt_id: Usual.of(runs) for prompt_id, runs in found.errors.items()}, found.spread
+        usual = {prompt_id: Usual.of(runs) for prompt_id, runs in found.errors.items()}
+        first = {prompt_id: Usual.of(runs[:1]) for prompt_id, runs in found.errors.items() if found.spread}
+        return Learned(usual, found.spread, first)
 
     def _twin(self, pin_id: int, precision: str) -> dict[int, Usual]:
         twin = twin_for(precision, self.pin(pin_id).recipe.target.dtype)

@@ -19,7 +19,7 @@ from farm.verdict.decide import Case, Decision, Match, Unscored, WrongBits, deci
 from farm.verdict.excuses import Excuse
 from farm.verdict.faults import is_no_better
 from farm.verdict.rules.signatures import accusation
-from farm.verdict.rules.yardstick import Basis
+from farm.verdict.rules.yardstick import Basis, Standing
 from farm.verdict.words import Change, Verdict
 
 #: A repeat of a passing run is measured again only if a like run's error is smaller by this factor.
@@ -155,7 +155,9 @@ class _Model:
         if against:
             theirs = self._decision(against)
             first = yardsticks.against(history, run, against, taught=theirs.teaches, verified=theirs.verified)
-            chosen.insert(0, first)
+            # Being no worse than other quantised weights does not show that these are computed rightly.
+            unlike = run.quant and against.quant and run.quant != against.quant
+            chosen.insert(0, replace(first, standing=Standing.ACCUSES) if unlike else first)
             if against.logits_hash == run.logits_hash:
                 match = Match(f"{against.target} (run {against.id})", Basis.AGAINST)
         else:

@@ -7,7 +7,7 @@ from packaging.specifiers import SpecifierSet
 
 from farm.findings.known import listed, prompt_names, trouble_of
 from farm.plan import KnownFault, Sighting
-from farm.store.baselines import latest_run_in, prompts_in, version_key
+from farm.store.baselines import Baseline, latest_run_in, prompts_in, version_key
 from farm.store.findings import MemberState, load_finding, members_in
 from farm.store.lineage import allowed_before
 from farm.store.stored_runs import Run
@@ -40,7 +40,8 @@ def accepted_findings(
         own = run.finding_id in (None, member.finding_id) and member.last_sweep_id <= run.sweep_id
         if member.state == MemberState.ALLOWED and (own or not run.verdict) and may_allow(member.finding_id):
             first, last = history.run(member.first_run_id), history.run(member.run_id)
-            yield excuse(member.finding_id, last, _accepted(history, first, last))
+            if not _has_returned(history, run, decision, last, against):
+                yield excuse(member.finding_id, last, _accepted(history, first, last))
     if against and (finding_id := against[1].allowed_by) and may_allow(finding_id):
         yield excuse(finding_id, against[0], trouble_of(history, *against))
 
@@ -52,6 +53,7 @@ def known_faults(history: History, run: Run, decision: Decision, spared: Run | N
             continue
         why = "; ".join(filter(None, (fault.reason, fault.upstream)))
         excuse = Excuse(f"a known fault ({why})", known=fault, line=line)
+        excuse = replace(excuse, same_version=line.seen_with in (None, run.engine_version))
         if line.errors and run.call_of and not line.calls:
             whole = history.run(run.call_of)
             shown, names = trouble_of(history, whole, decision), prompt_names(history, whole)
@@ -70,8 +72,7 @@ def was_fixed(history: History, run: Run, decision: Decision, fault: KnownFault)
         passed
         for each in alike
         for baseline in history.baselines(each, mark=mark)
-        if not (decision.failed and history.errors(run.id))
-        or decision.failed & prompts_in(history.connection, baseline)
+        if _covers(history, baseline, run, decision)
         if (passed := latest_run_in(history.connection, baseline)) and _is_of(fault, passed)
     ]
     if not passes:
@@ -87,6 +88,22 @@ def was_fixed(history: History, run: Run, decision: Decision, fault: KnownFault)
         elif any(_version(each) < _version(passed) <= _version(run) for each in earlier):
             return passed
     return None
+
+
+def _has_returned(
+    history: History, run: Run, decision: Decision, accepted: Run, against: tuple[Run, Decision] | None
+) -> bool:
+    """Whether a later version was free of the accepted fault, which a pinned target may still show."""
+    free = [each.engine_version for each in history.baselines(run) if _covers(history, each, run, decision)]
+    if against and against[0].engine == run.engine and not against[1].symptoms:
+        free.append(str(against[0].engine_version))
+    return any(_version(accepted) < version_key(version) <= _version(run) for version in free)
+
+
+def _covers(history: History, baseline: Baseline, run: Run, decision: Decision) -> bool:
+    """Whether a baseline has passed on a prompt that the run fails on, if it fails on any."""
+    failed = decision.failed if history.errors(run.id) else None
+    return not failed or not failed.isdisjoint(prompts_in(history.connection, baseline))
 
 
 def _alike(history: History, run: Run) -> list[Run]:

@@ -12,6 +12,8 @@ from farm_workers.interface import PRECISIONS
 
 #: A flag of a server's command, with its value.
 _FLAG = re.compile(r"(?<!\S)(--?[\w-]+)(?:[=\s]+([^\s-]\S*))?")
+#: Values with which a setting about bits takes none away. To llama.cpp, type 0 is float32.
+_FULL_SIZE = ("0", "false", "none", "auto", "f32", "fp32", "float", "float32", "float64")
 #: Kinds of quantisation that differ less than this in size have no sure order of quality.
 _SURELY_FINER = 1.25
 #: The same quantisation by another converter differs less than this in size.
@@ -57,7 +59,7 @@ def _declares_coarser(history: History, old: Run, run: Run) -> bool:
     asked = now.get("dtype")
     if asked in PRECISIONS and asked != before.get("dtype") and _is_coarser(asked, old.dtype):
         return True
-    if _quantisation(before) != _quantisation(now):
+    if _quantisation(now) - _quantisation(before):
         return True
     size = run.weights_bytes / old.weights_bytes if run.weights_bytes and old.weights_bytes else 1.0
     if before.get("quant") != now.get("quant"):
@@ -75,11 +77,14 @@ def _is_coarser(dtype: str, other: str | None) -> bool:
 
 
 def _quantisation(settings: Mapping[str, object]) -> set[tuple[str, str]]:
-    """The options, variables and flags that say how weights or caches are rounded."""
+    """The options, variables and flags that ask for weights or a cache in fewer bits, with their values."""
     named = [(name, str(value)) for name, value in settings.items() if "." in name]
     flags = _FLAG.findall(str(settings.get("serve", "")))
-    return {
-        (name, value)
-        for name, value in (*named, *flags)
-        if QUANTISATION.search(name) or value.endswith(".gguf")
-    }
+    return {(name, value) for name, value in (*named, *flags) if _asks_for_fewer_bits(name, value)}
+
+
+def _asks_for_fewer_bits(name: str, value: str) -> bool:
+    if not QUANTISATION.search(name):
+        return value.endswith(".gguf")
+    # The name of a cache's implementation, as in `static`, says nothing of its bits.
+    return bool(QUANTISATION.search(value)) if "impl" in name.lower() else value.lower() not in _FULL_SIZE

@@ -31,11 +31,14 @@ def _other_side(history: History, run: Run) -> list[Run]:
 
 
 def _before(history: History, run: Run) -> list[Run]:
-    """An older release that never knew the model has lost nothing. A `.dev0` build counts as its release."""
-    earlier = (o for o in history.earlier(run) if o.call == run.call and _same_interface(history, run, o))
-    series_ids = {run.series_id, *(other.series_id for other in earlier)}
-    scored = scored_before(history.connection, series_ids, history.mark(run))
-    return [other for other in scored[::-1] if _release(other) <= _release(run)]
+    """Another target that has an older release, and never knew the model, has lost nothing."""
+    earlier = [o for o in history.earlier(run) if o.call == run.call and _same_interface(history, run, o)]
+    scored = scored_before(
+        history.connection, {run.series_id, *(o.series_id for o in earlier)}, history.mark(run)
+    )
+    stay = history.stay(run)
+    had_it = earlier or (stay and stay.first_order <= history.mark(run))
+    return [other for other in scored[::-1] if had_it or _release(other) <= _release(run)]
 
 
 def _same_interface(history: History, run: Run, other: Run) -> bool:

@@ -173,7 +173,7 @@ def _from_history(history: History, run: Run, baselines: list[Baseline]) -> Iter
         standing = (
             Standing.VOUCHES if basis != Basis.FIRST_LEVEL and baseline in vouching else Standing.ACCUSES
         )
-        spread = history.usual(baseline)[1]
+        spread = history.usual(baseline).spread
         return Yardstick(
             basis, name, _floored(history, run, usual), tolerance, spread, standing, baseline.verified
         )
@@ -185,6 +185,10 @@ def _from_history(history: History, run: Run, baselines: list[Baseline]) -> Iter
         own = baseline.software_id == run.software_id
         borrowed |= {} if own else dict.fromkeys(usual, baseline)
         yield made(baseline, usual, Basis.BASELINE if own else Basis.LAST_GOOD, "the usual error")
+        # Each pass moves the usual error, so without this one software's error could creep up for ever.
+        if first := only(history.usual(baseline).first, usual):
+            anchor = made(baseline, first, Basis.FIRST_LEVEL, "the error that this software began with")
+            yield replace(anchor, between_runs=2**0.5 * anchor.between_runs)
 
     # Without these, many small steps would each pass against the one before.
     improved = [baseline for baseline in baselines if baseline.improved_order]
@@ -206,7 +210,7 @@ def _covering(
             return
         if found := wanted & prompts_in(history.connection, baseline):
             wanted -= found
-            yield baseline, only(history.usual(baseline)[0], found)
+            yield baseline, only(history.usual(baseline).usual, found)
 
 
 def _twin(history: History, run: Run, prompts: Set[int]) -> Yardstick:

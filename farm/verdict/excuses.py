@@ -40,6 +40,8 @@ class Excuse:
     known: KnownFault | None = None
     line: Sighting | None = None
     names: Names = field(default_factory=dict)
+    #: Whether the line was written from the version of the run that is judged.
+    same_version: bool = True
     #: The line names no call, so its numbers are of `shown`: the run that this call is part of.
     is_of_path: bool = False
 
@@ -52,9 +54,7 @@ def covers(excuse: Excuse, trouble: Trouble, on_new_prompts: OnNewPrompts, rate:
     """Whether the run shows that fault and no more. `rate` is its share of the false-alarm rate."""
     shown = excuse.shown
     if excuse.line is not None:
-        found = _beside_line(
-            excuse.line, shown if shown and excuse.is_of_path else trouble, excuse.names, rate
-        )
+        found = _beside_line(excuse, excuse.line, shown if shown and excuse.is_of_path else trouble, rate)
         if found is Likeness.UNLIKE:
             return False
         if shown is None or (found is Likeness.SAME and not excuse.is_of_path):
@@ -79,7 +79,7 @@ def written(line: Sighting, trouble: Trouble, names: Names, rate: float) -> Sigh
     return with_errors(line, fault, names) if fault.errors else line
 
 
-def _beside_line(line: Sighting, trouble: Trouble, names: Names, rate: float) -> Likeness:
+def _beside_line(excuse: Excuse, line: Sighting, trouble: Trouble, rate: float) -> Likeness:
     fault = trouble.fault
     anything = not (line.errors or line.kind or line.says or line.also or line.flaws)
     if fault is None:
@@ -100,4 +100,6 @@ def _beside_line(line: Sighting, trouble: Trouble, names: Names, rate: float) ->
         )
         if not (listed or is_said(line, remark.text)):
             return Likeness.UNLIKE
-    return likeness(line, fault, names) if fault.errors else Likeness.SAME
+    if not fault.errors:
+        return Likeness.SAME
+    return likeness(line, fault, excuse.names, same_version=excuse.same_version)

@@ -30,7 +30,7 @@ from farm.verdict.rules.routing import Routing, flipped_rows
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.size import CORRELATED
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
-from farm.verdict.rules.tolerances import Tolerance
+from farm.verdict.rules.tolerances import LAST_BIT, Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
 from farm_workers.audits.observations import Audit, SamplerAudit, TokenizerAudit
 
@@ -235,8 +235,10 @@ def _worse(fault: Fault, other: Fault) -> bool:
             if np.any(mine[kind.value][here] > theirs[kind.value][there]):
                 return True
     # Where the fault spares a position, the two differ as honest runs do, at the coarser precision.
+    # In 16 bits, honest runs at one precision are so alike that more room would hide a second fault.
+    room = 1.0 if fault.precision == other.precision and fault.precision in LAST_BIT else ACROSS_PROMPTS
     usual = {
-        p: each.at_least(fault.honest.get(p), ACROSS_PROMPTS).at_least(other.honest.get(p))
+        p: each.at_least(fault.honest.get(p), room).at_least(other.honest.get(p))
         for p, each in usual_of(shared).items()
     }
     comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, NO_LARGER), _Z, fault.routing)
@@ -248,7 +250,7 @@ def _is_shifted(fault: Fault, other: Fault, gaps: "_Gaps") -> bool:
 
     A small fault hardly changes the size of a large one's error, but it moves these by its own full size.
     """
-    shifts = [0.0]
+    shifts = []
     for p in fault.errors.keys() & other.errors.keys() & fault.honest.keys() & other.honest.keys():
         here, there = in_common(positions_of(fault.errors[p]), positions_of(other.errors[p]))
         mine, theirs = fault.errors[p][here], other.errors[p][there]
@@ -257,9 +259,10 @@ def _is_shifted(fault: Fault, other: Fault, gaps: "_Gaps") -> bool:
         unit = np.fmax(peak, AMPLIFIED * theirs["rms_error"])
         shift = np.abs(mine["next_logprob"] - theirs["next_logprob"]) / unit
         steady = ~np.isin(mine["position"], gaps.pairs.position[gaps.flipped & (gaps.pairs.prompt == p)])
-        if len(shift := shift[np.isfinite(shift) & steady]) >= 2 * CORRELATED:
-            shifts.append(float(np.quantile(shift, 0.8)))
-    return max(shifts) > SHIFT
+        shifts.append(shift[np.isfinite(shift) & steady])
+    # Prompts with few rows, as of a call that generates, count together.
+    short = np.concatenate([np.zeros(0), *(each for each in shifts if len(each) < 2 * CORRELATED)])
+    return any(np.quantile(each, 0.8) > SHIFT for each in (*shifts, short) if len(each) >= 2 * CORRELATED)
 
 
 @dataclass(frozen=True)
@@ -303,7 +306,9 @@ class _Gaps:
         """Whether the errors differ at each position but not on the whole, as two rolls of noise do."""
         faulty = self.pairs.usual_error > _ROUNDING * self.unit
         ratio, position = self.pairs.log_ratio[faulty], self.pairs.position[faulty]
-        if len(ratio) < 2 * CORRELATED or np.median(np.abs(ratio)) <= _ROLLED:
+        # The last few rows of each prompt are too few to tell two faults of one size apart.
+        longest = max(np.count_nonzero(faulty[span]) for span in self.pairs.spans)
+        if longest < 2 * CORRELATED or np.median(np.abs(ratio)) <= _ROLLED:
             return False
         # Neighbours give the scatter, since a trend along the prompt would widen the plain deviation.
         scatter = np.median(np.abs(np.diff(ratio))) / 0.954

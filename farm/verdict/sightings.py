@@ -17,7 +17,7 @@ from farm.plan import Sighting, content_hash
 from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SAME_SHAPE, SHIFT, Fault
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
-from farm.verdict.rules.symptoms import REMARKS
+from farm.verdict.rules.symptoms import REMARKS, Kind
 
 #: By prompt id, a hash of its tokens. A prompt's id belongs to one archive, so a file cannot use that.
 Names = Mapping[int, str]
@@ -53,10 +53,12 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
         if count := _broken(rows):
             broken[name] = count
     kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
+    onset = min((_onset(fault, prompt_id) for prompt_id in fault.errors), default=0)
+    line = replace(line, nonfinite=_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 
 
-def likeness(line: Sighting, fault: Fault, names: Names) -> Likeness:
+def likeness(line: Sighting, fault: Fault, names: Names, *, same_version: bool) -> Likeness:
     """Whether the logits of a fault are those of the line, and no worse."""
     kind = None if fault.symptom.kind in REMARKS else fault.symptom.kind.general
     if not line.errors:
@@ -71,6 +73,12 @@ def likeness(line: Sighting, fault: Fault, names: Names) -> Likeness:
     if kind and kind != line.kind and (new or fault.precision == line.precision):
         return Likeness.UNLIKE
     if any(_broken(fault.errors[p]) > line.broken.get(name, 0) for p, name in known.items()):
+        return Likeness.UNLIKE
+    emptied = (not np.isfinite(fault.errors[p]["rms_error"]).any() for p in known if line.errors[known[p]])
+    if any(emptied) or 0 < line.nonfinite < _nonfinite(fault):
+        return Likeness.UNLIKE
+    # With nothing to lay side by side, two faults of one size look alike, unless a number describes them.
+    if fault.prompts.isdisjoint(known) and not (same_version or kind in (None, *BROKEN, Kind.SCALE)):
         return Likeness.UNLIKE
     if not all(_fits_new_prompt(line, fault, p) for p in new):
         return Likeness.UNLIKE
@@ -91,7 +99,21 @@ def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     rows, honest = fault.errors[prompt_id], fault.honest.get(prompt_id)
     room = _rounding(honest, rows, fault.precision) if honest else 0
     small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
-    return small and bool(line.broken or not _broken(rows))
+    # A window's first victims may lose too little to show, so the onset can come out a little late.
+    return small and _onset(fault, prompt_id) >= line.onset // 2 and bool(line.broken or not _broken(rows))
+
+
+def _onset(fault: Fault, prompt_id: int) -> float:
+    """The prompt's first position with more error than rounding gives. 0 where that is not known."""
+    rows, honest = fault.errors[prompt_id], fault.honest.get(prompt_id)
+    if honest is None:
+        return 0
+    usual = np.interp(rows["position"], honest.position, np.fmax(honest.error, np.median(honest.error)))
+    return float(rows["position"][rows["rms_error"] > _ROUNDING * usual].astype(float).min(initial=np.inf))
+
+
+def _nonfinite(fault: Fault) -> int:
+    return max(int(rows["nonfinite"].max()) for rows in fault.errors.values())
 
 
 def _on_known_prompts(line: Sighting, fault: Fault, known: Mapping[int, str]) -> Likeness:

@@ -76,8 +76,8 @@ def measured_flips(model, prompt):
 
 @dataclass(frozen=True)
 class Bug:
-    #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows)
-    #: or blur (it is everywhere).
+    #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows),
+    #: edges (every third row), void (every logit is NaN) or blur (it is everywhere).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -93,6 +93,8 @@ class Bug:
     def apply(self, values, model, prompt):
         if self.kind == "nan":
             return np.where(np.arange(VOCABULARY) == 3, np.nan, values)
+        if self.kind == "void":
+            return values * np.nan
         if self.kind == "scale":
             return values * (1 + self.size)
         position = np.arange(len(values))[:, None]
@@ -100,6 +102,7 @@ class Bug:
             "rope": position / 24,
             "window": position >= 16,
             "tail": position >= len(values) - 3,
+            "edges": position % 3 == 2,
             "blur": 1,
         }[self.kind]
         # A wrong formula moves each position by its own amount, and by the same amount every time.

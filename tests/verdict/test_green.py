@@ -11,6 +11,7 @@ from farm.store.migrate import open_database
 from tests.verdict.lab import ALONE, LEFT, RIGHT, Bug, Build, Lab
 
 GOOD = Build()
+BFLOAT16 = Build(precision="bfloat16")
 QUANTISED = Build(precision="quantised")
 PADDED = {"paths": ("padded",)}
 RIGHT_PADDING = Bug("blur", 0.4, calls=(RIGHT,))
@@ -212,6 +213,9 @@ def test_a_few_wild_rows_do_not_hide_in_a_servers_level(lab):
     [
         (LOG_LEVEL, 1),
         ({"env": {"RABBIT_HOST": "2"}}, 1),
+        ({"env": {"BITSANDBYTES_NOWELCOME": "1"}}, 1),
+        ({"options": {"cache_implementation": "static"}}, 1),
+        ({"options": {"kv_cache_dtype": "auto"}}, 1),
         ({"dtype": "float16"}, 0),
         ({"options": {"kv_cache_dtype": "float16"}}, 0),
     ],
@@ -231,3 +235,62 @@ def test_new_is_no_answer_and_strict_refuses_a_pass_that_rests_on_it(lab):
     for sweep in (second, moved):
         assert (sweep.status(), sweep.status(strict=True)) == (Exit.OK, Exit.NO_ANSWER)
     assert lab.outcome({"u": GOOD}).status(strict=True) == Exit.OK
+
+
+@pytest.mark.parametrize("build", [GOOD, BFLOAT16, QUANTISED], ids=lambda build: build.precision)
+def test_uneven_nights_do_not_widen_the_limit_without_end(lab, build):
+    """One software, as a server is whose version never changes."""
+    levels = (1, 1.45, 2, 2.8, 3.9, 5.5)
+    runs = [lab.night(replace(build, level=level, roll=roll)) for roll, level in enumerate(levels)]
+    assert not runs[1].symptoms
+    assert [run.verdict for run in runs[-2:]] == ["regression"] * 2
+
+
+def test_a_fault_that_is_accepted_in_an_old_release_is_not_in_one_after_its_fix(lab):
+    old, returned = GOOD.but("1.0", ROPE), GOOD.but("3.0", ROPE, roll=1)
+    lab.sweep({"old": old, "latest": GOOD.but("2.0")})
+    lab.accept(1)
+    assert gate(lab, GOOD.but("2.0"), returned, job="ci", trial=True)[1] == 1
+    assert [run.shown for run in lab.sweep({"old": old, "latest": returned})] == ["accepted", "regression"]
+    lab.accept(2)
+    assert lab.outcome({"old": old, "latest": returned}).status() == 0
+
+
+@pytest.mark.parametrize("second", [Bug("blur", 0.022), Bug("tail", 0.15, prompts=(1, 2))], ids=str)
+def test_the_rows_that_an_accepted_fault_spares_are_held_as_closely_as_ever(lab, second):
+    accepted = Bug("tail", 0.5, prompts=(0,))
+    lab.night(BFLOAT16.but("1.0", accepted))
+    lab.accept(1)
+    assert lab.night(BFLOAT16.but("2.0", accepted, roll=1)).shown == "accepted"
+    assert lab.night(BFLOAT16.but("3.0", accepted, second, roll=2)).shown == "regression"
+
+
+@pytest.mark.parametrize("bug", [Bug("edges", 0.05), Bug("tail", 0.06)], ids=str)
+def test_a_fault_in_a_minority_of_the_rows_is_seen(lab, bug):
+    job = {"prompts": tuple(range(6))}
+    lab.night(BFLOAT16, **job)
+    assert lab.night(BFLOAT16.but("2.0", bug, roll=1), **job).verdict == "regression"
+
+
+@pytest.mark.parametrize(
+    ("known", "bug", "version", "prompts", "shown"),
+    [
+        (Bug("nan"), Bug("void"), "1.0", (0, 1, 2), "regression"),
+        (Bug("window", 0.3), Bug("window", 0.3), "1.0", (3, 4, 5), "accepted"),
+        (Bug("window", 0.3), Bug("blur", 0.2), "1.0", (3, 4, 5), "regression"),
+        (Bug("blur", 0.3), Bug("rope", 0.3), "2.0", (3, 4, 5), "regression"),
+    ],
+)
+def test_a_known_fault_excuses_no_other_of_its_size(lab, empty, known, bug, version, prompts, shown):
+    listed = known_from(lab, GOOD.but("1.0", known))
+    assert empty.night(GOOD.but(version, bug), known=listed, prompts=prompts).shown == shown
+
+
+def test_being_no_worse_than_another_quantisation_is_no_check(lab):
+    assert gate(lab, replace(QUANTISED, level=10), QUANTISED.but("2.0", ROPE, keys={"quant": "q8"}))[1] == 3
+
+
+def test_a_target_loses_a_path_whatever_version_it_reports(lab):
+    lab.night()
+    assert lab.night(GOOD.but("0.1.dev1", drops=("prefill",))).verdict == "error"
+    assert lab.sweep({"older": GOOD.but("0.5", drops=("prefill",))})[0].verdict == "skipped"

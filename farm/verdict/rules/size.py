@@ -28,6 +28,10 @@ _RUINED, _RUINOUS_PEAK = 2.0, 4.0
 #: It is the room that a measured flip's wake has.
 _SAME_FLIP = 2.0
 
+#: Rows that are each this many times the tolerated size count together, if they make up this share of the
+#: run and lie in this many places. Set by judgement: an honest row is rarely over twice its usual error.
+_SCATTERED, _SCATTERED_SHARE, _SCATTERED_PLACES = 2.5, 0.05, 3
+
 #: Some of a run's positions.
 Part = Mask | slice
 WHOLE = slice(None)
@@ -96,3 +100,12 @@ def wild_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
         return values > np.fmin(limit, ruined)
 
     return beyond(pairs.error, pairs.usual_error, 1) | beyond(pairs.peak, pairs.usual_peak, _RUINOUS_PEAK)
+
+
+def scattered_positions(pairs: Pairs, size: float) -> Mask:
+    """A fault at the edge of each block, or in each prompt's last rows, is in too few to move a median."""
+    usual = np.fmax(pairs.usual_error, np.median(pairs.usual_error / pairs.spread) * pairs.spread)
+    over: Mask = pairs.error > _SCATTERED * size * usual * pairs.allowance
+    follows = np.append(False, over[:-1] & (np.diff(pairs.prompt) == 0))
+    many = over.sum() >= max(2 * CORRELATED, _SCATTERED_SHARE * len(pairs))
+    return over & (many and np.count_nonzero(over & ~follows) >= _SCATTERED_PLACES)

@@ -10,7 +10,7 @@ import numpy as np
 from farm.verdict.rules.pairing import Errors, Pairs, Usual, is_listed, only, pair
 from farm.verdict.rules.routing import Routing, flipped_rows
 from farm.verdict.rules.scale import Scale, scale_of
-from farm.verdict.rules.size import WHOLE, Noise, noise_of, too_large, wild_positions
+from farm.verdict.rules.size import WHOLE, Noise, noise_of, scattered_positions, too_large, wild_positions
 from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_vocabulary, describe_wild
 from farm.verdict.rules.tolerances import Tolerance
 
@@ -171,5 +171,5 @@ def _symptom(
         return describe_vocabulary(pairs, usual)
     if larger:
         return describe_size(pairs, size, usual)
-    wild = wild_positions(pairs, size, routed=routed)
+    wild = wild_positions(pairs, size, routed=routed) | scattered_positions(pairs, size)
     return describe_wild(pairs, wild, usual) if wild.any() else None
