@@ -230,9 +230,9 @@ class _Search:
             else:
                 likely = (tie for tie in ties if shared[_name(tie)] > 1 or not everywhere)
                 wakes = [_steady_wake(tie, positions, listed=self._listed) for tie in likely]
-                # A wake lifts every row, so the run's quietest shows how large one can have been.
-                most = _WAKE_SLACK * pairs.error[span].min()
-                scaled = (wake * most / max(wake.min(), most) for wake in wakes)
+                # A wake shows in every row that it reaches, so a quiet row limits it in the others too.
+                most = _WAKE_SLACK * pairs.error[span]
+                scaled = (wake / max(1.0, np.max(wake / most)) for wake in wakes)
                 moved = np.max([np.zeros(len(positions)), *scaled], axis=0)
             self._moved[span], self._allowed[span] = moved, _WAKE_SLACK * moved
 
