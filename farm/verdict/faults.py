@@ -42,6 +42,8 @@ _Z = 4.0
 _ROUNDING = 6.0
 #: A single position is this much less certain than the bulk of a prompt.
 _ONE_POSITION = 8.0
+#: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
+_GROSS = 0.25
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
 SHIFT = 2.0
@@ -318,7 +320,8 @@ class _Gaps:
     def _within(self, gap: Floats) -> bool:
         gap = np.where(self.flipped, 0.0, gap)
         by_prompt = (np.quantile(gap[span], 0.8) for span in self.pairs.spans if gap[span].max() > _ROUNDING)
-        return bool(gap.max() <= _ONE_POSITION * _ROUNDING and max(by_prompt, default=0) <= _ROUNDING)
+        most = np.clip(_GROSS * self.pairs.spread / self.unit, 2 * _ROUNDING, _ONE_POSITION * _ROUNDING)
+        return bool(np.all(gap <= most) and max(by_prompt, default=0) <= _ROUNDING)
 
 
 def _flipped_between(fault: Fault, other: Fault, pairs: Pairs, unit: Floats) -> Mask:

@@ -17,7 +17,7 @@ def quantised(folder, kind, canary="llama-wide"):
     tiny(folder, canary)
     stored, meant = {}, load_file(folder / "model.safetensors")
     for name, weight in list(meant.items()):
-        if name.endswith("_proj.weight"):
+        if name.endswith("_proj.weight") or ".experts." in name:
             parts, meant[name] = pack(weight)
             stored |= {name.replace("weight", key): part.contiguous() for key, part in parts.items()}
         else:

@@ -104,7 +104,7 @@ def test_history_with_only_margins_gets_its_flips_from_the_next_sweep(farm, data
 def test_a_long_prompt_has_its_evidence(farm, database, tmp_path):
     model = str(tiny(tmp_path / "long", "mixtral", max_position_embeddings=4096))
     eager = HONEST | {"options": {"attn_implementation": "eager"}}
-    sweep = farm.submit(job(eager, model=model, prompts=[{"length": 2100}], keep=512))
+    sweep = farm.submit(job(eager, model=model, prompts=[{"length": 2100}], keep=2000))
     assert verdicts(sweep) == {"hf": "noise"}
     assert {len(unpack(row.data)["margins"]) for row in flip_records(database)} == {2100}
 

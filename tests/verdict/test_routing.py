@@ -8,8 +8,10 @@ import pytest
 
 from farm.store.pins import REFERENCE
 from farm.store.signatures import store_signatures, unanswered_sweeps
+from farm.verdict.faults import Fault, allows
 from farm.verdict.rules.pairing import usual_of
 from farm.verdict.rules.routing import Record, Routing
+from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import tolerance_for
 from farm.verdict.rules.yardstick import Yardstick, compare
 from farm_workers.signatures.arrays import FLIPS, MARGINS, pack
@@ -178,6 +180,23 @@ def test_a_gross_second_fault_in_two_rows_does_not_hide_under_an_accepted_one(la
     for prompt, size in ((1, 1.0), (3, 5.0)):
         worse = build.but("2.0", *build.bugs, Rows("rows", size, prompts=(prompt,)))
         assert lab.night(worse, models=("moe",), prompts=(0, 1, 2, 3), trial=True).shown == "regression"
+
+
+@pytest.mark.parametrize("precision", ["float16", "bfloat16"])
+def test_beneath_a_gross_fault_scattered_rows_may_be_flips_but_rows_in_a_run_are_not(precision):
+    def fault(seed, rows=()):
+        def spoil(prompt, logits):
+            logits += 0.6 * noise(len(logits), "gross", prompt)
+            if prompt in (2, 3):
+                logits[list(rows)] += noise(len(rows), "second", prompt)
+
+        honest = usual_of(errors(precision, seed=0))
+        found = errors(precision, seed=seed, alter=spoil)
+        routing = measured(range(75), gap=0.5, size=1.0, wake=0)
+        return Fault(Symptom(Kind.SIZE, ""), precision, found, honest, frozenset(found), routing)
+
+    assert allows(fault(1), fault(2, (10, 20, 30)), None, 1e-3)
+    assert not allows(fault(1), fault(2, (45, 46, 47)), None, 1e-3)
 
 
 def test_honest_flips_pass_night_after_night(lab):

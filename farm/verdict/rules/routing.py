@@ -157,6 +157,10 @@ def flipped_rows(
             return np.zeros(len(pairs), bool)
     if len(search.unlikely) > _FEW + _UNLIKELY_SHARE * len(search.flips):
         return np.zeros(len(pairs), bool)
+    # Beneath another error the reference's ties say little about where a flip can be. But flips are scattered.
+    scattered = len(search.flips) * min(len(search.flips) / len(pairs), _flip_rate(pairs))
+    if disturbed is not None and len(search.adjacent) > _FEW + 2 * scattered:
+        return np.zeros(len(pairs), bool)
     return search.accounted()
 
 
@@ -181,6 +185,8 @@ class _Search:
         #: The flips found so far, and those of them that took a tie in the far half of what is near.
         self.flips: set[tuple[int, str]] = set()
         self.unlikely: set[tuple[int, str]] = set()
+        #: Those that come straight after a row with about as much error.
+        self.adjacent: set[tuple[int, str]] = set()
         self._listed, self._guess = listed, guess
         self._ends = np.searchsorted(pairs.prompt, pairs.prompt, side="right")
         #: What the flips found so far do to each row, without slack and with it.
@@ -210,6 +216,9 @@ class _Search:
             if self._fits(here, allowed[:1]).all():
                 self._moved[rest], self._allowed[rest] = np.hypot(self._moved[rest], moved), allowed
                 self.flips.add(_jump_at(pairs, at))
+                follows = at and pairs.position[at - 1] + 1 == pairs.position[at]
+                if follows and 0.5 < pairs.error[at] / pairs.error[at - 1] < 2:
+                    self.adjacent.add(_jump_at(pairs, at))
                 if reach == width:
                     self.unlikely.add(_jump_at(pairs, at))
                 return
