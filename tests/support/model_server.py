@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 from scipy.special import log_softmax
 
+from farm.logits import as_floats
 from farm_workers.interface import Prompt
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "examples"))
@@ -46,7 +47,7 @@ class ModelServer(ThreadingHTTPServer):
 
     def scores(self, ids, k, given=()):
         """For each position, its top k and the token that came next, as {id: log-probability}."""
-        rows = np.concatenate([values for _, values in self.scorer.prefill([Prompt(tuple(ids))])])
+        rows = np.concatenate([as_floats(values) for _, values in self.scorer.prefill([Prompt(tuple(ids))])])
         rows = rows + np.random.default_rng(1).normal(0, self.noise, rows.shape)
         rows = log_softmax(rows.astype("f4"), axis=1)
         listed = []

@@ -119,7 +119,7 @@ def test_text_that_a_server_generated_has_its_evidence(farm, database, tmp_path)
         target = {"name": "live", "engine": "openai", "url": server.url, "hardware": "a CPU"}
         target |= {"dtype": "bfloat16", "options": {"concurrency": 1}, "generate_options": {"max_tokens": 48}}
         chats = [{"chat": [{"role": "user", "content": words(start, 14)}]} for start in range(8)]
-        sweep = farm.submit(job(target, model=model, prompts=chats, paths="generate"))
+        sweep = farm.submit(job(target, model=model, prompts=chats, paths="generate"), "--trial")
     assert verdicts(sweep) == {"live": "noise"}
     assert {len(unpack(row.data)["margins"]) for row in flip_records(database)} == {14 + 48}
 

@@ -157,7 +157,7 @@ def flipped_rows(
             return np.zeros(len(pairs), bool)
     if len(search.unlikely) > _FEW + _UNLIKELY_SHARE * len(search.flips):
         return np.zeros(len(pairs), bool)
-    # Beneath another error the reference's ties say little about where a flip can be. But flips are scattered.
+    # Beneath another error the reference's ties hardly say where a flip can be. But flips are scattered.
     scattered = len(search.flips) * min(len(search.flips) / len(pairs), _flip_rate(pairs))
     if disturbed is not None and len(search.adjacent) > _FEW + 2 * scattered:
         return np.zeros(len(pairs), bool)
