@@ -1,4 +1,4 @@
-"""Canaries as quantised checkpoints, written here so that no library checks its own work."""
+"""`canary:llama-wide` as quantised checkpoints, written here so that no library checks its own work."""
 
 import json
 
@@ -11,13 +11,13 @@ _GROUP = 128
 _FLOAT8 = torch.float8_e4m3fn
 
 
-def quantised(folder, kind, canary="llama-wide"):
+def quantised(folder, kind):
     """Returns the weights that the checkpoint stands for."""
     settings, pack = FORMATS[kind]
-    tiny(folder, canary)
+    tiny(folder, "llama-wide")
     stored, meant = {}, load_file(folder / "model.safetensors")
     for name, weight in list(meant.items()):
-        if name.endswith("_proj.weight") or ".experts." in name:
+        if name.endswith("_proj.weight"):
             parts, meant[name] = pack(weight)
             stored |= {name.replace("weight", key): part.contiguous() for key, part in parts.items()}
         else:

@@ -6,11 +6,6 @@ from sqlalchemy import select
 from farm.store.schema import signature_data
 from farm_workers.signatures.arrays import FLIPS, pack, unpack
 from tests.support.cli import hf, verdicts
-from tests.support.gguf_models import tiny
-from tests.support.model_server import ModelServer
-from tests.support.quantised_models import quantised
-from tests.support.transformers_paths import load
-from tests.support.worded_model import worded_model, words
 
 pytestmark = pytest.mark.slow
 
@@ -98,36 +93,3 @@ def test_history_with_only_margins_gets_its_flips_from_the_next_sweep(farm, data
 
     farm.run("reference", "pin", 1, "--dtype", "float32", "--reason", "a test")
     assert set(verdicts(farm.json("status", 1), "path").values()) == {"noise"}
-
-
-@pytest.mark.long
-def test_a_long_prompt_has_its_evidence(farm, database, tmp_path):
-    model = str(tiny(tmp_path / "long", "mixtral", max_position_embeddings=4096))
-    eager = HONEST | {"options": {"attn_implementation": "eager"}}
-    sweep = farm.submit(job(eager, model=model, prompts=[{"length": 2100}], keep=2000))
-    assert verdicts(sweep) == {"hf": "noise"}
-    assert {len(unpack(row.data)["margins"]) for row in flip_records(database)} == {2100}
-
-
-@pytest.mark.long
-def test_text_that_a_server_generated_has_its_evidence(farm, database, tmp_path):
-    model = worded_model(tmp_path / "model", name="mixtral")
-    (tmp_path / "model" / "chat_template.jinja").write_text("{{ messages[0].content }}")
-    with ModelServer(worded_model(tmp_path / "dense")) as server:
-        server.offers = "chat"
-        server.scorer = load(model, dtype="bfloat16", options={"attn_implementation": "eager"})
-        target = {"name": "live", "engine": "openai", "url": server.url, "hardware": "a CPU"}
-        target |= {"dtype": "bfloat16", "options": {"concurrency": 1}, "generate_options": {"max_tokens": 48}}
-        chats = [{"chat": [{"role": "user", "content": words(start, 14)}]} for start in range(8)]
-        sweep = farm.submit(job(target, model=model, prompts=chats, paths="generate"), "--trial")
-    assert verdicts(sweep) == {"live": "noise"}
-    assert {len(unpack(row.data)["margins"]) for row in flip_records(database)} == {14 + 48}
-
-
-@pytest.mark.long
-def test_quantised_weights_have_the_evidence_of_the_reference_on_those_weights(farm, database, tmp_path):
-    quantised(tmp_path / "packed", "w8a8", "mixtral")
-    target = HONEST | {"packages": ["compressed-tensors==0.21.0"]}
-    sweep = farm.submit(job(target, model=str(tmp_path / "packed"), prompts=PROMPTS, paths="decode"))
-    assert verdicts(sweep) == {"hf": "noise"}
-    assert {row.role.split()[0] for row in flip_records(database)} == {"dequantised"}

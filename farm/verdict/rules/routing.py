@@ -75,7 +75,7 @@ class Tie:
         clean = (rows == self.position) | ((rows > self.position) & ~np.isin(rows, others))
         if not clean.any():
             return np.zeros(len(positions))
-        return np.interp(positions, rows[clean], moved[clean]) * (positions >= self.position)
+        return np.where(positions >= self.position, np.interp(positions, rows[clean], moved[clean]), 0.0)
 
 
 @dataclass(frozen=True, eq=False)
