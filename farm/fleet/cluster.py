@@ -3,12 +3,15 @@
 import ipaddress
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar, TypeVarTuple, cast
 
 from farm.errors import BadInput, FarmError, InfrastructureFault
 from farm.fleet.nodes import Node, Probe, farm_version, name_nodes, probe
 from farm.fleet.ray_session import keep_name, lasting_name, ray_session
 from farm_workers.supervisor import ATTEMPTS
+
+_Arguments = TypeVarTuple("_Arguments")
+_Result = TypeVar("_Result")
 
 _PROBE_SECONDS = 180
 _SAME_FARM = "install the same logit-farm on every node"
@@ -37,13 +40,15 @@ class Cluster:
         options = {"num_cpus": 0, "max_retries": 0, "scheduling_strategy": strategy} | resources
         return ray.remote(function).options(**options).remote(*arguments)
 
-    def call(self, function: Callable[..., Any], node: Node, *arguments: Any) -> Any:
+    def call(
+        self, function: Callable[[*_Arguments], _Result], node: Node, *arguments: *_Arguments
+    ) -> _Result:
         """Run a light task on one node, and wait for its result."""
         import ray
 
         for _ in range(ATTEMPTS):
             try:
-                return ray.get(self.submit(function, node.id, *arguments))
+                return cast(_Result, ray.get(self.submit(function, node.id, *arguments)))
             except ray.exceptions.RayError as error:
                 failure = describe_failure(error)
                 if isinstance(cause := getattr(error, "cause", None), FarmError):

@@ -22,7 +22,7 @@ def keep_distances(database: Database, cluster: Cluster, progress: Progress, swe
         differing = [pair for pair in lacking if pair.a.logits_hash != pair.b.logits_hash]
         if differing and (nodes := cluster.alive()):
             node = for_archive(nodes)
-            cluster.call(tasks.on_archive, node, "farm.drift.distances:record_pairs", database, differing)
+            cluster.call(tasks.record_pairs, node, database, differing)
     except FarmError as error:
         progress.say(f"the distances between runs were not measured ({error}); `farm drift` tries again")
 

@@ -223,8 +223,7 @@ class _Sweep:
             self._fail([run], Obstacle(Failure.NO_REFERENCE, cause), retriable=problem.retriable)
         else:
             node = self._node(held.target, [run])
-            work = "farm.sweep.ingest:store_generated", self._database, held, model, stored
-            self._dispatcher.cluster.call(tasks.on_archive, node, *work)
+            self._dispatcher.cluster.call(tasks.store_generated, node, self._database, held, model, stored)
 
     def compute_twins(self) -> None:
         """An engine may have used a precision that its target did not name, which needs a twin too."""

@@ -116,7 +116,5 @@ class Evidence:
         if not (nodes := cluster.alive()):
             raise InfrastructureFault("no node is left to measure the runs on")
         node = for_archive(nodes)
-        cluster.call(
-            tasks.on_archive, node, "farm.sweep.remeasuring:catch_up", database, self.sweep_id, failed
-        )
+        cluster.call(tasks.catch_up, node, database, self.sweep_id, failed)
         return True

@@ -5,24 +5,26 @@ they are imported.
 """
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
-from pkgutil import resolve_name
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing
 from typing import TYPE_CHECKING
 
 from farm.errors import BadInput, FarmError, InfrastructureFault
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
 from farm.fleet.ray_session import restore_home
-from farm.plan import PlannedTarget
+from farm.plan import PlannedModel, PlannedTarget
 from farm_workers.collector import importing
 from farm_workers.fingerprints import Masking
 from farm_workers.secrets import HIDDEN, hide, scrub
 
 if TYPE_CHECKING:
+    from farm.drift.pairs import Pair
     from farm.fleet.lease import Lease
     from farm.fleet.provision import Provisions
+    from farm.store.catalogue import StoredModel
     from farm.store.database import Database
-    from farm.sweep.orders import NodeOrders, Update
+    from farm.sweep.orders import Generated, NodeOrders, Update
     from farm_workers.canaries.zoo import Zoo
 
 
@@ -107,12 +109,30 @@ def score(
         database.close()
 
 
-def on_archive(name: str, database: "Database", *arguments: object) -> None:
-    """Calls `module:function` with the database, for work that reads logits."""
+def store_generated(
+    database: "Database", held: "Generated", model: PlannedModel, stored: "StoredModel"
+) -> None:
     restore_home()
     with importing():
-        function = resolve_name(name)
-    try:
-        function(database, *arguments)
-    finally:
-        database.close()
+        from farm.sweep.ingest import store_generated
+
+    with closing(database):
+        store_generated(database, held, model, stored)
+
+
+def catch_up(database: "Database", sweep_id: int, failed: Collection[int]) -> None:
+    restore_home()
+    with importing():
+        from farm.sweep.remeasuring import catch_up
+
+    with closing(database):
+        catch_up(database, sweep_id, failed)
+
+
+def record_pairs(database: "Database", pairs: Sequence["Pair"]) -> None:
+    restore_home()
+    with importing():
+        from farm.drift.distances import record_pairs
+
+    with closing(database):
+        record_pairs(database, pairs)

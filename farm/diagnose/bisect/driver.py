@@ -104,6 +104,7 @@ def _in_repository(
 ) -> tuple[Suspect, dict[str, Commit]]:
     """The suspect with its package's name and its ends in full, and the commits from good to bad."""
     node, target = experiment.node, experiment.target
+    assert suspect.repository is not None, "only a suspect with a repository has commits"
     listed = cluster.call(commits_between, node, suspect.repository, suspect.good, suspect.bad)
     good, bad = listed[0].sha, listed[-1].sha
     package = suspect.package
