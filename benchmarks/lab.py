@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from farm_workers import canaries
 from tests.support.cli import PRIVATE_RAY, Farm
+from tests.support.tiny_models import write_model
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 #: Python's own manual, which every installation has: prose with code in it.
@@ -40,7 +41,7 @@ class Lab:
 
     def tiny_model(self, name: str, **changes: object) -> str:
         """The Llama canary with another config."""
-        canaries.write_model(canaries.config("llama") | changes, self.folder / name)
+        write_model(canaries.config("llama") | changes, self.folder / name)
         return f"./{name}"
 
     def medians(self, *works: Callable[[], float], repeats: int | None = None) -> list[float]:

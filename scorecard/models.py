@@ -8,6 +8,7 @@ import numpy as np
 from safetensors.numpy import load_file, save_file
 
 from farm_workers import canaries
+from tests.support.tiny_models import write_model
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TUNING = "tuning:"
@@ -67,9 +68,9 @@ def folder_model(root: Path, name: str, **settings: object) -> dict[str, str]:
 def _write(name: str, folder: Path, settings: dict[str, object]) -> None:
     config = canaries.config(name.removeprefix(TUNING)) | settings
     if not name.startswith(TUNING):
-        canaries.write_model(config, folder)
+        write_model(config, folder)
         return
-    canaries.write_model(config | {"vocab_size": _TUNING_VOCABULARY}, folder)
+    write_model(config | {"vocab_size": _TUNING_VOCABULARY}, folder)
     # A tensor's values follow from its name, so without this the halves would share their layers.
     generator = np.random.default_rng(0)
     file = folder / "model.safetensors"

@@ -22,7 +22,7 @@ from farm.plan import Plan, PlannedModel, PlannedTarget
 from farm.store.database import Database
 from farm.store.sweeps import record_bundle
 from farm.sweep.secrets import without_secrets
-from farm_workers import interface
+from farm_workers import canaries, interface
 from farm_workers.bundle.formats import MANIFEST, Manifest, PackedTarget, Weights, dump_manifest
 from farm_workers.canaries import zoo
 from farm_workers.file_cache import gguf_files
@@ -72,7 +72,7 @@ def pack(database: Database, plan: Plan, out: Path) -> Packed:
     if unfit:
         raise BadInput(f"{unfit[0]}: a bundle cannot hold a server or an adapter. Use `farm submit` for it")
     package = Path(farm_workers.__file__).parent
-    code = [*sorted(package.rglob("*.py")), zoo.FILE]
+    code = [*sorted(package.rglob("*.py")), canaries.FILE, zoo.FILE]
     files = {file.relative_to(package.parent).as_posix(): file for file in code}
     public = [without_secrets(target) for target in plan.targets]
     left_out = [f"{target.name}.{key}" for target, keys in public for key in keys]

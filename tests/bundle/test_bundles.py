@@ -26,6 +26,7 @@ from farm_workers.bundle.preflight import Unfit, find_model
 from tests.drill.lab import wait_for
 from tests.fleet.hanging import hanging_target, wait_until_gone
 from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
+from tests.support.tiny_models import write_model
 from tests.support.webhook import Webhook
 
 TOKEN = "hf_packers_own_secret"
@@ -61,7 +62,7 @@ def trip(tmp_path_factory, bare):
     """A job that has been packed and scored, with a folder model that is elsewhere by then."""
     folder = tmp_path_factory.mktemp("trip")
     farm = Farm(folder, folder / "farm.db")
-    canaries.write_model(canaries.config("llama") | {"rope_theta": 777.0}, folder / "mine")
+    write_model(canaries.config("llama") | {"rope_theta": 777.0}, folder / "mine")
     job = quick_job(
         quick_target("good", env={"HF_TOKEN": TOKEN}, packages=[f"numpy=={np.__version__}"]),
         quick_target("bad", {"scale": 1.1}, models=["canary:llama"], threads=1),

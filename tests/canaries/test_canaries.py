@@ -11,6 +11,7 @@ from farm_workers import canaries
 from farm_workers.canaries.catalogue import CANARIES
 from farm_workers.interface import truncated_length
 from tests.support.gguf_models import LIBRARY_PATHS
+from tests.support.tiny_models import recipe_for, write_model
 from tests.support.transformers_paths import gap, load, load_canary, score
 
 #: Rounding in float32 moves a canary's logits by 3e-5 at most.
@@ -61,6 +62,11 @@ def digest(name, folder):
 def test_published_canaries_keep_their_bytes_and_prompts(tmp_path):
     lines = Path(__file__).with_name("canary_hashes.txt").read_text().splitlines()
     assert {name: digest(name, tmp_path) for name in canaries.names()} == dict(map(str.split, lines))
+
+
+def test_the_shipped_recipes_are_those_of_the_catalogue():
+    """For a new canary, run `python -m tests.support.tiny_models`."""
+    assert canaries.recipes() == {name: recipe_for(canaries.config(name)) for name in canaries.names()}
 
 
 def test_building_needs_only_numpy(tmp_path):
@@ -137,7 +143,7 @@ def test_flipping_any_switch_moves_the_logits(name, tmp_path):
     plain = score(load_canary(name, tmp_path), "prefill", prompts)
     moved = {}
     for switch, config in flipped(name):
-        canaries.write_model(config, tmp_path / switch)
+        write_model(config, tmp_path / switch)
         moved[switch] = gap(score(load(tmp_path / switch), "prefill", prompts), plain)
     assert moved
     assert {switch: size for switch, size in moved.items() if not size > ROUNDING} == {}

@@ -8,6 +8,7 @@ import pytest
 
 from farm.plan import content_hash
 from farm_workers.canaries import zoo
+from farm_workers.canaries.recipe import write_recipe
 from farm_workers.interface import Refused, Unsupported
 from tests.support.cli import ROOT
 from tests.support.transformers_paths import by_call, gap, load, score
@@ -23,7 +24,7 @@ def text_config(kind, variant="plain"):
 
 
 def logits(kind, variant, folder, path="prefill"):
-    zoo.build(ZOO.recipes[kind][variant], folder / variant)
+    write_recipe(ZOO.recipes[kind][variant], folder / variant)
     return score(load(folder / variant, f"canary:zoo/{kind}/{variant}"), path, zoo.prompts())
 
 
@@ -38,7 +39,7 @@ def test_a_recipe_gives_the_same_bytes_and_prompts_for_ever(tmp_path):
     digest = hashlib.sha256(repr(zoo.prompts()).encode())
     # Between them they have seeded tensors, tables of floats and tables of integers.
     for kind in ("minimax", "deepseek_v4"):
-        zoo.build(ZOO.recipes[kind]["plain"], tmp_path)
+        write_recipe(ZOO.recipes[kind]["plain"], tmp_path)
         digest.update(b"".join(file.read_bytes() for file in sorted(tmp_path.iterdir())))
     assert digest.hexdigest()[:16] == "d6c32c55453625f3"
 
@@ -115,9 +116,9 @@ def test_the_text_tower_of_a_model_for_images_is_scored(kind, tmp_path):
 def test_only_a_changed_key_that_a_release_lacks_skips_a_canary(tmp_path):
     recipe = ZOO.recipes["llama"]["plain"]
     config = recipe["config"] | {"new_scale": 2.0}
-    zoo.build({**recipe, "config": config}, tmp_path)
+    write_recipe({**recipe, "config": config}, tmp_path)
     assert load(tmp_path, "canary:zoo/llama/plain").precision == "float32"
-    zoo.build({**recipe, "config": config | {zoo.SWITCHES: ["new_scale"]}}, tmp_path)
+    write_recipe({**recipe, "config": config | {zoo.SWITCHES: ["new_scale"]}}, tmp_path)
     with pytest.raises(Unsupported, match="does not know new_scale"):
         load(tmp_path, "canary:zoo/llama/plain")
 
@@ -125,7 +126,7 @@ def test_only_a_changed_key_that_a_release_lacks_skips_a_canary(tmp_path):
 def test_a_release_that_has_the_architecture_and_cannot_load_it_does_not_skip_it(tmp_path):
     recipe = ZOO.recipes["llama"]["plain"]
     config = recipe["config"] | {"transformers_version": "99.0.0"}
-    zoo.build({"config": config, "tensors": recipe["tensors"][1:]}, tmp_path)
+    write_recipe({"config": config, "tensors": recipe["tensors"][1:]}, tmp_path)
     with pytest.raises(Refused, match="weights do not fit"):
         load(tmp_path, "canary:zoo/llama/plain")
 
@@ -151,7 +152,7 @@ def test_the_generator_gives_the_shipped_recipes_and_reasons(tmp_path):
     ],
 )
 def test_an_unusual_architecture_is_called_as_its_manual_says(kind, path, tmp_path):
-    zoo.build(ZOO.recipes[kind]["plain"], tmp_path)
+    write_recipe(ZOO.recipes[kind]["plain"], tmp_path)
     scorer, prompts = load(tmp_path), zoo.prompts()[:2]
     assert gap(score(scorer, path, prompts), score(scorer, "prefill", prompts)) < ROUNDING
     assert not any("Error" in cause for cause in by_call(scorer, path, prompts)[1].values())
@@ -164,5 +165,5 @@ def test_a_call_that_an_architecture_declines_is_skipped(kind, path, tmp_path):
 
 
 def test_a_model_whose_defaults_ban_its_prompts_words_can_be_sampled(tmp_path):
-    zoo.build(ZOO.recipes["blenderbot"]["plain"], tmp_path)
+    write_recipe(ZOO.recipes["blenderbot"]["plain"], tmp_path)
     assert len(set(load(tmp_path).draw(zoo.prompts()[0], {"temperature": 1.0}, 50, 0))) > 1

@@ -6,6 +6,7 @@ import torch
 
 from farm.verdict.rules.routing import Record
 from farm_workers.canaries import zoo
+from farm_workers.canaries.recipe import write_recipe
 from farm_workers.engines.transformers import reference
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.interface import Prompt
@@ -87,7 +88,7 @@ def test_the_passes_are_bounded_however_many_ties_are_wanted(mixtral, monkeypatc
     ("kind", "routed"), [("doge", False), ("gpt2", False), ("ergo", True), ("phimoe", True), ("dbrx", True)]
 )
 def test_a_model_is_routed_if_it_chooses_whatever_its_config_says(kind, routed, tmp_path):
-    zoo.build(zoo.shipped().recipes[kind]["plain"], tmp_path)
+    write_recipe(zoo.shipped().recipes[kind]["plain"], tmp_path)
     call = caller(load(tmp_path, dtype="float64"))
     assert flips.routes(call, [PROMPT]) == routed
     assert (flips.margins(call, PROMPT)["margins"] < np.inf).all() == routed

@@ -15,9 +15,11 @@ from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from farm_workers import canaries
 from farm_workers.canaries import zoo
+from farm_workers.canaries.recipe import write_recipe
 from farm_workers.engines.vllm.engine import ENVIRONMENT
 from farm_workers.interface import CHUNK, truncated_length
 from farm_workers.paths import PATH_TABLE
+from tests.support.tiny_models import write_model
 
 PYTHON = os.environ.get("FARM_TEST_VLLM_PYTHON")
 pytestmark = [
@@ -41,11 +43,11 @@ MIXED = [(SAMPLER, None if place % 2 else place) for place in range(40)]
 
 def cases(folder, smollm_folder):
     def llama(name, **changes):
-        canaries.write_model(canaries.config("llama") | changes, folder / name)
+        write_model(canaries.config("llama") | changes, folder / name)
         return {"folder": str(folder / name), "prompts": PROMPTS}
 
     def of_zoo(kind):
-        zoo.build(zoo.recipe_of(f"zoo/{kind}/plain"), folder / kind)
+        write_recipe(zoo.recipe_of(f"zoo/{kind}/plain"), folder / kind)
         return {f"canary:zoo/{kind}/plain": {"folder": str(folder / kind), "prompts": zoo.prompts()}}
 
     plain = llama("plain")

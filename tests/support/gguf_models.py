@@ -9,6 +9,7 @@ import numpy as np
 from farm.models.convert import gguf_for
 from farm_workers import canaries, engines
 from farm_workers.interface import LOGIT_PATHS, Model, Prompt, Target
+from tests.support.tiny_models import write_model
 
 #: The paths that call an engine in one way, which transformers and llama.cpp both have.
 LIBRARY_PATHS = list(LOGIT_PATHS[: LOGIT_PATHS.index("padded")])
@@ -17,7 +18,7 @@ PROMPTS = [Prompt(tuple(ids)) for ids in canaries.prompts("llama")]
 
 
 def tiny(folder, canary="llama", **changes):
-    canaries.write_model(canaries.config(canary) | changes, folder)
+    write_model(canaries.config(canary) | changes, folder)
     return folder
 
 

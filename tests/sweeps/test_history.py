@@ -7,6 +7,7 @@ import pytest
 
 from farm_workers import canaries
 from tests.support.cli import quick_job, quick_target, verdicts
+from tests.support.tiny_models import write_model
 
 pytestmark = pytest.mark.slow
 
@@ -205,7 +206,7 @@ def test_a_repeat_of_a_new_run_says_what_it_could_detect(farm):
 def test_many_tiny_models_share_the_cpus_and_lose_no_run(farm):
     names = [f"./m{number}" for number in range(16)]
     for number, name in enumerate(names):
-        canaries.write_model(canaries.config("llama") | {"rope_theta": 100.0 + number}, farm.folder / name)
+        write_model(canaries.config("llama") | {"rope_theta": 100.0 + number}, farm.folder / name)
     target = quick_target(fault={"model": "./m5", "scale": 1.01})
     job = farm.write(quick_job(target, models=names, prompts=[{"ids": list(range(3, 30))}]))
     done = farm.run("submit", job, "--json", "--trial", status=1)

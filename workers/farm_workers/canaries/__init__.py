@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import copy
 import hashlib
-import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from farm_workers.canaries.catalogue import CANARIES
-from farm_workers.canaries.layouts import LAYOUTS
-from farm_workers.canaries.weights import Tensor, write_safetensors
+from farm_workers.canaries.recipe import Recipe, read_recipes, write_recipe
+
+FILE = Path(__file__).with_name("recipes.json.xz")
 
 #: Either side of the catalogue's windows (16) and trained lengths (32). A short prompt follows the
 #: longest, because that is where state left behind shows.
@@ -48,19 +49,12 @@ def seeded_prompts(lengths: Sequence[int], bos: int, eos: int, vocabulary: int) 
     return made
 
 
+@cache
+def recipes() -> dict[str, Recipe]:
+    """By the canary's name."""
+    return read_recipes(FILE)
+
+
 def build(name: str, folder: Path) -> None:
     """Write a canary's config.json and model.safetensors: the same bytes on every machine."""
-    write_model(config(name), folder)
-
-
-def write_model(settings: dict[str, Any], folder: Path) -> None:
-    """Write a model for any config of a known architecture. A tensor's values follow from its name."""
-    # A key that starts so only shapes the weights, and no engine should see it.
-    shown = {key: value for key, value in settings.items() if not key.startswith("canary_")}
-    write_folder(shown, LAYOUTS[settings["model_type"]](settings), folder)
-
-
-def write_folder(settings: dict[str, Any], tensors: Iterable[Tensor], folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / "config.json").write_bytes(json.dumps(settings, indent=2, sort_keys=True).encode() + b"\n")
-    write_safetensors(tensors, folder / "model.safetensors")
+    write_recipe(recipes()[name], folder)

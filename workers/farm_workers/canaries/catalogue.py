@@ -1,7 +1,8 @@
 """Every canary: an architecture's plain config, and the switches that it makes matter.
 
 A published canary never changes, because its history is kept under the hash of its bytes. To cover
-another switch, add another canary.
+another switch, add another canary. `python -m tests.support.tiny_models` then adds its recipe to
+recipes.json.xz, from which it is built.
 """
 
 from __future__ import annotations

@@ -15,6 +15,12 @@ import numpy as np
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+#: The usual initialisation, 0.02, makes attention nearly uniform, and that hides bugs in it.
+GAIN = 1.5
+#: Time steps of about 0.1 and decay rates of about 0.4, so that a recurrent state remembers tens of tokens.
+STEP_BIAS = -2.0
+LOG_DECAY = -1.0
+
 
 @dataclass(frozen=True)
 class Tensor:

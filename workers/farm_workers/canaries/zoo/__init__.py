@@ -6,16 +6,12 @@ recipes, and building a canary from its recipe takes only numpy. So the bytes de
 
 from __future__ import annotations
 
-import json
-import lzma
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import Any
 
-from farm_workers.canaries import seeded_prompts, write_folder
-from farm_workers.canaries.weights import Tensor
+from farm_workers.canaries import seeded_prompts
+from farm_workers.canaries.recipe import Recipe, read_recipes
 
 FILE = Path(__file__).with_name("recipes.json.xz")
 NAME = "zoo"
@@ -30,9 +26,6 @@ FIRST_RESERVED = 224
 #: Past the windows (24), and the 64 tokens in a chunk of linear attention. There are hundreds of models to
 #: decode, so there are fewer tokens than other canaries have.
 _LENGTHS = (12, 1, 70, 29)
-
-#: A `config`, and its `tensors` as lists of the fields of `Tensor`.
-Recipe = Mapping[str, Any]
 
 
 @dataclass(frozen=True)
@@ -49,7 +42,7 @@ def shipped() -> Zoo:
 
 
 def read(file: Path) -> Zoo:
-    return Zoo(**json.loads(lzma.decompress(file.read_bytes())))
+    return Zoo(**read_recipes(file))
 
 
 def recipe_of(name: str) -> Recipe | None:
@@ -65,8 +58,3 @@ def has(model: str) -> bool:
 
 def prompts() -> list[list[int]]:
     return seeded_prompts(_LENGTHS, BOS, EOS, FIRST_RESERVED)
-
-
-def build(recipe: Recipe, folder: Path) -> None:
-    tensors = (Tensor(name, tuple(shape), *rest) for name, shape, *rest in recipe["tensors"])
-    write_folder(recipe["config"], tensors, folder)

@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import argparse
 import gc
-import json
-import lzma
 import sys
 import warnings
 from dataclasses import asdict
@@ -19,6 +17,7 @@ import torch
 import transformers
 
 from farm_workers.canaries import zoo
+from farm_workers.canaries.recipe import save_recipes
 from farm_workers.canaries.zoo.trials import UnfitConfig
 from farm_workers.canaries.zoo.variants import recipes
 from farm_workers.engines.transformers.support import architectures, require_architecture
@@ -52,7 +51,7 @@ def main() -> None:
     gc.freeze()
     found = zoo.read(args.to) if args.to.exists() else zoo.Zoo()
     grow(found, args.kinds or architectures())
-    args.to.write_bytes(lzma.compress(json.dumps(asdict(found), sort_keys=True).encode()))
+    save_recipes(asdict(found), args.to)
 
 
 if __name__ == "__main__":

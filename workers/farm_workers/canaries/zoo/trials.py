@@ -14,9 +14,8 @@ import transformers
 from safetensors.torch import load_file
 
 from farm_workers.canaries import zoo
-from farm_workers.canaries.layouts.parts import GAIN
-from farm_workers.canaries.layouts.state_space import LOG_DECAY, STEP_BIAS
-from farm_workers.canaries.weights import Tensor, values_of
+from farm_workers.canaries.recipe import Recipe, write_recipe
+from farm_workers.canaries.weights import GAIN, LOG_DECAY, STEP_BIAS, Tensor, values_of
 from farm_workers.canaries.zoo.shrinking import Settings
 from farm_workers.engines.transformers.loader import load_network
 from farm_workers.interface import Model, Target
@@ -86,10 +85,10 @@ def checkpoint(network: Any) -> list[list[Any]]:
     return [[t.name, list(t.shape), t.spread, t.mean, *([t.table] if t.table else [])] for t in tensors]
 
 
-def verify(recipe: zoo.Recipe) -> None:
+def verify(recipe: Recipe) -> None:
     """Load it and score with it as the reference will."""
     with tempfile.TemporaryDirectory() as folder:
-        zoo.build(recipe, Path(folder))
+        write_recipe(recipe, Path(folder))
         target = Target("transformers", "float64", options={"attn_implementation": "eager"})
         network = load_network(Model("canary:", folder, "", zoo.VOCABULARY, 0, ""), target)
         try:

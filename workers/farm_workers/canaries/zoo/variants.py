@@ -12,7 +12,8 @@ from typing import Any
 
 import transformers
 
-from farm_workers.canaries.zoo import SWITCHES, Recipe, rope, shrinking, sizes, trials
+from farm_workers.canaries.recipe import Recipe
+from farm_workers.canaries.zoo import SWITCHES, rope, shrinking, sizes, trials
 from farm_workers.canaries.zoo.shrinking import Settings
 from farm_workers.engines.transformers.support import auto_classes
 

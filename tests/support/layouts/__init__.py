@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from farm_workers.canaries.layouts import classic, hybrid, llama_like, routed, state_space
-from farm_workers.canaries.layouts.parts import Config, Tensors
+from tests.support.layouts import classic, hybrid, llama_like, routed, state_space
+from tests.support.layouts.parts import Config, Tensors
 
 #: By the config's `model_type`.
 LAYOUTS: dict[str, Callable[[Config], Tensors]] = {

@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from farm_workers.canaries.layouts.parts import Config, Tensors, embeddings, linear, matrix, norm, vector
-from farm_workers.canaries.weights import Tensor
-
-#: Time steps of about 0.1 and decay rates of about 0.4, so that the state remembers tens of tokens.
-STEP_BIAS = -2.0
-LOG_DECAY = -1.0
+from farm_workers.canaries.weights import LOG_DECAY, STEP_BIAS, Tensor
+from tests.support.layouts.parts import Config, Tensors, embeddings, linear, matrix, norm, vector
 
 
 def _backbone(c: Config, mixer: Callable[[str], Tensors], projected: int, convolved: int) -> Tensors:

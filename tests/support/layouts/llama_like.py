@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from farm_workers.canaries.layouts.parts import Config, Tensors, embeddings, gated_mlp, linear, norm
 from farm_workers.canaries.weights import Tensor
+from tests.support.layouts.parts import Config, Tensors, embeddings, gated_mlp, linear, norm
 
 #: Gives the tensors of one part of a layer, from the config, the layer's name and its index.
 Part = Callable[[Config, str, int], Tensors]

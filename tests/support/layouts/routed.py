@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from farm_workers.canaries.layouts.llama_like import attention, decoder, head_norms, mlp
-from farm_workers.canaries.layouts.parts import Config, Tensors, gated_mlp, linear, norm, transposed, vector
 from farm_workers.canaries.weights import Tensor
+from tests.support.layouts.llama_like import attention, decoder, head_norms, mlp
+from tests.support.layouts.parts import Config, Tensors, gated_mlp, linear, norm, transposed, vector
 
 
 def mixtral(c: Config) -> Tensors:

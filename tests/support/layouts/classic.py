@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from farm_workers.canaries.layouts.parts import (
+from tests.support.layouts.parts import (
     Config,
     Tensors,
     embeddings,

@@ -6,13 +6,10 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from farm_workers.canaries.weights import Tensor
+from farm_workers.canaries.weights import GAIN, Tensor
 
 Config = Mapping[str, Any]
 Tensors = Iterator[Tensor]
-
-#: The usual initialisation, 0.02, makes attention nearly uniform, and that hides bugs in it.
-GAIN = 1.5
 
 
 def matrix(name: str, *shape: int) -> Tensor:

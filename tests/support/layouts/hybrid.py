@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from farm_workers.canaries.layouts.llama_like import attention, decoder, head_norms, mlp
-from farm_workers.canaries.layouts.parts import Config, Tensors, gated_mlp, linear, matrix, norm, vector
-from farm_workers.canaries.layouts.routed import qwen_experts
-from farm_workers.canaries.layouts.state_space import LOG_DECAY, STEP_BIAS
+from farm_workers.canaries.weights import LOG_DECAY, STEP_BIAS
+from tests.support.layouts.llama_like import attention, decoder, head_norms, mlp
+from tests.support.layouts.parts import Config, Tensors, gated_mlp, linear, matrix, norm, vector
+from tests.support.layouts.routed import qwen_experts
 
 #: Qwen3.5 adds one to its norms' weights.
 _QWEN_MEAN = 0.0
