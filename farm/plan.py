@@ -89,7 +89,6 @@ class PlannedTarget:
     def hidden(self) -> dict[str, Any]:
         """The target as it is stored."""
         fields, masking = asdict(self), self.masking
-        _drop_unset(fields, "secrets", "harmless", "budget", "url", "serve", "hardware")
         for group in SETTING_GROUPS:
             fields[group] = {name: masking.stored(name, value) for name, value in fields[group].items()}
         if self.serve:
@@ -156,9 +155,7 @@ class Reference:
     chosen: bool = False
 
     def hidden(self) -> dict[str, Any]:
-        fields = asdict(self) | {"target": self.target.hidden()}
-        _drop_unset(fields["source"], "adapter", "recipe")
-        return fields
+        return asdict(self) | {"target": self.target.hidden()}
 
 
 @dataclass(frozen=True)
@@ -302,15 +299,8 @@ class Plan:
     def hidden(self) -> dict[str, Any]:
         """The plan as it is stored. Only settings hold secrets: a prompt that looks like one stays."""
         body = asdict(self) | {"targets": [target.hidden() for target in self.targets]}
-        _drop_unset(body, "known")
         for stored, model in zip(body["models"], self.models, strict=True):
             stored["reference"] = model.reference.hidden()
-            _drop_unset(stored["source"], "adapter", "recipe")
-            _drop_unset(stored, "quantisation", "dequantised")
-            if model.signatures is None:
-                del stored["signatures"]
-            for prompt in stored["prompts"]:
-                _drop_unset(prompt, "tools", "kept")
         return body
 
     @cached_property
@@ -326,13 +316,6 @@ class Plan:
 
     def target(self, name: str) -> PlannedTarget:
         return next(target for target in self.targets if target.name == name)
-
-
-def _drop_unset(fields: dict[str, Any], *names: str) -> None:
-    """So that plans keep the hashes that they had before there were such fields."""
-    for name in names:
-        if not fields[name]:
-            del fields[name]
 
 
 def content_hash(value: Any) -> str:

@@ -22,8 +22,7 @@ class Probe:
     host: str
     cpu: str
     gpus: tuple[str, ...]
-    #: A node with an older farm leaves this out.
-    farm: str = "of an earlier release"
+    farm: str
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ def _decisive(plan: Plan, target: PlannedTarget, experiment: Experiment, lock: t
             settings,
             software,
             target.url,
-            stored.get("serve"),
+            stored["serve"],
         ]
     )
 
