@@ -1,6 +1,6 @@
 """Pairs the two sides' prompts and positions, or says why they cannot be compared."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from farm.compare.sides import Chunk, Listed, ListedScores, Matrix, Scores, Side
@@ -9,6 +9,9 @@ from farm.text import shown
 
 #: With fewer tokens listed, a near-tie could leave two honest sides with none in common.
 _ENOUGH_TOKENS = 5
+
+#: Words the error for one prompt, from what differs, its value on each side, and the fix.
+_Differ = Callable[[str, object, object, str], BadInput]
 
 
 @dataclass(frozen=True)
@@ -121,35 +124,18 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
         return BadInput(f"prompt {x.label}: {what} {mine} in {a.name}, but {theirs} in {b.name}. {fix}")
 
     if not isinstance(x, ListedScores) and not isinstance(y, ListedScores):
-        if x.vocabulary != y.vocabulary:
-            turned = (x.length, x.vocabulary) == (y.vocabulary, y.length)
-            fix = "Transpose one of them" if turned else "If one engine pads it, cut the padding off"
-            raise differ("the vocabulary has", f"{x.vocabulary} tokens", y.vocabulary, fix)
-        if x.ids and y.ids and x.ids != y.ids:
-            # llama-perplexity may score a BOS in place of the first token that it records.
-            skip = int(isinstance(x, Chunk) != isinstance(y, Chunk))
-            if (at := _fork(x.ids[skip:], y.ids[skip:])) is not None:
-                at += skip
-                raise differ(f"token {at} is", x.ids[at], y.ids[at], "Score the same ids on both sides")
-            if len(x.ids) != len(y.ids):
-                raise differ(
-                    "there are", f"{len(x.ids)} tokens", len(y.ids), "Score the same ids on both sides"
-                )
-    if isinstance(x, ListedScores) and isinstance(y, ListedScores):
-        if None not in (x.first, y.first) and x.first != y.first:
-            raise differ(
-                "token 0 is", shown(str(x.first)), shown(str(y.first)), "Score the same prompt on both sides"
-            )
-        mine, theirs = ([position.chosen for position in each.positions] for each in (x, y))
-        if (at := _fork(mine, theirs)) is not None:
-            tokens = shown(str(mine[at])), shown(str(theirs[at]))
-            if not (x.positions[at].logprobs and y.positions[at].logprobs):
-                raise differ(f"token {at + x.echoed} is", *tokens, "Score the same prompt on both sides")
-            notes.append(
-                f"Prompt {x.label} goes on with {tokens[0]} in {a.name} and {tokens[1]} in {b.name} at "
-                f"position {at}. Later positions have different contexts, and are not compared."
-            )
-            return range(at + 1)
+        _check_same_tokens(x, y, differ)
+    if (
+        isinstance(x, ListedScores)
+        and isinstance(y, ListedScores)
+        and (at := _parting(x, y, differ)) is not None
+    ):
+        mine, theirs = shown(str(x.positions[at].chosen)), shown(str(y.positions[at].chosen))
+        notes.append(
+            f"Prompt {x.label} goes on with {mine} in {a.name} and {theirs} in {b.name} at "
+            f"position {at}. Later positions have different contexts, and are not compared."
+        )
+        return range(at + 1)
     for side, listing, matrix in ((a, x, y), (b, y, x)):
         if (
             isinstance(listing, ListedScores)
@@ -164,6 +150,33 @@ def _span(a: Side, b: Side, x: Scores, y: Scores, notes: list[str]) -> range:
     if x.length != y.length and not (a.is_run and b.is_run):
         raise differ("there are", f"{x.length} positions", y.length, "Score the same tokens on both sides")
     return range(min(x.length, y.length))
+
+
+def _check_same_tokens(x: Matrix | Chunk, y: Matrix | Chunk, differ: _Differ) -> None:
+    if x.vocabulary != y.vocabulary:
+        turned = (x.length, x.vocabulary) == (y.vocabulary, y.length)
+        fix = "Transpose one of them" if turned else "If one engine pads it, cut the padding off"
+        raise differ("the vocabulary has", f"{x.vocabulary} tokens", y.vocabulary, fix)
+    if x.ids and y.ids and x.ids != y.ids:
+        # llama-perplexity may score a BOS in place of the first token that it records.
+        skip = int(isinstance(x, Chunk) != isinstance(y, Chunk))
+        if (at := _fork(x.ids[skip:], y.ids[skip:])) is not None:
+            at += skip
+            raise differ(f"token {at} is", x.ids[at], y.ids[at], "Score the same ids on both sides")
+        if len(x.ids) != len(y.ids):
+            raise differ("there are", f"{len(x.ids)} tokens", len(y.ids), "Score the same ids on both sides")
+
+
+def _parting(x: ListedScores, y: ListedScores, differ: _Differ) -> int | None:
+    """The position at which the two generated different tokens. Raises if their prompts differ."""
+    fix = "Score the same prompt on both sides"
+    if None not in (x.first, y.first) and x.first != y.first:
+        raise differ("token 0 is", shown(str(x.first)), shown(str(y.first)), fix)
+    mine, theirs = ([position.chosen for position in each.positions] for each in (x, y))
+    at = _fork(mine, theirs)
+    if at is not None and not (x.positions[at].logprobs and y.positions[at].logprobs):
+        raise differ(f"token {at + x.echoed} is", shown(str(mine[at])), shown(str(theirs[at])), fix)
+    return at
 
 
 def _within(side: Side, listing: ListedScores, matrix: Matrix, notes: list[str]) -> range | None:
@@ -216,18 +229,23 @@ def _check_spelling(a: Side, b: Side) -> None:
         ):
             raise BadInput(f"{side.name} names tokens by their text, and {other.name} by their ids")
         elif others:
-            for mark in "Ġ▁ ":
-                marked = [token for token in tokens if token.startswith(mark)]
-                twins = [t for t in marked if others & {t.replace(mark, " "), t[1:]}]
-                if 2 * len(twins) > len(marked) > 2 and not any(token.startswith(mark) for token in others):
-                    raise BadInput(
-                        f"{side.name} and {other.name} spell tokens differently: only the first starts "
-                        f"them with {mark!r}, as in {shown(min(twins))}. Decode both in the same way"
-                    )
+            _check_space_marks(side, tokens, other, others)
     if min(len(mine), len(theirs)) >= _ENOUGH_TOKENS and not mine & theirs:
         raise BadInput(
             f"{a.name} and {b.name} have no token in common. Are the model and the prompt the same?"
         )
+
+
+def _check_space_marks(side: Side, tokens: set[str], other: Side, others: set[str]) -> None:
+    """Raises if only `side` marks a token's leading space, and most such tokens are otherwise the same."""
+    for mark in "Ġ▁ ":
+        marked = [token for token in tokens if token.startswith(mark)]
+        twins = [t for t in marked if others & {t.replace(mark, " "), t[1:]}]
+        if 2 * len(twins) > len(marked) > 2 and not any(token.startswith(mark) for token in others):
+            raise BadInput(
+                f"{side.name} and {other.name} spell tokens differently: only the first starts "
+                f"them with {mark!r}, as in {shown(min(twins))}. Decode both in the same way"
+            )
 
 
 def _vocabulary(scores: Scores) -> int:

@@ -96,15 +96,7 @@ def from_arrays(name: str, arrays: Mapping[str, Logits]) -> Side:
 
 def _side(name: str, arrays: dict[str, _Array]) -> Side:
     ids = next((key for key in _ID_NAMES if key in arrays and "int" in arrays[key].dtype), None)
-    # An attention mask or labels may lie beside the logits.
-    logits = {key: array for key, array in arrays.items() if array.dtype in DTYPES}
-    if "logits" in logits:
-        logits = {"logits": logits["logits"]}
-    for key, array in arrays.items():
-        if not logits or not (array.dtype in DTYPES or array.dtype == "bool" or "int" in array.dtype):
-            _check_dtype(f"{name}: array {key!r}", array.dtype)
-    if not logits:
-        raise BadInput(f"{name} holds no arrays")
+    logits = _logit_arrays(name, arrays)
     tokens = arrays[ids].read() if ids and len(logits) == 1 else None
     if listed := next((key for key in logits if key.endswith(".top")), None):
         raise BadInput(f"{name}: array {listed!r} has a server's likeliest tokens. Compare its run by number")
@@ -120,6 +112,19 @@ def _side(name: str, arrays: dict[str, _Array]) -> Side:
         for matrix in _matrices(f"{name}: array {key!r}", key if len(logits) > 1 else "", array, tokens)
     ]
     return Side(name, tuple(matrices))
+
+
+def _logit_arrays(name: str, arrays: dict[str, _Array]) -> dict[str, _Array]:
+    # An attention mask or labels may lie beside the logits.
+    logits = {key: array for key, array in arrays.items() if array.dtype in DTYPES}
+    if "logits" in logits:
+        logits = {"logits": logits["logits"]}
+    for key, array in arrays.items():
+        if not logits or not (array.dtype in DTYPES or array.dtype == "bool" or "int" in array.dtype):
+            _check_dtype(f"{name}: array {key!r}", array.dtype)
+    if not logits:
+        raise BadInput(f"{name} holds no arrays")
+    return logits
 
 
 def _matrices(where: str, key: str, array: _Array, tokens: Logits | None) -> Iterator[Matrix]:

@@ -4,7 +4,7 @@ import os
 from contextlib import closing
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from farm.compare import verdicts
 from farm.compare.alignment import align
@@ -14,6 +14,9 @@ from farm.compare.sides import Matrix, Side
 from farm.compare.sources import open_side
 from farm.errors import BadInput
 from farm.results import CompareResult
+
+if TYPE_CHECKING:
+    from farm.store.stored_runs import Run
 
 
 def compare_logits(
@@ -58,7 +61,7 @@ def _limit_of_dtypes(sides: tuple[Side, Side]) -> Limit | None:
 def _with_database(
     a: Any, b: Any, limit: Limit | None, series: int | None, db: str | None, notes: list[str], *, routed: bool
 ) -> CompareResult:
-    # Two files need none of this.
+    # Imported here, so that comparing two files does not load the database's libraries.
     from farm.compare import stored
     from farm.store.migrate import open_database
 
@@ -68,19 +71,25 @@ def _with_database(
         )
         if series is not None:
             limit = stored.series_limit(database, series)
-        if run_a and run_b and limit is None and run_a.run.weights_id != run_b.run.weights_id:
-            raise BadInput(
-                f"run {a} is of {run_a.run.model} and run {b} of {run_b.run.model}, with other weights. "
-                "If one is the other quantised, say so, as in --precision bfloat16,fp8"
-            )
+        if run_a and run_b and limit is None:
+            _check_same_weights(run_a.run, run_b.run, a, b)
         pairs = align(
             run_a.side if run_a else open_side(a, "A"), run_b.side if run_b else open_side(b, "B"), notes
         )
         measured = measure_pairs(pairs)
-        if limit is None and run_a and stored.can_vouch(run_a, run_b, measured):
-            return verdicts.settled(measured) or stored.by_baseline(run_a, run_b, pairs, measured)
-        if limit is None and run_a and (fixed := stored.as_a_fix(run_a, run_b, pairs, measured)):
-            return fixed
+        if limit is None and run_a:
+            if stored.can_vouch(run_a, run_b, measured):
+                return verdicts.settled(measured) or stored.by_baseline(run_a, run_b, pairs, measured)
+            if fixed := stored.as_a_fix(run_a, run_b, pairs, measured):
+                return fixed
     runs = [run for run in (run_a, run_b) if run]
     limit = limit or limit_for(",".join(run.precision for run in runs))
     return _judge(measured, limit, routed=routed or any(run.run.routed for run in runs))
+
+
+def _check_same_weights(run_a: "Run", run_b: "Run", a: object, b: object) -> None:
+    if run_a.weights_id != run_b.weights_id:
+        raise BadInput(
+            f"run {a} is of {run_a.model} and run {b} of {run_b.model}, with other weights. "
+            "If one is the other quantised, say so, as in --precision bfloat16,fp8"
+        )

@@ -1,7 +1,8 @@
 """Tells a bad node from a bad hardware class from bad software."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from farm.findings.doubt import Doubt, software
 from farm.store.findings import Reproducibility, Scope
@@ -22,41 +23,66 @@ class Blame:
     remarks: tuple[str, ...]
 
 
+class _Suspect(NamedTuple):
+    scope: Scope
+    culprit: str
+    #: Where the fault shows, in words. It may be empty.
+    extent: str
+
+
 def blame(history: History, run: Run, decisions: Mapping[int, Decision], doubt: Doubt | None) -> Blame:
     """A node or a hardware class is blamed only if the very same software passes elsewhere."""
     kin = [o for o in history.kin(run) if o.id in decisions and o.engine_version == run.engine_version]
     failed = [other for other in kin if decisions[other.id].symptoms] + [run]
-    # Only its own target is held to a budget.
-    passed = [
-        o
-        for o in kin
-        if not decisions[o.id].symptoms and (decisions[run.id].is_faulty or o.target == run.target)
-    ]
-    again = [other for other in kin if other.rerun_of == run.id and other.node == run.node]
-    flaky = bool(again) and again[0] in passed
-    reproducibility = (Reproducibility.FLAKY if flaky else Reproducibility.REPRODUCIBLE) if again else None
+    passed = [other for other in kin if not decisions[other.id].symptoms]
+    if not decisions[run.id].is_faulty:
+        # The run is only over its target's budget, and other targets are not held to that budget.
+        passed = [other for other in passed if other.target == run.target]
+    reproducibility = _reproducibility(run, kin, passed)
+    scope, culprit, extent = _machine_at_fault(run, failed, passed) or _software_at_fault(
+        history, run, failed, passed
+    )
+    remarks = [extent]
+    if reproducibility == Reproducibility.FLAKY:
+        remarks.append("it did not happen again on a rerun")
+    elif doubt and scope == Scope.SOFTWARE:
+        remarks.append(doubt.remark)
+        if doubt.other_software:
+            culprit += " or the reference"
+    return Blame(scope, culprit, reproducibility, tuple(filter(None, remarks)))
 
-    def found(scope: Scope, culprit: str, extent: str) -> Blame:
-        remarks = [extent, "it did not happen again on a rerun" if flaky else ""]
-        if doubt and scope == Scope.SOFTWARE and not flaky:
-            remarks.append(doubt.remark)
-            culprit += " or the reference" * doubt.other_software
-        return Blame(scope, culprit, reproducibility, tuple(filter(None, remarks)))
 
+def _reproducibility(run: Run, kin: Sequence[Run], passed: Sequence[Run]) -> Reproducibility | None:
+    rerun = next((other for other in kin if other.rerun_of == run.id and other.node == run.node), None)
+    if rerun is None:
+        return None
+    return Reproducibility.FLAKY if rerun in passed else Reproducibility.REPRODUCIBLE
+
+
+def _machine_at_fault(run: Run, failed: Sequence[Run], passed: Sequence[Run]) -> _Suspect | None:
     same = [other for other in passed if other.software_id == run.software_id]
     bad_nodes = {other.node for other in failed if other.hardware == run.hardware}
-    bad_classes = {str(other.hardware) for other in failed}
     if {other.node for other in same if other.hardware == run.hardware} - bad_nodes:
-        return found(Scope.NODE, str(run.node), f"only on node {run.node}, not on its peers")
-    if {other.hardware for other in same} - bad_classes:
-        classes = " and ".join(sorted(bad_classes))
-        return found(Scope.HARDWARE, classes, f"only on {classes}")
-    if other := next((other for other in passed if other.software_id != run.software_id), None):
-        mine, theirs = history.facts(run.software_id), history.facts(other.software_id)
-        keys = [key for key in sorted(mine | theirs) if mine.get(key) != theirs.get(key)][:_MOST_FACTS]
-        bad, good = (
-            ", ".join(f"{k} {facts[k]}" if k in facts else f"no {k}" for k in keys)
-            for facts in (mine, theirs)
-        )
-        return found(Scope.SOFTWARE, f"{software(run)} with {bad}", f"with {bad}, but not with {good}")
-    return found(Scope.SOFTWARE, software(run), "every hardware class" if len(bad_classes) > 1 else "")
+        return _Suspect(Scope.NODE, str(run.node), f"only on node {run.node}, not on its peers")
+    if {other.hardware for other in same} - _hardware_of(failed):
+        classes = " and ".join(sorted(_hardware_of(failed)))
+        return _Suspect(Scope.HARDWARE, classes, f"only on {classes}")
+    return None
+
+
+def _software_at_fault(history: History, run: Run, failed: Sequence[Run], passed: Sequence[Run]) -> _Suspect:
+    """If the same version of the engine passed with other libraries, names those that differ."""
+    other = next((other for other in passed if other.software_id != run.software_id), None)
+    if other is None:
+        extent = "every hardware class" if len(_hardware_of(failed)) > 1 else ""
+        return _Suspect(Scope.SOFTWARE, software(run), extent)
+    mine, theirs = history.facts(run.software_id), history.facts(other.software_id)
+    keys = [key for key in sorted(mine | theirs) if mine.get(key) != theirs.get(key)][:_MOST_FACTS]
+    bad, good = (
+        ", ".join(f"{k} {facts[k]}" if k in facts else f"no {k}" for k in keys) for facts in (mine, theirs)
+    )
+    return _Suspect(Scope.SOFTWARE, f"{software(run)} with {bad}", f"with {bad}, but not with {good}")
+
+
+def _hardware_of(runs: Sequence[Run]) -> set[str]:
+    return {str(run.hardware) for run in runs}

@@ -12,7 +12,7 @@ from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
 from farm.verdict.words import Verdict
 
-#: No reference has NaN or constant rows, and none decides a run's precision or budget.
+#: A wrong reference cannot explain these: NaN, constant rows, too low a precision, or a missed budget.
 _BEYOND_DOUBT = (*BROKEN, *REMARKS)
 
 
@@ -26,13 +26,8 @@ class Doubt:
 
 def doubts(history: History, decisions: Mapping[int, Decision]) -> dict[int, Doubt]:
     """By run, for the regressions that only the reference's own software contradicts."""
-    by_reference: dict[int, list[Run]] = defaultdict(list)
-    for run in history.runs:
-        measured = run.state == RunState.SCORED and run.rms_error is not None and run.id in decisions
-        if measured and run.reference_id and run.rerun_of is None and run.id not in history.calls:
-            by_reference[run.reference_id].append(run)
     found = {}
-    for reference_id, runs in by_reference.items():
+    for reference_id, runs in _by_reference(history, decisions).items():
         failed = [run for run in runs if _could_be_right(decisions[run.id])]
         if not failed:
             continue
@@ -40,15 +35,30 @@ def doubts(history: History, decisions: Mapping[int, Decision]) -> dict[int, Dou
         passed = [run for run in runs if not decisions[run.id].symptoms]
         earlier = [history.run(each.first_run_id) for each in history.baselines(failed[0], "weights")]
         for run in failed:
-            # A run whose own rounding is larger than the disagreement cannot take the reference's side.
-            finer = [o for o in (*passed, *earlier) if _own_error(o) < _own_error(run) / 2]
-            # Software that once passed in this very way has changed, and the reference has not.
-            changed = any(software(o) == software(run) and o.family == run.family for o in finer)
-            backed = changed or any(software(other) != own for other in finer)
+            backed = _backs_reference(run, own, [*passed, *earlier])
             if not backed and decisions[run.id].verdict == Verdict.REGRESSION:
                 alike = [o for o in failed if agree(history.errors(o.id), history.errors(run.id))]
                 found[run.id] = Doubt(_remark(run, own, alike, failed), software(run) != own)
     return found
+
+
+def _by_reference(history: History, decisions: Mapping[int, Decision]) -> dict[int, list[Run]]:
+    """The sweep's measured runs, without reruns, and with each call in place of a run of several."""
+    by_reference: dict[int, list[Run]] = defaultdict(list)
+    for run in history.runs:
+        measured = run.state == RunState.SCORED and run.rms_error is not None and run.id in decisions
+        if measured and run.reference_id and run.rerun_of is None and run.id not in history.calls:
+            by_reference[run.reference_id].append(run)
+    return by_reference
+
+
+def _backs_reference(run: Run, reference_software: str, passed: Sequence[Run]) -> bool:
+    """Whether one of the runs that `passed` shows that the reference is right and `run` wrong."""
+    # A run whose own rounding is larger than the disagreement cannot take the reference's side.
+    finer = [other for other in passed if _own_error(other) < _own_error(run) / 2]
+    # If the same release once passed with the same settings, it is the run that changed, not the reference.
+    changed = any(software(other) == software(run) and other.family == run.family for other in finer)
+    return changed or any(software(other) != reference_software for other in finer)
 
 
 def unfit_as_reference(run: Run) -> str | None:

@@ -156,7 +156,7 @@ class Ledger:
         store.save_member(self._connection, replace(member, first_run_id=first_run_id, run_id=run_id))
 
     def _clears(self, run: Run, member: Member, seen: Sequence[Run]) -> bool:
-        """Whether a true pass is news of a fix. It must follow every failure, and cover all that failed."""
+        """Whether a pass shows a fix. It must follow every failure, and cover every prompt that failed."""
         history, latest = self._history, seen[-1]
         if any(o.sweep_id >= run.sweep_id or history.order(o) >= history.order(run) for o in seen):
             return False
@@ -169,7 +169,11 @@ class Ledger:
             return False
         if any((other.job, other.target) == (run.job, run.target) for other in seen):
             return True
-        # Another target has another budget, or none.
+        return self._clears_for_another_target(run, member, seen)
+
+    def _clears_for_another_target(self, run: Run, member: Member, seen: Sequence[Run]) -> bool:
+        """Whether a pass shows a fix although its job or target is not one that failed."""
+        # Its budget is not the one that was missed.
         if any(other.symptoms[0].kind == Kind.BUDGET for other in seen):
             return False
         # An unverified baseline may have the very fault that only `against` could show.
@@ -177,9 +181,9 @@ class Ledger:
             return False
         if any(other.software_id == run.software_id for other in seen):
             return True
-        # Another target that is pinned to an older release, or that passed all along, is no news.
-        own = (b for b in history.baselines(run) if b.software_id == run.software_id)
-        newer = version_key(run.engine_version) >= version_key(latest.engine_version)
+        # A target that is pinned to an older release, or that passed all along, does not show a fix.
+        own = (b for b in self._history.baselines(run) if b.software_id == run.software_id)
+        newer = version_key(run.engine_version) >= version_key(seen[-1].engine_version)
         return newer and all(baseline.first_order > member.first_order for baseline in own)
 
     def _settle(self, finding_id: int) -> None:

@@ -1,7 +1,7 @@
 """What a person does with findings: lists them, accepts them, and closes them by hand."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from datetime import datetime
 
@@ -50,20 +50,6 @@ def list_findings(connection: Connection, *, ended_too: bool) -> list[FindingSum
         for run in sweep_runs(connection, sweep_id, calls=True):
             latest[run.weights_id, run.path].append(run)
 
-    def is_still_run(member: Member) -> bool:
-        failed = load_run(connection, member.run_id)
-        prompts = failed_in(connection, [run.id for run in store.sightings(connection, member)])
-        for run in latest[failed.weights_id, failed.path]:
-            # A run that ended in an error may not have got as far as its series.
-            if run.state == RunState.ERROR and (run.job, run.target) == (failed.job, failed.target):
-                return True
-            scored = {prompt.prompt_id for prompt in prompts_of(connection, run.id)}
-            if run.series_id == member.series_id and (
-                not scored or prompts <= scored or run.finding_id == member.finding_id
-            ):
-                return True
-        return False
-
     def summary(finding: Finding) -> FindingSummary:
         members = store.members_of(connection, finding.id)
         live = [member for member in members if member.state != MemberState.CLEARED]
@@ -74,11 +60,29 @@ def list_findings(connection: Connection, *, ended_too: bool) -> list[FindingSum
             series_count=len(members),
             run_id=max(run.call_of or run.id for run in shown),
             calls=tuple(dict.fromkeys(run.call for run in shown if run.call)),
-            abandoned=bool(live) and not any(map(is_still_run, live)),
+            abandoned=bool(live) and not any(_is_still_run(connection, member, latest) for member in live),
             **{name: value for name, value in vars(finding).items() if name in names},
         )
 
     return [summary(f) for f in sorted(found, key=lambda f: (f.state != FindingState.OPEN, -f.id))]
+
+
+def _is_still_run(
+    connection: Connection, member: Member, latest: Mapping[tuple[int, str], list[Run]]
+) -> bool:
+    """`latest` has the runs of each job's last night, by weights and path."""
+    failed = load_run(connection, member.run_id)
+    prompts = failed_in(connection, [run.id for run in store.sightings(connection, member)])
+    for run in latest.get((failed.weights_id, failed.path), ()):
+        # A run that ended in an error may not have got as far as its series.
+        if run.state == RunState.ERROR and (run.job, run.target) == (failed.job, failed.target):
+            return True
+        scored = {prompt.prompt_id for prompt in prompts_of(connection, run.id)}
+        if run.series_id == member.series_id and (
+            not scored or prompts <= scored or run.finding_id == member.finding_id
+        ):
+            return True
+    return False
 
 
 def accept(connection: Connection, finding_ids: Sequence[int], who: str, reason: str) -> dict[int, int]:

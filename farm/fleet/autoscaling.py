@@ -66,18 +66,18 @@ def wake(
 ) -> None:
     """Wait, each target for up to its `queue_timeout`, for the nodes that an autoscaler can add."""
     targets = [target for target in targets if _need(target) not in cluster.unmet]
-    if cluster.local or not any(_lacks(cluster, target) for target in targets) or not autoscales():
+    if cluster.local or not _lacking(cluster, targets) or not autoscales():
         return
     cluster.refresh()
     started, before = time.monotonic(), list(cluster.nodes)
-    waiting = [target for target in targets if _lacks(cluster, target)]
+    waiting = _lacking(cluster, targets)
     requests = {need: _ask(need, before) for need in dict.fromkeys(map(_need, waiting))}
     for target in waiting:
         say(f"{target.name}: no node fits, so the autoscaler is asked for one")
     try:
         while waiting:
-            # The other targets' nodes are idle meanwhile.
-            keep(cluster, (node for target in targets for node in place(target, cluster.nodes, {}).nodes))
+            # The other targets' nodes are idle meanwhile, and the autoscaler must not remove them.
+            _keep_nodes_of(cluster, targets)
             check()
             time.sleep(_POLL_SECONDS)
             # Asked before the nodes are listed, so that the node which met a request is among them.
@@ -85,26 +85,39 @@ def wake(
             refused = refused_by_autoscaler()
             cluster.refresh()
             for target in list(waiting):
+                need = _need(target)
                 if not _lacks(cluster, target):
                     waiting.remove(target)
-                    continue
-                if _need(target) in met:
-                    why = "the node that the autoscaler added does not fit it"
-                elif requests[_need(target)].id.hex() in refused:
-                    why = "the autoscaler has no such node to add"
-                elif time.monotonic() - started > target.queue_timeout:
-                    why = f"no node came within `queue_timeout` ({target.queue_timeout:g} s)"
-                else:
-                    continue
-                say(f"{target.name}: {why}")
-                waiting.remove(target)
-                cluster.unmet.add(_need(target))
+                elif why := _why_give_up(
+                    target, started, met=need in met, refused=requests[need].id.hex() in refused
+                ):
+                    say(f"{target.name}: {why}")
+                    waiting.remove(target)
+                    cluster.unmet.add(need)
             keep(cluster, (node for node in cluster.nodes if node not in before))
             for need in requests.keys() - set(map(_need, waiting)):
                 _remove(requests.pop(need))
     finally:
         for group in requests.values():
             _remove(group)
+
+
+def _why_give_up(target: PlannedTarget, started: float, *, met: bool, refused: bool) -> str | None:
+    if met:
+        return "the node that the autoscaler added does not fit it"
+    if refused:
+        return "the autoscaler has no such node to add"
+    if time.monotonic() - started > target.queue_timeout:
+        return f"no node came within `queue_timeout` ({target.queue_timeout:g} s)"
+    return None
+
+
+def _keep_nodes_of(cluster: Cluster, targets: Iterable[PlannedTarget]) -> None:
+    keep(cluster, (node for target in targets for node in place(target, cluster.nodes, {}).nodes))
+
+
+def _lacking(cluster: Cluster, targets: Iterable[PlannedTarget]) -> list[PlannedTarget]:
+    return [target for target in targets if _lacks(cluster, target)]
 
 
 def _lacks(cluster: Cluster, target: PlannedTarget) -> bool:

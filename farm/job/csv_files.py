@@ -22,13 +22,8 @@ _MOST_TITLE_LINES = 50
 def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Origin]]:
     if not text.strip():
         return
-    if text.count("\n") == text.count("\r\n"):
-        # Every line break was converted, so those inside cells were too.
-        text = re.sub("\r+\n", "\n", text)
     csv.field_size_limit(max(csv.field_size_limit(), MOST_PROMPT_FILE_BYTES))
-    lines = io.StringIO(text, newline="").readlines()
-    if lines[0].startswith("```"):
-        raise replace(origin, line=1).error(FENCE)
+    lines = _lines(text, origin)
     header = _header(lines[:_MOST_TITLE_LINES], origin)
     names, delimiter = header.cells, header.delimiter
     # A header typed as `id, text` shows that the space after a comma is layout, not the prompt's own.
@@ -40,7 +35,7 @@ def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Ori
         rest = (lines[number] for number in range(at, len(lines)))
         reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=spaced, strict=True)
         row, taken = _next_row(reader), reader.line_num
-        # Most TSV files have no quoting. A cell that only starts with a quote leaves each line a whole row.
+        # Most TSV files have no quoting. If each line has all its cells, a quote is only part of the text.
         spanned = lines[at : at + taken] if row else lines[at : at + 1]
         whole = all(line.count("\t") == len(names) - 1 for line in spanned)
         if tabbed and whole and (row is None or taken > 1):
@@ -59,6 +54,16 @@ def csv_records(text: str, origin: Origin) -> Iterator[tuple[dict[str, Any], Ori
         if "".join(row[len(names) :]).strip():
             raise here.error(f"more cells than the header has. Put quotes around text with {delimiter!r}.")
         yield prompt_fields(zip(names, row, strict=False), here), here
+
+
+def _lines(text: str, origin: Origin) -> list[str]:
+    if text.count("\n") == text.count("\r\n"):
+        # Every line break was converted, so those inside cells were too.
+        text = re.sub("\r+\n", "\n", text)
+    lines = io.StringIO(text, newline="").readlines()
+    if lines[0].startswith("```"):
+        raise replace(origin, line=1).error(FENCE)
+    return lines
 
 
 def _next_row(reader: Iterator[list[str]]) -> list[str] | None:

@@ -41,6 +41,21 @@ def is_blank(record: dict[str, Any]) -> bool:
 
 def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str, Any]:
     """The fields that make the prompt. Others, such as an id or a label, are left alone."""
+    fields, others = _sorted_out(record, origin)
+    if not any(kind in fields for kind in KINDS):
+        # A line of an OpenAI batch file holds a whole request.
+        if isinstance(body := others.get("body"), dict):
+            return prompt_fields(body.items(), origin)
+        guess = next(filter(None, (did_you_mean(name, ("text", "prompt", "chat")) for name in others)), "")
+        guess = guess or f" It has {', '.join(map(shown, list(others)[:8]))}." * bool(others)
+        raise origin.error(f"no prompt here. Fill in one of `text`, `ids` and `chat`, or remove it.{guess}")
+    _check_nothing_is_lost(fields, others, origin)
+    fields = {field: _parsed(field, value, origin[field]) for field, value in fields.items()}
+    return _as_ids(fields, origin) if "ids" in fields else _as_chat(fields, others.get("completion"))
+
+
+def _sorted_out(record: Iterable[tuple[str, Any]], origin: Origin) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The prompt's fields under the farm's names for them, and the other fields under their own."""
     fields: dict[str, Any] = {}
     others = {}
     for name, value in record:
@@ -55,13 +70,10 @@ def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str
             if field in fields and not _starts(value, fields[field]):
                 raise origin.error(f"two fields give the prompt's {field}. Remove or rename {shown(name)}.")
             fields[field] = max(fields[field], value, key=len) if field in fields else value
-    if not any(kind in fields for kind in KINDS):
-        # A line of an OpenAI batch file holds a whole request.
-        if isinstance(body := others.get("body"), dict):
-            return prompt_fields(body.items(), origin)
-        guess = next(filter(None, (did_you_mean(name, ("text", "prompt", "chat")) for name in others)), "")
-        guess = guess or f" It has {', '.join(map(shown, list(others)[:8]))}." * bool(others)
-        raise origin.error(f"no prompt here. Fill in one of `text`, `ids` and `chat`, or remove it.{guess}")
+    return fields, others
+
+
+def _check_nothing_is_lost(fields: dict[str, Any], others: dict[str, Any], origin: Origin) -> None:
     for name, value in others.items():
         if "choices" not in fields and len(name) == 7 and nearest(name, ["choices"], 0.8):
             raise origin.error(f"unknown field {shown(name)}. Did you mean 'choices'?")
@@ -69,8 +81,6 @@ def prompt_fields(record: Iterable[tuple[str, Any]], origin: Origin) -> dict[str
             raise origin.error(
                 f"the farm gives a model only text, so {shown(name)} would be lost. Remove it."
             )
-    fields = {field: _parsed(field, value, origin[field]) for field, value in fields.items()}
-    return _as_ids(fields, origin) if "ids" in fields else _as_chat(fields, others.get("completion"))
 
 
 def _starts(one: Any, other: Any) -> bool:

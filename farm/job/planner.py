@@ -26,6 +26,7 @@ from farm.plan import (
     Plan,
     PlannedModel,
     PlannedPrompt,
+    PlannedTarget,
     Reference,
     Source,
     content_hash,
@@ -44,23 +45,14 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
     With `peek`, no weights are downloaded or hashed. Such a plan is for reading, and cannot be run.
     """
     pin = cache(partial(_pin, peek=peek))
-    models, cells, tokens = [], [], 0
+    models, tokens = [], 0
+    cells: list[Cell] = []
     for entry in job.models:
         targets = [t for t in job.targets if entry.name in job.target_models.get(t.name, [entry.name])]
         if not targets:
             continue
         source, contents, shape = pin(entry.source)
-        reference_source, _, reference_shape = pin(entry.reference.source or entry.source)
-        if source.adapter and not reference_source.adapter:
-            reference_source = _adapted(reference_source, source.adapter)
-        if entry.reference.source and reference_shape.vocab_size != shape.vocab_size:
-            raise BadInput(
-                f"{entry.reference.source.where}: its vocabulary has {reference_shape.vocab_size:,} tokens, "
-                f"and that of {entry.name} has {shape.vocab_size:,}. Name its original model."
-            )
-        reference = entry.reference.target
-        if reference_shape.quantisation in READABLE and reference.packages == (REFERENCE_PACKAGE,):
-            reference = with_reader(reference)
+        reference = _reference(entry, source, shape, pin(entry.reference.source or entry.source))
         prompts = []
         for prompt in _prompts(job, entry, contents, shape):
             prompts.append(_with_kept(prompt, job.keep, shape))
@@ -74,7 +66,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
             PlannedModel(
                 name=entry.name,
                 source=source,
-                reference=Reference(reference_source, reference, entry.reference.chosen),
+                reference=reference,
                 prompts=tuple(prompts),
                 vocab_size=shape.vocab_size,
                 parameters=contents.parameters,
@@ -90,17 +82,41 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                 f"{entry.source.where}: `signatures: true` needs a reference of transformers in float64 or "
                 "float32. Change the reference, or remove `signatures`."
             )
-        slots = {path: _path_slots(path, prompts, shape.stable_length) for path in job.paths}
-        for target in targets:
-            own = dict(slots)
-            if traits(target.engine).generates_freely and ("generate" in own or not job.paths_named):
-                # As for a tokenizer, the server is given the text or the chat.
-                worded, _ = _path_slots("tokenizer", prompts, None)
-                own["generate"] = worded, None if worded else "there are no text or chat prompts to continue"
-            cells += [Cell(entry.name, target.name, path, *chosen) for path, chosen in own.items()]
+        cells += _cells(job, entry.name, targets, prompts, shape)
     file = str(job.file) if job.file else None
     known = _known(job, {model.name for model in models})
     return Plan(job.name, file, tuple(models), job.targets, tuple(cells), job.samplers, job.schedule, known)
+
+
+def _reference(
+    entry: ModelEntry, source: Source, shape: Shape, pinned: tuple[Source, Contents, Shape]
+) -> Reference:
+    """`source` and `shape` are the model's, and `pinned` is what its reference is computed from."""
+    reference_source, _, reference_shape = pinned
+    if source.adapter and not reference_source.adapter:
+        reference_source = _adapted(reference_source, source.adapter)
+    if entry.reference.source and reference_shape.vocab_size != shape.vocab_size:
+        raise BadInput(
+            f"{entry.reference.source.where}: its vocabulary has {reference_shape.vocab_size:,} tokens, "
+            f"and that of {entry.name} has {shape.vocab_size:,}. Name its original model."
+        )
+    target = entry.reference.target
+    if reference_shape.quantisation in READABLE and target.packages == (REFERENCE_PACKAGE,):
+        target = with_reader(target)
+    return Reference(reference_source, target, entry.reference.chosen)
+
+
+def _cells(
+    job: Job, model: str, targets: Sequence[PlannedTarget], prompts: list[PlannedPrompt], shape: Shape
+) -> Iterator[Cell]:
+    slots = {path: _path_slots(path, prompts, shape.stable_length) for path in job.paths}
+    for target in targets:
+        own = dict(slots)
+        if traits(target.engine).generates_freely and ("generate" in own or not job.paths_named):
+            # A server continues a text or a chat, so it takes the same prompts as the tokenizer path.
+            worded, _ = _path_slots("tokenizer", prompts, None)
+            own["generate"] = worded, None if worded else "there are no text or chat prompts to continue"
+        yield from (Cell(model, target.name, path, *chosen) for path, chosen in own.items())
 
 
 def _known(job: Job, models: set[str]) -> tuple[KnownFault, ...]:

@@ -32,6 +32,21 @@ def read_prompt(data: Any, origin: Origin) -> PromptEntry:
         raise origin.error("a prompt takes exactly one of `text`, `ids` and `chat`, or `length` alone.")
     if "ids" in data and "choices" in data:
         raise origin["choices"].error("choices follow `text` or `chat`. With ids, list each whole sequence.")
+    text, chat = _text_or_chat(data, origin)
+    return PromptEntry(
+        text=text,
+        ids=_ids(data["ids"], origin["ids"]) if "ids" in data else None,
+        chat=chat,
+        choices=_choices(data["choices"], origin["choices"]) if "choices" in data else (),
+        tools=tuple(_objects(data["tools"], origin["tools"])) if "tools" in data else None,
+        where=str(origin),
+    )
+
+
+def _text_or_chat(
+    data: dict[Any, Any], origin: Origin
+) -> tuple[str | None, tuple[dict[str, Any], ...] | None]:
+    """A text that comes with `system` or `tools` becomes a chat."""
     text = _text(data["text"], origin["text"]) if "text" in data else None
     chat = _chat(data["chat"], origin["chat"]) if "chat" in data else None
     for key in ("system", "tools"):
@@ -44,14 +59,7 @@ def read_prompt(data: Any, origin: Origin) -> PromptEntry:
         if chat[0]["role"] == "system" and chat[0] != system:
             raise origin["system"].error("the chat starts with another system message. Keep one of the two.")
         chat = (system, *chat[chat[0] == system :])
-    return PromptEntry(
-        text=text,
-        ids=_ids(data["ids"], origin["ids"]) if "ids" in data else None,
-        chat=chat,
-        choices=_choices(data["choices"], origin["choices"]) if "choices" in data else (),
-        tools=tuple(_objects(data["tools"], origin["tools"])) if "tools" in data else None,
-        where=str(origin),
-    )
+    return text, chat
 
 
 def _check_keys(data: dict[Any, Any], known: tuple[str, ...], origin: Origin) -> None:

@@ -30,13 +30,7 @@ def read_models(job: JobKeys, origin: Origin, sets: CanarySets) -> tuple[ModelEn
         message = "one source cannot be the reference of several models. Move `reference` into its model."
         raise origin["reference"]["source"].error(message)
     shared = _reference(job.reference, origin["reference"], sets)
-    # A canary keeps the entry that names it most closely.
-    sizes = [len(sets.members(source) or ()) for source in sources]
-    closest = {
-        member: source
-        for _, source in sorted(zip(sizes, sources, strict=True), key=lambda pair: -pair[0])
-        for member in sets.members(source) or [source]
-    }
+    closest = _closest_entries(sources, sets)
     models = []
     for index, (keys, source) in enumerate(zip(job.models, sources, strict=True)):
         here = origin["models"][index]
@@ -57,6 +51,12 @@ def read_models(job: JobKeys, origin: Origin, sets: CanarySets) -> tuple[ModelEn
             own = (member for member in members if closest[member] == source)
             models += [ModelEntry(f"canary:{s.location}", s, sets.reference(s, reference)) for s in own]
     return _named_apart(models)
+
+
+def _closest_entries(sources: list[SourceEntry], sets: CanarySets) -> dict[SourceEntry, SourceEntry]:
+    """By model, the entry whose settings it takes. Of the sets that include a canary, the smallest wins."""
+    largest_first = sorted(sources, key=lambda source: -len(sets.members(source) or ()))
+    return {member: source for source in largest_first for member in sets.members(source) or [source]}
 
 
 def models_of(

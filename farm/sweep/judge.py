@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from farm.errors import BadInput
-from farm.findings.blame import blame
+from farm.findings.blame import Blame, blame
 from farm.findings.doubt import doubts
 from farm.findings.grouping import Grouping
 from farm.findings.known import known_notes
@@ -101,23 +101,10 @@ def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -
     # A trial and a rerun get a verdict, and leave no other mark.
     counted = [] if history.sweep.trial else [run for run in ended if run.rerun_of is None]
 
-    doubted = doubts(history, decisions)
-    failed = (run for run in ended if run.rerun_of is None and decisions[run.id].symptoms)
-    failed = (run for run in failed if run.id not in history.calls)
-    blames = {run.id: blame(history, run, decisions, doubted.get(run.id)) for run in failed}
-    for run_id, found in blames.items():
-        if decisions[run_id].verdict == Verdict.REGRESSION:
-            reason = "; ".join((decisions[run_id].reason, *found.remarks))
-            decisions[run_id] = replace(decisions[run_id], reason=reason)
-
+    blames = _blame_failures(history, ended, decisions)
     ledger = Ledger(history, decisions)
     finding_ids = ledger.file([run for run in counted if run.id not in history.calls], blames)
-    # Filing has added to the calls' reasons.
-    for run_id, calls in history.calls.items():
-        decided = {str(call.call): decisions[call.id] for call in calls}
-        decisions[run_id], worst = decide_whole(decided), worst_call(decided)
-        if finding_id := finding_ids.get(next(call.id for call in calls if call.call == worst)):
-            finding_ids[run_id] = finding_id
+    _sum_up_calls(history, decisions, finding_ids)
     for run in counted:
         _learn(history, run, decisions[run.id])
     for run in ended:
@@ -129,6 +116,31 @@ def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -
     order = max(map(history.order, ended), default=history.sweep.judged_order or history.next_order)
     finished_at = history.sweep.finished_at or now()
     update_sweep(connection, sweep_id, state=SweepState.FINISHED, finished_at=finished_at, judged_order=order)
+
+
+def _blame_failures(history: History, ended: list[Run], decisions: dict[int, Decision]) -> dict[int, Blame]:
+    """By run. Also adds each blame's remarks to its regression's reason, in `decisions`."""
+    doubted = doubts(history, decisions)
+    failed = (run for run in ended if run.rerun_of is None and decisions[run.id].symptoms)
+    failed = (run for run in failed if run.id not in history.calls)
+    blames = {run.id: blame(history, run, decisions, doubted.get(run.id)) for run in failed}
+    for run_id, found in blames.items():
+        if decisions[run_id].verdict == Verdict.REGRESSION:
+            reason = "; ".join((decisions[run_id].reason, *found.remarks))
+            decisions[run_id] = replace(decisions[run_id], reason=reason)
+    return blames
+
+
+def _sum_up_calls(history: History, decisions: dict[int, Decision], finding_ids: dict[int, int]) -> None:
+    """Gives each run of several calls the decision and the finding of its worst call.
+
+    This must follow the filing of findings, which adds to the calls' reasons.
+    """
+    for run_id, calls in history.calls.items():
+        decided = {str(call.call): decisions[call.id] for call in calls}
+        decisions[run_id], worst = decide_whole(decided), worst_call(decided)
+        if finding_id := finding_ids.get(next(call.id for call in calls if call.call == worst)):
+            finding_ids[run_id] = finding_id
 
 
 def _learn(history: History, run: Run, decision: Decision) -> None:

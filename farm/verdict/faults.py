@@ -100,20 +100,30 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
         )
     if on_new_prompts and on_new_prompts.kind.general != accepted.symptom.kind.general:
         return False
-    if not _overlap(accepted, fault):
-        # With nothing to lay side by side, two faults of one size look alike, unless they are of a kind
-        # that a number describes. So only the software that was accepted is given the benefit of the doubt.
-        told = fault.symptom.kind in (*BROKEN, Kind.SCALE) or fault.software_id == accepted.software_id
-        if not (told and similar(accepted, fault, rate)):
-            return False
+    if not _overlap(accepted, fault) and not _is_alike_on_other_prompts(accepted, fault, rate):
+        return False
     if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
         return False
+    return _has_accepted_errors(accepted, fault)
+
+
+def _is_alike_on_other_prompts(accepted: Fault, fault: Fault, rate: float) -> bool:
+    """With no prompt in common, any two faults of one size look alike.
+
+    So a likeness counts only for a kind that is easy to recognise, or in the software that was accepted.
+    """
+    recognisable = fault.symptom.kind in (*BROKEN, Kind.SCALE) or fault.software_id == accepted.software_id
+    return recognisable and similar(accepted, fault, rate)
+
+
+def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
+    """Whether the errors are the accepted ones, give or take rounding, or a smaller copy of them."""
     gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
     if gaps and gaps.are_rounding() and not _is_shifted(fault, accepted, gaps):
         return True
     if gaps:
         return _same_kind(accepted, fault) and gaps.is_smaller_copy()
-    # Another fault scatters so widely about the accepted one that no test of significance would see it.
+    # A different fault's errors scatter too widely for a test of significance, so a quantile is used.
     pairs = (
         pair(only(fault.errors, accepted.prompts), usual_of(accepted.errors)) if accepted.repeats else None
     )
@@ -132,7 +142,7 @@ def known_prompts(accepted: Fault, errors: Errors) -> set[int]:
 
 
 def same_fault(first: Fault, later: Fault, rate: float, *, excuses: bool = False) -> bool:
-    """For two runs of one model: whether whoever has read about the first knows what the later shows.
+    """For two runs of one model: whether the later shows the same fault as the first, and nothing more.
 
     If the answer `excuses` the later run, a difference that flipped experts might explain needs evidence.
     """
@@ -145,11 +155,15 @@ def same_fault(first: Fault, later: Fault, rate: float, *, excuses: bool = False
     if Kind.SIGNATURE in kinds:
         return similar(first, later, rate)
     if not _overlap(first, later):
-        # Each may have had its chance on the other's prompts, and passed there.
+        # If one was run on prompts where the other fails, and passed there, the faults differ.
         met = first.prompts & later.errors.keys() or later.prompts & first.errors.keys()
         return (
             not met and similar(first, later, rate) and _fits_new_prompts(first, later, within=_ACROSS_MODELS)
         )
+    return _same_on_shared_prompts(first, later, rate)
+
+
+def _same_on_shared_prompts(first: Fault, later: Fault, rate: float) -> bool:
     if not first.repeats and similar(first, later, rate, within=ACROSS_PROMPTS):
         return True
     if _worse(later, first) or _worse(first, later):

@@ -76,9 +76,14 @@ def prompts_in(value: Any, where: str, label: str = "") -> Iterator[ScoredSequen
                 yield from prompts_in(item, f"{where}[{index}]", label)
     elif not isinstance(value, Mapping) or not value:
         raise Unreadable(f"{where}: expected top-k data, not {_brief(value)}. {_FORMS}")
-    elif isinstance(value.get("error"), Mapping) and "message" in value["error"]:
+    else:
+        yield from _prompts_in_mapping(value, where, label)
+
+
+def _prompts_in_mapping(value: Mapping[str, Any], where: str, label: str) -> Iterator[ScoredSequence]:
+    if isinstance(value.get("error"), Mapping) and "message" in value["error"]:
         raise Unreadable(f"{where} is a server's error, with no scores: {_brief(value['error']['message'])}")
-    elif "token_logprobs" in value or isinstance(value.get("top_logprobs"), list):
+    if "token_logprobs" in value or isinstance(value.get("top_logprobs"), list):
         _refuse_other_scores(value, where, "token_logprobs", "top_logprobs")
         yield _sequence(label, _legacy(value, where))
     elif isinstance(value.get("content"), list):

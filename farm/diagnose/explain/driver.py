@@ -46,12 +46,7 @@ def explain(
     database: Database, run_id: int, address: str | None, progress: Progress, folder: Path | None
 ) -> Explanation:
     """Also writes a reproducer into `folder`, if there is one."""
-    run = database.read(partial(load_run, run_id=run_id))
-    # Of several calls, the one that gave the run its verdict.
-    failing = (
-        call for call in database.read(partial(calls_of, run=run)) if call.symptoms and call.logits_hash
-    )
-    run = min(failing, key=lambda call: (call.accepted, -(call.error_ratio or 0)), default=run)
+    run = _run_to_explain(database, run_id)
     if run.state != "scored":
         raise BadInput(
             f"run {run.id} has no logits to explain ({run.state}): {run.cause or 'it has not ended'}"
@@ -89,6 +84,14 @@ def explain(
     if folder:
         _write(folder, found, reproducer or _data_only(database, subject), subject)
     return found
+
+
+def _run_to_explain(database: Database, run_id: int) -> Run:
+    """For a run of several calls, the call that gave it its verdict."""
+    run = database.read(partial(load_run, run_id=run_id))
+    calls = database.read(partial(calls_of, run=run))
+    failing = (call for call in calls if call.symptoms and call.logits_hash)
+    return min(failing, key=lambda call: (call.accepted, -(call.error_ratio or 0)), default=run)
 
 
 def _heading(run: Run, good: Setup, bad: Setup) -> Explanation:

@@ -56,10 +56,7 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, config: Config, size: int) -
         writer.add_token_scores([-float(ranks.get(token, len(merges))) for token in tokens])
         writer.add_add_space_prefix(bool(prefix))
 
-    settings: dict[str, Any] = {}
-    for name in ("special_tokens_map.json", "tokenizer_config.json"):
-        if (folder / name).exists():
-            settings |= {key: value for key, value in read_json(folder / name).items() if value is not None}
+    settings = _settings(folder)
     writer.add_add_bos_token(bool(before))
     writer.add_add_eos_token(bool(after))
     for role, framing, add in (
@@ -73,6 +70,14 @@ def add_tokenizer(writer: GGUFWriter, folder: Path, config: Config, size: int) -
     if template := _chat_template(folder, settings):
         writer.add_chat_template(template)
     return True
+
+
+def _settings(folder: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    for name in ("special_tokens_map.json", "tokenizer_config.json"):
+        if (folder / name).exists():
+            settings |= {key: value for key, value in read_json(folder / name).items() if value is not None}
+    return settings
 
 
 def _framing(tokenizer: Any) -> tuple[list[int], list[int]]:

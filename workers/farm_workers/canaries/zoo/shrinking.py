@@ -83,8 +83,7 @@ def shrunk(config: Any, shape: Shape, *, all_kinds: bool, tokens: Iterator[int] 
     tokens = tokens or count(FIRST_RESERVED)
     stated = declared(config)
     defaults = {key: vars(config).get(key, stated[key]) for key in stated}
-    if any("expert" in key for key in defaults) and not any("moe_inter" in key for key in defaults):
-        shape = {**shape, "inner": min(shape["inner"], 64)}
+    shape = _with_small_experts(shape, defaults)
     settings: Settings = {}
     for key, value in defaults.items():
         if isinstance(value, transformers.PretrainedConfig):
@@ -99,6 +98,22 @@ def shrunk(config: Any, shape: Shape, *, all_kinds: bool, tokens: Iterator[int] 
             settings[key] = small
         elif _SPECIAL_TOKEN.fullmatch(key) and isinstance(value, int) and value > EOS:
             settings[key] = min(next(tokens), VOCABULARY - 1)
+    settings |= _special_keys(config, defaults, shape)
+    if all_kinds and "layer_types" in stated and len(set(defaults["layer_types"] or ())) < 2:
+        defaults["layer_types"] = _every_kind(config, defaults)
+    return _consistent(settings | _fewer_layers(defaults, stated), defaults)
+
+
+def _with_small_experts(shape: Shape, defaults: Settings) -> Shape:
+    """Experts that have no width of their own take the MLP's, which must then be small."""
+    if any("expert" in key for key in defaults) and not any("moe_inter" in key for key in defaults):
+        return {**shape, "inner": min(shape["inner"], 64)}
+    return shape
+
+
+def _special_keys(config: Any, defaults: Settings, shape: Shape) -> Settings:
+    """Keys that the class does not declare, or whose value does not follow from their default."""
+    settings: Settings = {}
     for key in older_keys(config):
         if key.startswith(("global_head", "num_global")):
             settings[key] = sizes.whole(key, 2, shape)
@@ -106,9 +121,7 @@ def shrunk(config: Any, shape: Shape, *, all_kinds: bool, tokens: Iterator[int] 
         settings["is_encoder_decoder"] = False
     for key in _OUTPUT_WIDTHS.intersection(defaults) if "other" in shape else ():
         settings[key] = shape["text"]
-    if all_kinds and "layer_types" in stated and len(set(defaults["layer_types"] or ())) < 2:
-        defaults["layer_types"] = _every_kind(config, defaults)
-    return _consistent(settings | _fewer_layers(defaults, stated), defaults)
+    return settings
 
 
 def _small(key: str, value: Any, stated: Any, shape: Shape) -> Any:
@@ -145,29 +158,15 @@ def _fewer_layers(defaults: Settings, stated: Settings) -> Settings:
     if not depths:
         return {}
     depth = depths.get("num_hidden_layers") or max(depths.values())
-    lists = {k: list(v) for k, v in defaults.items() if isinstance(v, list | tuple) and k not in _FIXED}
-    numbered = {
-        key: value
-        for key, value in lists.items()
-        if _LAYER_NUMBERS.fullmatch(key) and all(type(each) is int for each in value)
-        if len(set(value)) == len(value)
-    }
-    each = {key: value for key, value in lists.items() if len(value) == depth > 2 and key not in numbered}
-    firsts: dict[str, int] = {}
-    for layer in range(depth):
-        kind = [value[layer] == layer if "source" in key else value[layer] for key, value in each.items()]
-        firsts.setdefault(repr(kind + [layer in value for value in numbered.values()]), layer)
-    kept = list(firsts.values())
+    numbered, each = _layer_lists(defaults, depth)
+    kept = _first_of_each_kind(depth, numbered, each)
     settings: Settings = {}
     if "num_kv_shared_layers" in defaults:
         # Each kind of layer must compute its keys once before another can share them.
         kept = list({defaults["layer_types"][layer]: layer for layer in reversed(kept)}.values())[::-1]
         kept = 2 * sorted(kept)
         settings["num_kv_shared_layers"] = len(kept) // 2
-    # A layer whose weights recur is seen twice, and a loop has a layer before it and one after.
-    kept += kept[-1:] * (len(kept) < 2 or "hybrid" in each.get("layers_block_type", ()))
-    fewest = 3 if "n_input_layers" in defaults else len(defaults.get("block_types") or ())
-    kept += kept[-1:] * (fewest - len(kept))
+    kept = _with_repeats(kept, defaults, each)
     settings |= dict.fromkeys(depths, len(kept))
     settings |= {
         key: [n for n, layer in enumerate(kept) if layer in value] for key, value in numbered.items()
@@ -180,23 +179,42 @@ def _fewer_layers(defaults: Settings, stated: Settings) -> Settings:
     return {key: value for key, value in settings.items() if key != "intermediate_size"}
 
 
+def _layer_lists(defaults: Settings, depth: int) -> tuple[Settings, Settings]:
+    """The lists that hold the numbers of some layers, and those that hold a value for each layer."""
+    lists = {k: list(v) for k, v in defaults.items() if isinstance(v, list | tuple) and k not in _FIXED}
+    numbered = {
+        key: value
+        for key, value in lists.items()
+        if _LAYER_NUMBERS.fullmatch(key) and all(type(each) is int for each in value)
+        if len(set(value)) == len(value)
+    }
+    each = {key: value for key, value in lists.items() if len(value) == depth > 2 and key not in numbered}
+    return numbered, each
+
+
+def _first_of_each_kind(depth: int, numbered: Settings, each: Settings) -> list[int]:
+    firsts: dict[str, int] = {}
+    for layer in range(depth):
+        kind = [value[layer] == layer if "source" in key else value[layer] for key, value in each.items()]
+        firsts.setdefault(repr(kind + [layer in value for value in numbered.values()]), layer)
+    return list(firsts.values())
+
+
+def _with_repeats(kept: list[int], defaults: Settings, each: Settings) -> list[int]:
+    """Repeats the last layer until there are as many as the architecture needs."""
+    # Weights that layers share only matter if they are used twice.
+    if len(kept) < 2 or "hybrid" in each.get("layers_block_type", ()):
+        kept = kept + kept[-1:]
+    # A looped block needs a layer before it and one after it.
+    fewest = 3 if "n_input_layers" in defaults else len(defaults.get("block_types") or ())
+    return kept + kept[-1:] * (fewest - len(kept))
+
+
 def _consistent(settings: Settings, defaults: Settings) -> Settings:
     """Sizes that an architecture states twice."""
     merged = defaults | settings
     if merged.get("kv_lora_rank"):
-        settings["num_key_value_heads"] = merged["num_attention_heads"]
-        settings.pop("head_dim", None)
-        if "head_dim" in defaults and defaults["head_dim"] == defaults.get("qk_rope_head_dim"):
-            settings["head_dim"] = merged["qk_rope_head_dim"]
-        if "qk_head_dim" in defaults:
-            settings["qk_head_dim"] = merged["qk_rope_head_dim"] + merged["qk_nope_head_dim"]
-        if "sliding_attention" in settings.get("layer_types", ()):
-            # Sliding layers may have latent sizes of their own.
-            own = {key: merged[key] for key in _LATENT} | {
-                "num_key_value_heads": merged["num_attention_heads"]
-            }
-            settings["head_dim"] = own["head_dim"] = merged["qk_rope_head_dim"] + merged["qk_nope_head_dim"]
-            settings |= {f"swa_{key}": value for key, value in own.items()}
+        _fit_latent_attention(settings, defaults, merged)
     inner = (merged.get("mamba_expand") or merged.get("expand") or 0) * (merged.get("hidden_size") or 0)
     for heads, width in (("mamba_n_heads", "mamba_d_head"), ("mamba_num_heads", "mamba_head_dim")):
         if inner and width in defaults:
@@ -220,3 +238,17 @@ def _consistent(settings: Settings, defaults: Settings) -> Settings:
     if "attention_types" in defaults:
         settings["attention_types"] = [[defaults["attention_types"][0][0], 1]]
     return settings
+
+
+def _fit_latent_attention(settings: Settings, defaults: Settings, merged: Settings) -> None:
+    settings["num_key_value_heads"] = merged["num_attention_heads"]
+    settings.pop("head_dim", None)
+    if "head_dim" in defaults and defaults["head_dim"] == defaults.get("qk_rope_head_dim"):
+        settings["head_dim"] = merged["qk_rope_head_dim"]
+    if "qk_head_dim" in defaults:
+        settings["qk_head_dim"] = merged["qk_rope_head_dim"] + merged["qk_nope_head_dim"]
+    if "sliding_attention" in settings.get("layer_types", ()):
+        # Sliding layers may have latent sizes of their own.
+        own = {key: merged[key] for key in _LATENT} | {"num_key_value_heads": merged["num_attention_heads"]}
+        settings["head_dim"] = own["head_dim"] = merged["qk_rope_head_dim"] + merged["qk_nope_head_dim"]
+        settings |= {f"swa_{key}": value for key, value in own.items()}
