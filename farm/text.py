@@ -6,7 +6,6 @@ from difflib import get_close_matches
 
 #: Control characters, which could drive a terminal or break XML, and those that reorder text.
 _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
-_MOST_NAMES = 3
 
 
 def printable(text: str, *, lines: bool = False) -> str:
@@ -42,8 +41,8 @@ def unknown(what: str, word: str, known: Iterable[str]) -> str:
     return f"unknown {what} {shown(word)}.{did_you_mean(word, names) or f' Use one of: {listed}.'}"
 
 
-def names(values: Iterable[str]) -> str:
+def names(values: Iterable[str], most: int = 3) -> str:
     """Each once, and only the first few of many."""
     unique = list(dict.fromkeys(values))
-    more = len(unique) - _MOST_NAMES
-    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:_MOST_NAMES])} and {more} more"
+    more = len(unique) - most
+    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:most])} and {more} more"

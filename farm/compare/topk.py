@@ -15,14 +15,13 @@ from typing import Any
 from farm.compare.sides import Listed, ListedScores, Side
 from farm.errors import BadInput
 from farm.job.text_files import FENCE, read_text
+from farm.measure.listed import FLOAT32_STEP
 from farm.text import shown
 from farm_workers.logprobs import ScoredSequence, Token, Unreadable, Written, prompts_in
 
 _LARGEST_FILE = 256 << 20
 #: OpenAI's value for a token too unlikely to report.
 _UNLIKELY = -9999.0
-#: Engines take their softmax in float32.
-_FLOAT32_STEP = 2.0**-23
 #: A softmax in bfloat16 may add up to this much more than 1.
 _EXCESS = 0.02
 
@@ -45,7 +44,7 @@ class _Notation:
         logprob, slack = value, self.rounding(value)
         if self.probabilities:
             logprob, slack = math.log(value), -math.log1p(-min(slack / value, 0.5))
-        return logprob, slack + _FLOAT32_STEP * (1 + abs(logprob))
+        return logprob, slack + FLOAT32_STEP * (1 + abs(logprob))
 
     def is_absent(self, value: float) -> bool:
         return value == 0 if self.probabilities else value <= _UNLIKELY

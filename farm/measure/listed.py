@@ -13,7 +13,7 @@ from farm.measure.positions import TOP_K, Positions, blank
 Ids = NDArray[np.int64]
 
 #: Servers take their softmax in float32.
-_FLOAT32_STEP = 2.0**-23
+FLOAT32_STEP = 2.0**-23
 #: Masked tokens are held at a finite depth, which no likely token can honestly reach.
 _DEEPEST = -1e3
 
@@ -40,7 +40,7 @@ def spread_out(listed: Logits, vocabulary: int) -> PartialRow:
 
 def slack_of(logprobs: ArrayLike) -> Floats:
     """How far rounding may have moved each."""
-    slack: Floats = _FLOAT32_STEP * (1 + np.abs(np.nan_to_num(logprobs)))
+    slack: Floats = FLOAT32_STEP * (1 + np.abs(np.nan_to_num(logprobs)))
     return slack
 
 

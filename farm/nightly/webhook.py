@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from farm.errors import BadInput
 from farm.text import printable
+from farm_workers.redirects import NoRedirects
 from farm_workers.secrets import scrub
 
 _TIMEOUT_SECONDS = 10
@@ -25,13 +26,6 @@ class Refusal:
     status: int | None = None
     #: Seconds that the server asked to be left alone.
     wait: int = 0
-
-
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirected POST becomes a GET, which would look like a delivery."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
 
 
 def webhook_url() -> str | None:
@@ -63,7 +57,7 @@ def post(url: str, payload: Mapping[str, Any]) -> Refusal | None:
             json.dumps(payload).encode(),
             {"Content-Type": "application/json", "User-Agent": "logit-farm"},
         )
-        urllib.request.build_opener(_NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
+        urllib.request.build_opener(NoRedirects).open(request, timeout=_TIMEOUT_SECONDS).close()
     except urllib.error.HTTPError as error:
         with error:
             wait = error.headers.get("Retry-After", "")

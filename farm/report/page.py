@@ -4,7 +4,7 @@ import base64
 import hashlib
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
@@ -28,7 +28,7 @@ from farm.store.findings import findings_in
 from farm.store.history import period_of, standings
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
-from farm.text import printable
+from farm.text import names, printable
 from farm.version import VERSION
 
 
@@ -146,13 +146,6 @@ def moment(time: datetime) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
-
-
-def names(values: Iterable[object], most: int = 3) -> str:
-    """Each once, and only the first few of many."""
-    unique = list(dict.fromkeys(str(value) for value in values if value))
-    more = len(unique) - most
-    return ", ".join(unique) if more <= 1 else f"{', '.join(unique[:most])} and {more} more"
 
 
 def visible(token: str) -> str:

@@ -12,6 +12,7 @@ from http.client import HTTPException
 from typing import Any
 
 from farm_workers.interface import Refused
+from farm_workers.redirects import NoRedirects
 from farm_workers.secrets import scrub, shortened, without
 
 _TIMEOUT_SECONDS = 120
@@ -39,13 +40,6 @@ class Rejected(Refused):
         return self.status in (400, 404, 405, 422, 501)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """Following one would send the key and the prompts to a server that the job did not name."""
-
-    def redirect_request(self, *_: Any, **__: Any) -> None:
-        return None
-
-
 class Client:
     def __init__(self, root: str, variable: str, options: Mapping[str, Any], *, started: bool) -> None:
         """A server that was `started` here is on loopback, which no proxy could reach.
@@ -60,7 +54,7 @@ class Client:
         self._headers |= {"Authorization": f"Bearer {key}"} if key else {}
         self._timeout = float(options.get("request_timeout", _TIMEOUT_SECONDS))
         self._opener = urllib.request.build_opener(
-            _NoRedirects, urllib.request.ProxyHandler({} if started else None)
+            NoRedirects, urllib.request.ProxyHandler({} if started else None)
         )
 
     def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
