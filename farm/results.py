@@ -109,7 +109,7 @@ class SweepResult:
             if gate and not run.against:
                 yield run, Verdict.SKIPPED
             elif gate and run.shown == Verdict.SKIPPED and not run.engine_version:
-                # The candidate never started, so nothing says that it can do what the other target did.
+                # The candidate never started. That is an error if the other target could do this run.
                 yield run, Verdict.ERROR if (run.against, run.model, run.path) in ran else Verdict.SKIPPED
             else:
                 verdicts = [_counts_as(part, strict=strict, gate=gate) for part in run.parts]

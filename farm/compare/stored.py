@@ -98,7 +98,7 @@ def series_limit(database: Database, series_id: int) -> Limit:
     if precision == "float64":
         return replace(FLOAT32, name=f"series {series_id}")
     if precision == "quantised":
-        # Most of such a series' error is its weights', which both sides share.
+        # Most of a quantised series' error comes from its weights. Both sides share those, so cap the limit.
         error, top_error = min(error, QUANTISED.error), min(error, QUANTISED.top_error)
     return Limit(f"series {series_id}", error, top_error, grows=precision == "float32")
 

@@ -55,21 +55,22 @@ class Grouping:
     def elsewhere(self, run: Run, blame: Blame, skip: int | None) -> int | None:
         history, fault = self._history, self.fault(run.id)
         on_model = store.members_on(history.connection, run.weights_id)
-        # This series has been asked already. If it knows a finding, the run shows something else.
+        # The run was already compared with its own series' standing findings, and matched none of them.
         ruled_out = {skip, *(m.finding_id for m in on_model if m.series_id == run.series_id and _stands(m))}
 
         for member, other in self._examples(sorted(on_model, key=lambda m: not _stands(m)), ruled_out):
             if other.engine == run.engine and self._same_on_one_model(run, other):
                 return member.finding_id
 
-        # What one model and target cost says nothing of another.
+        # A missed budget joins only a finding about the budget of the same model and target.
         if fault.symptom.kind == Kind.BUDGET:
             costs = (e for e in self._examples(on_model, ruled_out) if e[1].target == run.target)
             return next(
                 (m.finding_id for m, o in costs if self.fault(o.id).symptom.kind == Kind.BUDGET), None
             )
 
-        # One fault gives one pattern on one model, so a like run with another pattern shows another fault.
+        # One fault gives one pattern of errors on one model. So rule out a finding if it has a comparable run
+        # on this model, since that run did not match above.
         for member, other in self._examples(on_model, ruled_out):
             if (
                 blame.scope != Scope.NODE
@@ -123,9 +124,10 @@ class Grouping:
         if run.path == other.path and run.call != other.call:
             return False
         mine, theirs = self._paths(run), self._paths(other)
-        # Half a prompt may simply end before a fault begins.
+        # Leave out paths that score half of each prompt, since they may end before the fault begins.
         shared = [path for path in mine.keys() & theirs.keys() if not PATH_TABLE[path].first_half_of]
-        # Like is compared with like. Another path stands in only if some path fails on both models.
+        # Runs on different paths match only if the other model did not fail on this run's path, and some path
+        # fails on both models.
         if run.path != other.path and (theirs.get(run.path) or not any(mine[path] for path in shared)):
             return False
         return all(mine[path] == theirs[path] for path in shared)

@@ -78,7 +78,7 @@ class Ledger:
             return decision.allowed_by
         if run.finding_id and self._unchanged(run, decision):
             return run.finding_id
-        # An allowance has been tried already, and did not cover this run.
+        # Accepted members are left out: the verdict already found that none of them covers this run.
         states = (MemberState.FAILING, MemberState.CLEARED)
         finding_id = self._grouping.in_series(run, states, skip=run.finding_id)
         return finding_id and self._join(run, finding_id, blame)
@@ -96,7 +96,7 @@ class Ledger:
         if finding_id := self._grouping.elsewhere(run, blame, skip=run.finding_id):
             return self._join(run, finding_id, blame)
         decision = self._decisions[run.id]
-        # A second fault can hide behind the very words that describe the first.
+        # A second fault may be described in the same words as the first, so say that this one differs.
         members = store.members_in(self._connection, run.series_id)
         standing = (m for m in members if m.state != MemberState.CLEARED and m.finding_id != run.finding_id)
         if (other := next(standing, None)) and run.state == RunState.SCORED:
@@ -109,7 +109,7 @@ class Ledger:
 
     def _join(self, run: Run, finding_id: int, blame: Blame) -> int:
         member = self._member(run, finding_id)
-        # A sweep that began before the latest one, and was resumed or judged again, says nothing of today.
+        # An older sweep that is resumed or judged again must not change the member's present state.
         if member and member.last_sweep_id > run.sweep_id:
             return finding_id
         if member is None or member.state == MemberState.CLEARED:
@@ -173,7 +173,7 @@ class Ledger:
 
     def _clears_for_another_target(self, run: Run, member: Member, seen: Sequence[Run]) -> bool:
         """Whether a pass shows a fix although its job or target is not one that failed."""
-        # Its budget is not the one that was missed.
+        # Another target has its own budget or none, so its pass cannot clear a missed budget.
         if any(other.symptoms[0].kind == Kind.BUDGET for other in seen):
             return False
         # An unverified baseline may have the very fault that only `against` could show.

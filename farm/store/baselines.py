@@ -157,7 +157,8 @@ def _spread(errors: dict[int, list[Positions]], run_ids: dict[int, list[int]]) -
             for run_id, offset in zip(run_ids[prompt_id], logs - logs.mean(axis=0), strict=True):
                 offsets[run_id].append(offset)
     levels = [np.concatenate(offsets[run_id]).mean() for run_id in sorted(offsets)]
-    # From one run to the next, or a creep would widen the margin that is meant to catch it.
+    # Use the steps between consecutive runs. With the overall deviation, a slow rise in error would widen the
+    # very margin that should catch it.
     spread = float(np.sqrt(np.mean(np.diff(levels) ** 2) / 2)) if len(levels) > 1 else 0.0
     return min(spread, _MOST_SPREAD if len(levels) >= _SEVERAL else _EARLY_SPREAD)
 

@@ -107,7 +107,7 @@ class Commits:
             block_id.set_result(ids[block.digest])
 
     def _store(self, batch: Sequence[EncodedBlock | Known]) -> dict[str, int]:
-        # Of two with the same hash, one that must stand alone comes last, and so is kept.
+        # If two blocks have the same hash, keep the one that must be stored whole. Sorting puts it last.
         unique = {block.digest: block for block in sorted(batch, key=lambda block: block.standalone)}
         ids = self._turns.write(lambda connection: _claim(connection, unique))
         new = [

@@ -80,7 +80,7 @@ def series_of(
 def series_of_calls(connection: Connection, series_id: int, names: Iterable[str]) -> dict[str, int]:
     """Each call has a series of its own, which differs from that of its run only in the call's name."""
     whole = connection.execute(select(series).filter_by(id=series_id)).one()
-    # By the id, so that a series that is given another key keeps its calls.
+    # The key holds the series' id and not its hash, so the calls stay with a series whose hash changes.
     keys = {content_hash([series_id, name]): name for name in names}
     shared = {name: whole._mapping[name] for name in ("weights_id", "engine", "hardware", "path", "settings")}
     found = {row.hash: row for row in connection.execute(select(series).where(series.c.hash.in_(keys)))}
@@ -115,7 +115,7 @@ def carry_on_with_adapter(connection: Connection, model: PlannedModel, weights_i
         latest = select(runs).filter_by(series_id=row.id, state="scored").order_by(runs.c.id.desc())
         run = connection.execute(latest).first()
         key, family = _names(weights_id, row.engine, row.path, row.settings, row.hardware)
-        # Only that release recorded no size for the weights.
+        # Only the first release left `weights_bytes` empty, so that identifies its runs.
         is_ours = run is not None and run.model == model.name and run.weights_bytes is None
         if is_ours and connection.scalar(select(series.c.id).filter_by(**key)) is None:
             connection.execute(

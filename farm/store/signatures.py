@@ -35,7 +35,7 @@ def store_signatures(
 
 def _note_routing(connection: Connection, pin_id: int, role: str) -> None:
     """Until a reference has been watched, the model's config is all that says whether it routes."""
-    # Records that do not say were made only for models that were taken to route.
+    # Older records have no `routed` field. They were made only for models with experts.
     routed = any(
         each.get("routed", True) for each in load_signatures(connection, pin_id, role, MARGINS).values()
     )

@@ -194,7 +194,8 @@ class MatrixWriter:
 
     def _write(self, start: int, values: Logits) -> _Sent:
         digest = codec.digest(values)
-        # A row depends on all before it, so a new block is followed by new ones. The commit checks anyway.
+        # Once one block is new, the later ones nearly always are too, so they are not looked up. The commit
+        # still finds any duplicate.
         block_id = None
         if start < self._first_new:
             block_id = self._store.claim(digest, values, standalone=self._measurer is None)

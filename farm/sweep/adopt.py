@@ -38,7 +38,8 @@ def adoption_notes(history: History) -> Iterator[str]:
             if _has_failed(first) or unfit_as_reference(first):
                 firsts[run.software_id] = run
     for run in firsts.values():
-        # What only an older release knows has since been dropped or renamed.
+        # Skip releases older than the reference: their extra architectures have since been dropped or
+        # renamed.
         if not is_older_than_reference(run.engine_version) and (
             kinds := _beyond_zoo(history.connection, run)
         ):

@@ -20,12 +20,13 @@ def change_of(
     if other is None:
         place = (run.model, run.against, run.path, run.node_class)
         states = {o.state for o in runs if (o.model, o.target, o.path, o.node_class) == place}
-        # If the other target cannot do this at all, a fault in it is this one's own.
+        # If the other target skipped this run, a fault here counts as new. If it had an error, that is
+        # unknown.
         own = mine.symptoms and run.state == RunState.SCORED and RunState.ERROR not in states
         return Change.BROKEN if own else None
 
     theirs = decided(other)
-    # Going over a budget is nothing that a target without one could fix or share.
+    # If the other run only missed its budget, and this target has none, treat the other run as passing.
     if not (theirs.is_faulty or (theirs.symptoms and history.plan.target(run.target).budget)):
         return Change.BROKEN if mine.symptoms else Change.SAME
     fault = history.fault(other, theirs)
@@ -45,7 +46,7 @@ def _after_a_fault(history: History, run: Run, other: Run, fault: Fault, *, veri
     if not fault.errors:
         return Change.FIXED
     if run.precision != other.precision and (run.rms_error or 0) >= (other.rms_error or 0):
-        # It has as much error for another reason, which could hide that fault.
+        # At its own precision this run has at least as much error, so the fault could be hidden in it.
         return None
     return Change.BOTH if not verified and is_no_better(history.errors(run.id), fault) else Change.FIXED
 

@@ -153,7 +153,7 @@ def _learn(history: History, run: Run, decision: Decision) -> None:
         record_stay(connection, run, history.stay(run), history.order(run), teaches=decision.teaches)
     audit_failed = decision.symptoms and run.path in AUDIT_PATHS
     failed = history.prompt_ids(run, only_differing=True) if audit_failed else decision.failed
-    # Night after night of one fault would otherwise record the same wrong bits each time.
+    # Record wrong logits only once, though the same fault may give them every night.
     known = any(repeat.failed.logits_hash == run.logits_hash for repeat in history.repeats(run))
     record_failure(connection, run, failed, set() if known else decision.condemned, jointly=decision.jointly)
 

@@ -41,7 +41,7 @@ def _place(
     plan: Plan, target: PlannedTarget, nodes: Sequence[Node], last_used: Mapping[str, Mapping[str, int]]
 ) -> Placement:
     if target.against:
-        # It shares nodes with the target that it is judged against, so that hardware is no difference.
+        # It runs on the same nodes as its `against` target, so that hardware cannot explain a difference.
         theirs = _place(plan, plan.target(target.against), nodes, last_used).nodes
         everywhere = replace(target, nodes=replace(target.nodes, each="node"))
         shared = place(everywhere, [node for node in theirs if fits(target, node)], {})

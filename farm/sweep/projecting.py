@@ -99,7 +99,8 @@ def unprojected(connection: Connection, sweep_id: int, failed: Iterable[int] = (
 
 
 def _wanted(history: History, failed: set[int]) -> Iterator[Run]:
-    # Those that failed come first, since another run with their bits would not have hypotheses tried.
+    # Failed runs come first. Runs with the same logits are projected once, and hypotheses are tried only if
+    # the first of them failed.
     yield from (run for run in history.runs if run.id in failed and has_logits(run))
     for run in history.runs:
         if is_screened(history, run):

@@ -174,7 +174,8 @@ def for_precisions(one: Pinned, precisions: Set[str]) -> Iterator[Need]:
     """All that judging runs of these precisions takes."""
     yield from logits_for(one, precisions)
     if policy.can_look_inside(one.recipe):
-        # Whatever the config says. A model that routes nothing costs one short pass.
+        # Margins are asked for even if the config shows no experts. If there are none, that costs one short
+        # pass.
         yield Need(one, path=MARGINS)
         if policy.are_on(one.model) and not precisions.isdisjoint(policy.SIXTEEN_BITS):
             yield Need(one, path=SIGNATURES, slots=policy.slots_of(one.model))

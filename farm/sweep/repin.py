@@ -161,7 +161,7 @@ def reference_like(connection: Connection, run: Run) -> PlannedTarget:
         raise BadInput(f"run {run.id} {doubt}. Name another run, or the software with `--packages`")
     packages, engine = _whole(target).packages, traits(run.engine)
     if engine.reference_package and not target.python and not any("@" in line for line in packages):
-        # The version that it ran, whatever its job would resolve to today.
+        # Pin the version that the run used, since its job may resolve to a newer one today.
         others = tuple(line for line in packages if not line.startswith(str(engine.package)))
         packages = (f"{engine.package}=={run.engine_version}", *others)
     options = {**target.options, **engine.reference_options}

@@ -221,7 +221,8 @@ def _same_signature(first: Fault, other: Fault, least: float, most: float) -> bo
 
 def _same_kind(first: Fault, other: Fault) -> bool:
     mine, theirs = first.symptom, other.symptom
-    # A late onset is not seen in prompts that end before it, nor an early one in a few wild positions.
+    # Ignore where the fault starts if only some prompts fail or only a few positions are wild, since such
+    # runs cannot show it reliably.
     told = {mine.kind, theirs.kind}.isdisjoint((Kind.PROMPTS, Kind.WILD))
     return mine.kind.general == theirs.kind.general and not (told and mine.starts_late != theirs.starts_late)
 
@@ -301,7 +302,7 @@ class _Gaps:
         for span in pairs.spans:
             prompt_id = int(pairs.prompt[span.start])
             honest = fault.honest[prompt_id].at_least(other.honest[prompt_id])
-            # A position that was lucky in the twin says little about the others.
+            # The twin's error may be small at a position by chance, so use at least the prompt's median.
             error = np.fmax(honest.error, np.median(honest.error))
             unit[span] = np.interp(pairs.position[span], honest.position, error)
         unit = np.fmax(unit, 2.0**-23 * pairs.spread) * pairs.allowance
@@ -372,7 +373,7 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
     if any(_broken_share(new, kind) > within * _broken_share(known.errors, kind) for kind in BROKEN):
         return False
     seen = _Profile.of(known.errors)
-    # The most that was seen in each octave of positions or before it.
+    # For each octave of positions, the largest error that the known fault had there or earlier.
     ceiling = np.zeros((64, seen.parts.shape[1]))
     np.maximum.at(ceiling, seen.octave, seen.parts)
     ceiling = np.maximum.accumulate(ceiling)

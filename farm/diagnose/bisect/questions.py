@@ -63,7 +63,7 @@ def about_target(plan: Plan, name: str, suspect: Suspect) -> Question:
 def about_finding(connection: Connection, finding_id: int, named: Suspect | None = None) -> Question:
     """Unless a suspect is `named`, they are the packages that changed."""
     finding = load_finding(connection, finding_id)
-    # The runs that first showed it are the fewest releases away from a good one.
+    # Start from the runs that first showed the fault, since they leave the fewest releases to search.
     shown = [setup_of(connection, run) for run in first_runs_showing(connection, finding_id)]
     shown.sort(key=lambda s: (s.model.parameters, PATHS.index(s.run.path) if s.run else 0))
     for bad in shown:

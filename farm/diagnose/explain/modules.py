@@ -96,7 +96,8 @@ def _heals(event: Event, later: Sequence[Event], right: float) -> bool:
     for other in later:
         ends_layer = other.is_layer and other.direction == "output"
         encloses = other.direction == "output" and other.module in event.callers
-        # A layer's input clears only values of its own width: RoPE's angles reach the layer apart from it.
+        # A right input to a layer vouches only for earlier values of the same width. Others, such as RoPE's
+        # angles, reach the layer separately.
         feeds = other.is_layer and other.width == event.width
         if (encloses or feeds or ends_layer) and other.gap.ratio <= right:
             return True

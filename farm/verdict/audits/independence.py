@@ -28,7 +28,8 @@ def dependence(trial: Trial, limit: float) -> Flaw | None:
     periods = (np.flatnonzero(recurs)[:_MOST_PERIODS] + 1).tolist()
     for lag in (*_NEAR_LAGS, *periods):
         same = float((draws[lag:] == draws[:-lag]).mean())
-        # Half, since each draw is in two pairs. Any lag might have been picked, so the limit covers all.
+        # Each draw is in two pairs, so only half of the pairs count. The limit is raised because the lag was
+        # chosen from as many as there are draws.
         if _excess(same, chance, (len(draws) - lag) / 2) < limit + math.log(len(draws)):
             continue
         if lag == 1 and 1 - same < 0.55 * (1 - chance) and _in_equal_runs(draws):
@@ -60,7 +61,7 @@ def seed_faults(seeds: Seeds, limit: float) -> list[Flaw]:
         changed = f"{(first != again).sum()} of {len(first)} draws changed"
         faults.append(Flaw("unrepeatable seed", f"a seed does not repeat: {changed}"))
     moved = sum(one != two for one, two in zip(seeds.apart, seeds.among_unseeded, strict=True))
-    # A seed that never holds is one fault, not two.
+    # If a seed does not repeat even alone, do not also report that it fails beside other requests.
     if moved > _UNREPEATED * len(seeds.apart) and not faults:
         changed = f"{moved} of {len(seeds.apart)} draws changed"
         faults.append(

@@ -41,7 +41,8 @@ def scale_of(pairs: Pairs, share: float, z: float, cut: float = 0.0) -> Scale:
     residuals = weights * (change - changed)
     starts = np.flatnonzero((np.diff(pairs.prompt, prepend=-1) != 0) | (pairs.position % _STRETCH == 0))
     by_stretch = np.sum(np.add.reduceat(residuals, starts) ** 2)
-    # With few stretches their own scatter is a poor guide, and with few positions so is any.
+    # The scatter of a few stretches is unreliable, so that of single positions is a floor for it. `prior`
+    # adds a margin that matters only when there are few positions.
     by_position = np.sum(residuals**2) * CORRELATED / 2
     prior = np.median(usual) ** 2 / len(pairs) ** 2
     limit = share * np.median(usual) + z * np.sqrt(max(by_stretch, by_position) + prior)
