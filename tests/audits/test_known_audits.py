@@ -1,7 +1,7 @@
 """A known fault excuses an audit that shows the same flaws in fresh draws, and no other."""
 
 import pytest
-from farm_workers.audits.records import Tokenised, TokenizerAudit
+from farm_workers.audits.observations import Tokenised, TokenizerAudit
 
 from farm.job.known_file import add_to_file, read_file
 from farm.plan import KnownFault, Sighting
