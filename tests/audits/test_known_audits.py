@@ -1,13 +1,13 @@
 """A known fault excuses an audit that shows the same flaws in fresh draws, and no other."""
 
 import pytest
-from farm_workers.audits.observations import Tokenised, TokenizerAudit
 
 from farm.job.known_file import add_to_file, read_file
 from farm.plan import KnownFault, Sighting
 from farm.verdict.decide import Case, decide
 from farm.verdict.excuses import Excuse, Trouble, written
 from farm.verdict.faults import Fault
+from farm_workers.audits.observations import Tokenised, TokenizerAudit
 from farm_workers.audits.sampler import audit_sampler
 from scorecard.samplers import Simulated
 
