@@ -1,11 +1,16 @@
 """Routed models through the commands, on transformers: honest flips pass, and faults like them do not."""
 
 import pytest
+import torch
 from sqlalchemy import select
 
 from farm.store.schema import signature_data
 from farm_workers.signatures.arrays import FLIPS, pack, unpack
 from tests.support.cli import hf, verdicts
+from tests.support.gguf_models import tiny
+from tests.support.model_server import ModelServer
+from tests.support.transformers_paths import load
+from tests.support.worded_model import worded_model, words
 
 pytestmark = pytest.mark.slow
 
@@ -93,3 +98,33 @@ def test_history_with_only_margins_gets_its_flips_from_the_next_sweep(farm, data
 
     farm.run("reference", "pin", 1, "--dtype", "float32", "--reason", "a test")
     assert set(verdicts(farm.json("status", 1), "path").values()) == {"noise"}
+
+
+@pytest.mark.long
+def test_a_long_prompt_has_its_evidence(farm, database, spoilt, tmp_path):
+    model = str(tiny(tmp_path / "long", "mixtral", max_position_embeddings=4096))
+    keys = {"prompts": [{"length": 2100}], "keep": 48, "reference": {"threads": 1}}
+    sweep = farm.submit(job(spoilt, model=model, **keys), "--trial", status=1)
+    assert verdicts(sweep) == {"spoilt": "regression"}
+    assert {len(unpack(row.data)["margins"]) for row in flip_records(database)} == {2100}
+
+
+@pytest.mark.long
+def test_text_that_a_server_generated_has_its_evidence(farm, database, tmp_path):
+    model = worded_model(tmp_path / "model", name="mixtral")
+    (tmp_path / "model" / "chat_template.jinja").write_text("{{ messages[0].content }}")
+    with ModelServer(worded_model(tmp_path / "dense")) as server:
+        server.offers = "chat"
+        server.scorer = load(model, threads=1)
+        # Rounded as much as bfloat16 but not in the same way, or it would have the twin's own flips.
+        chance = torch.Generator().manual_seed(1)
+        for weights in server.scorer.network.parameters():
+            weights.data *= 1 + 2**-8 * torch.randn(weights.shape, generator=chance)
+        target = {"name": "live", "engine": "openai", "url": server.url, "hardware": "a CPU"}
+        target |= {"dtype": "bfloat16", "options": {"concurrency": 1}, "generate_options": {"max_tokens": 48}}
+        chats = [{"chat": [{"role": "user", "content": words(start, 14)}]} for start in range(8)]
+        sweep = farm.submit(
+            job(target, model=model, prompts=chats, paths="generate", reference={"threads": 1}), "--trial"
+        )
+    assert verdicts(sweep) == {"live": "noise"}
+    assert {len(unpack(row.data)["margins"]) for row in flip_records(database)} == {14 + 48}
