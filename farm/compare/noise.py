@@ -2,7 +2,7 @@
 
 With no twin to show a model's own rounding, each limit is about 1.5 times the worst median error that was
 measured between honest runs of eight models. float32 gets more, since its faults are far above its noise.
-docs/compare.md has the measurements. Errors are in logits: dividing by a row's spread made the models no
+docs/measurements.md says how. Errors are in logits: dividing by a row's spread made the models no
 more alike, and top-k data does not show it.
 """
 

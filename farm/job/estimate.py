@@ -32,7 +32,7 @@ _EFFORT = {
     **dict.fromkeys((SIGNATURES, HYPOTHESES), policy.PASSES),
 }
 #: One core's seconds for a token: for each parameter in float32, and for Python's own work. These and the
-#: seconds to start come from the sweeps of SmolLM2 and of the canaries in docs/benchmarks.md.
+#: seconds to start come from the sweeps of SmolLM2 and of the canaries in docs/measurements.md.
 _PARAMETER_SECONDS, _TOKEN_SECONDS = 7e-11, 4e-4
 _SWEEP_SECONDS, _ENGINE_SECONDS = 4, 8
 #: A guess at how many cores a GPU or a server is worth.

@@ -1,4 +1,4 @@
-"""Chooses what a run's error is held against, prompt by prompt. docs/method.md has the same as a table."""
+"""Chooses what a run's error is held against, prompt by prompt. docs/method.md sums it up as a table."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace

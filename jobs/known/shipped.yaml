@@ -1,5 +1,5 @@
 # Faults of transformers 5.27.1, and of vLLM 0.32.0 on a CPU, which a job excuses with `known: shipped`.
-# A name in brackets is that of a reproducer: see docs/zoo-finds.md. A run with several faults is under one of them.
+# A name in brackets is that of a reproducer: see docs/canaries.md. A run with several faults is under one of them.
 
 - reason: after right padding, generate gives new tokens the wrong positions (right-padding)
   upstream: https://github.com/huggingface/transformers/issues/48161

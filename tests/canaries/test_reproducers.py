@@ -11,7 +11,7 @@ import pytest
 from farm_workers.quiet import QUIET
 from tests.support.cli import ROOT
 
-FINDS = (ROOT / "docs/zoo-finds.md").read_text()
+FINDS = (ROOT / "docs/canaries.md").read_text()
 VLLM_PYTHON = os.environ.get("FARM_TEST_VLLM_PYTHON")
 #: Runs vLLM's reproducers with the farm's shortcuts for starting it many times.
 SOONER = """

@@ -14,7 +14,7 @@ from tests.support.cli import ROOT
 from tests.support.transformers_paths import by_call, gap, load, score
 
 ZOO = zoo.shipped()
-PAGE = (ROOT / "docs/zoo.md").read_text()
+PAGE = (ROOT / "docs/canaries.md").read_text()
 ROUNDING = 2e-4
 
 

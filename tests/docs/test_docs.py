@@ -13,6 +13,8 @@ from tests.support.cli import parse
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+#: The reference that lives beside the code, and the changelog.
+OTHERS = [ROOT / "CHANGELOG.md", *ROOT.glob("farm/**/README.md"), *ROOT.glob("workers/**/README.md")]
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 #: The reference describes these once, and not for each command.
 COMMON_FLAGS = {"--help", "--db", "--json"}
@@ -36,7 +38,7 @@ def leads_somewhere(file, anchor):
     return file.exists() and (not anchor or anchor in anchors(file))
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES + sorted(OTHERS), ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_and_anchors_resolve(page):
     broken = [
         f"{name}#{anchor}"

@@ -134,7 +134,7 @@ def test_blocks_that_were_stored_earlier_still_decode():
 
 
 def read_as_documented(data, dtype, base):
-    """Method 2, written from docs/archive.md with Python's integers."""
+    """Method 2, written from the codec's README.md with Python's integers."""
     _, method, _, _, rows, columns = struct.unpack_from("<BBBBII", data)
     assert method == 2
     fits = np.frombuffer(data, [("offset", "<f4"), ("scale", "u1")], rows, 12)

@@ -1,4 +1,4 @@
-"""The lossless encoding of a block of logits. docs/archive.md#storage-format describes it."""
+"""The lossless encoding of a block of logits. README.md in this folder describes it."""
 
 from farm.store.codec.blocks import CodecError, Encoded, decode, digest, encode
 

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from farm_workers.interface import Refused, Unsupported
 
-#: The releases whose internals the farm was written against. docs/support.md says which have been run.
+#: The releases whose internals the farm was written against. docs/measurements.md says which have run.
 OLDEST, NEWEST = (0, 30), (0, 35)
 
 _NO_ARCHITECTURE = re.compile(
