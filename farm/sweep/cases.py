@@ -19,8 +19,9 @@ from farm.verdict.decide import Case, Decision, Match, Unscored, WrongBits, deci
 from farm.verdict.excuses import Excuse
 from farm.verdict.faults import is_no_better
 from farm.verdict.rules.signatures import accusation
-from farm.verdict.rules.yardstick import Basis, Standing
+from farm.verdict.rules.yardstick import Basis, Standing, Yardstick
 from farm.verdict.words import Change, Verdict
+from farm_workers.audits.observations import Audit
 
 #: A repeat of a passing run is measured again only if a like run's error is smaller by this factor.
 #: A like run accuses from twice its own error, in the whole or in a good part of a run.
@@ -138,10 +139,7 @@ class _Model:
         good = last_good(run, baselines)
         if audit := history.audit(run.id):
             match = _match(history, run, baselines)
-            good = good or next(
-                (b for each in earlier[::-1] if each.alike for b in each.baselines[::-1]), None
-            )
-            before = history.audit(good.first_run_id) if good and not match else None
+            before = None if match else _last_good_audit(history, good, earlier)
             return replace(case, audit=audit, earlier_audit=before, match=match)
 
         wrong_bits = self._wrong_bits(run)
@@ -151,32 +149,29 @@ class _Model:
         unsettled = against or wrong_bits or case.budget or accused or dropped or moved
         if not unsettled and (match := _settled_by_match(history, run, good)):
             return replace(case, match=match)
-        chosen, match = list(yardsticks.yardsticks(history, run, baselines, earlier)), None
-        if against:
-            theirs = self._decision(against)
-            first = yardsticks.against(history, run, against, taught=theirs.teaches, verified=theirs.verified)
-            # Being no worse than other quantised weights does not show that these are computed rightly.
-            unlike = run.quant and against.quant and run.quant != against.quant
-            chosen.insert(0, replace(first, standing=Standing.ACCUSES) if unlike else first)
-            if against.logits_hash == run.logits_hash:
-                match = Match(f"{against.target} (run {against.id})", Basis.AGAINST)
-        else:
-            match = _match(history, run, baselines)
-        level = None if history.honest(run) else _first_level(run, baselines, earlier)
-        elsewhere = None if history.honest(run) else level or _best_like_baseline(history, run)
-        own_text = Match(f"run {level.first_run_id}", verified=level.verified) if level else None
+        chosen = list(yardsticks.yardsticks(history, run, baselines, earlier))
+        first, match = self._beside(run, against) if against else ([], _match(history, run, baselines))
         return replace(
-            case,
+            _with_level(case, history, run, baselines, earlier),
             errors=history.errors(run.id),
-            yardsticks=chosen,
+            yardsticks=[*first, *chosen],
             match=match,
             honest=history.honest(run),
-            other_prompts=history.errors(elsewhere.first_run_id) if elsewhere else {},
             wrong_bits=wrong_bits,
             signed=signed,
-            own_text=own_text if _wrote_its_text(history, run) else None,
             changes=(*losses.of_precision(history, run, good, earlier, beside=against is None), *dropped),
         )
+
+    def _beside(self, run: Run, against: Run) -> tuple[list[Yardstick], Match | None]:
+        theirs = self._decision(against)
+        made = yardsticks.against(
+            self._history, run, against, taught=theirs.teaches, verified=theirs.verified
+        )
+        # Being no worse than other quantised weights does not show that these are computed rightly.
+        if run.quant and against.quant and run.quant != against.quant:
+            made = replace(made, standing=Standing.ACCUSES)
+        same = against.logits_hash == run.logits_hash
+        return [made], Match(f"{against.target} (run {against.id})", Basis.AGAINST) if same else None
 
     def _wrong_bits(self, run: Run) -> WrongBits | None:
         repeats = self._history.repeats(run)
@@ -216,15 +211,26 @@ def _lasting_fault(history: History, run: Run, earlier: list[EarlierSeries]) -> 
     return None
 
 
-def _first_level(run: Run, baselines: list[Baseline], earlier: list[EarlierSeries]) -> Baseline | None:
-    """The target's earliest baseline, so that its error cannot creep up each time the prompts change."""
+def _last_good_audit(history: History, good: Baseline | None, earlier: list[EarlierSeries]) -> Audit | None:
+    alike = (baseline for each in earlier[::-1] if each.alike for baseline in each.baselines[::-1])
+    good = good or next(alike, None)
+    return history.audit(good.first_run_id) if good else None
+
+
+def _with_level(
+    case: Case, history: History, run: Run, baselines: list[Baseline], earlier: list[EarlierSeries]
+) -> Case:
+    """Without a twin, a new prompt is held to the target's first baseline, so that its error cannot creep."""
+    if history.honest(run):
+        return case
     every = (*(in_force(run, each.baselines) for each in earlier), in_force(run, baselines))
-    return next((each for listed in every for each in listed if each.precision == run.precision), None)
-
-
-def _wrote_its_text(history: History, run: Run) -> bool:
+    own = next((each for listed in every for each in listed if each.precision == run.precision), None)
+    if (level := own or next(iter(yardsticks.like_baselines(history, run)), None)) is None:
+        return case
     target = history.plan.target(run.target)
-    return run.path == "generate" and bool(target.url or target.serve)
+    writes = own and run.path == "generate" and (target.url or target.serve)
+    match = Match(f"run {level.first_run_id}", verified=level.verified) if writes else None
+    return replace(case, other_prompts=history.errors(level.first_run_id), own_text=match)
 
 
 def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Match | None:
@@ -251,7 +257,3 @@ def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Matc
 def _match(history: History, run: Run, baselines: list[Baseline]) -> Match | None:
     same = same_bits(history.connection, run, baselines)
     return Match(f"run {same.id}") if same else None
-
-
-def _best_like_baseline(history: History, run: Run) -> Baseline | None:
-    return next(iter(yardsticks.like_baselines(history, run)), None)

@@ -4,8 +4,9 @@ The caller gathers the evidence as a `Case`. What may follow from a run, for bas
 decided here too, so that no caller can teach from a run that should not teach.
 """
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from farm.plan import KnownFault
 from farm.verdict.audits.sampler import judge_sampler
@@ -244,29 +245,56 @@ def _cover(comparisons: Sequence[Comparison], standing: Standing) -> dict[int, C
     return covering
 
 
+class _Charge(NamedTuple):
+    """What is wrong with a run's logits, apart from broken rows."""
+
+    symptom: Symptom | None = None
+    basis: Basis | None = None
+    #: The prompts that it may lie in, where no yardstick says.
+    suspects: Set[int] = frozenset()
+    #: Goes before the reason.
+    preamble: str = ""
+
+
 def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, object]) -> Decision | None:
     accusing = [comparison for comparison in comparisons if comparison.symptom]
-    broken = sanity.broken_rows(case.errors)
-    symptom, suspects = (accusing[0].symptom, set()) if accusing else _without_yardstick(case, vouching)
-    basis = accusing[0].yardstick.basis if accusing else None
-    if case.signed and not (symptom or broken):
-        symptom = signatures.accusation(case.signed, case.precision, case.rate)
-        suspects, basis = (set(case.errors), Basis.SIGNATURE) if symptom else (set(), None)
-    if case.signed and symptom:
+    first, broken = next(iter(accusing), None), sanity.broken_rows(case.errors)
+    charge = _Charge(first.symptom, first.yardstick.basis) if first else _without_yardstick(case, vouching)
+    if not (charge.symptom or broken):
+        charge = _by_signature(case) or _by_earlier_failure(case) or charge
+    symptom = charge.symptom
+    if case.signed and symptom and charge.basis != Basis.WRONG_BITS:
         symptom = signatures.with_cause(symptom, case.signed.projection, case.precision, case.rate)
-    repeated = ""
-    if (known := case.wrong_bits) and not (symptom or broken):
-        likeness = "the same bits as" if known.exact else "as far from the reference as"
-        repeated = f"{likeness} run {known.run_id}, which failed: "
-        suspects = set() if known.exact else set(known.prompts)
-        symptom, basis = known.symptom, Basis.WRONG_BITS
     # A changed precision or a budget comes last, so that accepting it accepts no fault that came with it.
     overspent = budget.overspent(case.errors, case.budget)
     symptoms = tuple(filter(None, (broken, symptom, *case.changes, overspent)))
     if not symptoms:
         return None
+    reason = charge.preamble + "; ".join(each.text for each in symptoms)
+    decision = replace(_resting_on(first, Verdict.REGRESSION, reason), symptoms=symptoms, basis=charge.basis)
+    decision = _with_failed_prompts(decision, case, accusing, set(charge.suspects))
+    return replace(decision, failed=frozenset(case.errors)) if symptoms[0] == overspent else decision
 
-    alone = {p for p, rows in case.errors.items() if sanity.broken_rows({p: rows})} if broken else set()
+
+def _by_signature(case: Case) -> _Charge | None:
+    symptom = signatures.accusation(case.signed, case.precision, case.rate) if case.signed else None
+    return _Charge(symptom, Basis.SIGNATURE, case.errors.keys()) if symptom else None
+
+
+def _by_earlier_failure(case: Case) -> _Charge | None:
+    if (known := case.wrong_bits) is None:
+        return None
+    likeness = "the same bits as" if known.exact else "as far from the reference as"
+    suspects = frozenset() if known.exact else known.prompts
+    return _Charge(
+        known.symptom, Basis.WRONG_BITS, suspects, f"{likeness} run {known.run_id}, which failed: "
+    )
+
+
+def _with_failed_prompts(
+    decision: Decision, case: Case, accusing: Sequence[Comparison], suspects: set[int]
+) -> Decision:
+    alone = {p for p, rows in case.errors.items() if sanity.broken_rows({p: rows})}
     failed = alone | (case.wrong_bits.prompts if case.wrong_bits else set())
     for comparison in accusing:
         found = failing_prompts(case.errors, comparison.yardstick, case.z, case.routing)
@@ -275,61 +303,60 @@ def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
         if comparison.yardstick.fair:
             alone |= found
             suspects |= covered
-    return replace(
-        _resting_on(
-            accusing[0] if accusing else None,
-            Verdict.REGRESSION,
-            repeated + "; ".join(s.text for s in symptoms),
-        ),
-        symptoms=symptoms,
-        basis=basis,
-        failed=frozenset(case.errors if symptoms[0] == overspent else failed or suspects),
-        # Bits that a fault has spared are honest, so where no prompt fails alone only the whole is wrong.
-        condemned=frozenset(alone or suspects),
-        jointly=not alone,
-    )
+    # If no single prompt fails, only their combination is remembered as wrong, since the fault may not
+    # have touched every prompt.
+    wrong = frozenset(alone or suspects)
+    return replace(decision, failed=frozenset(failed or suspects), condemned=wrong, jointly=not alone)
 
 
-def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> tuple[Symptom | None, set[int]]:
-    """The checks that need no history, with the prompts that they found it on."""
-    if not case.from_reference:
-        return None, set()
-    if symptom := sanity.unrelated(case.errors):
-        return symptom, set(case.errors)
-    unseen = only(case.errors, case.errors.keys() - vouching.keys())
-    # Together, for a fault too mild for one prompt to show; then alone, so that the rest cannot hide one.
-    groups = [unseen, *({p: rows} for p, rows in unseen.items() if len(unseen) > 1)] if unseen else []
-    for group in groups:
-        if symptom := (
+def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> _Charge:
+    """The checks that need no history."""
+
+    def check(group: Errors) -> Symptom | None:
+        if not group:
+            return None
+        return (
             sanity.unrelated(group)
             or sanity.step(group, case.z)
             or sanity.above_other_prompts(group, case.other_prompts, case.z, same_text=bool(case.own_text))
-        ):
-            return symptom, set(group)
+        )
+
+    if not case.from_reference:
+        return _Charge()
+    if symptom := sanity.unrelated(case.errors):
+        return _Charge(symptom, suspects=case.errors.keys())
+    unseen = only(case.errors, case.errors.keys() - vouching.keys())
+    # Together, for a fault too mild for one prompt to show; and alone, so that the rest cannot hide one.
+    alone = {p: found for p, rows in unseen.items() if (found := check({p: rows}))}
+    if symptom := check(unseen) or next(iter(alone.values()), None):
+        # A prompt that is wrong from its first row stands out only beside the others.
+        named = {*alone, *([symptom.prompt_id or 0] if symptom.kind == Kind.PROMPTS else [])}
+        spared = named and not check(only(unseen, unseen.keys() - named))
+        return _Charge(symptom, suspects=named if spared else unseen.keys())
     # With routed experts such rows may be flips. They then only keep the level from vouching.
     if not case.routing and (symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts)):
-        return symptom, {int(symptom.prompt_id or 0)}
-    return None, set()
+        return _Charge(symptom, suspects={int(symptom.prompt_id or 0)})
+    return _Charge()
+
+
+def _without_evidence(case: Case, lacking: Set[int], *, teaches: bool) -> Decision:
+    """For a run with no fault to be seen, and with prompts that no yardstick covers."""
+    if case.own_text and teaches and _is_at_level(only(case.errors, lacking), case):
+        reason = f"the server wrote other text, with no more error than in {case.own_text.name}"
+        return Decision(
+            Verdict.NOISE, reason, basis=Basis.LEVEL, teaches=True, verified=case.own_text.verified
+        )
+    some = f"{len(lacking)} of its {len(case.errors)} prompts" if len(lacking) < len(case.errors) else "it"
+    reason = f"nothing could check {some}: there is no earlier run, and no twin shows what error to expect"
+    return Decision(Verdict.NEW, reason, teaches=teaches)
 
 
 def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, Comparison]) -> Decision:
     vouched = {prompt_id: comparison.yardstick.basis for prompt_id, comparison in vouching.items()}
     unvouched = case.errors.keys() - vouching.keys()
     if lacking := unvouched - _cover(comparisons, Standing.EXCUSES).keys():
-        if case.own_text and lacking == unvouched and _is_at_level(only(case.errors, lacking), case):
-            reason = f"the server wrote other text, with no more error than in {case.own_text.name}"
-            verified = case.own_text.verified
-            return Decision(
-                Verdict.NOISE, reason, basis=Basis.LEVEL, vouched=vouched, teaches=True, verified=verified
-            )
-        some = (
-            f"{len(lacking)} of its {len(case.errors)} prompts" if len(lacking) < len(case.errors) else "it"
-        )
-        reason = (
-            f"nothing could check {some}: there is no earlier run, and no twin shows what error to expect"
-        )
         # Having matched an accepted run on its other prompts, it may share that run's fault.
-        return Decision(Verdict.NEW, reason, vouched=vouched, teaches=lacking == unvouched)
+        return replace(_without_evidence(case, lacking, teaches=lacking == unvouched), vouched=vouched)
 
     passing = [each for each in comparisons if each.yardstick.standing != Standing.ACCUSES]
     main = max(passing, key=lambda comparison: len(comparison.whole_prompts))

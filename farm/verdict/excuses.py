@@ -8,6 +8,7 @@ from farm.verdict.audits import flaws
 from farm.verdict.faults import Fault, allows
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.sightings import Likeness, Names, is_said, likeness, with_errors, without_numbers
+from farm_workers.audits.observations import Audit
 
 #: What `allowed_by` holds for a run that a known fault excuses. No finding has this number.
 KNOWN = 0
@@ -86,20 +87,26 @@ def _beside_line(excuse: Excuse, line: Sighting, trouble: Trouble, rate: float) 
         return Likeness.SAME if anything or is_said(line, str(trouble.error)) else Likeness.UNLIKE
     if anything:
         return Likeness.ROUGH
-    if fault.audit and line.flaws:
-        known = flaws.AuditFlaws(line.flaws, line.sampler)
-        same = flaws.is_within(fault.audit, known, rate, fault.symptom.kind is Kind.DEFAULTS)
-        return (Likeness.ROUGH if known.is_rough else Likeness.SAME) if same else Likeness.UNLIKE
-    # The first format had only `says`, for the farm's complaints as well as for the engine's errors.
     if fault.audit:
-        complaints = flaws.complaints(fault.audit, rate) or [fault.symptom.text]
-        return Likeness.ROUGH if all(is_said(line, text) for text in complaints) else Likeness.UNLIKE
-    for remark in trouble.remarks:
-        listed = remark.kind in line.also and (
-            remark.kind != Kind.PRECISION or fault.precision == line.precision
-        )
-        if not (listed or is_said(line, remark.text)):
-            return Likeness.UNLIKE
+        return _audit_beside_line(line, fault.audit, fault.symptom, rate)
+    if not all(_lists(line, remark, fault.precision) for remark in trouble.remarks):
+        return Likeness.UNLIKE
     if not fault.errors:
         return Likeness.SAME
     return likeness(line, fault, excuse.names, same_version=excuse.same_version)
+
+
+def _lists(line: Sighting, remark: Symptom, precision: str | None) -> bool:
+    listed = remark.kind in line.also and (remark.kind != Kind.PRECISION or precision == line.precision)
+    # The first format had only `says`, for the farm's complaints as well as for the engine's errors.
+    return listed or is_said(line, remark.text)
+
+
+def _audit_beside_line(line: Sighting, audit: Audit, symptom: Symptom, rate: float) -> Likeness:
+    if not line.flaws:
+        complaints = flaws.complaints(audit, rate) or [symptom.text]
+        return Likeness.ROUGH if all(is_said(line, text) for text in complaints) else Likeness.UNLIKE
+    known = flaws.AuditFlaws(line.flaws, line.sampler)
+    if not flaws.is_within(audit, known, rate, symptom.kind is Kind.DEFAULTS):
+        return Likeness.UNLIKE
+    return Likeness.ROUGH if known.is_rough else Likeness.SAME

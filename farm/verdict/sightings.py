@@ -64,18 +64,12 @@ def likeness(line: Sighting, fault: Fault, names: Names, *, same_version: bool) 
     if not line.errors:
         fits = line.kind in (None, kind) and (line.kind or not (line.says or line.also or line.flaws))
         return Likeness.ROUGH if fits or kind is None else Likeness.UNLIKE
-    # The first format named a prompt by its tokens alone, whichever of its rows were kept.
-    own = {p: _name(names[p], rows) for p, rows in fault.errors.items()}
-    known = {p: name for p in own for name in (names[p], own[p]) if name in line.errors}
-    known = {p: name for p, name in known.items() if name == own[p] or not line.shapes}
+    known = _known_prompts(line, fault, names)
     new = fault.errors.keys() - known.keys()
     # At another precision, one fault can be described as another kind.
     if kind and kind != line.kind and (new or fault.precision == line.precision):
         return Likeness.UNLIKE
-    if any(_broken(fault.errors[p]) > line.broken.get(name, 0) for p, name in known.items()):
-        return Likeness.UNLIKE
-    emptied = (not np.isfinite(fault.errors[p]["rms_error"]).any() for p in known if line.errors[known[p]])
-    if any(emptied) or 0 < line.nonfinite < _nonfinite(fault):
+    if _is_more_broken(line, fault, known):
         return Likeness.UNLIKE
     # With nothing to lay side by side, two faults of one size look alike, unless a number describes them.
     if fault.prompts.isdisjoint(known) and not (same_version or kind in (None, *BROKEN, Kind.SCALE)):
@@ -93,6 +87,27 @@ def without_numbers(text: str) -> str:
 
 def is_said(line: Sighting, text: str) -> bool:
     return without_numbers(text).startswith(tuple(map(without_numbers, line.says)))
+
+
+def _known_prompts(line: Sighting, fault: Fault, names: Names) -> dict[int, str]:
+    """The fault's prompts that the line has, with their names there."""
+    known = {}
+    for prompt_id, rows in fault.errors.items():
+        name = _name(names[prompt_id], rows)
+        # The first format named a prompt by its tokens alone, whichever of its rows were kept.
+        name = name if name in line.errors or line.shapes else names[prompt_id]
+        if name in line.errors:
+            known[prompt_id] = name
+    return known
+
+
+def _is_more_broken(line: Sighting, fault: Fault, known: Mapping[int, str]) -> bool:
+    for prompt_id, name in known.items():
+        rows = fault.errors[prompt_id]
+        nothing_left = line.errors[name] and not np.isfinite(rows["rms_error"]).any()
+        if nothing_left or _broken(rows) > line.broken.get(name, 0):
+            return True
+    return 0 < line.nonfinite < _nonfinite(fault)
 
 
 def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:

@@ -306,6 +306,9 @@ class World:
         prompts = self.random.choice((None, self.prompts[-2:], self.prompts[:1]))
         gross = Bug(self.random.choice(("blur", "tail")), GROSS, prompts, (path,), calls=call and (call,))
         faults = [replace(build, bugs=(*build.bugs, gross))] * 4 + [replace(build, drops=(call or path,))]
+        # One NaN turns all of a server's log-probabilities into NaN, so nothing more can go wrong there.
+        if self.served and any(bug.kind == "nan" for bug in build.bugs):
+            faults = faults[-1:]
         if self.precision == "float32":
             faults.append(replace(build, precision="float16", keys=build.keys | {"dtype": None}))
         faulty, job = self.random.choice(faults), {"trial": True}
