@@ -1,7 +1,7 @@
 """Fills a real archive with made-up logits, so that histories can be judged with no engine and no Ray."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 
@@ -67,12 +67,25 @@ class _Result:
     refusals: dict[str, str] = field(default_factory=dict)
 
 
+@dataclass(frozen=True)
+class _Reference:
+    pin_id: int
+    exact: Scorer
+    twins: Mapping[str, Scorer]
+    flips: Callable[[PlannedPrompt], Arrays] | None
+    #: By each prompt's token ids and kept positions.
+    logits: dict[tuple[object, ...], Stored] = field(default_factory=dict)
+
+    def of(self, prompt: PlannedPrompt) -> Stored:
+        return self.logits[prompt.ids, prompt.kept]
+
+
 class Archive:
     def __init__(self, database: Database) -> None:
         self.database = database
         self._blocks = Blocks(database)
-        #: By model: its reference's id, and that reference's logits for each prompt's token ids.
-        self._pins: dict[str, tuple[int, dict[tuple[int, ...], Stored]]] = {}
+        #: By model.
+        self._pins: dict[str, _Reference] = {}
         #: Most nights repeat the last one's bits.
         self._measured: dict[tuple[object, ...], Stored] = {}
 
@@ -84,29 +97,45 @@ class Archive:
         flips: Callable[[PlannedPrompt], Arrays] | None = None,
         request: str = pins.DEFAULT,
     ) -> None:
-        """Put a reference in force for the model, on all the prompts that it will be given."""
-        stored = self.database.write(partial(store_model, model=model))
-        prompts = list(zip(model.prompts, stored.prompt_ids, strict=True))
-        reference = {p.ids: self._write(prompt_id, p, exact(p)) for p, prompt_id in prompts}
-        roles = {pins.REFERENCE: list(reference.values())} | {
-            dtype: [self._measure(reference[p.ids], p, score(p)) for p in model.prompts]
-            for dtype, score in twins.items()
-        }
+        """Put a reference in force for the model."""
 
         def add(connection: Connection) -> int:
-            pin = pins.add_pin(connection, stored.weights_id, request, model.name, model.reference)
+            weights_id = store_model(connection, model).weights_id
+            return pins.add_pin(connection, weights_id, request, model.name, model.reference).id
+
+        self._pins[model.name] = _Reference(self.database.write(add), exact, twins, flips)
+        self.extend(model)
+
+    def extend(self, model: PlannedModel) -> None:
+        """Have the reference score those of the model's prompts that it lacks."""
+        reference = self._pins[model.name]
+        new = [prompt for prompt in model.prompts if (prompt.ids, prompt.kept) not in reference.logits]
+        if not new:
+            return
+        ids = self.database.write(partial(store_model, model=replace(model, prompts=tuple(new)))).prompt_ids
+        for prompt, prompt_id in zip(new, ids, strict=True):
+            writer = MatrixWriter(self._blocks, Lanes(1), prompt_id, prompt.ids, None, prompt.kept)
+            writer.add(_kept(reference.exact, prompt))
+            reference.logits[prompt.ids, prompt.kept] = writer.finish()
+        roles = {pins.REFERENCE: list(map(reference.of, new))} | {
+            dtype: [self._measure(reference.of(p), p, _kept(score, p), p.kept) for p in new]
+            for dtype, score in reference.twins.items()
+        }
+
+        def add(connection: Connection) -> None:
             software_id = store_facts(connection, {"engine_version": "0"})
             for role, logits in roles.items():
-                pins.pin_logits(connection, pin.id, role, logits, software_id, "simulated CPU")
-            if flips:
-                found = {prompt_id: pack(flips(prompt)) for prompt, prompt_id in prompts}
-                store_signatures(connection, pin.id, pins.REFERENCE, FLIPS, found)
-            return pin.id
+                pins.pin_logits(connection, reference.pin_id, role, logits, software_id, "simulated CPU")
+            if flips := reference.flips:
+                found = {prompt_id: pack(flips(p)) for p, prompt_id in zip(new, ids, strict=True)}
+                store_signatures(connection, reference.pin_id, pins.REFERENCE, FLIPS, found)
 
-        self._pins[model.name] = self.database.write(add), reference
+        self.database.write(add)
 
     def score(self, plan: Plan, engines: Callable[[str, str, str], Engine], *, trial: bool = False) -> int:
         """Store a sweep's runs without judging them. `engines` is given a model, target and path."""
+        for model in plan.models:
+            self.extend(model)
         results = [self._run(plan, cell, engines(cell.model, cell.target, cell.path)) for cell in plan.cells]
 
         def add(connection: Connection) -> int:
@@ -115,7 +144,7 @@ class Archive:
             new = [NewRun(c, *[r.engine.hardware] * 2) for c, r in zip(plan.cells, results, strict=True)]
             add_runs(connection, sweep_id, plan, models, new)
             for name in models:
-                set_reference(connection, sweep_id, name, self._pins[name][0])
+                set_reference(connection, sweep_id, name, self._pins[name].pin_id)
             for run, result in zip(sweep_runs(connection, sweep_id), results, strict=True):
                 _end(connection, plan, run, result)
             return sweep_id
@@ -131,16 +160,16 @@ class Archive:
         self._measured.clear()
 
     def _run(self, plan: Plan, cell: Cell, engine: Engine) -> _Result:
-        prompts, reference = engine.own_text or plan.model(cell.model).prompts, self._pins[cell.model][1]
+        prompts, reference = engine.own_text or plan.model(cell.model).prompts, self._pins[cell.model]
         if (score := engine.score) is None:
             return _Result(engine, prompts)
 
         def stored(slot: int, values: Rows, first: int = 0) -> Stored:
             kept = [position for position in prompts[slot].positions() if position >= first]
-            return self._measure(reference[prompts[slot].ids], prompts[slot], values, kept, engine.top_k)
+            return self._measure(reference.of(prompts[slot]), prompts[slot], values, kept, engine.top_k)
 
         if not engine.calls:
-            rows = {slot: score(prompts[slot])[list(prompts[slot].positions())] for slot in cell.slots}
+            rows = {slot: _kept(score, prompts[slot]) for slot in cell.slots}
             return _Result(engine, prompts, {slot: stored(slot, values) for slot, values in rows.items()})
         by_ids = {prompt.ids: prompt for prompt in prompts}
 
@@ -165,7 +194,7 @@ class Archive:
         reference: Stored,
         prompt: PlannedPrompt,
         values: Rows,
-        kept: list[int] | None = None,
+        kept: Sequence[int] | None = None,
         top_k: int | None = None,
     ) -> Stored:
         key = reference, hash(values.tobytes()), top_k
@@ -177,10 +206,9 @@ class Archive:
             self._measured[key] = writer.finish()
         return self._measured[key]
 
-    def _write(self, prompt_id: int, prompt: PlannedPrompt, values: Rows) -> Stored:
-        writer = MatrixWriter(self._blocks, Lanes(1), prompt_id, prompt.ids, None)
-        writer.add(values)
-        return writer.finish()
+
+def _kept(score: Scorer, prompt: PlannedPrompt) -> Rows:
+    return score(prompt)[list(prompt.positions())]
 
 
 def _listed(logits: Rows, top_k: int) -> Rows:

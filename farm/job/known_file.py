@@ -74,6 +74,7 @@ class _SightingKeys(Keys):
     errors: dict[str, Annotated[float, Field(ge=0)]] = Field({})
     shapes: dict[str, tuple[float, float, float, float]] = Field({})
     broken: dict[str, Annotated[int, Field(ge=0)]] = Field({})
+    broken_share: float = Field(0, ge=0)
     nonfinite: int = Field(0, ge=0)
     onset: int = Field(0, ge=0)
     seen_with: Word | None = None

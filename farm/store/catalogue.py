@@ -53,6 +53,16 @@ def prompts_with(connection: Connection, weights_id: int, ids: Iterable[Sequence
     return {prompt_id for prompt_id, ids_hash in connection.execute(query) if ids_hash in wanted}
 
 
+def prompts_by_text(connection: Connection, weights_id: int) -> list[list[int]]:
+    """The ids of each group of prompts that have the same tokens, and keep other rows."""
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for prompt_id, ids in connection.execute(
+        select(prompts.c.id, prompts.c.ids).filter_by(weights_id=weights_id)
+    ):
+        groups.setdefault(tuple(ids), []).append(prompt_id)
+    return [group for group in groups.values() if len(group) > 1]
+
+
 def prompt_tokens(connection: Connection, prompt_id: int) -> list[tuple[int, str | None]]:
     """Each token's id, and its text if the model has a tokenizer."""
     query = (

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from dataclasses import replace
 from functools import cached_property, lru_cache, partial
 from typing import NamedTuple
 
@@ -10,7 +11,7 @@ from sqlalchemy import Connection
 from farm.measure.projections import Projection
 from farm.plan import content_hash
 from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
-from farm.store.catalogue import load_facts, prompts_with
+from farm.store.catalogue import load_facts, prompts_by_text, prompts_with
 from farm.store.dequantised import Held, held_by
 from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.lineage import Stay, Stays, stays_of
@@ -85,6 +86,7 @@ class History:
         self.z, self.rate = critical_z(count), FALSE_ALARM_RATE / count
         self.run = lru_cache(1024)(self._run)
         self.plan_of = lru_cache(8)(partial(load_plan, connection))
+        self._by_text = lru_cache(2)(partial(prompts_by_text, connection))
         self.errors = lru_cache(64)(self._errors)
         self.audit = lru_cache(64)(self._audit)
         self.usual = lru_cache(16)(self._usual)
@@ -230,6 +232,31 @@ class History:
             repeats=again[0] == run.logits_hash if again else run.device == "cpu",
             audit=self.audit(run.id),
             software_id=run.software_id,
+        )
+
+    def same_text(self, run: Run) -> dict[int, int]:
+        """By id, each prompt that differs from one of the run's only in its kept rows, with that one."""
+        own = self.errors(run.id).keys()
+        groups = self._by_text(run.weights_id)
+        return {other: mine for group in groups for mine in own & set(group) for other in set(group) - own}
+
+    def on_prompts_of(self, run: Run, fault: Fault, *, whole: bool = True) -> Fault:
+        """Another run's fault, under this run's ids for the same text. `whole`: if it has all the rows."""
+        errors = self.errors(run.id)
+        moved = {
+            theirs: mine
+            for theirs, mine in self.same_text(run).items()
+            if theirs in fault.errors and mine not in fault.errors
+            if not whole or set(errors[mine]["position"]) <= set(fault.errors[theirs]["position"])
+        }
+        return replace(
+            fault,
+            errors={moved.get(p, p): rows for p, rows in fault.errors.items()},
+            honest={
+                **fault.honest,
+                **{moved[p]: fault.honest[p] for p in moved.keys() & fault.honest.keys()},
+            },
+            prompts=frozenset(moved.get(p, p) for p in fault.prompts),
         )
 
     def prompt_ids(self, run: Run, *, only_differing: bool = False) -> set[int]:

@@ -11,7 +11,7 @@ from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History, same_precision
 from farm.sweep import excusing, losses, yardsticks
 from farm.sweep.changes import change_of
-from farm.sweep.lineage import EarlierSeries, earlier_series
+from farm.sweep.lineage import EarlierSeries, earlier_series, is_otherwise_quantised
 from farm.sweep.projecting import signed_by
 from farm.sweep.reasons import with_context, with_extent
 from farm.verdict.calls import decide_whole
@@ -149,6 +149,7 @@ class _Model:
         unsettled = against or wrong_bits or case.budget or accused or dropped or moved
         if not unsettled and (match := _settled_by_match(history, run, good)):
             return replace(case, match=match)
+        beside = against is None or bool(self._decision(against).symptoms)
         chosen = list(yardsticks.yardsticks(history, run, baselines, earlier))
         first, match = self._beside(run, against) if against else ([], _match(history, run, baselines))
         return replace(
@@ -159,7 +160,7 @@ class _Model:
             honest=history.honest(run),
             wrong_bits=wrong_bits,
             signed=signed,
-            changes=(*losses.of_precision(history, run, good, earlier, beside=against is None), *dropped),
+            changes=(*losses.of_precision(history, run, good, earlier, beside=beside), *dropped),
         )
 
     def _beside(self, run: Run, against: Run) -> tuple[list[Yardstick], Match | None]:
@@ -168,7 +169,7 @@ class _Model:
             self._history, run, against, taught=theirs.teaches, verified=theirs.verified
         )
         # Being no worse than other quantised weights does not show that these are computed rightly.
-        if run.quant and against.quant and run.quant != against.quant:
+        if run.precision == against.precision == "quantised" and is_otherwise_quantised(run, against):
             made = replace(made, standing=Standing.ACCUSES)
         same = against.logits_hash == run.logits_hash
         return [made], Match(f"{against.target} (run {against.id})", Basis.AGAINST) if same else None
@@ -202,7 +203,10 @@ def _lasting_fault(history: History, run: Run, earlier: list[EarlierSeries]) -> 
         # A run can lose to a finer `against` target without being wrong.
         wrong = failed.is_faulty and failed.compared_with != Basis.AGAINST
         if sound and wrong and failed.precision == run.precision and member.first_order <= history.mark(run):
-            fault, errors = history.fault(failed), history.errors(run.id)
+            fault, errors = (
+                history.on_prompts_of(run, history.fault(failed), whole=False),
+                history.errors(run.id),
+            )
             if is_no_better(errors, fault):
                 shared = fault.prompts & frozenset(errors)
                 # The others may have been mended, and must not be held against later runs.

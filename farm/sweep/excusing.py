@@ -1,6 +1,6 @@
 """Gathers what might excuse a failing run: accepted findings first, and then the job's known faults."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import replace
 
 from packaging.specifiers import SpecifierSet
@@ -9,6 +9,7 @@ from farm.findings.known import listed, prompt_names, trouble_of
 from farm.plan import KnownFault, Sighting
 from farm.store.baselines import Baseline, latest_run_in, prompts_in, version_key
 from farm.store.findings import MemberState, load_finding, members_in
+from farm.store.judgements import failed_in
 from farm.store.lineage import allowed_before
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
@@ -41,7 +42,7 @@ def accepted_findings(
         if member.state == MemberState.ALLOWED and (own or not run.verdict) and may_allow(member.finding_id):
             first, last = history.run(member.first_run_id), history.run(member.run_id)
             if not _has_returned(history, run, decision, last, against):
-                yield excuse(member.finding_id, last, _accepted(history, first, last))
+                yield excuse(member.finding_id, last, _accepted(history, run, first, last))
     if against and (finding_id := against[1].allowed_by) and may_allow(finding_id):
         yield excuse(finding_id, against[0], trouble_of(history, *against))
 
@@ -59,7 +60,8 @@ def known_faults(history: History, run: Run, decision: Decision, spared: Run | N
             shown, names = trouble_of(history, whole, decision), prompt_names(history, whole)
             yield replace(excuse, shown=shown, names=names, is_of_path=True)
         elif decision.symptoms and (first := _first_sighting(history, run, fault)):
-            shown, names = trouble_of(history, first), prompt_names(history, run)
+            shown = Trouble(first.symptoms, history.on_prompts_of(run, history.fault(first)))
+            names = prompt_names(history, run)
             yield replace(excuse, shown=shown, names=names, same_bits=first.logits_hash == run.logits_hash)
         else:
             yield replace(excuse, names=prompt_names(history, run))
@@ -68,24 +70,28 @@ def known_faults(history: History, run: Run, decision: Decision, spared: Run | N
 def was_fixed(history: History, run: Run, decision: Decision, fault: KnownFault) -> Run | None:
     """A pass that showed a known fault to be gone, from a version that the entry covers."""
     mark, alike = history.mark(run), _alike(history, run)
-    passes = [
-        passed
-        for each in alike
-        for baseline in history.baselines(each, mark=mark)
-        if _covers(history, baseline, run, decision)
-        if (passed := latest_run_in(history.connection, baseline)) and _is_of(fault, passed)
-    ]
-    if not passes:
-        return None
-    sightings = allowed_before(history.connection, {each.series_id for each in alike}, mark, KNOWN)
-    for passed in passes:
-        earlier = [each for each in sightings if history.order(each) <= history.order(passed)]
-        if _place(passed) == _place(run):
-            told = any(listed(history.plan_of(passed.sweep_id), passed))
-            if told or any(_place(each) == _place(run) for each in earlier):
+    baselines = [baseline for each in alike for baseline in history.baselines(each, mark=mark)]
+    series_ids = {each.series_id for each in alike}
+    sightings = allowed_before(history.connection, series_ids, mark, KNOWN) if baselines else []
+    for baseline in baselines:
+        passed = latest_run_in(history.connection, baseline)
+        if passed is None or not _is_of(fault, passed):
+            continue
+        mended = [
+            each
+            for each in sightings
+            if history.order(each) <= history.order(passed) and each.hardware == passed.hardware
+            if _has_passed(history, baseline, each, failed_in(history.connection, [each.id]))
+        ]
+        if _place(passed) != _place(run):
+            # Another target's pass is a fix only for the versions from its own on.
+            if any(_is_between(each, passed.engine_version, run) for each in mended):
                 return passed
-        # Another target's pass is a fix only for the versions from its own on.
-        elif any(_version(each) < _version(passed) <= _version(run) for each in earlier):
+        elif any(_place(each) == _place(run) for each in mended) or (
+            passed.hardware == run.hardware
+            and _has_passed(history, baseline, run, decision.failed)
+            and any(listed(history.plan_of(passed.sweep_id), passed))
+        ):
             return passed
     return None
 
@@ -94,22 +100,35 @@ def _has_returned(
     history: History, run: Run, decision: Decision, accepted: Run, against: tuple[Run, Decision] | None
 ) -> bool:
     """Whether a later version was free of the accepted fault, which a pinned target may still show."""
-    free = [each.engine_version for each in history.baselines(run) if _covers(history, each, run, decision)]
+    showing = ((run, decision.failed), (accepted, failed_in(history.connection, [accepted.id])))
+    baselines = (b for b in history.baselines(run) if any(_has_passed(history, b, *each) for each in showing))
+    free: list[str | None] = [baseline.engine_version for baseline in baselines]
     if against and against[0].engine == run.engine and not against[1].symptoms:
-        free.append(str(against[0].engine_version))
-    return any(_version(accepted) < version_key(version) <= _version(run) for version in free)
+        free.append(against[0].engine_version)
+    return any(_is_between(accepted, version, run) for version in free)
 
 
-def _covers(history: History, baseline: Baseline, run: Run, decision: Decision) -> bool:
-    """Whether a baseline has passed on a prompt that the run fails on, if it fails on any."""
-    failed = decision.failed if history.errors(run.id) else None
-    return not failed or not failed.isdisjoint(prompts_in(history.connection, baseline))
+def _is_between(faulty: Run, version: str | None, run: Run) -> bool:
+    """A development build's version does not say how new it is, so it may be newer than any."""
+    after = version_key(version) <= version_key(run.engine_version)
+    unplaced = (
+        version_key(run.engine_version)[0].is_devrelease and run.engine_version != faulty.engine_version
+    )
+    return version_key(faulty.engine_version) < version_key(version) and (after or unplaced)
+
+
+def _has_passed(history: History, baseline: Baseline, run: Run, failed: Set[int]) -> bool:
+    """Whether a baseline has a prompt that the run failed on, if it failed on any."""
+    if not (failed and history.errors(run.id)):
+        return True
+    same = {*failed, *(other for other, own in history.same_text(run).items() if own in failed)}
+    return not same.isdisjoint(prompts_in(history.connection, baseline))
 
 
 def _alike(history: History, run: Run) -> list[Run]:
     """The run, and one of each earlier series of its target in which the fault would look the same."""
-    same = (run.weights_id, run.engine, run.hardware, run.call)
-    earlier = (o for o in history.earlier(run) if (o.weights_id, o.engine, o.hardware, o.call) == same)
+    same = (run.weights_id, run.engine, run.call)
+    earlier = (o for o in history.earlier(run) if (o.weights_id, o.engine, o.call) == same)
     return [run, *(other for other in earlier if run.precision in (None, other.precision))]
 
 
@@ -120,7 +139,9 @@ def _first_sighting(history: History, run: Run, fault: KnownFault) -> Run | None
         if _place(other) == _place(run) and other.symptoms and other.precision == run.precision:
             lines = (line for each, line in listed(history.plan_of(other.sweep_id), other))
             unchanged = any(line in fault.shows for line in lines)
-            if unchanged and (not prompts or prompts & history.fault(other).prompts):
+            if unchanged and (
+                not prompts or prompts & history.on_prompts_of(run, history.fault(other)).prompts
+            ):
                 return other
     return None
 
@@ -143,10 +164,6 @@ def _place(run: Run) -> tuple[str, str]:
     return run.job, run.target
 
 
-def _version(run: Run) -> tuple[object, ...]:
-    return version_key(run.engine_version)
-
-
 def _shows_open_finding(history: History, run: Run, decision: Decision, accepted: int) -> bool:
     """A fault that is open in the series stays a regression, even where it could pass for an accepted one."""
     members = members_in(history.connection, run.series_id)
@@ -158,8 +175,8 @@ def _shows_open_finding(history: History, run: Run, decision: Decision, accepted
     )
 
 
-def _accepted(history: History, first: Run, last: Run) -> Trouble:
+def _accepted(history: History, run: Run, first: Run, last: Run) -> Trouble:
     """The run that was accepted, with the first run's prompts too, since a smaller job may have run last."""
-    began, latest = history.fault(first), history.fault(last)
+    began, latest = (history.on_prompts_of(run, history.fault(each)) for each in (first, last))
     errors, prompts = {**began.errors, **latest.errors}, began.prompts | latest.prompts
     return Trouble(last.symptoms, replace(latest, errors=errors, prompts=prompts, repeats=began.repeats))

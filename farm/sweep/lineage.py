@@ -12,8 +12,14 @@ from farm_workers.interface import PRECISIONS
 
 #: A flag of a server's command, with its value.
 _FLAG = re.compile(r"(?<!\S)(--?[\w-]+)(?:[=\s]+([^\s-]\S*))?")
-#: Values with which a setting about bits takes none away. To llama.cpp, type 0 is float32.
-_FULL_SIZE = ("0", "false", "none", "auto", "f32", "fp32", "float", "float32", "float64")
+#: A value that names a format of fewer than 32 bits, or a way of quantising.
+_COARSE_VALUE = re.compile(
+    r"(fp|int|nf)[48]|e[45]m[23]|\bi?q\d|\d_?bit|w\da\d|half|(f|fp|float)16"
+    r"|quanti[sz]ed|awq|gptq|bitsandbytes|hqq|quanto|marlin|compressed|modelopt|torchao",
+    re.IGNORECASE,
+)
+#: A setting whose number, or `true`, asks for that. To llama.cpp, type 0 is float32.
+_COARSE_NAME = re.compile(r"(type_[kv]|\d_?bit|(?<![a-z])n?bits)$", re.IGNORECASE)
 #: Kinds of quantisation that differ less than this in size have no sure order of quality.
 _SURELY_FINER = 1.25
 #: The same quantisation by another converter differs less than this in size.
@@ -86,5 +92,11 @@ def _quantisation(settings: Mapping[str, object]) -> set[tuple[str, str]]:
 def _asks_for_fewer_bits(name: str, value: str) -> bool:
     if not QUANTISATION.search(name):
         return value.endswith(".gguf")
-    # The name of a cache's implementation, as in `static`, says nothing of its bits.
-    return bool(QUANTISATION.search(value)) if "impl" in name.lower() else value.lower() not in _FULL_SIZE
+    numbered = _COARSE_NAME.search(name) and re.fullmatch(r"true|[1-9]|[12]\d|3[01]", value.lower())
+    return bool(numbered or _COARSE_VALUE.search(value))
+
+
+def is_otherwise_quantised(run: Run, other: Run) -> bool:
+    """Whether the two targets declare different quantisations."""
+    mine, theirs = (_quantisation(each.settings or {}) for each in (run, other))
+    return mine != theirs or bool(run.quant and other.quant and run.quant != other.quant)

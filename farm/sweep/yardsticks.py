@@ -57,7 +57,8 @@ def yardsticks(
 ) -> Iterator[Yardstick]:
     """The series' history where it has some, then whatever else is known of the other prompts."""
     unseen = set(history.errors(run.id))
-    for yardstick in _from_history(history, run, [b for b in baselines if b.precision == run.precision]):
+    own = [baseline for baseline in baselines if baseline.precision == run.precision]
+    for yardstick in _from_history(history, run, own, set(unseen)):
         if yardstick.standing == Standing.VOUCHES:
             unseen -= yardstick.usual.keys()
         yield yardstick
@@ -66,6 +67,9 @@ def yardsticks(
     if unseen:
         yield _twin(history, run, unseen)
         yield from _peers(history, run, unseen)
+        yield from (
+            replace(each, basis=Basis.EARLIER_SERIES) for each in _other_rows(history, run, own, unseen)
+        )
     if wanted := set(history.errors(run.id)) if is_newcomer(history, run) else unseen:
         for each in (each for each in earlier if each.comparable):
             yield from _from_earlier_series(history, run, each, wanted)
@@ -151,12 +155,15 @@ def _from_earlier_series(
         _TWIN_SHARE if earlier.alike and old.reference_id == run.reference_id else 1.0,
     )
     baselines = [baseline for baseline in earlier.baselines if baseline.precision == run.precision]
-    for made in _from_history(history, run, baselines):
+    for made in (
+        *_from_history(history, run, baselines, prompts),
+        *_other_rows(history, run, baselines, prompts),
+    ):
         yield replace(
             made,
             basis=Basis.EARLIER_SERIES,
             usual_name=f"the error that {run.target} had before its series changed (run {old.id})",
-            usual={p: each.at_least(twin.get(p), share) for p, each in only(made.usual, prompts).items()},
+            usual={p: each.at_least(twin.get(p), share) for p, each in made.usual.items()},
             # Another kernel may have a slight bias of its own, which the twin's limit allows for.
             tolerance=replace(tolerance, scale=None) if twin or not earlier.alike else tolerance,
             standing=made.standing if earlier.alike else Standing.ACCUSES,
@@ -164,7 +171,18 @@ def _from_earlier_series(
         )
 
 
-def _from_history(history: History, run: Run, baselines: list[Baseline]) -> Iterator[Yardstick]:
+def _other_rows(
+    history: History, run: Run, baselines: list[Baseline], prompts: Set[int]
+) -> Iterator[Yardstick]:
+    """A changed `keep` makes new prompts, whose rows the history has in part or in whole."""
+    same = {old: new for old, new in history.same_text(run).items() if new in prompts} if baselines else {}
+    for made in _from_history(history, run, baselines, same.keys()):
+        yield replace(made, usual={same[old]: each for old, each in made.usual.items()})
+
+
+def _from_history(
+    history: History, run: Run, baselines: list[Baseline], prompts: Set[int]
+) -> Iterator[Yardstick]:
     tolerance = tolerance_for(str(run.precision), alike=True, history=True)
     current = in_force(run, baselines)
     vouching = set(current)
@@ -181,7 +199,7 @@ def _from_history(history: History, run: Run, baselines: list[Baseline]) -> Iter
     # Baselines from before an improvement come last, and can only accuse.
     ordered = sorted(nearest_first(run, baselines), key=lambda baseline: baseline not in vouching)
     borrowed: dict[int, Baseline] = {}
-    for baseline, usual in _covering(history, ordered, set(history.errors(run.id))):
+    for baseline, usual in _covering(history, ordered, prompts):
         own = baseline.software_id == run.software_id
         borrowed |= {} if own else dict.fromkeys(usual, baseline)
         yield made(baseline, usual, Basis.BASELINE if own else Basis.LAST_GOOD, "the usual error")

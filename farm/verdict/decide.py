@@ -341,7 +341,7 @@ def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> _Charge:
 
 def _without_evidence(case: Case, lacking: Set[int], *, teaches: bool) -> Decision:
     """For a run with no fault to be seen, and with prompts that no yardstick covers."""
-    if case.own_text and teaches and _is_at_level(only(case.errors, lacking), case):
+    if case.own_text and teaches and sanity.is_at_level(only(case.errors, lacking), case.other_prompts):
         reason = f"the server wrote other text, with no more error than in {case.own_text.name}"
         return Decision(
             Verdict.NOISE, reason, basis=Basis.LEVEL, teaches=True, verified=case.own_text.verified
@@ -377,11 +377,6 @@ def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
         verified=not unvouched and sure >= case.errors.keys(),
         sets_level=not unvouched and any(each.improved for each in levels),
     )
-
-
-def _is_at_level(errors: Errors, case: Case) -> bool:
-    others = case.other_prompts
-    return sanity.has_level(errors, others) and not sanity.wild_beside_other_prompts(errors, others)
 
 
 def _resting_on(comparison: Comparison | None, verdict: Verdict, reason: str) -> Decision:

@@ -102,6 +102,8 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
         return False
     if not _overlap(accepted, fault) and not _is_alike_on_other_prompts(accepted, fault, rate):
         return False
+    if most_nonfinite(fault) > ACROSS_PROMPTS * most_nonfinite(accepted):
+        return False
     if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
         return False
     return _has_accepted_errors(accepted, fault)
@@ -245,6 +247,10 @@ def _worse(fault: Fault, other: Fault) -> bool:
     shared = only(other.errors, fault.errors)
     for kind in BROKEN:
         if not other.repeats and _broken_share(other.errors, kind):
+            # They move from run to run, so only their number can be compared.
+            now, then = (_broken_rows(only(each.errors, shared), kind) for each in (fault, other))
+            if now > ACROSS_PROMPTS * max(then, _broken_rows(other.errors, kind), CORRELATED):
+                return True
             continue
         for prompt_id, theirs in shared.items():
             mine = fault.errors[prompt_id]
@@ -419,6 +425,15 @@ class _Profile:
 
 def _broken_share(errors: Errors, kind: Kind) -> float:
     return max((float(np.mean(rows[kind.value] > 0)) for rows in errors.values()), default=0.0)
+
+
+def _broken_rows(errors: Errors, kind: Kind) -> int:
+    return sum(int(np.count_nonzero(rows[kind.value])) for rows in errors.values())
+
+
+def most_nonfinite(fault: Fault) -> int:
+    """The most logits in one row that are NaN or infinite."""
+    return max(int(rows["nonfinite"].max()) for rows in fault.errors.values())
 
 
 def _failing(fault: Fault) -> Pairs | None:

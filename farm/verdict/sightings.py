@@ -14,7 +14,7 @@ import numpy as np
 
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
-from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SAME_SHAPE, SHIFT, Fault
+from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SAME_SHAPE, SHIFT, Fault, most_nonfinite
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
@@ -54,7 +54,9 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
             broken[name] = count
     kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
     onset = min((_onset(fault, prompt_id) for prompt_id in fault.errors), default=0)
-    line = replace(line, nonfinite=_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
+    line = replace(line, nonfinite=most_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
+    share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
+    line = replace(line, broken_share=float(f"{share:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 
 
@@ -107,15 +109,16 @@ def _is_more_broken(line: Sighting, fault: Fault, known: Mapping[int, str]) -> b
         nothing_left = line.errors[name] and not np.isfinite(rows["rms_error"]).any()
         if nothing_left or _broken(rows) > line.broken.get(name, 0):
             return True
-    return 0 < line.nonfinite < _nonfinite(fault)
+    return 0 < line.nonfinite < most_nonfinite(fault)
 
 
 def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     rows, honest = fault.errors[prompt_id], fault.honest.get(prompt_id)
     room = _rounding(honest, rows, fault.precision) if honest else 0
     small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
+    most = line.broken_share * len(rows) or max(line.broken.values(), default=0)
     # A window's first victims may lose too little to show, so the onset can come out a little late.
-    return small and _onset(fault, prompt_id) >= line.onset // 2 and bool(line.broken or not _broken(rows))
+    return small and _onset(fault, prompt_id) >= line.onset // 2 and _broken(rows) <= ACROSS_PROMPTS * most
 
 
 def _onset(fault: Fault, prompt_id: int) -> float:
@@ -125,10 +128,6 @@ def _onset(fault: Fault, prompt_id: int) -> float:
         return 0
     usual = np.interp(rows["position"], honest.position, np.fmax(honest.error, np.median(honest.error)))
     return float(rows["position"][rows["rms_error"] > _ROUNDING * usual].astype(float).min(initial=np.inf))
-
-
-def _nonfinite(fault: Fault) -> int:
-    return max(int(rows["nonfinite"].max()) for rows in fault.errors.values())
 
 
 def _on_known_prompts(line: Sighting, fault: Fault, known: Mapping[int, str]) -> Likeness:

@@ -247,7 +247,7 @@ class World:
         sweep_id = self.lab.start(builds, prompts=prompts, **job)
         self.log.append(f"  sweep {sweep_id} of {self.model} on prompts {prompts}, keep {job['keep']}")
         for name, build in builds.items():
-            self.made[sweep_id, name] = build, prompts
+            self.made[sweep_id, name] = build, prompts, job["keep"]
             self.log.append(
                 f"    {name}: {build.version} {build.precision} roll {build.roll} top {build.top_k} "
                 f"{build.keys} {build.bugs} {build.drops}"
@@ -280,9 +280,10 @@ class World:
         wholes = {run.call_of for run in judged}
         self.runs, self.states = {run.id: run for run in judged if run.id not in wholes}, self.lab.states()
         for run in self.runs.values():
-            build, prompts = self.made[run.sweep_id, run.target]
+            build, prompts, keep = self.made[run.sweep_id, run.target]
             place = partial(Bug.strikes, model=run.model, path=run.path, call=run.call)
-            bugs = {p: frozenset(bug for bug in build.bugs if place(bug, prompt=p)) for p in prompts}
+            # Other rows make another prompt.
+            bugs = {(p, keep): frozenset(bug for bug in build.bugs if place(bug, prompt=p)) for p in prompts}
             self.truth[run.id] = Truth(build, bugs)
 
     # The promises.

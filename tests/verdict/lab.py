@@ -77,7 +77,7 @@ def measured_flips(model, prompt):
 @dataclass(frozen=True)
 class Bug:
     #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows),
-    #: edges (every third row), void (every logit is NaN) or blur (it is everywhere).
+    #: edges (every third row), hole (one row is NaN), void (every row is) or blur (it is everywhere).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -93,6 +93,8 @@ class Bug:
     def apply(self, values, model, prompt):
         if self.kind == "nan":
             return np.where(np.arange(VOCABULARY) == 3, np.nan, values)
+        if self.kind == "hole":
+            return np.where(np.arange(len(values))[:, None] == 5, np.nan, values)
         if self.kind == "void":
             return values * np.nan
         if self.kind == "scale":
@@ -166,7 +168,7 @@ def model_of(name, prompts=PROMPTS):
 class Lab:
     def __init__(self, database):
         self.database, self.archive = database, Archive(database)
-        self._pins = {}
+        self._pins, self._kept = {}, set()
         self.twins = {"float32", "float16", "bfloat16"}
         self.measures_flips = True
 
@@ -193,6 +195,7 @@ class Lab:
         """A sweep that is interrupted before it is judged."""
         for name in set(models) - self._pins.keys():
             self._pin(name)
+        self._kept |= {_prompt(index, keep) for index in prompts if keep}
         slots = tuple(range(len(prompts)))
         plan = Plan(
             job,
@@ -279,7 +282,7 @@ class Lab:
             return noise(len(prompt.ids), "exact", name, prompt.index) * (1 + generation * 1e-14)
 
         twins = {each: partial(Build(precision=each, roll=-1).logits, name, "prefill") for each in self.twins}
-        model = model_of(name)
+        model = model_of(name, (*PROMPTS, *sorted(self._kept, key=lambda prompt: prompt.index)))
         self.archive.pin(
             model,
             exact,

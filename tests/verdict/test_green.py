@@ -201,11 +201,18 @@ def test_a_server_that_writes_other_text_is_held_to_its_level(lab, level, verdic
     assert lab.night(replace(server, level=level, writes=(3, 4, 5)), paths=("generate",)).verdict == verdict
 
 
-def test_a_few_wild_rows_do_not_hide_in_a_servers_level(lab):
+@pytest.mark.parametrize(
+    ("bug", "status"),
+    [(Bug("tail", 1.0, prompts=(3,)), 1), (Bug("edges", 0.07), 3), (Bug("tail", 0.1), 3)],
+    ids=str,
+)
+def test_a_minority_of_the_rows_does_not_hide_in_a_servers_level(lab, bug, status):
     server = replace(QUANTISED, keys=SERVER, writes=(0, 1, 2))
     lab.night(server, paths=("generate",))
-    faulty = replace(server, bugs=(Bug("tail", 1.0, prompts=(3,)),), writes=(3, 4, 5))
-    assert lab.night(faulty, paths=("generate",)).verdict == "regression"
+    assert (
+        lab.outcome({"t": replace(server, bugs=(bug,), writes=(3, 4, 5))}, paths=("generate",)).status()
+        == status
+    )
 
 
 @pytest.mark.parametrize(
@@ -215,7 +222,9 @@ def test_a_few_wild_rows_do_not_hide_in_a_servers_level(lab):
         ({"env": {"RABBIT_HOST": "2"}}, 1),
         ({"env": {"BITSANDBYTES_NOWELCOME": "1"}}, 1),
         ({"options": {"cache_implementation": "static"}}, 1),
-        ({"options": {"kv_cache_dtype": "auto"}}, 1),
+        ({"options": {"kv_cache_dtype": "torch.float32", "quantize": "off", "type_k": 0}}, 1),
+        ({"env": {"ENGINE_DISABLE_FP8": "1"}}, 1),
+        ({"options": {"type_k": 1}}, 0),
         ({"dtype": "float16"}, 0),
         ({"options": {"kv_cache_dtype": "float16"}}, 0),
     ],
@@ -250,7 +259,8 @@ def test_a_fault_that_is_accepted_in_an_old_release_is_not_in_one_after_its_fix(
     old, returned = GOOD.but("1.0", ROPE), GOOD.but("3.0", ROPE, roll=1)
     lab.sweep({"old": old, "latest": GOOD.but("2.0")})
     lab.accept(1)
-    assert gate(lab, GOOD.but("2.0"), returned, job="ci", trial=True)[1] == 1
+    for version in ("3.0", "2.0.dev0", "0.1.dev1"):
+        assert gate(lab, GOOD.but("2.0"), replace(returned, version=version), job="ci", trial=True)[1] == 1
     assert [run.shown for run in lab.sweep({"old": old, "latest": returned})] == ["accepted", "regression"]
     lab.accept(2)
     assert lab.outcome({"old": old, "latest": returned}).status() == 0
@@ -276,6 +286,8 @@ def test_a_fault_in_a_minority_of_the_rows_is_seen(lab, bug):
     ("known", "bug", "version", "prompts", "shown"),
     [
         (Bug("nan"), Bug("void"), "1.0", (0, 1, 2), "regression"),
+        (Bug("hole"), Bug("void"), "1.0", (3, 4, 5), "regression"),
+        (Bug("hole"), Bug("hole"), "2.0", (3, 4, 5), "accepted"),
         (Bug("window", 0.3), Bug("window", 0.3), "1.0", (3, 4, 5), "accepted"),
         (Bug("window", 0.3), Bug("blur", 0.2), "1.0", (3, 4, 5), "regression"),
         (Bug("blur", 0.3), Bug("rope", 0.3), "2.0", (3, 4, 5), "regression"),
@@ -286,8 +298,33 @@ def test_a_known_fault_excuses_no_other_of_its_size(lab, empty, known, bug, vers
     assert empty.night(GOOD.but(version, bug), known=listed, prompts=prompts).shown == shown
 
 
-def test_being_no_worse_than_another_quantisation_is_no_check(lab):
-    assert gate(lab, replace(QUANTISED, level=10), QUANTISED.but("2.0", ROPE, keys={"quant": "q8"}))[1] == 3
+@pytest.mark.parametrize("keys", [{"quant": "q8"}, {"options": {"quantization": "int8"}}], ids=str)
+def test_being_no_worse_than_another_quantisation_is_no_check(lab, keys):
+    assert gate(lab, replace(QUANTISED, level=10), QUANTISED.but("2.0", ROPE, keys=keys))[1] == 3
+
+
+@pytest.mark.parametrize("bug", [Bug("hole", prompts=(0,)), Bug("nan", prompts=(0,))], ids=str)
+def test_broken_rows_that_do_not_repeat_may_move_but_not_spread(lab, bug):
+    current = GOOD.but("1.0", bug, keys={"device": "cuda"})
+    assert gate(lab, current, replace(current, roll=1), trial=True)[1] == 0
+    assert gate(lab, current, replace(current, bugs=(Bug("void"),)), trial=True)[1] == 1
+
+
+def test_an_excused_fault_on_the_other_side_hides_no_loss_of_precision(lab, empty):
+    current = GOOD.but("1.0", ROPE, keys={"dtype": None})
+    candidate = Build("2.0", precision="float16", keys={"dtype": None})
+    assert gate(empty, current, candidate, known=known_from(lab, current))[1] == 1
+
+
+@pytest.mark.parametrize(("changes", "job"), [({}, {"prompts": (3, 4)}), ({"hardware": "arm"}, {})], ids=str)
+def test_a_fixed_known_fault_is_not_excused_on_other_prompts_or_hardware(lab, empty, changes, job):
+    faulty = GOOD.but("1.0", Bug("scale", 0.05))
+    known = known_from(lab, faulty)
+    assert [empty.night(build, known=known).shown for build in (faulty, GOOD.but("2.0"))] == [
+        "accepted",
+        "noise",
+    ]
+    assert empty.night(replace(faulty, version="3.0", **changes), known=known, **job).shown == "regression"
 
 
 def test_a_target_loses_a_path_whatever_version_it_reports(lab):

@@ -46,7 +46,7 @@ def exported(lab, farm, tmp_path):
         (BAD.but("3.0", ROPE, Bug("blur", 3e-3)), {}, "regression"),
         (BAD.but("3.0", ROPE, Bug("scale", 1e-3)), {}, "regression"),
         (BAD.but("3.0", ROPE, Bug("tail", 0.01, prompts=(1,))), {}, "regression"),
-        (ELSEWHERE, {"keep": True}, "accepted"),
+        (replace(ELSEWHERE, version="2.0"), {"keep": True}, "accepted"),
         (BAD.but("3.0", ROPE, Bug("nan")), {}, "regression"),
         (BAD.but("3.0", Bug("blur", 0.05)), {}, "regression"),
         (BAD.but("3.0", ROPE, Bug("blur", 1.0, prompts=(3,))), {"prompts": (0, 3)}, "regression"),

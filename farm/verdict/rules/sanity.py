@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from farm.measure.positions import Positions
-from farm.verdict.rules.pairing import Errors, Usual, pair, positions_of
+from farm.verdict.rules.pairing import Errors, Floats, Usual, pair, positions_of
 from farm.verdict.rules.size import WHOLE, noise_of
 from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_wild, times
 
@@ -16,6 +16,8 @@ _STEP = 4.0
 #: A group of prompts may have this many times the error of the worst of at least `_SEVERAL` earlier ones. A
 #: server's own text goes on from the same prompts, so it varies less. Both are set by judgement.
 _OTHER_TEXT, _SAME_TEXT, _SEVERAL = 2.0, 1.5, 3
+#: Nor may this share of its rows be that far above all but the worst few of the earlier rows.
+_HIGH_SHARE, _HIGH_ROW = 0.05, 0.98
 #: Fewer positions than this say too little about the level of a whole text's error.
 _FEWEST = 16
 #: Each kind of broken row is counted in the field of that name.
@@ -85,6 +87,15 @@ def above_other_prompts(errors: Errors, others: Errors, z: float, *, same_text: 
     )
 
 
+def is_at_level(errors: Errors, others: Errors) -> bool:
+    """Whether text that a server wrote can pass on the strength of its error on other text."""
+    if not has_level(errors, others) or wild_beside_other_prompts(errors, others):
+        return False
+    mine, theirs = (_relative(np.concatenate(list(each.values()))) for each in (errors, others))
+    over = np.count_nonzero(mine > _SAME_TEXT * np.quantile(theirs, _HIGH_ROW)) if len(theirs) else len(mine)
+    return bool(over < max(_FEWEST / 2, _HIGH_SHARE * len(mine)))
+
+
 def wild_beside_other_prompts(errors: Errors, others: Errors) -> Symptom | None:
     """Single rows that are far worse than any that the target had on other text."""
     if not has_level(others):
@@ -99,11 +110,15 @@ def wild_beside_other_prompts(errors: Errors, others: Errors) -> Symptom | None:
     return describe_wild(pairs, wild, "the error of other prompts") if wild.any() else None
 
 
-def _level(rows: Positions) -> float:
+def _relative(rows: Positions) -> Floats:
     with np.errstate(invalid="ignore", divide="ignore"):
         relative = rows["rms_error"] / rows["reference_spread"]
-    known = relative[np.isfinite(relative)]
-    return float(np.median(known)) if len(known) else np.nan
+    known: Floats = relative[np.isfinite(relative)]
+    return known
+
+
+def _level(rows: Positions) -> float:
+    return float(np.median(known)) if len(known := _relative(rows)) else np.nan
 
 
 def _at_level(errors: Errors, level: float) -> dict[int, Usual]:
