@@ -10,6 +10,7 @@ from farm.plan import content_hash
 from farm_workers.canaries import zoo
 from farm_workers.canaries.recipe import write_recipe
 from farm_workers.interface import Refused, Unsupported
+from farm_workers.paths import PATH_TABLE
 from tests.support.cli import ROOT
 from tests.support.transformers_paths import by_call, gap, load, score
 
@@ -155,7 +156,8 @@ def test_an_unusual_architecture_is_called_as_its_manual_says(kind, path, tmp_pa
     write_recipe(ZOO.recipes[kind]["plain"], tmp_path)
     scorer, prompts = load(tmp_path), zoo.prompts()[:2]
     assert gap(score(scorer, path, prompts), score(scorer, "prefill", prompts)) < ROUNDING
-    assert not any("Error" in cause for cause in by_call(scorer, path, prompts)[1].values())
+    if PATH_TABLE[path].calls:
+        assert not any("Error" in cause for cause in by_call(scorer, path, prompts)[1].values())
 
 
 @pytest.mark.parametrize(("kind", "path"), [("prophetnet", "chunked"), ("openai-gpt", "speculative")])

@@ -95,7 +95,8 @@ def misleading(new_farm):
         )
 
     scaled = {"version": "1.1", "scale": 1.001}
-    sweeps = [farm.submit(job({}, {})), farm.submit(job(scaled, scaled | {"scale": 1.002}), status=1)]
+    sweeps = [farm.submit(job({}, {}), status=3)]
+    sweeps.append(farm.submit(job(scaled, scaled | {"scale": 1.002}), status=1))
     for finding in {run["finding_id"] for run in sweeps[1]["runs"]} - {None}:
         farm.run("accept", finding, "--reason", "intended")
     sweeps.append(farm.submit(job(scaled, scaled | {"scale": 1.002})))

@@ -100,7 +100,7 @@ def test_any_openai_server_is_scored_in_the_best_way_that_it_offers(farm, server
 def test_an_endpoint_of_unknown_precision_is_new_and_then_held_to_itself(farm, server, job):
     server.noise = 0.1
     unknown = job(dtype=None)
-    [run] = farm.submit(unknown)["runs"]
+    [run] = farm.submit(unknown, status=3)["runs"]
     assert run["verdict"] == "new" and "give the target a `dtype`" in run["reason"]
     server.noise = 0.4
     farm.submit(unknown, status=1)

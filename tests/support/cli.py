@@ -29,8 +29,9 @@ _SEARCH = {"PYTHONPATH": f"{ROOT / 'examples'}{os.pathsep}{ROOT / 'tests' / 'sup
 def quick_target(name="t", fault=None, env=None, **keys):
     """A target on the numpy engine. `faulty_engine.py` shows what `fault` may hold."""
     env = _SEARCH | (env or {}) | ({"FAULT_PATH": json.dumps(fault)} if fault else {})
-    # What it is to do is a word that the farm would keep only a fingerprint of.
-    listed = {"harmless": ["FAULT_PATH"]} if "do" in (fault or {}) else {}
+    # The farm would keep only a fingerprint of what it is to do, or of a version with markup in it.
+    is_odd = "do" in (fault or {}) or "<" in (fault or {}).get("version", "")
+    listed = {"harmless": ["FAULT_PATH"]} if is_odd else {}
     return {"name": name, **_QUICK, "dtype": "float32", "env": env} | listed | keys
 
 

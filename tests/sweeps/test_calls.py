@@ -20,10 +20,11 @@ def plant(module):
     def planted(self, *args, **named):
         mask = named.get("attention_mask")
         padded = mask is not None and mask.ndim == 2 and not mask.all()
-        if fault == "attends" and padded and not mask[0, 0] and named["input_ids"].shape[1] == 1:
+        ids = args[0] if args else named.get("input_ids")
+        if fault == "attends" and padded and not mask[0, 0] and ids.shape[1] == 1:
             named["attention_mask"] = mask.clone()
             named["attention_mask"][0, 0] = 1
-        static = "Static" in type(named.get("past_key_values")).__name__
+        static = any("Static" in type(value).__name__ for value in named.values())
         given = any(named.get(name) is not None for name in ("labels", "inputs_embeds"))
         if fault == "raises" and (static or given):
             raise TypeError("no longer supported")
@@ -62,7 +63,9 @@ def test_no_fault_of_transformers_hides_under_its_known_fault_of_right_padding(f
     sweep = farm.submit(job | {"targets": [hf("current"), *planted]}, "--gate", "--trial", status=1)
     assert having(sweep, "current", accepted=True) == having(sweep, "raises", accepted=True) == {RIGHT}
     assert having(sweep, "current", verdict="skipped") == set()
-    assert having(sweep, "attends", change="broken") == {LEFT, "left padding that goes on after a cache"}
+    decoded = {LEFT, "left padding that goes on after a cache"}
+    assert having(sweep, "attends", change="broken") == decoded
+    assert having(sweep, "attends", change="broken", verdict="regression") == decoded
     dropped = {"labels", "inputs_embeds", "generate with cache_implementation=static"}
     assert having(sweep, "raises", change="broken", verdict="error") == dropped
     assert len(having(sweep, "scales", change="broken", verdict="regression")) == 6

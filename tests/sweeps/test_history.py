@@ -65,9 +65,8 @@ def test_a_precision_that_changes_by_itself_is_a_regression(farm):
 
 
 def test_what_a_series_could_do_and_cannot_now_is_an_error(farm):
-    sweeps = farm.nights(
-        night(), night(version="2.0", do="refuse"), night(version="0.5", do="refuse"), status=3
-    )
+    never_could = quick_job(quick_target("old", {"version": "0.5", "do": "refuse"}))
+    sweeps = farm.nights(night(), night(version="2.0", do="refuse"), never_could, status=3)
     assert only(sweeps) == ["noise", "error", "skipped"]
 
 
@@ -104,8 +103,8 @@ def test_against_makes_another_target_the_baseline(farm):
 def test_a_changed_setting_or_model_is_named(farm):
     job = quick_job(models=["./model"], prompts=[{"ids": [1, 5, 9, 200, 7]}])
     canaries.build("llama", farm.folder / "model")
-    _, second = farm.nights(job, job | {"targets": [quick_target(options={"kernel": "b"})]})
-    assert second["notes"] == ["t: a changed setting starts new series (options.kernel unset → b)"]
+    _, second = farm.nights(job, job | {"targets": [quick_target(options={"kernel": "fast"})]})
+    assert second["notes"] == ["t: a changed setting starts new series (options.kernel unset → fast)"]
     config = farm.folder / "model" / "config.json"
     config.write_text(config.read_text().replace("10000.0", "500.0"))
     third = farm.submit(job)
@@ -198,7 +197,7 @@ def test_a_run_with_nan_cannot_become_the_reference(farm):
 
 def test_a_repeat_of_a_new_run_says_what_it_could_detect(farm):
     coarse = night(precision="quantised", noise=0.02)
-    sweeps = farm.nights(coarse, coarse)
+    sweeps = farm.nights(coarse, coarse, status=3)
     assert only(sweeps) == ["new", "identical"]
     assert 1.25 < only(sweeps, "detectable_ratio")[1] < 2
 

@@ -14,7 +14,8 @@ def test_a_reference_that_falls_back_to_float32_says_so_every_night(farm, dtype,
     job = quick_job(prompts=PROMPTS)
     del job["reference"]["dtype"]
     job["reference"] |= {"dtype": dtype} if dtype else {}
-    for sweep in farm.nights(job, job):
+    # A float32 reference of the target's own software has its bits, and so leaves the first run unchecked.
+    for sweep in farm.nights(job, job, status=0 if dtype == "float64" else 3):
         assert any("canary:llama: the reference is float32, not float64" in n for n in sweep["notes"]) == said
 
 
@@ -23,7 +24,7 @@ def test_the_note_says_how_much_memory_float64_needs(farm, monkeypatch):
     monkeypatch.setattr("farm.sweep.references.reference_memory", lambda *_: 10**15)
     job = quick_job(prompts=PROMPTS)
     del job["reference"]["dtype"]
-    assert any("a node with 1,000,000 GB of memory" in note for note in farm.submit(job)["notes"])
+    assert any("a node with 1,000,000 GB of memory" in note for note in farm.submit(job, status=3)["notes"])
 
 
 @pytest.mark.parametrize("broken", [{"engine": "nowhere:Engine"}, {"nodes": {"labels": {"rack": "none"}}}])

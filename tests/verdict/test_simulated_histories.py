@@ -11,7 +11,9 @@ def test_a_noisy_device_raises_no_alarm(tmp_path, nights_per_version):
     assert {run.verdict for run in runs} == {"noise"}
 
 
-@pytest.mark.parametrize(("new_software", "words"), [(True, "series began with"), (False, "usual error")])
+@pytest.mark.parametrize(
+    ("new_software", "words"), [(True, "series began with"), (False, "this software began with")]
+)
 def test_a_creep_of_two_per_cent_a_night_is_caught(tmp_path, new_software, words):
     runs = simulate(tmp_path / "farm.db", creeping(50, 0.02, new_software=new_software), seed=2)
     first = next(run for run in runs if run.verdict == "regression")
