@@ -126,6 +126,8 @@ class World:
 
     def make_known(self):
         """The findings go into the job's known faults, and are closed so that only those can excuse a run."""
+        if "open" not in self.states.values():
+            self.ship_fault()
         if chosen := self._choose_open():
             self.known += self.lab.export(*chosen)
             self.exported += [run for run in self.runs.values() if run.finding_id in chosen]
