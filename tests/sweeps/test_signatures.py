@@ -4,6 +4,7 @@ import pytest
 
 from farm.sweep import projecting
 from scorecard.faults import change
+from scorecard.models import folder_model, tuning_prompts
 from scorecard.targets import patched
 from tests.support.cli import hf, verdicts
 
@@ -35,6 +36,17 @@ def test_a_fault_below_the_rounding_is_caught_explained_and_accepted(farm):
     again, other = farm.nights(job(farm, "attention-scale", 0.01), job(farm, "first-token", 0.1), status=1)
     assert again["runs"][0]["accepted"]
     assert "the first token's attention score" in other["runs"][0]["likely_cause"]
+
+
+@pytest.mark.long
+def test_gemmas_rounded_embedding_scale_is_no_fault_and_hides_none(farm):
+    honest, fault = hf("hf", "float16", threads=1), change("embedding-scale", 0.003)
+    wrong = patched(farm.folder, honest, fault, fault=fault) | {"name": "wrong"}
+    gemma = {"models": [folder_model(farm.folder, "tuning:gemma3")], "prompts": tuning_prompts()}
+    sweep = farm.submit(gemma | {"paths": "decode", "targets": [honest, wrong]}, status=1)
+    assert verdicts(sweep) == {"hf": "noise", "wrong": "regression"}
+    fits = farm.json("explain", sweep["runs"][0]["run_id"])["signatures"]
+    assert all(fit["z"] < 3 for fit in fits if fit["signature"] == "epsilon")
 
 
 @pytest.mark.long

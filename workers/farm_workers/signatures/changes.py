@@ -41,8 +41,12 @@ def rounded_table(network: Any, size: float, dtype: Any) -> None:
 
 
 def rounded_weights(network: Any, size: float, dtype: Any, matrices: bool) -> AbstractContextManager[None]:
-    """Engines differ in whether they round vectors, such as a norm's weights, along with the matrices."""
-    chosen = (p for p in network.parameters() if (p.ndim > 1) == matrices)
+    """Engines differ in whether they round vectors, such as a norm's weights, along with the matrices.
+
+    Those that do also round Gemma's scale for its embeddings, which resembles a change to the norms' epsilon.
+    """
+    scales = (values for name, values in network.named_buffers() if name.endswith("embed_scale"))
+    chosen = (p for p in (*network.parameters(), *scales) if (p.ndim > 1) == matrices)
     return _replaced(chosen, lambda values: _towards(values, dtype, size))
 
 
