@@ -2,8 +2,10 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, lru_cache, partial
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -13,6 +15,7 @@ from farm.plan import content_hash
 from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
 from farm.store.catalogue import load_facts, prompts_by_text, prompts_with
 from farm.store.dequantised import Held, held_by
+from farm.store.findings import members_in
 from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.lineage import Stay, Stays, stays_of
 from farm.store.measurements import load_measurements
@@ -25,7 +28,7 @@ from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.verdict.audits.encoding import decode
 from farm.verdict.audits.tokenizer import differences
 from farm.verdict.decide import Decision
-from farm.verdict.faults import Fault
+from farm.verdict.faults import Fault, is_repeated
 from farm.verdict.rules.pairing import Errors, Usual
 from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z, twin_for
@@ -140,6 +143,13 @@ class History:
         }
         return [other for key, other in found.items() if key != (run.series_id, run.reference_id)]
 
+    def since(self, run: Run) -> list[Run]:
+        """The first run of each series that the run's target has been in since it first came to this one."""
+        own, stays = self.stay(run), self._stays.get((run.model, run.target, run.path, run.call), [])
+        return [
+            self.run(s.run_id) for s in stays if own and own.first_order < s.first_order <= self.mark(run)
+        ]
+
     def beside(self, run: Run, target: str) -> list[Run]:
         """This sweep's scored runs of a target on the same model and node, or failing that the same class."""
         place = (run.model, target, run.node_class, None)
@@ -216,23 +226,33 @@ class History:
 
     def fault(self, run: Run, decision: Decision | None = None) -> Fault:
         """What a failing run shows, by the decision just made or else by its stored judgement."""
-        ours = run.sweep_id == self.sweep.id
-        reruns = self.kin(run) if ours else reruns_of(self.connection, run)
-        again = [
-            o.logits_hash for o in reruns if (o.rerun_of, o.node) == (run.id, run.node) and o.logits_hash
-        ]
-        return Fault(
+        fault = Fault(
             (decision or run).symptoms[0],
             run.precision,
             self.errors(run.id),
             self.honest(run),
             decision.failed if decision else failed_in(self.connection, [run.id]),
             self.routing(run),
-            # With no rerun to go by, a CPU is taken to repeat itself and a GPU not to.
-            repeats=again[0] == run.logits_hash if again else run.device == "cpu",
             audit=self.audit(run.id),
             software_id=run.software_id,
         )
+        # A fault that changes from run to run can hide another, so only a rerun may show that it does.
+        if (rerun := next(self._reruns(run), None)) is None:
+            return replace(fault, breaks_alike=run.device == "cpu")
+        first, again = rerun
+        if again.logits_hash == first.logits_hash:
+            return fault
+        both = (replace(fault, errors=self.errors(each.id), honest=self.honest(each)) for each in rerun)
+        return replace(fault, repeats=is_repeated(*both))
+
+    def _reruns(self, run: Run) -> Iterator[tuple[Run, Run]]:
+        """A run with its rerun on the same node: this run, and then its software's earlier failures."""
+        firsts = (self.run(member.first_run_id) for member in members_in(self.connection, run.series_id))
+        for each in chain([run], (o for o in firsts if o.software_id == run.software_id and o.id < run.id)):
+            others = self.kin(each) if each.sweep_id == self.sweep.id else reruns_of(self.connection, each)
+            yield from (
+                (each, o) for o in others if (o.rerun_of, o.node) == (each.id, each.node) and o.logits_hash
+            )
 
     def same_text(self, run: Run) -> dict[int, int]:
         """By id, each prompt that differs from one of the run's only in its kept rows, with that one."""

@@ -11,7 +11,7 @@ from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History, same_precision
 from farm.sweep import excusing, losses, yardsticks
 from farm.sweep.changes import change_of
-from farm.sweep.lineage import EarlierSeries, earlier_series, is_otherwise_quantised
+from farm.sweep.lineage import EarlierSeries, earlier_series, is_otherwise_quantised, series_since
 from farm.sweep.projecting import signed_by
 from farm.sweep.reasons import with_context, with_extent
 from farm.verdict.calls import decide_whole
@@ -145,7 +145,7 @@ class _Model:
         wrong_bits = self._wrong_bits(run)
         signed = signed_by(history, run, baselines)
         accused = signed and accusation(signed, run.precision, history.rate)
-        moved = earlier and yardsticks.is_newcomer(history, run)
+        moved = (earlier and yardsticks.is_newcomer(history, run)) or series_since(history, run, baselines)
         unsettled = against or wrong_bits or case.budget or accused or dropped or moved
         if not unsettled and (match := _settled_by_match(history, run, good)):
             return replace(case, match=match)
@@ -169,7 +169,12 @@ class _Model:
             self._history, run, against, taught=theirs.teaches, verified=theirs.verified
         )
         # Being no worse than other quantised weights does not show that these are computed rightly.
-        if run.precision == against.precision == "quantised" and is_otherwise_quantised(run, against):
+        other_weights = run.precision == against.precision == "quantised" and is_otherwise_quantised(
+            run, against
+        )
+        # Nor does having less error than an excused fault has.
+        smaller = theirs.is_faulty and _NOTABLY_BETTER * (run.rms_error or 0) < (against.rms_error or 0)
+        if other_weights or (smaller and not self._history.honest(run)):
             made = replace(made, standing=Standing.ACCUSES)
         same = against.logits_hash == run.logits_hash
         return [made], Match(f"{against.target} (run {against.id})", Basis.AGAINST) if same else None
@@ -242,10 +247,10 @@ def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Matc
     same = same_bits(history.connection, run, [good]) if good else None
     if good is None or same is None or same.detectable_ratio is None:
         return None
-    # That run passed before there were dequantised weights to hold it to.
-    if run.dequantised_rms_error is not None and not good.verified:
+    # That run passed before there were dequantised weights, or a twin, to hold it to.
+    if not good.verified and history.rounding(run) and not yardsticks.is_its_own_reference(run):
         return None
-    # Or before there was a twin, as its precision was unknown.
+    # Or while its precision was unknown.
     if good.precision != run.precision and losses.was_assumed(history, good):
         return None
     if history.order(same) < (good.improved_order or 0) or yardsticks.is_doubted(history, run):

@@ -18,6 +18,7 @@ _COARSE_VALUE = re.compile(
     r"|quanti[sz]ed|awq|gptq|bitsandbytes|hqq|quanto|marlin|compressed|modelopt|torchao",
     re.IGNORECASE,
 )
+_SIXTEEN = re.compile(r"half|(f|fp|float)16", re.IGNORECASE)
 #: A setting whose number, or `true`, asks for that. To llama.cpp, type 0 is float32.
 _COARSE_NAME = re.compile(r"(type_[kv]|\d_?bit|(?<![a-z])n?bits)$", re.IGNORECASE)
 #: Kinds of quantisation that differ less than this in size have no sure order of quality.
@@ -39,8 +40,18 @@ class EarlierSeries:
 
 def earlier_series(history: History, run: Run) -> list[EarlierSeries]:
     """The earliest first. One is left out if the job has declared something coarser since."""
+    return _series_of(history, run, history.earlier(run))
+
+
+def series_since(history: History, run: Run, baselines: list[Baseline]) -> list[EarlierSeries]:
+    """If a target returns to a series that nothing could check: the like series that it has been in since."""
+    since = [] if any(baseline.verified for baseline in baselines) else history.since(run)
+    return [each for each in _series_of(history, run, since) if each.alike]
+
+
+def _series_of(history: History, run: Run, firsts: list[Run]) -> list[EarlierSeries]:
     found = []
-    for old in history.earlier(run):
+    for old in firsts:
         if run.precision and _declares_coarser(history, old, run):
             continue
         comparable = old.weights_id == run.weights_id and _same_truth(history, old, run)
@@ -65,7 +76,9 @@ def _declares_coarser(history: History, old: Run, run: Run) -> bool:
     asked = now.get("dtype")
     if asked in PRECISIONS and asked != before.get("dtype") and _is_coarser(asked, old.dtype):
         return True
-    if _quantisation(now) - _quantisation(before):
+    added = _quantisation(now) - _quantisation(before)
+    # Beside quantised weights, a cache in 16 bits is the usual one, and costs next to nothing.
+    if any(old.precision != "quantised" or not _SIXTEEN.fullmatch(value) for _, value in added):
         return True
     size = run.weights_bytes / old.weights_bytes if run.weights_bytes and old.weights_bytes else 1.0
     if before.get("quant") != now.get("quant"):

@@ -11,7 +11,7 @@ from farm.store.judgements import has_failed_against
 from farm.store.pins import REFERENCE
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
-from farm.sweep.lineage import EarlierSeries
+from farm.sweep.lineage import EarlierSeries, series_since
 from farm.verdict.rules.pairing import Usual, only, usual_of
 from farm.verdict.rules.tolerances import (
     LAST_BIT,
@@ -57,15 +57,18 @@ def yardsticks(
 ) -> Iterator[Yardstick]:
     """The series' history where it has some, then whatever else is known of the other prompts."""
     unseen = set(history.errors(run.id))
+    unverified = set(unseen)
     own = [baseline for baseline in baselines if baseline.precision == run.precision]
     for yardstick in _from_history(history, run, own, set(unseen)):
         if yardstick.standing == Standing.VOUCHES:
             unseen -= yardstick.usual.keys()
+            unverified -= yardstick.usual.keys() if yardstick.verified else set()
         yield yardstick
     if dequantised := _dequantised(history, run):
         yield dequantised
+    if unverified:
+        yield _twin(history, run, unverified)
     if unseen:
-        yield _twin(history, run, unseen)
         yield from _peers(history, run, unseen)
         yield from (
             replace(each, basis=Basis.EARLIER_SERIES) for each in _other_rows(history, run, own, unseen)
@@ -73,6 +76,8 @@ def yardsticks(
     if wanted := set(history.errors(run.id)) if is_newcomer(history, run) else unseen:
         for each in (each for each in earlier if each.comparable):
             yield from _from_earlier_series(history, run, each, wanted)
+    for each in series_since(history, run, baselines):
+        yield from _from_earlier_series(history, run, each, set(history.errors(run.id)))
     for other, basis, name in like_runs(history, run):
         yield _wide(history, run, other, basis, name, usual_of(history.errors(other.id)))
     doubtful = (

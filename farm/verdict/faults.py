@@ -44,6 +44,8 @@ _ROUNDING = 6.0
 _ONE_POSITION = 8.0
 #: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
 _GROSS = 0.25
+#: In 16 bits, this many positions are not all so unlucky, however small a share they are. Set by judgement.
+_SEVERAL = 3
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
 SHIFT = 2.0
@@ -75,8 +77,10 @@ class Fault:
     prompts: frozenset[int] = frozenset()
     #: For a model with routed experts.
     routing: Routing | None = None
-    #: False if it gives other bits each time, so that only its size can be compared.
+    #: False if its errors are others each time, so that only its size can be compared.
     repeats: bool = True
+    #: False if its NaN may move from run to run, as on a GPU that has had no rerun to show otherwise.
+    breaks_alike: bool = True
     audit: Audit | None = None
     software_id: int | None = None
     #: Whether a flip of experts counts though it was never measured. That may group runs, but excuses none.
@@ -131,6 +135,12 @@ def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
     )
     larger = pairs is not None and np.quantile(pairs.log_ratio, 0.8) > np.log(ACROSS_PROMPTS)
     return _same_kind(accepted, fault) and not larger
+
+
+def is_repeated(first: Fault, again: Fault) -> bool:
+    """Whether a rerun with other bits has the same errors all the same, as a GPU's kernels may give."""
+    gaps = _Gaps.between(again, first) if first.errors and again.errors else None
+    return bool(gaps and gaps.are_rounding()) and not (_worse(first, again) or _worse(again, first))
 
 
 def known_prompts(accepted: Fault, errors: Errors) -> set[int]:
@@ -246,7 +256,7 @@ def _worse(fault: Fault, other: Fault) -> bool:
     """On the prompts that they share: more error than `other` has, or more broken logits in a row."""
     shared = only(other.errors, fault.errors)
     for kind in BROKEN:
-        if not other.repeats and _broken_share(other.errors, kind):
+        if not (other.repeats and other.breaks_alike) and _broken_share(other.errors, kind):
             # They move from run to run, so only their number can be compared.
             now, then = (_broken_rows(only(each.errors, shared), kind) for each in (fault, other))
             if now > ACROSS_PROMPTS * max(then, _broken_rows(other.errors, kind), CORRELATED):
@@ -296,6 +306,7 @@ class _Gaps:
     unit: Floats
     #: The rows in which one of the two has sent a token to another expert, or is in the wake of that.
     flipped: Mask
+    in_16_bits: bool
 
     @classmethod
     def between(cls, fault: Fault, other: Fault) -> "_Gaps | None":
@@ -312,7 +323,7 @@ class _Gaps:
             error = np.fmax(honest.error, np.median(honest.error))
             unit[span] = np.interp(pairs.position[span], honest.position, error)
         unit = np.fmax(unit, 2.0**-23 * pairs.spread) * pairs.allowance
-        return cls(pairs, unit, _flipped_between(fault, other, pairs, unit))
+        return cls(pairs, unit, _flipped_between(fault, other, pairs, unit), fault.precision in LAST_BIT)
 
     def are_rounding(self) -> bool:
         """This sees a second fault on top of the first, even a much smaller one."""
@@ -342,7 +353,8 @@ class _Gaps:
         gap = np.where(self.flipped, 0.0, gap)
         by_prompt = (np.quantile(gap[span], 0.8) for span in self.pairs.spans if gap[span].max() > _ROUNDING)
         most = np.clip(_GROSS * self.pairs.spread / self.unit, 2 * _ROUNDING, _ONE_POSITION * _ROUNDING)
-        return bool(np.all(gap <= most) and max(by_prompt, default=0) <= _ROUNDING)
+        several = self.in_16_bits and np.count_nonzero(gap > _ONE_POSITION) >= _SEVERAL
+        return bool(np.all(gap <= most) and max(by_prompt, default=0) <= _ROUNDING and not several)
 
 
 def _flipped_between(fault: Fault, other: Fault, pairs: Pairs, unit: Floats) -> Mask:

@@ -1,14 +1,17 @@
 """Exit 0 means checked: no call, excuse, skip or changed setting hides a fault."""
 
 from dataclasses import replace
+from functools import partial
 
 import pytest
 
 from farm.cli.changes import contests
 from farm.errors import Exit
 from farm.plan import KnownFault, Sighting
+from farm.store.catalogue import store_facts
 from farm.store.migrate import open_database
-from tests.verdict.lab import ALONE, LEFT, RIGHT, Bug, Build, Lab
+from farm.store.pins import pin_logits
+from tests.verdict.lab import ALONE, LEFT, PROMPTS, RIGHT, Bug, Build, Lab
 
 GOOD = Build()
 BFLOAT16 = Build(precision="bfloat16")
@@ -331,3 +334,52 @@ def test_a_target_loses_a_path_whatever_version_it_reports(lab):
     lab.night()
     assert lab.night(GOOD.but("0.1.dev1", drops=("prefill",))).verdict == "error"
     assert lab.sweep({"older": GOOD.but("0.5", drops=("prefill",))})[0].verdict == "skipped"
+
+
+def test_a_gpu_is_not_assumed_to_change_its_fault_from_run_to_run(lab):
+    current = GOOD.but("1.0", Bug("blur", 0.3), keys={"device": "cuda"})
+    worse = current.but("2.0", *current.bugs, Bug("window", 0.15))
+    assert gate(lab, current, current.but("2.0", *current.bugs, roll=1), trial=True)[1] == Exit.OK
+    assert gate(lab, current, worse, trial=True)[1] == Exit.REGRESSION
+    lab.accept(lab.night(current).finding_id)
+    assert gate(lab, current, worse, trial=True)[1] == Exit.REGRESSION
+
+
+@pytest.mark.parametrize(("bugs", "status"), [((), Exit.OK), ((Bug("blur", 0.3),), Exit.REGRESSION)])
+def test_a_twin_that_comes_late_checks_the_baseline(lab, bugs, status):
+    lab.twins = set()
+    build = GOOD.but("1.0", *bugs)
+    assert lab.outcome({"t": build}).status() == Exit.NO_ANSWER
+    reference, twin = lab.archive._pins["a"], partial(Build(roll=-1).logits, "a", "prefill")
+    logits = [lab.archive._measure(reference.of(p), p, twin(p), p.kept) for p in PROMPTS]
+    lab.database.write(
+        lambda c: pin_logits(c, reference.pin_id, "float32", logits, store_facts(c, {}), "CPU")
+    )
+    assert lab.outcome({"t": build}).status(strict=True) == status
+
+
+def test_less_error_than_an_excused_fault_has_is_no_pass(lab):
+    current = QUANTISED.but("1.0", Bug("blur", 2.0))
+    lab.accept(lab.night(current).finding_id)
+    assert gate(lab, current, QUANTISED.but("2.0", Bug("rope", 0.3), roll=1))[1] == Exit.NO_ANSWER
+
+
+@pytest.mark.parametrize("version", ["1.0", "3.0"])
+def test_a_target_that_returns_to_a_series_is_held_to_a_fix_made_in_between(lab, version):
+    faulty = QUANTISED.but("1.0", Bug("blur", 0.1))
+    lab.night(faulty)
+    lab.night(QUANTISED.but("2.0", keys=LOG_LEVEL, roll=1))
+    assert lab.outcome({"t": replace(faulty, version=version)}).status() == Exit.REGRESSION
+    assert lab.outcome({"t": QUANTISED.but("4.0", roll=2)}).status() == Exit.OK
+
+
+def test_in_16_bits_a_second_fault_in_a_few_rows_is_seen_behind_the_first(lab):
+    current = BFLOAT16.but("1.0", ROPE)
+    assert gate(lab, current, current.but("2.0", ROPE, roll=1))[1] == Exit.OK
+    assert gate(lab, current, current.but("3.0", ROPE, Bug("tail", 0.2), roll=1))[1] == Exit.REGRESSION
+
+
+def test_naming_the_usual_cache_type_keeps_a_quantised_targets_history(lab):
+    lab.night(QUANTISED)
+    faulty = QUANTISED.but("2.0", Bug("blur", 0.1), keys={"options": {"type_k": "f16"}})
+    assert lab.outcome({"t": faulty}).status() == Exit.REGRESSION
