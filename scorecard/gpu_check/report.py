@@ -51,9 +51,11 @@ def report(connection: Connection, sweep_id: int) -> Report:
     honest = [run for run in scored if not change_in(run.model)]
     alarms = [run for run in honest if run.verdict not in PASSES]
     missed = [run for run in planted if run.verdict != Verdict.REGRESSION]
-    unscored = Counter(run.reason for run in history.runs if run.state != RunState.SCORED)
+    # The runs of a target that the bundle was run without have no node.
+    tried = [run for run in history.runs if run.node]
+    unscored = Counter(run.reason for run in tried if run.state != RunState.SCORED)
     hardware = sorted({f"{run.hardware}, transformers {run.engine_version}" for run in scored})
-    absent = [t.name for t in history.plan.targets if t.name not in {run.target for run in history.runs}]
+    absent = [t.name for t in history.plan.targets if t.name not in {run.target for run in tried}]
     problems = [
         f"- {kind}: {run.model}, {run.target}, {run.path}: {run.reason}"
         for kind, runs in (("False alarm", alarms), ("Missed", missed))
@@ -134,7 +136,7 @@ def _faults_table(history: History, runs: Sequence[Run]) -> str:
 
 def _yardsticks(history: History, run: Run) -> list[Yardstick]:
     against = (yardsticks.against(history, run, other) for other in history.against(run))
-    return [*yardsticks.yardsticks(history, run, []), *against]
+    return [*yardsticks.yardsticks(history, run, [], []), *against]
 
 
 def _read(history: History, run: Run, yardstick: Yardstick) -> _Reading | None:
