@@ -77,7 +77,8 @@ def test_a_coarser_target_excuses_no_fault_and_closes_no_finding(lab):
 
 def test_matching_only_a_coarser_target_starts_no_baseline(lab):
     coarse = replace(QUANTISED, keys={"options": {"bits": 2}}, level=8)
-    fine = lab.sweep({"prod": coarse, "next": against(QUANTISED)})[1]
+    lab.twins = set()
+    fine = lab.sweep({"prod": coarse, "next": against(Build(precision="bfloat16"))})[1]
     assert (fine.verdict, fine.baseline_id) == ("improved", None)
     assert "does not become a baseline" in fine.reason
 
