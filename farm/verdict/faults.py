@@ -44,7 +44,7 @@ _ROUNDING = 6.0
 _ONE_POSITION = 8.0
 #: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
 _GROSS = 0.25
-#: In 16 bits, this many positions are not all so unlucky, however small a share they are. Set by judgement.
+#: This many positions are not all so unlucky, however small a share they are. Set by judgement.
 _SEVERAL = 3
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
@@ -134,7 +134,15 @@ def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
         pair(only(fault.errors, accepted.prompts), usual_of(accepted.errors)) if accepted.repeats else None
     )
     larger = pairs is not None and np.quantile(pairs.log_ratio, 0.8) > np.log(ACROSS_PROMPTS)
-    return _same_kind(accepted, fault) and not larger
+    gross = pairs is not None and not fault.routing and _has_new_gross_rows(pairs)
+    return _same_kind(accepted, fault) and not (larger or gross)
+
+
+def _has_new_gross_rows(pairs: Pairs) -> bool:
+    """Whether several rows stand far above the accepted errors, or above what those have shrunk to."""
+    now, then = (error > _GROSS * pairs.spread for error in (pairs.error, pairs.usual_error))
+    shrunk = min(float(np.median(pairs.log_ratio[then])), 0.0) if then.any() else 0.0
+    return bool(np.count_nonzero(now & (pairs.log_ratio > shrunk + np.log(ACROSS_PROMPTS))) >= _SEVERAL)
 
 
 def is_repeated(first: Fault, again: Fault) -> bool:
