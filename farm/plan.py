@@ -271,6 +271,7 @@ class Sighting:
     #: For an audit, as `farm.verdict.audits.flaws` describes them.
     flaws: tuple[str, ...] = ()
     sampler: dict[str, Any] = field(default_factory=dict)
+    extents: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from farm.store.runs import (
     Witness,
     abandon_runs,
     add_calls,
+    attach_audit,
     attach_logits,
     finish_run,
     set_reference,
@@ -31,6 +32,9 @@ from farm.store.stored_runs import Run, sweep_runs
 from farm.store.sweeps import NewRun, add_runs, create_sweep
 from farm.store.writer import Lanes, MatrixWriter, Stored
 from farm.sweep.judge import judge
+from farm.verdict.audits.counts import count_rows
+from farm.verdict.audits.encoding import encode
+from farm_workers.audits.observations import Audit
 from farm_workers.blocks import listed_row
 from farm_workers.calls import CallRows, Calls
 from farm_workers.protocol import Failure
@@ -55,6 +59,8 @@ class Engine:
     #: For a server: how many tokens a row lists, and the text that it wrote in place of the job's prompts.
     top_k: int | None = None
     own_text: Sequence[PlannedPrompt] = ()
+    #: On an audit's path, what it found.
+    audit: Audit | None = None
 
 
 @dataclass(frozen=True)
@@ -161,7 +167,7 @@ class Archive:
 
     def _run(self, plan: Plan, cell: Cell, engine: Engine) -> _Result:
         prompts, reference = engine.own_text or plan.model(cell.model).prompts, self._pins[cell.model]
-        if (score := engine.score) is None:
+        if (score := engine.score) is None or engine.audit:
             return _Result(engine, prompts)
 
         def stored(slot: int, values: Rows, first: int = 0) -> Stored:
@@ -221,7 +227,7 @@ def _listed(logits: Rows, top_k: int) -> Rows:
 def _end(connection: Connection, plan: Plan, run: Run, result: _Result) -> None:
     engine = result.engine
     target, witness = plan.target(run.target), Witness(engine.software, engine.hardware)
-    if result.logits is None:
+    if result.logits is None and not engine.audit:
         abandon_runs(
             connection, [run.id], Obstacle(Failure.UNSUPPORTED, "it has no such path"), seen=(target, witness)
         )
@@ -230,6 +236,9 @@ def _end(connection: Connection, plan: Plan, run: Run, result: _Result) -> None:
         {ROWS: f"top {engine.top_k}"} if engine.top_k else {}
     )
     finish_run(connection, run.id, target, witness, Resolved(engine.precision, settings, None))
-    attach_logits(connection, run.id, result.prompts, result.logits)
+    if engine.audit:
+        attach_audit(connection, run.id, encode(engine.audit), count_rows(engine.audit))
+    else:
+        attach_logits(connection, run.id, result.prompts, result.logits or {})
     if result.calls:
         add_calls(connection, run.id, result.prompts, result.calls, result.refusals)

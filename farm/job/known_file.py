@@ -82,6 +82,7 @@ class _SightingKeys(Keys):
     says: Words = Field([])
     flaws: Words = Field([])
     sampler: Annotated[Options, AfterValidator(_sampler)] = Field({})
+    extents: dict[str, Annotated[float, Field(ge=0)]] = Field({})
 
     @model_validator(mode="after")
     def _calls_of_its_paths(self) -> "_SightingKeys":

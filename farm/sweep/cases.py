@@ -139,8 +139,12 @@ class _Model:
         good = last_good(run, baselines)
         if audit := history.audit(run.id):
             match = _match(history, run, baselines)
-            before = None if match else _last_good_audit(history, good, earlier)
-            return replace(case, audit=audit, earlier_audit=before, match=match)
+            goods = {Basis.BASELINE: None if match else _last_good_audit(history, good, earlier)}
+            # Another engine has defaults of its own.
+            if against and losses.same_interface(history, run, against):
+                goods[Basis.AGAINST] = history.audit(against.id)
+            lost = losses.of_samplers(history, run)
+            return replace(case, audit=audit, good_audits=goods, match=match, changes=lost)
 
         wrong_bits = self._wrong_bits(run)
         signed = signed_by(history, run, baselines)

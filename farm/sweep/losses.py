@@ -1,6 +1,6 @@
 """What a run has lost apart from the accuracy of its logits: its precision, or a path or call that worked."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.lineage import scored_before
@@ -9,6 +9,8 @@ from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries
 from farm.verdict.rules.symptoms import Kind, Symptom
+from farm_workers.audits.observations import Audit, SamplerAudit
+from farm_workers.audits.sampler import DEFAULT_SAMPLERS
 from farm_workers.interface import PRECISIONS
 
 
@@ -26,13 +28,30 @@ def dropped(history: History, run: Run) -> tuple[Symptom, ...]:
     return ()
 
 
+def of_samplers(history: History, run: Run) -> tuple[Symptom, ...]:
+    """For an audit that had to leave out a sampler which the engine took elsewhere."""
+    audit = history.audit(run.id)
+    if not (isinstance(audit, SamplerAudit) and audit.left_out):
+        return ()
+    lacking = [each for each in history.plan.samplers or DEFAULT_SAMPLERS if not _has_drawn(audit, each)]
+    for other in (*_other_side(history, run), *_before(history, run)):
+        if any(_has_drawn(history.audit(other.id), each) for each in lacking):
+            text = f"a sampler worked with {run.engine} {other.engine_version}, but now: {audit.left_out[0]}"
+            return (Symptom(Kind.DROPPED, text),)
+    return ()
+
+
+def _has_drawn(audit: Audit | None, sampler: Mapping[str, float]) -> bool:
+    return isinstance(audit, SamplerAudit) and any(sampler.items() <= c.sampler.items() for c in audit.cases)
+
+
 def _other_side(history: History, run: Run) -> list[Run]:
-    return [other for other in history.against(run) if _same_interface(history, run, other)]
+    return [other for other in history.against(run) if same_interface(history, run, other)]
 
 
 def _before(history: History, run: Run) -> list[Run]:
     """Another target that has an older release, and never knew the model, has lost nothing."""
-    earlier = [o for o in history.earlier(run) if o.call == run.call and _same_interface(history, run, o)]
+    earlier = [o for o in history.earlier(run) if o.call == run.call and same_interface(history, run, o)]
     scored = scored_before(
         history.connection, {run.series_id, *(o.series_id for o in earlier)}, history.mark(run)
     )
@@ -41,7 +60,7 @@ def _before(history: History, run: Run) -> list[Run]:
     return [other for other in scored[::-1] if had_it or _release(other) <= _release(run)]
 
 
-def _same_interface(history: History, run: Run, other: Run) -> bool:
+def same_interface(history: History, run: Run, other: Run) -> bool:
     """A server offers fewer paths than the library that it is built on."""
     targets = (history.plan_of(each.sweep_id).target(each.target) for each in (run, other))
     return run.engine == other.engine and len({bool(each.url or each.serve) for each in targets}) == 1

@@ -66,8 +66,9 @@ def yardsticks(
         yield yardstick
     if dequantised := _dequantised(history, run):
         yield dequantised
-    if unverified:
-        yield _twin(history, run, unverified)
+    # A baseline's own flips of experts widen its limits, so the twin is asked as well.
+    if wanted := set(history.errors(run.id)) if run.routed else unverified:
+        yield _twin(history, run, wanted)
     if unseen:
         yield from _peers(history, run, unseen)
         yield from (

@@ -87,9 +87,9 @@ class Case:
     #: What is wrong apart from the numbers: the precision changed, or a path or call was dropped.
     changes: tuple[Symptom, ...] = ()
     budget: Mapping[str, float] = field(default_factory=dict)
-    #: A sampler's or tokenizer's audit in place of logits, and the series' last good one.
+    #: A sampler's or tokenizer's audit in place of logits, and the good ones whose defaults it must share.
     audit: Audit | None = None
-    earlier_audit: Audit | None = None
+    good_audits: Mapping[Basis, Audit | None] = field(default_factory=dict)
     unscored: Unscored | None = None
     #: Asked only if the run fails, with the decision that it would get.
     excuses: Callable[["Decision"], Iterable[Excuse]] = lambda decision: ()
@@ -181,11 +181,12 @@ def _on_audit(case: Case, audit: Audit) -> Decision:
     sampler = isinstance(audit, SamplerAudit)
     outcome = judge_sampler(audit, case.rate) if isinstance(audit, SamplerAudit) else judge_tokenizer(audit)
     problem, basis = None if outcome.passed else outcome.text, None
-    if outcome.passed and isinstance(audit, SamplerAudit) and isinstance(case.earlier_audit, SamplerAudit):
-        problem, basis = changed_defaults(audit, case.earlier_audit, case.rate), Basis.BASELINE
-    if problem:
-        symptom = Symptom(Kind.DEFAULTS if basis else Kind.SAMPLER if sampler else Kind.TOKENIZER, problem)
-        return Decision(Verdict.REGRESSION, problem, (symptom,), basis)
+    for each, good in case.good_audits.items():
+        if not problem and isinstance(audit, SamplerAudit) and isinstance(good, SamplerAudit):
+            problem, basis = changed_defaults(audit, good, case.rate), each
+    kind = Kind.DEFAULTS if basis else Kind.SAMPLER if sampler else Kind.TOKENIZER
+    if symptoms := (*([Symptom(kind, problem)] if problem else []), *case.changes):
+        return Decision(Verdict.REGRESSION, "; ".join(each.text for each in symptoms), symptoms, basis)
     passed = Decision(
         Verdict.NOISE, outcome.text, detectable_scale=outcome.detectable, teaches=True, verified=True
     )
@@ -363,6 +364,8 @@ def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int
     improved = main.improved and main.yardstick.basis in (*_HISTORY, Basis.AGAINST)
     verdict = Verdict.IMPROVED if improved else Verdict.NOISE
     reason = f"{main.ratio:.2f} times {main.yardstick.usual_name}"
+    if main.only_flips:
+        reason = "no more error than flipped experts give"
     if case.match:
         verdict, reason = Verdict.IDENTICAL, f"the same bits as {case.match.name}"
     # Without history, being better than a like `against` run is the series' first improvement.

@@ -106,7 +106,7 @@ def _audit_beside_line(line: Sighting, audit: Audit, symptom: Symptom, rate: flo
     if not line.flaws:
         complaints = flaws.complaints(audit, rate) or [symptom.text]
         return Likeness.ROUGH if all(is_said(line, text) for text in complaints) else Likeness.UNLIKE
-    known = flaws.AuditFlaws(line.flaws, line.sampler)
+    known = flaws.AuditFlaws(line.flaws, line.sampler, line.extents)
     if not flaws.is_within(audit, known, rate, symptom.kind is Kind.DEFAULTS):
         return Likeness.UNLIKE
     return Likeness.ROUGH if known.is_rough else Likeness.SAME

@@ -99,9 +99,9 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
         return _same_without_logits(accepted, fault, rate)
     if Kind.SIGNATURE in (accepted.symptom.kind, fault.symptom.kind):
         # Such a fault is smaller than rounding, so the errors cannot tell it from another.
-        return _same_signature(accepted, fault, 0, NO_LARGER.size) and not (
-            _worse(fault, accepted) or (on_new_prompts and not fault.symptom.cause)
-        )
+        unexplained = on_new_prompts and not fault.symptom.cause
+        larger = _worse(fault, accepted) or not _fits_new_prompts(accepted, fault)
+        return _same_signature(accepted, fault, 0, NO_LARGER.size) and not (unexplained or larger)
     if on_new_prompts and on_new_prompts.kind.general != accepted.symptom.kind.general:
         return False
     if not _overlap(accepted, fault) and not _is_alike_on_other_prompts(accepted, fault, rate):
@@ -303,6 +303,8 @@ def _is_shifted(fault: Fault, other: Fault, gaps: "_Gaps") -> bool:
         shifts.append(shift[np.isfinite(shift) & steady])
     # Prompts with few rows, as of a call that generates, count together.
     short = np.concatenate([np.zeros(0), *(each for each in shifts if len(each) < 2 * CORRELATED)])
+    if _SEVERAL <= len(short) < 2 * CORRELATED and np.median(short) > SHIFT:
+        return True
     return any(np.quantile(each, 0.8) > SHIFT for each in (*shifts, short) if len(each) >= 2 * CORRELATED)
 
 
@@ -346,7 +348,7 @@ class _Gaps:
 
     def is_rolled_again(self) -> bool:
         """Whether the errors differ at each position but not on the whole, as two rolls of noise do."""
-        faulty = self.pairs.usual_error > _ROUNDING * self.unit
+        faulty = np.fmax(self.pairs.error, self.pairs.usual_error) > _ROUNDING * self.unit
         ratio, position = self.pairs.log_ratio[faulty], self.pairs.position[faulty]
         # The last few rows of each prompt are too few to tell two faults of one size apart.
         longest = max(np.count_nonzero(faulty[span]) for span in self.pairs.spans)

@@ -128,6 +128,8 @@ class Build:
     #: As a server: how many tokens it lists, and which prompts stand for the text that it generates.
     top_k: int | None = None
     writes: tuple[int, ...] = ()
+    #: What it gives on the sampler path.
+    audit: object = None
     hardware: str = "x86"
     software: dict = field(default_factory=dict)
     #: The keys of its target in the job.
@@ -214,7 +216,9 @@ class Lab:
             calls = {call: partial(build.calling, model, path, call) for call in CALLS if path == "padded"}
             written = [_prompt(index, keep) for index in build.writes if path == "generate"]
             software = {"engine_version": build.version} | build.software
-            return Engine(software, build.precision, score, build.hardware, calls, build.top_k, written)
+            return Engine(
+                software, build.precision, score, build.hardware, calls, build.top_k, written, build.audit
+            )
 
         return self.archive.score(plan, engine, trial=trial)
 

@@ -11,6 +11,9 @@ from farm.plan import KnownFault, Sighting
 from farm.store.catalogue import store_facts
 from farm.store.migrate import open_database
 from farm.store.pins import pin_logits
+from farm.store.sweep_history import History
+from farm.verdict.faults import Fault, allows
+from farm.verdict.rules.symptoms import Kind, Symptom
 from tests.verdict.lab import ALONE, LEFT, PROMPTS, RIGHT, Bug, Build, Lab
 
 GOOD = Build()
@@ -383,3 +386,34 @@ def test_naming_the_usual_cache_type_keeps_a_quantised_targets_history(lab):
     lab.night(QUANTISED)
     faulty = QUANTISED.but("2.0", Bug("blur", 0.1), keys={"options": {"type_k": "f16"}})
     assert lab.outcome({"t": faulty}).status() == Exit.REGRESSION
+
+
+def test_flips_in_a_baseline_do_not_widen_the_limits_of_its_other_prompts(lab):
+    flipping = Build(precision="float16", roll=43)
+    lab.night(flipping, models=("moe",))
+    for bug in (Bug("tail", 0.07, prompts=(2,)), Bug("window", 0.008), Bug("tail", 0.015)):
+        faulty = flipping.but("2.0", bug, roll=0)
+        assert lab.outcome({"t": faulty}, models=("moe",), trial=True).status() == Exit.REGRESSION, bug
+
+
+@pytest.mark.parametrize("prompts", [None, (0, 1)])
+def test_a_wrong_temperature_is_no_wake_of_an_unseen_flip(lab, prompts):
+    good, job = Build(precision="float16"), PADDED | {"models": ("moe",)}
+    assert lab.outcome({"t": good}, **job).status() == Exit.OK
+    faulty = good.but("2.0", Bug("scale", 0.025, prompts, calls=(RIGHT,)))
+    assert lab.outcome({"t": faulty}, **job).status() == Exit.REGRESSION
+
+
+def test_an_accepted_signature_excuses_no_gross_fault_on_a_prompt_that_has_no_signatures(lab):
+    signature = Symptom(Kind.SIGNATURE, "slight", cause="as if", signature="epsilon", size=1.0)
+
+    def fault(build, *prompts):
+        run = lab.night(build, prompts=prompts, trial=True)
+        history = lambda connection: History(connection, run.sweep_id)  # noqa: E731
+        errors, honest = lab.database.read(lambda c: (history(c).errors(run.id), history(c).honest(run)))
+        return Fault(signature, "bfloat16", errors, honest, frozenset(errors))
+
+    accepted = fault(BFLOAT16, 0, 1)
+    assert allows(accepted, fault(BFLOAT16, 0, 1, 2), None, 1e-3)
+    gross = BFLOAT16.but("2.0", Bug("window", 3.0, prompts=(2,)))
+    assert not allows(accepted, fault(gross, 0, 1, 2), Symptom(Kind.STEP, "gross"), 1e-3)

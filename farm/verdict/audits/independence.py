@@ -32,11 +32,12 @@ def dependence(trial: Trial, limit: float) -> Flaw | None:
         # chosen from as many as there are draws.
         if _excess(same, chance, (len(draws) - lag) / 2) < limit + math.log(len(draws)):
             continue
-        if lag == 1 and 1 - same < 0.55 * (1 - chance) and _in_equal_runs(draws):
-            return _one_seed("come in runs of one token")
+        if lag == 1 and 1 - same < 0.55 * (1 - chance) and (batch := _run_length(draws)) > 1:
+            return _one_seed("come in runs of one token", batch)
         earlier = "the one before" if lag == 1 else f"the one {lag} before"
         text = f"the draws are not independent: {same:.0%} equal {earlier}, where chance gives {chance:.0%}"
-        return Flaw("dependent draws", text)
+        copied = (same - chance) / (1 - chance)
+        return Flaw("dependent draws", text, min((1 + copied) / max(1 - copied, 1e-9), len(draws) / lag))
     return None
 
 
@@ -50,7 +51,7 @@ def one_seed(audit: SamplerAudit, trials: list[Trial]) -> Flaw | None:
         greedy = (Steps(temperature=0, repetition_penalty=penalty) for penalty in penalties)
         level = trial.level(row, trial.draws[0])
         if not any(expected(row, steps, SLACK[audit.precision]).possible[level] for steps in greedy):
-            return _one_seed("all the same token")
+            return _one_seed("all the same token", len(trial.draws))
     return None
 
 
@@ -72,8 +73,8 @@ def seed_faults(seeds: Seeds, limit: float) -> list[Flaw]:
     return faults
 
 
-def _one_seed(how: str) -> Flaw:
-    return Flaw("one seed", f"one seed for a whole batch: the draws are not independent, but {how}")
+def _one_seed(how: str, batch: int) -> Flaw:
+    return Flaw("one seed", f"one seed for a whole batch: the draws are not independent, but {how}", batch)
 
 
 def _excess(same: float, chance: float, pairs: float) -> float:
@@ -82,7 +83,6 @@ def _excess(same: float, chance: float, pairs: float) -> float:
     return pairs * float(divergence(same, allowed)) if same > allowed else 0.0
 
 
-def _in_equal_runs(draws: np.ndarray) -> bool:
-    """Whether the token changes only at multiples of some batch size."""
-    changes = np.flatnonzero(draws[1:] != draws[:-1]) + 1
-    return int(np.gcd.reduce(changes)) > 1
+def _run_length(draws: np.ndarray) -> int:
+    """The largest batch size such that the token changes only at its multiples."""
+    return int(np.gcd.reduce(np.flatnonzero(draws[1:] != draws[:-1]) + 1))

@@ -10,6 +10,8 @@ class Flaw(NamedTuple):
     #: Files of known faults hold this, so it never changes.
     code: str
     text: str
+    #: Where draws depend on each other: how many of them are worth one independent draw.
+    copies: float = 1.0
 
 
 @dataclass(frozen=True)

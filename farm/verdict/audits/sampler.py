@@ -15,6 +15,8 @@ from farm_workers.audits.observations import SamplerAudit, Trial
 from farm_workers.audits.steps import Steps, expected
 
 SOURCES = {"model": "the model's generation_config.json", "engine": "the engine's documented default"}
+#: Two audits of one sampler agree on `copies_in` to within this factor.
+ROUGHLY = 2.0
 _TEMPERATURE_ERRORS = (0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0)
 
 
@@ -51,6 +53,17 @@ def dependent_draws(audit: SamplerAudit, limit: float) -> Flaw | None:
     ]
     found = (dependence(case, limit) for case in audit.cases)
     return next(filter(None, found), None) or one_seed(audit, varied)
+
+
+def copies_in(audit: SamplerAudit, limit: float) -> float:
+    """How many of its draws are worth one independent draw."""
+    found = (dependent_draws(audit, limit), *(dependence(case, limit) for case in audit.cases))
+    return max((flaw.copies for flaw in found if flaw), default=1.0)
+
+
+def limit_with(copies: float, limit: float) -> float:
+    """Dependent draws still show a wrong distribution, as fewer draws would. `copies` is itself rough."""
+    return limit if copies == 1 else limit * ROUGHLY * copies
 
 
 def fitting_readings(audit: SamplerAudit, case: Trial, limit: float) -> list[tuple[str, ...]]:

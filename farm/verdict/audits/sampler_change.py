@@ -4,14 +4,16 @@ import math
 
 import numpy as np
 
-from farm.verdict.audits.behaviour import describe
+from farm.verdict.audits.behaviour import Behaviour, describe
 from farm.verdict.audits.explain import explain, surprise_under
 from farm.verdict.audits.sampler import (
+    ROUGHLY,
     SOURCES,
-    dependent_draws,
+    copies_in,
     fitting_readings,
     flaws_beside_draws,
     limit_for,
+    limit_with,
 )
 from farm_workers.audits.fit import divergence
 from farm_workers.audits.observations import SamplerAudit, Trial
@@ -22,11 +24,13 @@ def same_sampler(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: fl
     limit = limit_for(audit, false_alarm_rate)
     if _kinds(audit, limit) != _kinds(before, limit):
         return False
-    if dependent_draws(audit, limit):
-        return True
-    behaviour = explain(before)
+    copies = copies_in(before, limit)
+    if copies_in(audit, limit) > ROUGHLY * copies:
+        return False
+    # Dependent draws can seem to have a fault of distribution that they lack.
+    behaviours, limit = [explain(before), *[Behaviour()] * (copies > 1)], limit_with(copies, limit)
     return all(
-        surprise_under(audit, case, behaviour) <= limit
+        any(surprise_under(audit, case, behaviour) <= limit for behaviour in behaviours)
         or any(_alike(audit, case, before, earlier, limit) for earlier in before.cases)
         for case in audit.cases
     )

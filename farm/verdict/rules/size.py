@@ -92,7 +92,7 @@ def _parts(pairs: Pairs) -> Iterator[Part]:
 def wild_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     # A position that was lucky in the yardstick is held to the run's typical error instead.
     def beyond(values: Floats, usual: Floats, ruin: float) -> Mask:
-        typical = np.median(usual / pairs.spread) * pairs.spread
+        typical = _typical(pairs, usual, routed=routed)
         # A large usual error may be a flip, and many times a flip is more than any fault gives.
         unusual = _SAME_FLIP * usual if routed else _WILD * size * usual
         limit = np.fmax(unusual, _WILD * size * typical) * pairs.allowance
@@ -102,9 +102,19 @@ def wild_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     return beyond(pairs.error, pairs.usual_error, 1) | beyond(pairs.peak, pairs.usual_peak, _RUINOUS_PEAK)
 
 
-def scattered_positions(pairs: Pairs, size: float) -> Mask:
+def _typical(pairs: Pairs, usual: Floats, *, routed: bool) -> Floats:
+    """The median over the run. Flips in the yardstick's other prompts must not raise it for this one."""
+    relative = usual / pairs.spread
+    level = np.full(len(pairs), np.median(relative))
+    for span in pairs.spans if routed else ():
+        if span.stop - span.start >= 2 * CORRELATED:
+            level[span] = np.fmin(level[span], np.median(relative[span]))
+    return level * pairs.spread
+
+
+def scattered_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     """A fault at the edge of each block, or in each prompt's last rows, is in too few to move a median."""
-    usual = np.fmax(pairs.usual_error, np.median(pairs.usual_error / pairs.spread) * pairs.spread)
+    usual = np.fmax(pairs.usual_error, _typical(pairs, pairs.usual_error, routed=routed))
     over: Mask = pairs.error > _SCATTERED * size * usual * pairs.allowance
     follows = np.append(False, over[:-1] & (np.diff(pairs.prompt) == 0))
     many = over.sum() >= max(2 * CORRELATED, _SCATTERED_SHARE * len(pairs))

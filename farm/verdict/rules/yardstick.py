@@ -18,6 +18,8 @@ from farm.verdict.rules.tolerances import Tolerance
 _PEAK_MARGIN = 1.5
 #: Each prompt is one more test, so one that is judged alone must fail this much more surely than a run.
 _CAUTION = 1.5
+#: An error is one of scale if that accounts for this share of it.
+_EXPLAINS = 0.8
 
 
 class Basis(StrEnum):
@@ -92,6 +94,8 @@ class Comparison:
     whole_prompts: frozenset[int]
     #: What is wrong unless experts were flipped, where there is no evidence either way. It is no pass.
     unproven: Symptom | None = None
+    #: Flipped experts account for every row, so the ratio says nothing about rounding.
+    only_flips: bool = False
 
 
 def compare(
@@ -114,8 +118,12 @@ def compare(
     def without_flips(*, guess: bool) -> Comparison:
         wild = wild_positions(pairs, tolerance.size, routed=True)
         flipped = flipped_rows(pairs, routing, z, suspect=wild, listed=listed, guess=guess)
+        # Another expert changes the logits' direction. It does not multiply row after row by something.
+        scaled = np.abs(pairs.scale) * pairs.spread > _EXPLAINS * pairs.error
+        if np.count_nonzero(flipped & scaled) > max(np.count_nonzero(flipped) / 2, 2):
+            flipped &= ~scaled
         if flipped.all():
-            return replace(plain, symptom=None)
+            return replace(plain, symptom=None, only_flips=True)
         return judged(pairs.without(flipped)) if flipped.any() else plain
 
     proven = without_flips(guess=False)
@@ -160,7 +168,7 @@ def _symptom(
     size, usual = yardstick.tolerance.size, yardstick.usual_name
     larger = too_large(pairs, pairs.log_ratio, size, noise, parts=True)
     # Any gross error shrinks the logits' share of the reference, and that is no fault of scale.
-    if scale and scale.wrong and (not larger or scale.explains > 0.8) and scale.error > -0.9:
+    if scale and scale.wrong and (not larger or scale.explains > _EXPLAINS) and scale.error > -0.9:
         percent = np.format_float_positional(abs(scale.error) * 100, 2, fractional=False, trim="-")
         way = "large" if scale.error > 0 else "small"
         text = f"logits are {percent}% too {way}, as with a wrong temperature"
@@ -171,5 +179,5 @@ def _symptom(
         return describe_vocabulary(pairs, usual)
     if larger:
         return describe_size(pairs, size, usual)
-    wild = wild_positions(pairs, size, routed=routed) | scattered_positions(pairs, size)
+    wild = wild_positions(pairs, size, routed=routed) | scattered_positions(pairs, size, routed=routed)
     return describe_wild(pairs, wild, usual) if wild.any() else None
