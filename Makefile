@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --dist loadfile --no-loadscope-reorder
 # One process more than two cores, since tests on real Ray spend much of their time waiting.
 PYTEST_ALL := $(PYTEST) --numprocesses 3
 
-.PHONY: demo quick test test-long lint bench scorecard gpu-check drill
+.PHONY: demo quick test test-long lint bench scorecard hardware gpu-check drill
 
 demo: .venv/installed
 	$(BIN)/farm submit jobs/quickstart.yaml
@@ -31,6 +31,9 @@ bench: tools
 
 scorecard: tools
 	$(BIN)/python -m scorecard $(ARGS)
+
+hardware: .venv/installed-dev
+	$(BIN)/python -m scorecard.hardware $(ARGS)
 
 # With RESULT=FILE, it judges what the bundle wrote.
 gpu-check: .venv/installed

@@ -47,8 +47,10 @@ class Traits:
     reference_options: Mapping[str, str] = field(default_factory=dict)
     #: Whether, as a reference, it can work out the signatures of faults.
     has_signatures: bool = False
-    #: The 16-bit precisions in which it rounds to the nearest value on any CPU, as signatures assume.
-    rounds_to_nearest: tuple[str, ...] = ()
+    #: Whether it has only torch's devices.
+    on_torch: bool = False
+    #: By precision, its coarsest arithmetic on x86. It stands for that of a run which recorded none.
+    arithmetic_on_cpu: Mapping[str, str] = field(default_factory=dict)
     #: A subclass of the engine, as `module:Class`, that records each module's output for `farm explain`.
     capturing_engine: str | None = None
     #: Whether a target can load it as a library, and whether it can be a server, by `url` or `serve`.
@@ -63,6 +65,7 @@ class Traits:
     installed_bytes: int = 200_000_000
 
 
+_PLAIN = dict.fromkeys(("float16", "bfloat16"), "plain")
 BUILT_IN = {
     "transformers": Traits(
         package="transformers",
@@ -73,7 +76,8 @@ BUILT_IN = {
         reference_package=REFERENCE_PACKAGE,
         reference_options={"attn_implementation": "eager"},
         has_signatures=True,
-        rounds_to_nearest=("bfloat16", "float16"),
+        on_torch=True,
+        arithmetic_on_cpu=_PLAIN,
         capturing_engine="farm_workers.capture.engine:CapturingEngine",
     ),
     "llama.cpp": Traits(
@@ -82,7 +86,7 @@ BUILT_IN = {
         spellings=("llamacpppython",),
         weights=WeightFormat.GGUF,
         computes_in_dtype=False,
-        rounds_to_nearest=("bfloat16", "float16"),
+        arithmetic_on_cpu=_PLAIN,
         server=True,
         lacks_paths=("padded",),
         server_paths=(*Traits.server_paths, "decode", "tokenizer"),
@@ -91,8 +95,8 @@ BUILT_IN = {
         package="vllm",
         repository="https://github.com/vllm-project/vllm",
         weights=WeightFormat.SAFETENSORS,
-        # Its kernels cut bfloat16's bits off on a CPU that has no instruction to round them.
-        rounds_to_nearest=("float16",),
+        on_torch=True,
+        arithmetic_on_cpu=_PLAIN | {"bfloat16": "bfloat16-cut"},
         server=True,
         lacks_paths=("generate", "padded", "packed"),
         server_paths=(*Traits.server_paths, "decode", "tokenizer"),

@@ -30,9 +30,10 @@ class PlannedTarget:
     engine: str
     dtype: str | None = None
     quant: str | None = None
-    device: Literal["cpu", "cuda"] = "cpu"
+    #: A name in `farm_workers.devices`.
+    device: str = "cpu"
     threads: int | None = None
-    #: 0 on a CPU, at least 1 on CUDA.
+    #: 0 on a CPU, at least 1 on any other device.
     gpus: int = 0
     #: Bytes of main memory to reserve, and beyond which the engine is stopped.
     memory: int | None = None
@@ -59,6 +60,8 @@ class PlannedTarget:
     serve: str | None = None
     #: What the job calls the machine behind `url`.
     hardware: str | None = None
+    #: How the job says that a server rounds.
+    arithmetic: str | None = None
 
     @property
     def secret_names(self) -> tuple[str, ...]:

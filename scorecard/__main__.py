@@ -30,7 +30,7 @@ def main() -> int:
     root = args.folder.resolve()
     if suites := [part for part in SUITES if part in args.only]:
         try:
-            submit(root, suites)
+            submit(root, (job for suite in suites for job in SUITES[suite](root)))
         except FarmError as error:
             print(error, file=sys.stderr)
             return Exit.NO_ANSWER

@@ -5,7 +5,9 @@ library's own loader, so the farm sees an ordinary `transformers` or `llama.cpp`
 """
 
 import functools
+import json
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +50,16 @@ def into_transformers(fault: str = "", kernel: str = "", **defaults: Any) -> Non
     transformers.AutoModelForCausalLM.from_pretrained = load_and_plant
 
 
-def into_models_by_name() -> None:
-    """For a bundle, whose folders are named by hash: each model gets the fault that its name holds."""
+def into_models_by_name(engine: str = "transformers", **chosen: str) -> None:
+    """Each model gets the fault that its name holds, or else the one that is `chosen` for it."""
+
+    def fault_of(model: Any) -> tuple[str, float] | None:
+        return change_in(chosen.get(model.name, model.name))
+
+    (_into_llama_cpp_models if engine == "llama.cpp" else _into_transformers_models)(fault_of)
+
+
+def _into_transformers_models(fault_of: Callable[[Any], tuple[str, float] | None]) -> None:
     import torch
 
     from farm_workers.engines import transformers as adapter
@@ -60,9 +70,33 @@ def into_models_by_name() -> None:
     def load_and_plant(model: Any, target: Any) -> Any:
         torch.nn.functional.scaled_dot_product_attention = attend
         network = load(model, target)
-        if found := change_in(model.name):
+        if found := fault_of(model):
             with torch.no_grad():
                 plant(network, *found)
         return network
 
     adapter.load_network = load_and_plant
+
+
+def _into_llama_cpp_models(fault_of: Callable[[Any], tuple[str, float] | None]) -> None:
+    from farm_workers.engines.llama_cpp.engine import LlamaCppEngine
+
+    load = LlamaCppEngine.load
+
+    def load_and_plant(engine: Any, model: Any) -> Any:
+        target, wrong = engine.target, {}
+        if found := fault_of(model):
+            base = json.loads(Path(model.folder, "config.json").read_bytes())["rope_theta"]
+            # This factor goes into both the queries and the keys.
+            options = {
+                "rope-base": ("rope_freq_base", base * found[1]),
+                "attention-scale": ("yarn_attn_factor", (1 + found[1]) ** 0.5),
+            }
+            wrong = dict([options[found[0]]])
+        engine.target = replace(target, options={**target.options, **wrong})
+        try:
+            return load(engine, model)
+        finally:
+            engine.target = target
+
+    LlamaCppEngine.load = load_and_plant

@@ -12,7 +12,7 @@ from sqlalchemy import Connection, select
 from farm.errors import FarmError
 from farm.store.migrate import open_database
 from farm.store.schema import sweeps
-from scorecard.jobs import SUITES
+from scorecard.targets import Job
 
 
 def database_url(root: Path) -> str:
@@ -25,11 +25,11 @@ def finished(connection: Connection) -> dict[str, int]:
     return {row.job: row.id for row in connection.execute(query)}
 
 
-def submit(root: Path, suites: Iterable[str]) -> None:
+def submit(root: Path, jobs: Iterable[Job]) -> None:
     (root / "jobs").mkdir(parents=True, exist_ok=True)
     database = open_database(database_url(root), create=True)
     done = database.read(finished)
-    missing = [job for suite in suites for job in SUITES[suite](root) if job.name not in done]
+    missing = [job for job in jobs if job.name not in done]
     for trial, group in groupby(missing, key=lambda job: job.trial):
         files = []
         for job in group:
@@ -39,4 +39,4 @@ def submit(root: Path, suites: Iterable[str]) -> None:
         # Regressions are expected and errors are counted, so the exit status says too little.
         subprocess.run([*command, "--json", *["--trial"] * trial], stdout=subprocess.DEVNULL, check=False)
         if lacking := {file.stem for file in files} - database.read(finished).keys():
-            raise FarmError(f"{', '.join(sorted(lacking))} did not finish; run the scorecard again to go on")
+            raise FarmError(f"{', '.join(sorted(lacking))} did not finish; run this again to go on")

@@ -36,13 +36,17 @@ def llama_cpp(*names: str) -> list[Keys]:
 def patched(root: Path, target: Keys, label: str, **arguments: Any) -> Keys:
     """The same series as `target`, with its engine changed from outside."""
     name = f"{target['name']}+{label}"
-    folder = root / "patches" / name
-    folder.mkdir(parents=True, exist_ok=True)
     hook = "into_llama_cpp" if target["engine"] == "llama.cpp" else "into_transformers"
+    return with_startup(target, root / "patches" / name, hook, arguments) | {"name": name}
+
+
+def with_startup(target: Keys, folder: Path, hook: str, arguments: Keys) -> Keys:
+    """Its engine's process begins by calling this function of `scorecard.planting`."""
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "sitecustomize.py").write_text(
         f"from scorecard.planting import {hook}\n{hook}(**{arguments!r})\n"
     )
-    return target | {"name": name, "env": {"PYTHONPATH": f"{folder}{os.pathsep}{_REPOSITORY}"}}
+    return target | {"env": target.get("env", {}) | {"PYTHONPATH": f"{folder}{os.pathsep}{_REPOSITORY}"}}
 
 
 def vllm(*dtypes: str) -> list[Keys]:

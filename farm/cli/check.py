@@ -37,7 +37,9 @@ def run(
         str | None, typer.Option(metavar="D", help="Such as float32. By default, each engine's own choice.")
     ] = None,
     quant: Annotated[str | None, typer.Option(metavar="Q", help="For llama.cpp, such as q4_k_m.")] = None,
-    device: Annotated[str | None, typer.Option(metavar="D", help="Such as cuda. By default, cpu.")] = None,
+    device: Annotated[
+        str | None, typer.Option(metavar="D", help="Such as cuda or vulkan. By default, cpu.")
+    ] = None,
     url: Annotated[
         str | None,
         typer.Option(

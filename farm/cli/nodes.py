@@ -7,7 +7,6 @@ from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
 from farm.fleet.cluster import open_cluster
 from farm.fleet.nodes import Node
-from farm_workers.hardware import gpu_class
 
 
 def run(
@@ -19,7 +18,7 @@ def run(
         nodes, unusable = cluster.nodes, cluster.unusable
     classes: dict[str, list[str]] = defaultdict(list)
     for node in nodes:
-        for name in (node.cpu, *([gpu_class(node.gpus)] if node.gpus else [])):
+        for name in node.classes():
             classes[name].append(node.name)
     if as_json:
         listed = [{"hardware": name, "nodes": names} for name, names in sorted(classes.items())]

@@ -9,6 +9,7 @@ from farm.store.findings import Reproducibility, Scope
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
+from farm_workers.hardware import ARCHITECTURE
 
 _MOST_FACTS = 3
 
@@ -31,7 +32,7 @@ class _Suspect(NamedTuple):
 
 
 def blame(history: History, run: Run, decisions: Mapping[int, Decision], doubt: Doubt | None) -> Blame:
-    """A node or a hardware class is blamed only if the very same software passes elsewhere."""
+    """A node or a hardware class is blamed only if the same software, or its nearest build, passes."""
     kin = [o for o in history.kin(run) if o.id in decisions and o.engine_version == run.engine_version]
     failed = [other for other in kin if decisions[other.id].symptoms] + [run]
     passed = [other for other in kin if not decisions[other.id].symptoms]
@@ -39,8 +40,11 @@ def blame(history: History, run: Run, decisions: Mapping[int, Decision], doubt: 
         # The run is only over its target's budget, and other targets are not held to that budget.
         passed = [other for other in passed if other.target == run.target]
     reproducibility = _reproducibility(run, kin, passed)
-    scope, culprit, extent = _machine_at_fault(run, failed, passed) or _software_at_fault(
-        history, run, failed, passed
+    same_build = [other for other in passed if _build(history, other) == _build(history, run)]
+    scope, culprit, extent = (
+        _machine_at_fault(run, failed, passed)
+        or (None if same_build else _back_end_at_fault(history, run, decisions))
+        or _software_at_fault(history, run, failed, passed)
     )
     remarks = [extent]
     if reproducibility == Reproducibility.FLAKY:
@@ -68,6 +72,26 @@ def _machine_at_fault(run: Run, failed: Sequence[Run], passed: Sequence[Run]) ->
         classes = " and ".join(sorted(_hardware_of(failed)))
         return _Suspect(Scope.HARDWARE, classes, f"only on {classes}")
     return None
+
+
+def _back_end_at_fault(history: History, run: Run, decisions: Mapping[int, Decision]) -> _Suspect | None:
+    """Another architecture or device needs a build of its own, so there the same release has to serve."""
+
+    def setup(each: Run) -> tuple[object, ...]:
+        options = {name: value for name, value in (each.settings or {}).items() if "options." in name}
+        return each.model, each.engine, each.engine_version, each.way, options
+
+    alike = [o for o in history.like(run) if o.id in decisions and setup(o) == setup(run)]
+    failed = [run, *(other for other in alike if decisions[other.id].symptoms)]
+    spared = {_build(history, other) for other in alike} - {_build(history, other) for other in failed}
+    if not (spared and decisions[run.id].is_faulty):
+        return None
+    classes = " and ".join(sorted(_hardware_of(failed)))
+    return _Suspect(Scope.HARDWARE, classes, f"only on {classes}, or in the build for it")
+
+
+def _build(history: History, run: Run) -> tuple[str | None, str | None]:
+    return run.device, history.facts(run.software_id).get(ARCHITECTURE)
 
 
 def _software_at_fault(history: History, run: Run, failed: Sequence[Run], passed: Sequence[Run]) -> _Suspect:

@@ -126,16 +126,9 @@ def describe_failure(error: BaseException) -> str:
 
 def _node(entry: dict[str, Any], found: Probe) -> Node:
     resources = entry["Resources"]
-    return Node(
-        id=entry["NodeID"],
-        name=found.host if _is_address(entry["NodeName"]) else entry["NodeName"],
-        host=found.host,
-        labels=dict(entry.get("Labels", {})),
-        cpu=found.cpu,
-        cpus=int(resources["CPU"]),
-        memory=int(resources.get("memory", 0)),
-        gpus=found.gpus[: int(resources.get("GPU", 0))],
-    )
+    name = found.host if _is_address(entry["NodeName"]) else entry["NodeName"]
+    amounts = (int(resources.get(each, 0)) for each in ("CPU", "memory", "GPU"))
+    return found.node(entry["NodeID"], name, dict(entry.get("Labels", {})), *amounts)
 
 
 def _is_address(name: str) -> bool:

@@ -10,8 +10,9 @@ import psutil
 from farm.errors import Obstacle
 from farm.plan import PlannedModel, PlannedTarget
 from farm_workers import interface
+from farm_workers.devices import RAY_CHOOSERS
 from farm_workers.protocol import Failed, Message, Order, Request
-from farm_workers.supervisor import GPU_CHOOSERS, Gpus, Supervisor
+from farm_workers.supervisor import Gpus, Supervisor
 
 
 def request_for(
@@ -43,6 +44,7 @@ def request_for(
             serve=target.serve,
             hardware=target.hardware,
             name=target.name,
+            arithmetic=target.arithmetic,
         ),
         orders=tuple(order for order in orders if order.model in ready),
         models=ready,
@@ -73,11 +75,11 @@ def with_reserved_gpus(
 
     `holder` has the variables of the process that Ray reserved them for.
     """
-    reserved = {name: holder[name] for name in GPU_CHOOSERS if holder.get(name)}
+    reserved = {name: holder[name] for name in RAY_CHOOSERS if holder.get(name)}
     if not (gpus and reserved):
         return env
     order = os.environ.get("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
-    others = {name: value for name, value in env.items() if name not in GPU_CHOOSERS}
+    others = {name: value for name, value in env.items() if name not in RAY_CHOOSERS}
     return {"CUDA_DEVICE_ORDER": order, **others, **reserved}
 
 

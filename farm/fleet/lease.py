@@ -11,7 +11,7 @@ from typing import Any
 
 from farm.errors import InfrastructureFault
 from farm.fleet.engine_process import with_reserved_gpus
-from farm_workers.supervisor import GPU_CHOOSERS
+from farm_workers.devices import RAY_CHOOSERS
 
 
 @dataclass
@@ -22,6 +22,8 @@ class Lease:
     memory: int
     #: Seconds that a process which replaces a failed one may wait.
     timeout: float
+    #: Ray's resources for a device that it does not count as a GPU.
+    locks: Mapping[str, float] = field(default_factory=dict)
     _holder: Any = field(default=None, init=False)
     _chosen: dict[str, str] = field(default_factory=dict, init=False)
 
@@ -36,12 +38,12 @@ class Lease:
         # A local class is sent whole, so the holder imports nothing of the farm while it has the GPUs.
         class GpuHolder:
             def chosen(self) -> dict[str, str]:
-                return {name: os.environ.get(name, "") for name in GPU_CHOOSERS}
+                return {name: os.environ.get(name, "") for name in RAY_CHOOSERS}
 
         here = NodeAffinitySchedulingStrategy(self.node_id, soft=False)
         needs = {"num_cpus": 0, "num_gpus": self.gpus, "memory": self.memory, "scheduling_strategy": here}
         holder: Any = ray.remote(GpuHolder)
-        self._holder = holder.options(**needs).remote()
+        self._holder = holder.options(**needs, resources=dict(self.locks)).remote()
         try:
             self._chosen = ray.get(self._holder.chosen.remote(), timeout=timeout)
         except ray.exceptions.GetTimeoutError:

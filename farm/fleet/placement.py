@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from farm.fleet.nodes import Node
 from farm.plan import PlannedModel, PlannedTarget
+from farm_workers.devices import DEVICES
 
 #: Beyond this, more threads mostly wait for each other.
 MOST_THREADS = 16
@@ -25,7 +26,7 @@ class Placement:
 def fits(target: PlannedTarget, node: Node) -> bool:
     return (
         node.cpus >= (target.threads or 1)
-        and len(node.gpus) >= target.gpus
+        and len(node.cards(target)) >= target.gpus
         and node.memory >= (target.memory or 0)
         and target.nodes.labels.items() <= node.labels.items()
     )
@@ -72,14 +73,26 @@ def threads_for(target: PlannedTarget, models: Sequence[PlannedModel], node: Nod
     if target.url or all(model.parameters < _TINY_PARAMETERS for model in models):
         return 1
     if target.gpus:
-        share = node.cpus * target.gpus // len(node.gpus)
+        share = node.cpus * target.gpus // max(len(node.gpus), target.gpus)
         return max(1, min(share, _THREADS_PER_GPU * target.gpus))
     return min(node.cpus, MOST_THREADS)
 
 
 def gpus_for(target: PlannedTarget, node: Node) -> int:
-    """Ray hands out any of a node's GPUs. Where they differ, only taking all keeps a run in its class."""
-    return len(node.gpus) if target.gpus and len(set(node.gpus)) > 1 else target.gpus
+    """Ray hands out any of a node's GPUs. Where they differ, only taking all keeps a run in its class.
+
+    A device that Ray does not count may be any of them, so it takes all too.
+    """
+    whole = len(set(node.gpus)) > 1 or not DEVICES[target.device].counted_by_ray
+    return len(node.gpus) if target.gpus and whole else target.gpus
+
+
+def locks_for(target: PlannedTarget) -> dict[str, float]:
+    """For a device that Ray does not count: a resource of which every node has exactly one."""
+    from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
+
+    uncounted = target.gpus and not DEVICES[target.device].counted_by_ray
+    return {IMPLICIT_RESOURCE_PREFIX + target.device: 1} if uncounted else {}
 
 
 def memory_for(target: PlannedTarget, models: Sequence[PlannedModel], node: Node) -> int:
@@ -99,7 +112,8 @@ def _is(name: str, node: Node, target: PlannedTarget) -> bool:
 def _needs(target: PlannedTarget) -> str:
     needs = [f"{target.threads} CPUs" if (target.threads or 1) > 1 else "1 CPU"]
     if target.gpus:
-        needs.append(f"{target.gpus} GPUs" if target.gpus > 1 else "1 GPU")
+        kind = "" if DEVICES[target.device].also else f" for {target.device}"
+        needs.append((f"{target.gpus} GPUs" if target.gpus > 1 else "1 GPU") + kind)
     if target.memory:
         needs.append(f"{target.memory / 2**30:.1f} GiB")
     needs += [f"label {name}={value}" for name, value in target.nodes.labels.items()]

@@ -10,11 +10,12 @@ from farm.engines import WeightFormat, traits
 from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError, Obstacle
-from farm.fleet.gpus import gpu_names
+from farm.fleet.nodes import devices_here
 from farm.places import cache_dir
 from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget
 from farm_workers import interface
 from farm_workers.cache_names import note_use
+from farm_workers.devices import DEVICES
 from farm_workers.protocol import Failure
 
 
@@ -46,7 +47,8 @@ def interpreter(target: PlannedTarget, lock: Sequence[str]) -> tuple[str, bool]:
     if not lock and environments.satisfied_here(target.packages, target.env):
         return sys.executable, False
     lock = lock or environments.resolve(target.packages, target.env)
-    environment = environments.build(lock, target.env, gpu_names())
+    cards = [name for kind, names in devices_here().items() if DEVICES[kind].counted_by_ray for name in names]
+    environment = environments.build(lock, target.env, cards)
     return environment.python, environment.built
 
 

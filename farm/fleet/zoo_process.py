@@ -10,6 +10,7 @@ from farm.errors import FarmError
 from farm.fleet.provision import interpreter
 from farm.plan import PlannedTarget
 from farm_workers.canaries import zoo
+from farm_workers.devices import CPU
 from farm_workers.supervisor import environment
 
 
@@ -21,7 +22,7 @@ def generate(target: PlannedTarget, lock: Sequence[str], kinds: Sequence[str]) -
         try:
             done = subprocess.run(
                 [python, "-m", zoo.__name__, "--to", file, "--", *kinds],
-                env=environment(python, target.env, 1, 0, library),
+                env=environment(python, target.env, 1, CPU, 0, library),
                 cwd=library,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,

@@ -65,7 +65,7 @@ class EngineKeys(Keys):
     engine: Annotated[str, BeforeValidator(values.engine)] = DEFAULT_ENGINE
     dtype: Annotated[str | None, BeforeValidator(values.dtype)] = None
     quant: Word | None = None
-    device: Annotated[Literal["cpu", "cuda"] | None, BeforeValidator(values.device)] = None
+    device: Annotated[str | None, BeforeValidator(values.device)] = None
     threads: int | None = Field(default=None, ge=1, le=4096)
     gpus: int | None = Field(default=None, ge=0, le=1024)
     memory: Annotated[int | None, BeforeValidator(values.memory)] = None
@@ -110,6 +110,7 @@ class TargetKeys(EngineKeys):
     url: Word | None = None
     serve: Word | None = None
     hardware: Word | None = None
+    arithmetic: Annotated[str | None, BeforeValidator(values.arithmetic)] = None
 
 
 class ReferenceKeys(EngineKeys):

@@ -24,6 +24,8 @@ def with_server(target: PlannedTarget, keys: TargetKeys, origin: Origin) -> Plan
             "names the machine behind a `url`. Otherwise it belongs under `nodes`."
         )
     if not (keys.url or keys.serve):
+        if keys.arithmetic:
+            raise origin["arithmetic"].error("is for servers. The farm finds a library's by itself.")
         if not traits(target.engine).library:
             raise origin["engine"].error(f"{target.engine} is a server. Give the target a `url`, or `serve`.")
         return target
@@ -38,7 +40,7 @@ def with_server(target: PlannedTarget, keys: TargetKeys, origin: Origin) -> Plan
     else:
         _check_command(str(keys.serve), target.engine, origin["serve"])
     _check_options(target, origin["options"])
-    return replace(target, url=keys.url, serve=keys.serve, hardware=keys.hardware)
+    return replace(target, url=keys.url, serve=keys.serve, hardware=keys.hardware, arithmetic=keys.arithmetic)
 
 
 def _check_url(keys: TargetKeys, origin: Origin) -> None:

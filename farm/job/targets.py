@@ -13,6 +13,7 @@ from farm.job.schema import EngineKeys, TargetKeys
 from farm.job.servers import with_server
 from farm.plan import NodeChoice, PlannedTarget
 from farm.text import nearest, shown, unknown
+from farm_workers.devices import CPU, DEVICES
 from farm_workers.secrets import hide
 
 _QUANT_SPELLINGS = {"fp32": "f32", "float32": "f32", "fp16": "f16", "float16": "f16", "bfloat16": "bf16"}
@@ -60,9 +61,11 @@ def with_reader(reference: PlannedTarget) -> PlannedTarget:
 
 
 def _target(name: str, keys: EngineKeys, origin: Origin) -> PlannedTarget:
-    device = keys.device or ("cuda" if keys.gpus else "cpu")
-    gpus = int(device == "cuda") if keys.gpus is None else keys.gpus
-    if (device == "cuda") != (gpus > 0):
+    device = keys.device or ("cuda" if keys.gpus else CPU)
+    gpus = int(device != CPU) if keys.gpus is None else keys.gpus
+    if traits(keys.engine).on_torch and not DEVICES[device].torch:
+        raise origin["device"].error(f"{keys.engine} cannot run on {device}. llama.cpp can.")
+    if (device != CPU) != (gpus > 0):
         raise origin["gpus"].error(f"`gpus: {gpus}` contradicts `device: {device}`. Remove one of them.")
     if keys.python and keys.packages:
         message = "`python` names an environment that exists, and `packages` builds one. Keep one of them."

@@ -8,6 +8,8 @@ from typing import Any
 from farm.engines import engine_names, traits
 from farm.job.document import MOST_LEVELS, Bare
 from farm.text import shown, unknown
+from farm_workers.arithmetic import ARITHMETICS
+from farm_workers.devices import DEVICES
 from farm_workers.interface import PATHS
 
 _DTYPES = {
@@ -16,7 +18,6 @@ _DTYPES = {
     "float16": ("fp16", "f16", "half"),
     "bfloat16": ("bf16",),
 }
-_DEVICES = {"cpu": (), "cuda": ("gpu",)}
 _BYTES = {
     prefix + suffix: (1024 if "i" in suffix else 1000) ** power
     for power, prefix in enumerate("kmgt", 1)
@@ -85,9 +86,15 @@ def engine(value: Any) -> str:
 
 
 def device(value: Any) -> str:
-    if word(value).lower().startswith("cuda:"):
-        raise ValueError("write `cuda`: the farm picks a free GPU. `gpus` says how many.")
-    return spelled("device", value, _DEVICES)
+    name, numbered, _ = word(value).partition(":")
+    found = spelled("device", name, {name: each.spellings for name, each in DEVICES.items()})
+    if numbered:
+        raise ValueError(f"write `{found}`: the farm picks a free GPU. `gpus` says how many.")
+    return found
+
+
+def arithmetic(value: Any) -> str:
+    return spelled("arithmetic", value, dict.fromkeys(ARITHMETICS, ()))
 
 
 def path_name(value: Any) -> str:

@@ -15,6 +15,8 @@ from farm.store.pins import dequantised_role
 from farm.store.schema import measurements, pinned_logits, run_prompts, runs
 from farm.store.series import WEIGHTS_FILE
 from farm.store.stored_runs import Run, find_runs
+from farm.verdict.rules.tolerances import Twin
+from farm_workers.arithmetic import ARITHMETICS, SETTING, Arithmetic
 
 #: A setting that may quantise the cache, which no twin imitates.
 _CACHE = re.compile(r"cache[-_](type|dtype|impl)|\s-ct[kv]\b", re.IGNORECASE)
@@ -30,10 +32,12 @@ class Held:
     weights: str = CHECKPOINT
     #: The node that has the file, if the farm quantised it.
     node: str | None = None
+    #: If the run keeps its sums in float16, the arithmetic that its twin imitates.
+    arithmetic: str | None = None
 
     @property
     def twin_role(self) -> str:
-        return f"{self.role}:{self.dtype}"
+        return f"{self.role}:{Twin(self.dtype, arithmetic=self.arithmetic).role}"
 
 
 def held_by(connection: Connection, run: Run, model: PlannedModel, target: PlannedTarget) -> Held | None:
@@ -43,16 +47,17 @@ def held_by(connection: Connection, run: Run, model: PlannedModel, target: Plann
     settings, resolved = run.settings or {}, load_facts(connection, run.settings_id)
     if _CACHE.search(str(settings)) or "cache" in resolved.get("precision_set_by", ""):
         return None
+    # Any other arithmetic is far finer than the rounding of activations.
+    sums = name if ARITHMETICS.get(name := resolved.get(SETTING, ""), Arithmetic()).sums_every else None
     if traits(run.engine).weights is WeightFormat.GGUF:
         file = settings.get(WEIGHTS_FILE)
         if not file or not (model.gguf or run.quant):
             return None
-        return Held(dequantised_role(file), "float32", file, None if model.gguf else run.node)
+        return Held(dequantised_role(file), "float32", file, None if model.gguf else run.node, sums)
     if model.quantisation not in READABLE:
         return None
-    return Held(
-        dequantised_role(model.source.weights_hash), run.dtype if run.dtype in _FLOATS else "bfloat16"
-    )
+    dtype = run.dtype if run.dtype in _FLOATS else "bfloat16"
+    return Held(dequantised_role(model.source.weights_hash), dtype, arithmetic=sums)
 
 
 def dequantised_errors(connection: Connection, run: Run, role: str) -> dict[int, Positions]:

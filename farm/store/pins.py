@@ -14,9 +14,10 @@ from farm.store.columns import now
 from farm.store.rows import insert_missing, insert_one, select_fields
 from farm.store.schema import matrices, pinned_logits, pins, prompts, runs
 from farm.store.writer import Stored
+from farm.verdict.rules.tolerances import Twin
 
-#: The role of a reference's own logits. A twin's role is its dtype. `dequantised_role` names the reference
-#: on a run's quantised weights, and the twin of that adds a colon and a dtype.
+#: The role of a reference's own logits. A twin's role is its dtype, and then any arithmetic that it imitates.
+#: `dequantised_role` names the reference on a run's quantised weights. Its twin adds a colon and that role.
 REFERENCE = "reference"
 _DEQUANTISED = "dequantised-"
 
@@ -131,6 +132,13 @@ def pinned_prompts(connection: Connection, pin_id: int) -> dict[int, PlannedProm
         prompt_id: PlannedPrompt(index, tuple(ids), kept=kept and tuple(kept))
         for index, (prompt_id, ids, kept) in enumerate(rows)
     }
+
+
+def imitations(connection: Connection, pin_id: int) -> list[Twin]:
+    """A reference's twins that imitate an arithmetic."""
+    roles = connection.scalars(select(pinned_logits.c.role).distinct().filter_by(reference_id=pin_id))
+    parts = (role.partition(" ") for role in sorted(roles) if base_of(role) == REFERENCE)
+    return [Twin(dtype, arithmetic=arithmetic) for dtype, _, arithmetic in parts if arithmetic]
 
 
 def precisions_measured(connection: Connection, pin_id: int) -> set[str]:

@@ -20,6 +20,7 @@ from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.lineage import Stay, Stays, stays_of
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
+from farm.store.roundings import arithmetic_of, likely_twins, twin_of
 from farm.store.runs import audit_data
 from farm.store.series import ROWS, WEIGHTS_FILE
 from farm.store.signatures import load_choices, load_projection, projection_key
@@ -31,8 +32,9 @@ from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, is_repeated
 from farm.verdict.rules.pairing import Errors, Usual
 from farm.verdict.rules.routing import Routing
-from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z, twin_for
+from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, Twin, critical_z, twin_for
 from farm_workers.audits.observations import Audit, TokenizerAudit
+from farm_workers.devices import CPU
 from farm_workers.interface import AUDIT_PATHS
 
 #: Options and variables with such a name change how weights or caches are rounded, in any engine.
@@ -193,8 +195,19 @@ class History:
 
     def honest(self, run: Run) -> dict[int, Usual]:
         """The error that rounding alone gives at the run's precision, where a twin shows it."""
-        measured = run.reference_id and run.precision and run.path not in AUDIT_PATHS
-        return self.twin(run.reference_id, run.precision) if measured else {}
+        if not (run.reference_id and run.precision) or run.path in AUDIT_PATHS:
+            return {}
+        plain, twin = self.twin(run.reference_id, run.precision), self.imitating_twin(run)
+        return plain | self.pinned_errors(run.reference_id, twin.role) if twin else plain
+
+    def arithmetic(self, run: Run) -> str | None:
+        return arithmetic_of(run, self.facts(run.settings_id), self.plan_of(run.sweep_id).target(run.target))
+
+    def imitating_twin(self, run: Run) -> Twin | None:
+        return twin_of(run, self.arithmetic(run), self.pin(run.reference_id).recipe.target)
+
+    def likely_twins(self, run: Run) -> list[Twin]:
+        return likely_twins(run, self.arithmetic(run), self.pin(run.reference_id).recipe.target)
 
     def held(self, run: Run) -> Held | None:
         """For a run of this sweep."""
@@ -238,7 +251,7 @@ class History:
         )
         # A fault that changes from run to run can hide another, so only a rerun may show that it does.
         if (rerun := next(self._reruns(run), None)) is None:
-            return replace(fault, breaks_alike=run.device == "cpu")
+            return replace(fault, breaks_alike=run.device == CPU)
         first, again = rerun
         if again.logits_hash == first.logits_hash:
             return fault

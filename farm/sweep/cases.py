@@ -162,6 +162,7 @@ class _Model:
             yardsticks=[*first, *chosen],
             match=match,
             honest=history.honest(run),
+            guesses=yardsticks.guesses(history, run),
             wrong_bits=wrong_bits,
             signed=signed,
             changes=(*losses.of_precision(history, run, good, earlier, beside=beside), *dropped),

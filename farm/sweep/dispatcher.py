@@ -14,7 +14,7 @@ from farm.fleet.autoscaling import keep, wake
 from farm.fleet.cluster import Cluster, describe_failure
 from farm.fleet.lease import Lease
 from farm.fleet.nodes import Node
-from farm.fleet.placement import gpus_for, memory_for, peers
+from farm.fleet.placement import gpus_for, locks_for, memory_for, peers
 from farm.job.estimate import effort
 from farm.plan import PlannedTarget
 from farm.progress import Progress
@@ -161,9 +161,10 @@ class Dispatcher:
             self.progress.say(f"built an environment for {target.name} on {state.node.name}")
         memory = memory_for(target, list(work.models.values()), state.node)
         resources, lease = {"num_cpus": work.threads, "memory": memory}, None
-        if gpus := gpus_for(target, state.node):
+        if target.gpus:
             # The task keeps only the CPUs, which it needs for storing once the engine has ended.
-            lease = Lease(state.node.id, gpus, resources.pop("memory"), target.queue_timeout)
+            gpus, memory = gpus_for(target, state.node), resources.pop("memory")
+            lease = Lease(state.node.id, gpus, memory, target.queue_timeout, locks_for(target))
         arguments = (self._database, work, provisions, lease)
         self._waiting[self.cluster.submit(tasks.score, state.node.id, *arguments, **resources)] = state
         state.queued_at = time.monotonic()

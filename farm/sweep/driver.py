@@ -233,6 +233,7 @@ class _Sweep:
                 used[run.model].add(run.precision)
         # Judged without these, the runs would start baselines that nothing had checked.
         self._evidence.compute(self._needs(used), essential=True)
+        self._evidence.imitate()
         self._evidence.dequantise()
         self._evidence.make_up_for_earlier_sweeps()
 

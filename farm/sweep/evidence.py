@@ -12,12 +12,13 @@ from farm.store.catalogue import StoredModel
 from farm.store.database import Connection
 from farm.store.pins import base_of, pinned_prompts
 from farm.store.signatures import unanswered_sweeps
+from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.store.sweeps import add_notes
 from farm.sweep import tasks
 from farm.sweep.judge import Draft, draft
 from farm.sweep.projecting import has_logits
-from farm.sweep.references import Need, Pinned, References, for_cause, for_flips, for_held, lack
+from farm.sweep.references import Need, Pinned, References, for_cause, for_flips, for_held, for_twin, lack
 from farm.sweep.remeasuring import is_behind
 from farm.verdict.rules.pairing import only
 from farm.verdict.words import Verdict
@@ -39,7 +40,7 @@ class Evidence:
 
     def compute(self, needs: Iterable[Need], *, essential: bool = False) -> None:
         """A failure becomes a note. If it is `essential` and may yet succeed, the sweep stops."""
-        new = {(need.pinned.model.name, need.role, need.path, need.ties): need for need in needs}
+        new = {(need.pinned.stored, *need.name, need.role, need.ties): need for need in needs}
         problems = self.references.compute(need for key, need in new.items() if key not in self._asked)
         self._asked.update(new)
         notes = []
@@ -50,6 +51,26 @@ class Evidence:
             if (model, base_of(name)) not in problems:
                 notes.append(lack(model, name, problem))
         self.references.database.write(partial(add_notes, sweep_id=self.sweep_id, notes=notes))
+
+    def imitate(self) -> None:
+        """The twins for runs whose back end does not round as the reference's does."""
+
+        def needs(connection: Connection) -> Iterator[Need]:
+            history = History(connection, self.sweep_id)
+            for run in filter(has_logits, history.runs):
+                if run.model in self.pinned and (twin := history.imitating_twin(run)):
+                    yield for_twin(self._as_scored(history, run), twin)
+
+        self.compute(
+            self.references.database.read(lambda connection: list(needs(connection))), essential=True
+        )
+
+    def _as_scored(self, history: History, run: Run) -> Pinned:
+        """With the text that a server generated, which is in the archive and not in the plan."""
+        one = self.pinned[run.model]
+        if not (own := history.prompt_ids(run) - set(one.stored.prompt_ids)):
+            return one
+        return _with_prompts(history, run, one, own | set(one.stored.prompt_ids))
 
     def dequantise(self) -> None:
         """A run whose weights cannot be dequantised is still judged, by its history."""
@@ -89,10 +110,7 @@ class Evidence:
             decision, key = drafted.decisions.get(run.id), (run.reference_id or 0, history.role(run))
             fails = decision and decision.verdict in (Verdict.REGRESSION, Verdict.ERROR)
             if fails and key in drafted.lacking and key not in needs and (one := by_pin.get(key[0])):
-                # What a server generated is in the archive, and not in the plan.
-                prompts = only(pinned_prompts(connection, one.pin_id), drafted.lacking[key])
-                model = replace(history.plan.model(run.model), prompts=tuple(prompts.values()))
-                one = replace(one, model=model, stored=StoredModel(run.weights_id, tuple(prompts)))
+                one = _with_prompts(history, run, one, drafted.lacking[key])
                 needs[key] = list(for_flips(one, history.dequantised(run), drafted.lacking[key]))
         return [need for each in needs.values() for need in each]
 
@@ -104,9 +122,11 @@ class Evidence:
             for run in map(history.run, failed):
                 if has_logits(run) and run.model in self.pinned and history.rounding(run):
                     yield from for_cause(self.pinned[run.model], history.dequantised(run))
+                    yield from (for_twin(self._as_scored(history, run), t) for t in history.likely_twins(run))
 
-        self.compute(self.references.database.read(lambda connection: list(needs(connection))))
-        return self.measure(failed)
+        wanted = self.references.database.read(lambda connection: list(needs(connection)))
+        self.compute(wanted)
+        return self.measure(failed) or any(need.arithmetic for need in wanted)
 
     def measure(self, failed: Collection[int] = ()) -> bool:
         """False if every run was up to date."""
@@ -118,3 +138,10 @@ class Evidence:
         node = for_archive(nodes)
         cluster.call(tasks.catch_up, node, database, self.sweep_id, failed)
         return True
+
+
+def _with_prompts(history: History, run: Run, one: Pinned, prompt_ids: Iterable[int]) -> Pinned:
+    """With these of the prompts that its reference has scored, which need not be in the plan."""
+    prompts = only(pinned_prompts(history.connection, one.pin_id), prompt_ids)
+    model = replace(history.plan.model(run.model), prompts=tuple(prompts.values()))
+    return replace(one, model=model, stored=StoredModel(run.weights_id, tuple(prompts)))

@@ -77,7 +77,7 @@ def forecast(plan: Plan, db: str | None) -> Forecast:
 def _this_machine() -> Node:
     found, cpus = probe(), len(os.sched_getaffinity(0))
     memory = psutil.virtual_memory().available
-    return Node("", found.host, found.host, {}, found.cpu, cpus, memory, found.gpus)
+    return found.node("", found.host, {}, cpus, memory, None)
 
 
 def _with_reference_dtype(model: PlannedModel, node: Node) -> PlannedModel:

@@ -7,7 +7,6 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from farm.engines import traits
 from farm.job import signatures as policy
 from farm.logits import as_floats
 from farm.measure.listed import spread_out
@@ -19,8 +18,10 @@ from farm.store.matrices import RowReader, are_available
 from farm.store.signatures import load_signatures, projection_key, prompts_with_signatures, store_projection
 from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History
+from farm.sweep.lineage import earlier_series
 from farm.verdict.rules.pairing import Usual, in_common
 from farm.verdict.rules.signatures import Signed
+from farm_workers.arithmetic import ARITHMETICS
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES, Arrays
 
@@ -46,18 +47,18 @@ def signed_by(history: History, run: Run, baselines: list[Baseline]) -> Signed |
 
 
 def _has_measured_rounding(history: History, run: Run) -> bool:
-    """How far honest rounding resembles a signature is known only for rounding to the nearest, on CPUs.
-
-    Cutting bits off, as TF32 does, looks like a wrong scale. A `url` could be anything.
-    """
-    nearest = run.precision in traits(run.engine).rounds_to_nearest
-    return nearest and run.device == "cpu" and not history.plan.target(run.target).url
+    """Cutting bits off looks like a wrong scale, so such a run is held only to another of its kind."""
+    found = ARITHMETICS.get(str(history.arithmetic(run)))
+    return found is not None and not found.cuts
 
 
 def _earlier(history: History, run: Run, baselines: list[Baseline]) -> list[Run]:
-    """The oldest first, so that a fault cannot creep in by small steps."""
-    alike = (b for b in in_force(run, baselines) if b.precision == run.precision)
-    return [history.run(b.first_run_id) for b in sorted(alike, key=lambda b: b.first_order)]
+    """Runs that round as this one should. The oldest first, so that no fault creeps in by small steps."""
+    series = (*(each.baselines for each in earlier_series(history, run) if each.alike), baselines)
+    alike = (b for each in series for b in in_force(run, each) if b.precision == run.precision)
+    past = [history.run(b.first_run_id) for b in sorted(alike, key=lambda b: b.first_order)]
+    place = (run.engine, run.hardware, run.precision)
+    return past + [o for o in history.against(run) if (o.engine, o.hardware, o.precision) == place]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ from farm.sweep.dispatcher import Dispatcher
 from farm.sweep.orders import NodeOrders
 from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
-from farm.verdict.rules.tolerances import twin_for
+from farm.verdict.rules.tolerances import Twin, twin_for
+from farm_workers.devices import CPU
 from farm_workers.protocol import Order
 from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
@@ -55,6 +56,7 @@ class Need:
     held: Held | None = None
     #: For flips, as `Order.ties` has them.
     ties: tuple[tuple[int, int, float], ...] = ()
+    arithmetic: str | None = None
 
     @property
     def model(self) -> PlannedModel:
@@ -145,6 +147,7 @@ class References:
                 rounds_activations=need.held is not None and need.role != need.held.role,
                 coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
                 ties=need.ties,
+                arithmetic=need.arithmetic,
             )
             for key, need in enumerate(needs, 1)
         )
@@ -170,6 +173,10 @@ def logits_for(one: Pinned, precisions: Set[str]) -> Iterator[Need]:
     yield from (Need(one, dtype, dtype=dtype) for dtype in sorted({twin.dtype for twin in twins if twin}))
 
 
+def for_twin(one: Pinned, twin: Twin) -> Need:
+    return Need(one, twin.role, dtype=twin.dtype, arithmetic=twin.arithmetic)
+
+
 def for_precisions(one: Pinned, precisions: Set[str]) -> Iterator[Need]:
     """All that judging runs of these precisions takes."""
     yield from logits_for(one, precisions)
@@ -184,7 +191,7 @@ def for_precisions(one: Pinned, precisions: Set[str]) -> Iterator[Need]:
 def for_held(one: Pinned, held: Held) -> Iterator[Need]:
     """The reference on a run's own quantised weights, and its twin. float32 is far finer than such a run."""
     yield Need(one, held.role, dtype="float32", held=held)
-    yield Need(one, held.twin_role, dtype=held.dtype, held=held)
+    yield Need(one, held.twin_role, dtype=held.dtype, held=held, arithmetic=held.arithmetic)
 
 
 def for_cause(one: Pinned, held: Held | None) -> Iterator[Need]:
@@ -260,7 +267,7 @@ def fallback_notes(pinned: Iterable[Pinned]) -> list[str]:
 
 
 def _has_float64(target: PlannedTarget) -> bool:
-    return traits(target.engine).float64_on_cpu and target.device == "cpu"
+    return traits(target.engine).float64_on_cpu and target.device == CPU
 
 
 def _adapt(pinned: Reference, asked: Reference, targets: Sequence[PlannedTarget]) -> Reference:

@@ -18,9 +18,10 @@ from farm.store.signatures import flips_asked, prompts_with_signatures
 from farm.store.stored_runs import Run, RunState, latest_run_of, load_run
 from farm.store.sweeps import load_plan
 from farm.sweep.dispatcher import Dispatcher
-from farm.sweep.references import Need, Pinned, References, for_flips, for_held, lack, logits_for
+from farm.sweep.references import Need, Pinned, References, for_flips, for_held, for_twin, lack, logits_for
 from farm.sweep.secrets import restored, with_secrets
 from farm.sweep.tasks import Locks
+from farm.verdict.rules.tolerances import Twin
 from farm_workers.interface import PRECISIONS
 from farm_workers.signatures.arrays import MARGINS, SIGNATURE_PATHS
 
@@ -41,6 +42,7 @@ class Replacement:
     coarsest: str | None
     #: The flips that it has measured, by role.
     flips: Mapping[str, Mapping[int, Mapping[int, float]]]
+    imitations: list[Twin]
 
 
 def plan_replacement(
@@ -86,7 +88,16 @@ def plan_replacement(
     precisions = pins.precisions_measured(connection, old.id)
     flips = {role: flips_asked(connection, old.id, role) for role, _ in signatures}
     return Replacement(
-        old, model, stored, recipe, precisions, held, signatures, coarsest if like else None, flips
+        old,
+        model,
+        stored,
+        recipe,
+        precisions,
+        held,
+        signatures,
+        coarsest if like else None,
+        flips,
+        pins.imitations(connection, old.id),
     )
 
 
@@ -102,6 +113,7 @@ def _needs(one: Pinned, new: Replacement) -> Iterator[Need]:
     yield from logits_for(one, new.precisions)
     if not traits(one.recipe.target.engine).has_signatures:
         return
+    yield from (for_twin(one, twin) for twin in new.imitations)
     bases = {pins.REFERENCE: Need(one)}
     for held, model in {held.twin_role: (held, model) for held, model in new.held.items()}.values():
         exact, twin = for_held(replace(one, model=replace(model, prompts=one.model.prompts)), held)

@@ -14,19 +14,21 @@ from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries, series_since
 from farm.verdict.rules.pairing import Usual, only, usual_of
 from farm.verdict.rules.tolerances import (
-    LAST_BIT,
-    Tolerance,
     tolerance_between_like_runs,
     tolerance_for,
     tolerance_for_dequantised,
 )
 from farm.verdict.rules.yardstick import Basis, Standing, Yardstick
+from farm_workers.arithmetic import ARITHMETICS, Arithmetic, precision_with
+from farm_workers.devices import CPU
 from farm_workers.interface import PRECISIONS
 from farm_workers.paths import PATH_TABLE
 
 #: One kernel may be far more exact than its precision promises, and the others need not match that.
 #: So a like run counts as having at least this share of the twin's error.
 _TWIN_SHARE = 0.2
+#: Only some of a back end's kernels may be coarse. With this share, a like run's limit is the twin's own.
+_COARSE_TWIN_SHARE = 0.4
 #: A failure on one of these bases shows that the series' own baseline may be wrong too.
 _FROM_OUTSIDE = (Basis.DEQUANTISED, Basis.PATH, Basis.HARDWARE, Basis.LIKE, Basis.WRONG_BITS, Basis.AGAINST)
 
@@ -41,15 +43,40 @@ def against(
     as_fine = like or (ranks[0] <= ranks[1] and other.precision != "quantised")
     same_weights = alike and (run.dtype, run.quant) == (other.dtype, other.quant)
     tolerance = tolerance_for(str(other.precision), alike=alike, history=same_weights)
+    usual = _floored(history, other, usual_of(history.errors(other.id)))
+    if _rounds_otherwise(history, run, other):
+        # Its twin tests the scale, and knows what this arithmetic does to that.
+        usual, tolerance, alike = (
+            _at_least(usual, history.honest(run)),
+            tolerance_for(str(other.precision), alike=False, history=False),
+            False,
+        )
+        tolerance = replace(tolerance, scale=None)
     return Yardstick(
         Basis.AGAINST,
         f"the error of {other.target}",
-        _floored(history, other, usual_of(history.errors(other.id))),
-        tolerance if alike else _with_cut(run, tolerance),
+        usual,
+        tolerance,
         standing=Standing.VOUCHES if taught and as_fine else Standing.EXCUSES,
         verified=verified and as_fine,
         fair=alike and like,
     )
+
+
+def _rounds_otherwise(history: History, run: Run, other: Run) -> bool:
+    """Another engine or other hardware may. In one engine on one machine, that is a change like any other."""
+    elsewhere = (run.engine, run.hardware) != (other.engine, other.hardware)
+    imitated = history.imitating_twin(run)
+    return (
+        elsewhere
+        and bool(imitated)
+        and run.precision == other.precision
+        and imitated != history.imitating_twin(other)
+    )
+
+
+def _at_least(usual: Mapping[int, Usual], twin: Mapping[int, Usual], share: float = 1.0) -> dict[int, Usual]:
+    return {p: each.at_least(twin.get(p), share) for p, each in usual.items()}
 
 
 def yardsticks(
@@ -169,7 +196,7 @@ def _from_earlier_series(
             made,
             basis=Basis.EARLIER_SERIES,
             usual_name=f"the error that {run.target} had before its series changed (run {old.id})",
-            usual={p: each.at_least(twin.get(p), share) for p, each in made.usual.items()},
+            usual=_at_least(made.usual, twin, share),
             # Another kernel may have a slight bias of its own, which the twin's limit allows for.
             tolerance=replace(tolerance, scale=None) if twin or not earlier.alike else tolerance,
             standing=made.standing if earlier.alike else Standing.ACCUSES,
@@ -238,29 +265,39 @@ def _covering(
 
 
 def _twin(history: History, run: Run, prompts: Set[int]) -> Yardstick:
-    reference = history.pin(run.reference_id).recipe.target
-    alike = (run.engine, run.device) == (reference.engine, reference.device)
+    reference, twin = history.pin(run.reference_id).recipe.target, history.imitating_twin(run)
+    alike = (run.engine, run.device) == (reference.engine, reference.device) and not twin
+    tolerance = tolerance_for(str(run.precision), alike=alike, history=False)
+    imitated = twin and history.pinned_errors(run.reference_id, twin.role)
+    if not imitated and ARITHMETICS.get(str(history.arithmetic(run)), Arithmetic()).cuts:
+        # Cutting bits off makes the logits a little too small, and nothing shows by how much.
+        tolerance = replace(tolerance, scale=None)
     return Yardstick(
         Basis.TWIN,
-        f"the error that {run.precision} rounding gives",
+        f"the error that {twin.arithmetic if twin and imitated else f'{run.precision} rounding'} gives",
         only(history.honest(run), prompts),
-        _with_cut(run, tolerance_for(str(run.precision), alike=alike, history=False)),
+        tolerance,
         standing=Standing.ACCUSES if is_its_own_reference(run) else Standing.VOUCHES,
     )
 
 
-def _with_cut(run: Run, tolerance: Tolerance) -> Tolerance:
-    """Beside another engine. One that cuts bits off instead of rounding has logits a little too small."""
-    if run.precision in traits(run.engine).rounds_to_nearest:
-        return tolerance
-    return replace(tolerance, cut=LAST_BIT.get(str(run.precision), 0.0))
+def guesses(history: History, run: Run) -> dict[str, Yardstick]:
+    """For a server that declares no arithmetic: by name, the yardstick that each likely one would give."""
+    found = {}
+    for twin in history.likely_twins(run):
+        name = str(twin.arithmetic)
+        tolerance = tolerance_for(precision_with(name, str(run.precision)), alike=False, history=False)
+        found[name] = Yardstick(
+            Basis.TWIN, name, history.pinned_errors(run.reference_id, twin.role), tolerance
+        )
+    return found
 
 
 def _dequantised(history: History, run: Run) -> Yardstick | None:
     """What the quantisation costs is taken out, so that only the engine's own error is left."""
     if (role := history.role(run)) == REFERENCE:
         return None
-    on_cpu = run.device == "cpu" and not history.plan.target(run.target).serve
+    on_cpu = run.device == CPU and not history.plan.target(run.target).serve
     alike = on_cpu and traits(run.engine).weights is WeightFormat.GGUF
     return Yardstick(
         Basis.DEQUANTISED,
@@ -290,8 +327,8 @@ def _peers(history: History, run: Run, prompts: Set[int]) -> Iterator[Yardstick]
 def _wide(
     history: History, run: Run, other: Run, basis: Basis, name: str, usual: Mapping[int, Usual]
 ) -> Yardstick:
-    twin = history.honest(run)
-    floored = {p: each.at_least(twin.get(p), _TWIN_SHARE) for p, each in usual.items()}
+    share = _COARSE_TWIN_SHARE if history.imitating_twin(run) else _TWIN_SHARE
+    floored = _at_least(usual, history.honest(run), share)
     tolerance = tolerance_between_like_runs(str(run.precision), same_engine=run.engine == other.engine)
     return Yardstick(basis, name, floored, tolerance, standing=Standing.ACCUSES)
 
@@ -300,5 +337,4 @@ def _floored(history: History, run: Run, usual: dict[int, Usual]) -> dict[int, U
     """A run at the reference's own precision can equal it exactly, which no other release need do."""
     if run.precision != history.pin(run.reference_id).recipe.target.dtype:
         return usual
-    twin = history.honest(run)
-    return {p: each.at_least(twin.get(p)) for p, each in usual.items()}
+    return _at_least(usual, history.honest(run))

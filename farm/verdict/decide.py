@@ -24,6 +24,8 @@ from farm.verdict.words import PASSES, Change, Verdict
 from farm_workers.audits.observations import Audit, SamplerAudit
 
 _HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
+#: These can accuse a run merely for its arithmetic. Its own past and its `against` target always count.
+_OTHERS = {Basis.TWIN, Basis.PEER, Basis.PATH, Basis.HARDWARE, Basis.LIKE}
 
 
 @dataclass(frozen=True)
@@ -76,6 +78,8 @@ class Case:
     routing: Routing | None = None
     #: The error that rounding alone gives at this precision.
     honest: Mapping[int, Usual] = field(default_factory=dict)
+    #: If the run's arithmetic is not known: by name, the twin's yardstick for each one that it may have.
+    guesses: Mapping[str, Yardstick] = field(default_factory=dict)
     #: What a passing run of the series had on other prompts. It is all that a new prompt may have.
     other_prompts: Errors = field(default_factory=dict)
     #: Set if a server chose the text, which it may do anew each night, so that `other_prompts` vouch for it.
@@ -205,9 +209,24 @@ def _on_logits(case: Case) -> Decision:
         if (found := compare(case.errors, yardstick, case.z, case.routing))
     ]
     vouching = _cover(comparisons, Standing.VOUCHES)
-    return (
-        _failed(case, comparisons, vouching) or _unproven(comparisons) or _passed(case, comparisons, vouching)
-    )
+    if failed := _failed(case, comparisons, vouching):
+        return _by_another_arithmetic(case, comparisons, failed) or failed
+    return _unproven(comparisons) or _passed(case, comparisons, vouching)
+
+
+def _by_another_arithmetic(
+    case: Case, comparisons: Sequence[Comparison], failed: Decision
+) -> Decision | None:
+    """No answer, where a run fails only by what others round to, and an arithmetic that it may have fits."""
+    accusers = {each.yardstick.basis for each in comparisons if each.symptom}
+    if not accusers or not accusers <= _OTHERS or len(failed.symptoms) > 1 or case.wrong_bits:
+        return None
+    for name, yardstick in case.guesses.items():
+        found = compare(case.errors, yardstick, case.z, case.routing)
+        if found and not found.symptom and found.whole_prompts == case.errors.keys():
+            advice = f"If the server computes that way, give the target `arithmetic: {name}`"
+            return Decision(Verdict.NEW, f"{failed.reason}, which fits the arithmetic {name}. {advice}")
+    return None
 
 
 def _unproven(comparisons: Sequence[Comparison]) -> Decision | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 from farm.errors import Exit
 from farm.places import cache_dir
 from farm.store.migrate import open_database
+from farm_workers.devices import DEVICES
 from scorecard.gpu_check.packing import write_bundle
 from scorecard.gpu_check.report import report
 
@@ -20,7 +21,12 @@ def main() -> int:
         "result", nargs="?", type=Path, metavar="RESULT", help="the file that the bundle wrote"
     )
     parser.add_argument("--out", type=Path, default=Path("gpu-check.pyz"), help="default: %(default)s")
-    parser.add_argument("--device", choices=("cuda", "cpu"), default="cuda", help="cpu packs a rehearsal")
+    parser.add_argument(
+        "--device",
+        choices=[name for name, each in DEVICES.items() if each.torch],
+        default="cuda",
+        help="cpu packs a rehearsal",
+    )
     parser.add_argument(
         "--db",
         type=Path,

@@ -10,11 +10,20 @@ from farm.job import job_from_dict
 from farm.job.planner import plan_job
 from farm.plan import Cell, Plan
 from farm.store.database import Database
-from farm_workers.interface import LOGIT_PATHS
 from scorecard.faults import change
 
-#: Plain attention, sliding windows, routed experts, and learned positions with biases.
-MODELS = ["canary:llama", "canary:gemma3", "canary:mixtral", "canary:gpt2"]
+#: Plain attention, sliding windows, routed experts, latent attention, and learned positions with biases.
+#: Each takes one path beside `prefill`, so that the result is small enough to attach to a report.
+_PATHS = {
+    "canary:llama": "decode",
+    "canary:gemma3": "chunked",
+    "canary:mixtral": "batched",
+    "canary:deepseek-v3": "generate",
+    "canary:gpt2": "repeat",
+}
+#: Its prompt has over a thousand tokens.
+_LONG = "canary:llama-far"
+MODELS = [*_PATHS, _LONG]
 DTYPES = ("float32", "float16", "bfloat16")
 #: A size for each of DTYPES. Each is caught on a CPU with room to spare for a GPU's wider limits.
 FAULTS = {
@@ -51,7 +60,8 @@ def _plan(device: str) -> Plan:
     plan = plan_job(job_from_dict(_job(device), Path.cwd(), "gpu-check"))
     llama = plan.model(MODELS[0])
     slots = tuple(range(len(llama.prompts)))
-    targets, cells = list(plan.targets), list(plan.cells)
+    targets = list(plan.targets)
+    cells = [cell for cell in plan.cells if cell.path in ("prefill", _PATHS.get(cell.model))]
     for place, dtype in enumerate(DTYPES):
         name = f"{dtype}-planted"
         targets.append(replace(plan.target(f"{dtype}-sdpa"), name=name, env={"PYTHONPATH": _PLANTER}))
@@ -69,17 +79,10 @@ def _job(device: str) -> dict[str, Any]:
         return {"name": f"{dtype}-{name}", "engine": "transformers"} | keys
 
     # `against` holds a repeat, and a change of kernel, to the limit that a series' own history sets.
-    kinds = [
-        ("sdpa", "sdpa"),
-        ("sdpa-again", "sdpa", "sdpa"),
-        ("eager", "eager", "sdpa"),
-        ("eager-again", "eager", "eager"),
-    ]
-    targets = [target(dtype, *kind) for dtype in DTYPES for kind in kinds]
+    targets = [target(dtype, "sdpa", "sdpa") for dtype in DTYPES]
+    others = [target(dtype, "eager", "eager", "sdpa") for dtype in DTYPES[1:]]
+    others.append(target("bfloat16", "sdpa-again", "sdpa", "sdpa"))
     if device == "cuda":
-        targets.append(target("float32", "tf32", "sdpa", env={"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}))
-    return {
-        "models": MODELS,
-        "paths": list(LOGIT_PATHS[: LOGIT_PATHS.index("padded")]),
-        "targets": targets,
-    }
+        others.append(target("float32", "tf32", "sdpa", env={"TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}))
+    targets += [each | {"models": list(_PATHS)} for each in others]
+    return {"models": MODELS, "paths": ["prefill", *_PATHS.values()], "targets": targets}

@@ -83,10 +83,14 @@ def _honest_table(runs: Sequence[Run]) -> str:
     passed = Counter((run.target, run.path) for run in runs if run.verdict in PASSES)
     same = Counter(run.target for run in runs if run.verdict == Verdict.IDENTICAL)
     rows = (
-        [name, *(f"{passed[name, path]} of {total[name, path]}" for path in paths), str(same[name])]
+        [
+            name,
+            *(f"{passed[name, p]} of {total[name, p]}" if total[name, p] else "" for p in paths),
+            str(same[name]),
+        ]
         for name in dict.fromkeys(run.target for run in runs)
     )
-    return _table(["Honest runs that passed", *paths, "Same bits as the earlier run"], rows)
+    return table(["Honest runs that passed", *paths, "Same bits as the earlier run"], rows)
 
 
 def _limits_table(history: History, runs: Sequence[Run]) -> str:
@@ -94,7 +98,7 @@ def _limits_table(history: History, runs: Sequence[Run]) -> str:
     for run in runs:
         for yardstick in _yardsticks(history, run):
             if reading := _read(history, run, yardstick):
-                name = run.dtype if run.dtype == run.precision else f"{run.dtype} as {run.precision}"
+                name = f"{run.dtype}, {history.arithmetic(run)}"
                 readings[str(name), _HELD_TO.get(yardstick.basis, "a like run")].append(reading)
     rows = []
     for (name, held_to), found in sorted(readings.items()):
@@ -106,7 +110,7 @@ def _limits_table(history: History, runs: Sequence[Run]) -> str:
             [name, held_to, *ratios, *([f"{value:.1e}" for value in nearest] if nearest else ["", ""])]
         )
     header = ["Honest runs in", "Held to", "Largest ratio", "Limit", "With its margin"]
-    return _table([*header, "Scale error nearest its limit", "That limit"], rows)
+    return table([*header, "Scale error nearest its limit", "That limit"], rows)
 
 
 def _signatures_table(history: History, runs: Sequence[Run]) -> str:
@@ -117,7 +121,7 @@ def _signatures_table(history: History, runs: Sequence[Run]) -> str:
     largest = {name: max(found, key=lambda fit: fit.z) for name, found in sorted(clearest.items()) if found}
     limit = f"{critical_t(history.rate):.1f}"
     rows = ([name, fit.signature, f"{fit.z:.1f}", limit] for name, fit in largest.items())
-    return _table(["Honest runs in", "Clearest signature", "Its z", "Limit"], rows)
+    return table(["Honest runs in", "Clearest signature", "Its z", "Limit"], rows)
 
 
 def _faults_table(history: History, runs: Sequence[Run]) -> str:
@@ -129,7 +133,7 @@ def _faults_table(history: History, runs: Sequence[Run]) -> str:
         outcome += f", ratio {reading.ratio:,.1f}" if (reading := _read(history, run, twin)) else ""
         cells[kind][run.target] = f"{size:g}: {outcome}"
     targets = list(dict.fromkeys(run.target for run in runs))
-    return _table(
+    return table(
         ["Fault", *targets], ([kind, *(row.get(name, "") for name in targets)] for kind, row in cells.items())
     )
 
@@ -147,11 +151,11 @@ def _read(history: History, run: Run, yardstick: Yardstick) -> _Reading | None:
         return None
     if (routing := history.routing(run)) and not (flipped := flipped_rows(pairs, routing, history.z)).all():
         pairs = pairs.without(flipped)
-    scale = None if tolerance.scale is None else scale_of(pairs, tolerance.scale, history.z, tolerance.cut)
+    scale = None if tolerance.scale is None else scale_of(pairs, tolerance.scale, history.z)
     found = (abs(scale.error), scale.limit) if scale else None
     return _Reading(tolerance.size, comparison.ratio, comparison.detectable_ratio, found)
 
 
-def _table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [f"| {' | '.join(row)} |" for row in rows]
     return "\n".join([f"| {' | '.join(header)} |", "|---" * len(header) + "|", *lines]) if lines else ""

@@ -35,9 +35,9 @@ def test_options_reach_the_loader_and_what_was_resolved_is_recorded(tmp_path):
 @pytest.mark.parametrize(
     ("found", "generate_options", "precision"),
     [
-        ({"tf32": "True"}, {}, "float16"),
-        ({"tf32": "False"}, {}, "float32"),
-        ({"tf32": "True", "dtype": "bfloat16"}, {}, "bfloat16"),
+        ({"arithmetic": "tf32"}, {}, "float16"),
+        ({"arithmetic": "plain"}, {}, "float32"),
+        ({"arithmetic": "tf32", "dtype": "bfloat16"}, {}, "bfloat16"),
         ({"quantisation": "gptq"}, {}, "quantised"),
         ({}, {"cache_implementation": "quantized"}, "quantised"),
     ],

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from farm_workers import torch_facts
-from farm_workers.engines.transformers import hub_kernels, loader, resolved
+from farm_workers.engines.transformers import hub_kernels, loader
 from farm_workers.interface import Refused, Target, Unsupported
 from tests.support.transformers_paths import gap, load_canary, score
 
@@ -41,17 +41,16 @@ layers = types.SimpleNamespace(Halved=Halved)
     ],
 )
 def test_tf32_is_seen_through_each_of_torchs_switches(
-    switch, capability, expected, tmp_path, monkeypatch, torch_switches
+    switch, capability, expected, monkeypatch, torch_switches
 ):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     switch()
-    network = load_canary("llama", tmp_path).network
-    assert resolved.precision(resolved.settings(network, SimpleNamespace(name="m"), CUDA), CUDA) == expected
+    assert torch_facts.offers_tf32() == (expected == "float16")
 
 
 @pytest.mark.parametrize(("accelerate", "device_map"), [(True, "cuda"), (False, None)])
 def test_a_model_is_loaded_straight_onto_the_gpu_where_transformers_can(accelerate, device_map, monkeypatch):
-    monkeypatch.setattr(torch_facts, "require_gpus", lambda gpus: gpus)
+    monkeypatch.setattr(torch_facts, "require_gpus", lambda device, gpus: gpus)
     monkeypatch.setattr(loader, "find_spec", lambda _: accelerate or None)
     assert loader._arguments(CUDA, {}).get("device_map") == device_map
 

@@ -328,7 +328,7 @@ def test_tokenize(seen, smollm_folder):
 def test_what_was_resolved_is_recorded(seen):
     expected = {"dtype": "float32", "kv_cache_dtype": "float32", "quantization": "none", "threads": "1"}
     expected |= {"attention": "CPU_ATTN", "runner": "V1", "execution": "eager", "block_size": "32"}
-    expected |= {"float32_products": "float32", "flashinfer": "none", "flashinfer_sampler": "false"}
+    expected |= {"arithmetic": "plain", "flashinfer": "none", "flashinfer_sampler": "false"}
     assert "untried_release" not in seen["canary"]["settings"]
     assert expected.items() <= seen["canary"]["settings"].items()
     assert seen["canary"]["precision"] == "float32"

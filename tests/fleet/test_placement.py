@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from farm.fleet.engine_process import with_reserved_gpus
-from farm.fleet.gpus import gpu_names, parse_gpu_listing
-from farm.fleet.nodes import Node, name_nodes
+from farm.fleet.nodes import Node, devices_here, name_nodes
 from farm.fleet.placement import gpus_for, memory_for, peers, place, threads_for
 from farm.plan import Cell, NodeChoice, Plan, PlannedTarget
 from farm.sweep.layout import first_runs
+from farm_workers.gpus import parse_gpu_listing
 from farm_workers.supervisor import environment
 
 A100, H100 = "NVIDIA A100-SXM4-80GB", "NVIDIA H100 PCIe"
@@ -118,7 +118,9 @@ def test_an_engine_sees_only_the_gpus_reserved_for_it(variable, gpus, visible, m
     monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
     monkeypatch.setenv(variable, "2,3")
     for asked in ({"CUDA_VISIBLE_DEVICES": "0"}, {"HIP_VISIBLE_DEVICES": "0"}):
-        env = environment(sys.executable, with_reserved_gpus(asked, gpus), 1, gpus, tmp_path)
+        env = environment(
+            sys.executable, with_reserved_gpus(asked, gpus), 1, "cuda" if gpus else "cpu", gpus, tmp_path
+        )
         assert env[variable] == env["CUDA_VISIBLE_DEVICES"] == visible
 
 
@@ -155,9 +157,9 @@ def test_amd_gpus_are_found_through_the_package_that_ray_asks(monkeypatch):
     )
     monkeypatch.setitem(sys.modules, "amdsmi", smi)
     monkeypatch.delenv("HIP_VISIBLE_DEVICES", raising=False)
-    assert gpu_names() == ("AMD Instinct MI210", "AMD Instinct MI300X")
+    assert devices_here()["rocm"] == ("AMD Instinct MI210", "AMD Instinct MI300X")
     monkeypatch.setenv("HIP_VISIBLE_DEVICES", "1")
-    assert gpu_names() == ("AMD Instinct MI300X",)
+    assert devices_here()["rocm"] == ("AMD Instinct MI300X",)
 
 
 def test_raylets_on_one_host_keep_their_names():

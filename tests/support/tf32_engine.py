@@ -22,5 +22,6 @@ class Tf32Engine(TransformersEngine):
     def load(self, model):
         torch.nn.functional.scaled_dot_product_attention = _attend
         scorer = super().load(model)
-        scorer.precision = precision({"dtype": "float32", "quantization": "none", "float32_products": "tf32"})
+        scorer._settings["arithmetic"] = "tf32-cut"
+        scorer.precision = precision({"dtype": "float32", "quantization": "none", "arithmetic": "tf32-cut"})
         return scorer

@@ -1,7 +1,6 @@
 """Each shape of error, on seeded random logits and through the real metrics."""
 
 import tracemalloc
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,7 +11,7 @@ from farm.verdict.faults import Fault, same_fault
 from farm.verdict.rules import sanity
 from farm.verdict.rules.pairing import Usual, usual_of
 from farm.verdict.rules.symptoms import times
-from farm.verdict.rules.tolerances import LAST_BIT, Twin, critical_z, tolerance_for, twin_for
+from farm.verdict.rules.tolerances import Twin, critical_z, tolerance_for, twin_for
 from farm.verdict.rules.yardstick import Yardstick, compare
 
 LENGTHS = (12, 1, 48, 75, 27, 5)
@@ -116,16 +115,6 @@ def test_one_wrong_logit_is_named():
 )
 def test_scale_is_measured(precision, factor, words):
     assert words in judged(precision, alter=scaled(factor)).symptom.text
-
-
-@pytest.mark.parametrize(
-    ("factor", "cut", "flagged"),
-    [(0.996, False, True), (0.996, True, False), (0.99, True, True), (1.004, True, True)],
-)
-def test_an_engine_that_cuts_bits_off_may_only_be_too_small_and_only_by_a_bit(factor, cut, flagged):
-    tolerance = replace(tolerance_for("bfloat16", alike=False, history=False), cut=cut * LAST_BIT["bfloat16"])
-    yardstick = Yardstick("twin", "the usual error", usual_of(errors("bfloat16", seed=0)), tolerance)
-    assert bool(compare(errors("bfloat16", alter=scaled(factor)), yardstick, Z).symptom) == flagged
 
 
 def test_a_scale_error_far_below_the_noise_is_seen():

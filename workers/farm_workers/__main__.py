@@ -26,6 +26,8 @@ from farm_workers.audits.tokenizer import audit_tokenizer
 from farm_workers.blocks import cut, dtype_name, only_kept
 from farm_workers.calls import CallRows, Calls
 from farm_workers.collector import importing
+from farm_workers.devices import CPU
+from farm_workers.hardware import ARCHITECTURE, is_x86
 from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Rows, Scorer, Unsupported
 from farm_workers.paths import PATH_TABLE
 from farm_workers.protocol import (
@@ -73,9 +75,10 @@ def main() -> None:
 
 def serve(request: Request, spool: SpoolWriter) -> None:
     """Each model is loaded once per dtype. A failure costs only the orders that depend on what failed."""
-    groups: dict[tuple[str, str | None, bool], list[Order]] = defaultdict(list)
+    groups: dict[tuple[str, str | None, object], list[Order]] = defaultdict(list)
     for order in request.orders:
-        groups[order.model, order.dtype or request.target.dtype, order.rounds_activations].append(order)
+        imitated = order.rounds_activations, order.arithmetic
+        groups[order.model, order.dtype or request.target.dtype, imitated].append(order)
     engine: Engine | None = None
     for (name, dtype, _), orders in groups.items():
         target = replace(request.target, dtype=dtype)
@@ -84,6 +87,7 @@ def serve(request: Request, spool: SpoolWriter) -> None:
                 with importing():
                     engine = engines.start(target)
                 versions = {"python": platform.python_version(), "numpy": np.__version__}
+                versions |= {} if is_x86() else {ARCHITECTURE: platform.machine()}
                 software = versions | engine.software() | engines.source_facts(target.engine)
                 hardware = engine.hardware()
         except Exception as error:
@@ -110,6 +114,7 @@ def _serve_model(
         request.models[first.model],
         for_reference=first.role is not None,
         rounds_activations=first.rounds_activations,
+        arithmetic=first.arithmetic,
     )
     try:
         if model.adapter and not engine.applies_adapters:
@@ -195,7 +200,7 @@ def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -
 
 
 def _on_gpu(request: Request) -> bool:
-    return request.target.device != "cpu"
+    return request.target.device != CPU
 
 
 def _report(spool: SpoolWriter, failed: Failed, *, fatal: bool) -> None:

@@ -9,6 +9,8 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
+#: Among the software of any processor but x86, since no build of an engine runs on both.
+ARCHITECTURE = "architecture"
 #: Variables that cap the vector instructions in use. They change the hardware, not the settings.
 INSTRUCTION_CAPS = (
     "ATEN_CPU_CAPABILITY",
@@ -29,9 +31,16 @@ def cpu_info() -> dict[str, str]:
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
+def is_x86() -> bool:
+    return platform.machine().lower() in ("x86_64", "amd64", "i386", "i686")
+
+
 def cpu_model() -> str:
     """The processor's name, without trademarks and clock speed."""
     info = cpu_info()
+    # An emulator shows its host's processor, and a class must not share that name.
+    if "vendor_id" in info and "flags" in info and not is_x86():
+        return f"emulated {platform.machine()}"
     name = info.get("model name", "")
     if not name and "CPU part" in info:
         name = f"{platform.machine()} {info.get('CPU implementer', '')}/{info['CPU part']}"
@@ -51,7 +60,8 @@ def cpu_class(instructions: str) -> str:
     return f"{cpu_model()} ({instructions})"
 
 
-def gpu_class(names: Iterable[str]) -> str:
+def gpu_class(names: Iterable[str], suffix: str = "") -> str:
     """GPUs by the names that their driver gives, which include any MIG profile: `2 x NVIDIA L4`."""
-    counts = sorted(Counter(names).items())
-    return " + ".join(name if count == 1 else f"{count} x {name}" for name, count in counts)
+    # Mesa's software driver has its compiler's version in its name. That is software.
+    counts = sorted(Counter(re.sub(r"LLVM [\d.]+, ", "", name) for name in names).items())
+    return " + ".join(name if count == 1 else f"{count} x {name}" for name, count in counts) + suffix

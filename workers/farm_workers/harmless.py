@@ -16,7 +16,7 @@ _PLAIN = re.compile(
     r"|-?\d{1,5}([kmg]i?b?)?|-?\d{0,5}\.\d{1,9}|\d(\.\d+)?e[-+]?\d{1,2}|\d{1,3}([,-]\d{1,3})+"
     r"|v?\d{1,5}(\.\d{1,6}){1,3}(\.?(a|b|rc|dev|post)\d{1,8})?"
     r"|(torch\.)?(b?f(loat|p)?(16|32|64)|half|(int|fp|nf|mxfp|nvfp)[48](_e\dm\d)?)|[it]?q\d(_[01a-z]{1,3}){1,2}"
-    r"|cpu|cuda(:\d{1,2})?|eager|sdpa|flash_attention_\d|static|dynamic|ieee|tf32|serve|localhost",
+    r"|cpu|xpu|mps|cuda(:\d{1,2})?|eager|sdpa|flash_attention_\d|static|dynamic|ieee|tf32|serve|localhost",
     re.IGNORECASE | re.ASCII,
 )
 #: Names whose values come from a fixed set of words.

@@ -53,6 +53,8 @@ class Target:
     serve: str | None = None
     hardware: str | None = None
     name: str = ""
+    #: For a server, which cannot be probed: a name in `farm_workers.arithmetic`.
+    arithmetic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,8 @@ class Model:
     dequantise: bool = False
     #: For a twin of dequantised weights: round each layer's inputs, as kernels for the quantised ones do.
     rounds_activations: bool = False
+    #: For a twin: the arithmetic to imitate.
+    arithmetic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -165,6 +169,7 @@ class Scorer(ABC):
     #: The coarsest of PRECISIONS that the engine says it computes or caches in.
     precision: str
     #: What the engine resolved: `dtype`, attention, cache type, threads. It is read after each path.
+    #: An `arithmetic` from `farm_workers.arithmetic_probe` has the twin imitate that.
     #: A `weights_file_hash` names a file made from the weights, and becomes part of the series.
     settings: dict[str, str]
     #: The size of the weights file that was loaded, where that is not one of the model's own files.

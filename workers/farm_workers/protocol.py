@@ -51,6 +51,8 @@ class Order:
     coarsest: str | None = None
     #: For flips: each token's slot and position, and the widest gap at which to try another expert.
     ties: tuple[tuple[int, int, float], ...] = ()
+    #: For a twin: the arithmetic to imitate.
+    arithmetic: str | None = None
 
 
 @dataclass(frozen=True)

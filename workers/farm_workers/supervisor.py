@@ -23,6 +23,7 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Protocol
 
+from farm_workers.devices import isolated
 from farm_workers.fingerprints import Masking
 from farm_workers.harmless import may_be_stored
 from farm_workers.protocol import (
@@ -46,8 +47,6 @@ from farm_workers.secrets import DISTINCTIVE, HIDDEN, hide, scrub, secret_values
 #: Tries that an order gets when the infrastructure is at fault.
 ATTEMPTS = 3
 
-#: The variables that say which GPUs a process sees. On AMD's the first wins, and vLLM wants both to agree.
-GPU_CHOOSERS = ("HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
 
 #: How far an engine may run ahead of whoever takes its messages before it has to wait.
 _SPOOL_BYTES = 2 << 30
@@ -140,7 +139,9 @@ class Supervisor:
         if self.gpus:
             chosen = self.gpus.take(chosen)
             stack.callback(self.gpus.give_back)
-        env = environment(self.python, chosen, request.target.threads, request.target.gpus, library)
+        env = environment(
+            self.python, chosen, request.target.threads, request.target.device, request.target.gpus, library
+        )
         try:
             library.mkdir()
             (library / "farm_workers").symlink_to(self.package)
@@ -209,15 +210,12 @@ class Supervisor:
 
 
 def environment(
-    python: str, env: Mapping[str, str], threads: int, gpus: int, library: Path
+    python: str, env: Mapping[str, str], threads: int, device: str, gpus: int, library: Path
 ) -> dict[str, str]:
     """This process's variables and a target's `env`, for a `python` that can import from `library`."""
     found = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     found |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    found |= {"PYTHONUNBUFFERED": "1", **env}
-    choosers = [name for name in GPU_CHOOSERS if name in found]
-    visible = found[choosers[0]].split(",") if choosers else list(map(str, range(gpus)))
-    found |= dict.fromkeys([*choosers, "CUDA_VISIBLE_DEVICES"], ",".join(visible[:gpus]))
+    found = isolated(found | {"PYTHONUNBUFFERED": "1", **env}, device, gpus)
     # As if its environment had been activated: engines that compile kernels look for ninja and nvcc there.
     own, programs = os.path.dirname(python), found.get("PATH", os.defpath).split(os.pathsep)
     search = [env.get("PYTHONPATH"), str(library), os.environ.get("PYTHONPATH")]

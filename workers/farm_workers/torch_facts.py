@@ -11,6 +11,9 @@ from typing import Any
 import torch
 from numpy.typing import NDArray
 
+from farm_workers.arithmetic import PLAIN
+from farm_workers.arithmetic_probe import MANTISSAS, probe
+from farm_workers.devices import CPU, DEVICES, cards
 from farm_workers.hardware import INSTRUCTION_CAPS, cpu_class, gpu_class
 from farm_workers.interface import Refused
 
@@ -20,14 +23,8 @@ _BUILD_FACTS = {
     "onednn": r"(?:MKL-DNN|oneDNN) v(\d\S*)",
 }
 
-#: The precision that a float32 model is judged at, by what its products round to. TF32 has the ten mantissa
-#: bits of float16.
-PRODUCT_PRECISIONS = {"float32": "float32", "tf32": "float16", "bfloat16": "bfloat16"}
-#: torch multiplies very small matrices in a plain loop, whatever its settings.
-_TRIAL_SIZE = 128
 
-
-def software() -> dict[str, str]:
+def software(device: str) -> dict[str, str]:
     """The versions of torch and of the libraries that it computes with."""
     facts = {"torch": str(torch.__version__)}
     build = torch.__config__.show()
@@ -44,6 +41,8 @@ def software() -> dict[str, str]:
             facts["cudnn"] = str(cudnn)
         if driver := _driver():
             facts["driver"] = driver
+    elif driver := next((card.driver for card in cards(device).values()), None):
+        facts["driver"] = driver
     return facts
 
 
@@ -62,8 +61,9 @@ def _driver() -> str | None:
 
 def hardware(device: str, gpus: int) -> str:
     """The hardware class: the GPUs in use, or the CPU with the instructions that torch chose on it."""
-    if device == "cuda":
-        return gpu_class(torch.cuda.get_device_name(index) for index in range(require_gpus(gpus)))
+    if device != CPU:
+        count, name = require_gpus(device, gpus), getattr(module_for(device), "get_device_name", None)
+        return gpu_class(map(name, range(count)) if name else (card.name for card in cards(device).values()))
     # torch reports its own cap, but the libraries under it choose their instructions separately.
     caps = [
         f"{name}={os.environ[name].upper()}"
@@ -74,34 +74,50 @@ def hardware(device: str, gpus: int) -> str:
     return cpu_class(", ".join(["no AVX" if level == "NO AVX" else level, *caps]))
 
 
-def require_gpus(gpus: int) -> int:
-    """How many GPUs a CUDA target uses; `Refused` if torch cannot see that many."""
-    wanted, seen = max(gpus, 1), torch.cuda.device_count()
-    if not (torch.version.cuda or torch.version.hip):
+def torch_device(device: str) -> str:
+    if (name := DEVICES[device].torch) is None:
+        raise Refused(f"torch has no `device: {device}`. Use llama.cpp for it")
+    return name
+
+
+def module_for(device: str) -> Any:
+    """Such as `torch.cuda`."""
+    return getattr(torch, torch_device(device))
+
+
+def require_gpus(device: str, gpus: int) -> int:
+    """How many GPUs a target uses; `Refused` if torch cannot see that many."""
+    builds, wanted, module = DEVICES[device].torch_builds, max(gpus, 1), module_for(device)
+    if builds and not any(getattr(torch.version, each, None) for each in builds):
         raise Refused(
-            f"the target has `device: cuda`, but torch {torch.__version__} was built without CUDA. "
-            "Install a CUDA build of torch in the target's environment"
+            f"the target has `device: {device}`, but torch {torch.__version__} was built without "
+            f"{device.upper()}. Install a {device.upper()} build of torch in the target's environment"
         )
-    if seen < wanted:
+    if (seen := module.device_count()) < wanted:
+        variables = "".join(f" and {name}" for name in DEVICES[device].choosers[-1:])
         raise Refused(
-            f"the target needs {wanted} GPU(s), but torch sees {seen}. "
-            "Check the node's driver and CUDA_VISIBLE_DEVICES"
+            f"the target needs {wanted} GPU(s), but torch sees {seen}. Check the node's driver{variables}"
         )
     return wanted
 
 
-def float32_products(device: str) -> str:
-    """What torch rounds float32 matrices to before it multiplies them: a key of `PRODUCT_PRECISIONS`."""
-    if device == "cuda":
-        # NVIDIA's variable overrides whatever a program asks of cuBLAS.
-        allowed = {"0": False, "1": True}.get(os.environ.get("NVIDIA_TF32_OVERRIDE", ""))
-        if allowed is None:
-            allowed = allows_tf32(torch.backends.cuda.matmul)
-        return "tf32" if allowed and has_tf32() else "float32"
-    # Only some CPUs act on the setting, so a product is tried. TF32 keeps 10 bits, and bfloat16 keeps 7.
-    factor = torch.full((_TRIAL_SIZE, _TRIAL_SIZE), 1 + 2**-9 + 2**-15, dtype=torch.float32)
-    kept = (factor @ torch.eye(_TRIAL_SIZE, dtype=torch.float32))[0, 0].item()
-    return {1: "bfloat16", 1 + 2**-9: "tf32"}.get(kept, "float32")
+def arithmetic_of(device: torch.device, dtype: torch.dtype) -> str:
+    """How torch multiplies matrices of this type here, under its present settings."""
+    name = str(dtype).removeprefix("torch.")
+
+    def multiply(inputs: NDArray[Any], weights: NDArray[Any]) -> NDArray[Any]:
+        left, right = (torch.from_numpy(each).to(device, dtype) for each in (inputs, weights))
+        return to_numpy(torch.nn.functional.linear(left, right).float())
+
+    found = probe(multiply, name, name) if name in MANTISSAS else PLAIN
+    # cuBLAS chooses by the shape whether it takes the offer of TF32.
+    return "tf32" if (found, name, device.type) == (PLAIN, "float32", "cuda") and offers_tf32() else found
+
+
+def offers_tf32() -> bool:
+    # NVIDIA's variable overrides whatever a program asks of cuBLAS.
+    forced = {"0": False, "1": True}.get(os.environ.get("NVIDIA_TF32_OVERRIDE", ""))
+    return (allows_tf32(torch.backends.cuda.matmul) if forced is None else forced) and has_tf32()
 
 
 def allows_tf32(backend: Any, newer: Any = None) -> bool:

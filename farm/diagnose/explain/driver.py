@@ -22,7 +22,7 @@ from farm.engines import BUILT_IN, traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.autoscaling import keep, keeping, wake
 from farm.fleet.cluster import describe_failure, open_cluster
-from farm.fleet.placement import gpus_for, memory_for
+from farm.fleet.placement import gpus_for, locks_for, memory_for
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.stored_runs import Run, calls_of, load_run
@@ -145,8 +145,9 @@ def _examine(subject: _Subject, address: str | None, progress: Progress, *, repr
         ready = cluster.call(get_ready, node, inquiry)
         gpus = min(max(gpus_for(side.target, node) for side in (good, bad)), len(node.gpus))
         needs = {"num_cpus": threads, "num_gpus": gpus, "memory": memory_for(bad.target, [bad.model], node)}
+        locks = locks_for(good.target) | locks_for(bad.target)
         # It is left to end with the session: cancelling a task just as it finishes can abort this process.
-        task = cluster.submit(examine, node.id, inquiry, ready, **needs)
+        task = cluster.submit(examine, node.id, inquiry, ready, resources=locks, **needs)
         try:
             examination: Examination = ray.get(
                 task, timeout=bad.target.queue_timeout + _STAGES * bad.target.timeout

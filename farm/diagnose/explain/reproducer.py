@@ -20,6 +20,7 @@ from farm.plan import SETTING_GROUPS
 from farm.store.series import declared_settings
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture
+from farm_workers.devices import DEVICES
 from farm_workers.hardware import INSTRUCTION_CAPS
 from farm_workers.harmless import is_harmless
 from farm_workers.paths import PATH_TABLE
@@ -118,7 +119,7 @@ def public_settings(setup: Setup) -> dict[str, Any]:
         # A model in a folder is the user's own to share, and its path is of no use to a reader.
         "folder": None if source.kind == "hub" else MODEL_FOLDER,
         "dtype": target.dtype,
-        "device": target.device,
+        "device": DEVICES[target.device].torch,
     }
     if target.quant:
         settings["quant"] = target.quant
@@ -162,7 +163,9 @@ def _try(
     """Without the variables that were left out, since a reader will not have them either."""
     target = setup.target
     shared = {name: value for name, value in target.env.items() if f"env.{name}" not in left_out}
-    env = environment(python, with_reserved_gpus(shared, target.gpus), threads, target.gpus, folder)
+    env = environment(
+        python, with_reserved_gpus(shared, target.gpus), threads, target.device, target.gpus, folder
+    )
     try:
         done = subprocess.run(
             [python, SCRIPT, model],

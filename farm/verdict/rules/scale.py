@@ -28,7 +28,7 @@ class Scale:
     limit: float
 
 
-def scale_of(pairs: Pairs, share: float, z: float, cut: float = 0.0) -> Scale:
+def scale_of(pairs: Pairs, share: float, z: float) -> Scale:
     relative, usual = pairs.error / pairs.spread, pairs.usual_error / pairs.spread
     # Noisy positions say little, so a few wild ones cannot pass for a scale error.
     weights = 1 / (relative**2 + usual**2)
@@ -47,7 +47,7 @@ def scale_of(pairs: Pairs, share: float, z: float, cut: float = 0.0) -> Scale:
     prior = np.median(usual) ** 2 / len(pairs) ** 2
     limit = share * np.median(usual) + z * np.sqrt(max(by_stretch, by_position) + prior)
     # Noise that passes through the final norm shrinks the signal, by about half its square.
-    lowest = -limit - cut - max(0.0, weights @ (relative**2 - usual**2))
+    lowest = -limit - max(0.0, weights @ (relative**2 - usual**2))
     detectable = max(limit - min(changed, own), max(changed, own) - lowest)
     explains, reach = abs(error) / np.median(relative), -lowest if error < 0 else limit
     return Scale(error, not lowest <= error <= limit, float(detectable), float(explains), float(reach))

@@ -9,6 +9,7 @@ the scorecard cannot run.
 from dataclasses import dataclass
 from statistics import NormalDist
 
+from farm_workers.arithmetic import ARITHMETICS, PLAIN
 from farm_workers.interface import PRECISIONS
 
 #: The chance that a sweep of honest runs raises any alarm.
@@ -29,8 +30,6 @@ class Tolerance:
     grows: bool = False
     #: Whether both sides are one engine, so that it grows far more slowly over a long prompt.
     alike: bool = False
-    #: The share by which the logits may be too small on top of `scale`, where an engine cuts bits off.
-    cut: float = 0.0
 
 
 def tolerance_for_dequantised(*, alike: bool) -> Tolerance:
@@ -67,6 +66,12 @@ class Twin:
     dtype: str
     #: What its error is multiplied by.
     factor: float = 1.0
+    #: The arithmetic that it imitates, unless that is the plain one.
+    arithmetic: str | None = None
+
+    @property
+    def role(self) -> str:
+        return f"{self.dtype} {self.arithmetic}" if self.arithmetic else self.dtype
 
 
 # A twin is the reference engine run at a lower precision, to show how much error that precision gives.
@@ -92,3 +97,16 @@ def twin_for(precision: str, reference_dtype: str | None) -> Twin | None:
     if PRECISIONS.index(precision) > PRECISIONS.index(reference_dtype):
         return Twin(precision)
     return _STAND_INS[reference_dtype]
+
+
+def imitating_twin(
+    precision: str, dtype: str | None, arithmetic: str | None, reference_dtype: str | None
+) -> Twin | None:
+    """None where the twin of the run's precision does as well. The run holds its values in `dtype`."""
+    found = ARITHMETICS.get(str(arithmetic))
+    if found is None or arithmetic == PLAIN or twin_for(precision, reference_dtype) != Twin(precision):
+        return None
+    if found.products == "float32":
+        return Twin(precision, arithmetic=arithmetic)
+    # Values that are in 16 bits already lose nothing to 16-bit products.
+    return Twin("float32", arithmetic=arithmetic) if dtype == "float32" else None

@@ -147,7 +147,7 @@ def _compared(
 ) -> Comparison:
     tolerance, noise = yardstick.tolerance, noise_of(pairs, z, yardstick.between_runs)
     share = None if listed else tolerance.scale
-    scale = None if share is None else scale_of(pairs, share, z, tolerance.cut)
+    scale = None if share is None else scale_of(pairs, share, z)
     ratio = float(np.exp(np.median(pairs.log_ratio)))
     limit = tolerance.size * noise.margin(pairs, WHOLE)
     return Comparison(

@@ -29,6 +29,7 @@ from farm_workers.bundle.formats import (
     parse_manifest,
 )
 from farm_workers.bundle.preflight import Unfit, find_model, find_python
+from farm_workers.devices import DEVICES, cards
 from farm_workers.fingerprints import Masking, filled, lacking
 from farm_workers.protocol import Failed, Failure, Restarted, Scored
 from farm_workers.reaper import Reaper, interrupt_on
@@ -36,7 +37,8 @@ from farm_workers.secrets import DISTINCTIVE, secret_values
 from farm_workers.supervisor import Supervisor
 
 _BAD_INPUT, _NO_ANSWER, _INTERRUPTED = 2, 3, 130
-_GPU_TOOLS = ("nvidia-smi", "amd-smi", "rocm-smi")
+#: A machine may have AMD's cards without the Python package that finds them.
+_GPU_TOOLS = ("amd-smi", "rocm-smi")
 
 
 def main(bundle: Path) -> int:
@@ -138,7 +140,10 @@ def _pairs(flag: str, written: list[str], names: Collection[str]) -> dict[str, s
 
 def _skip_without_gpu(target: PackedTarget) -> PackedTarget:
     request = target.request
-    if not (target.optional and request.orders and request.target.gpus) or any(map(shutil.which, _GPU_TOOLS)):
+    if not (target.optional and request.orders and request.target.gpus):
+        return target
+    own_driver = request.env.keys() & set(DEVICES[request.target.device].driver_variables)
+    if own_driver or cards(request.target.device) or any(map(shutil.which, _GPU_TOOLS)):
         return target
     keys = tuple(order.key for order in request.orders)
     skipped = Failed(keys, Failure.UNSUPPORTED, f"{socket.gethostname()} has no GPU")

@@ -13,6 +13,7 @@ import sys
 from importlib import import_module, metadata
 from pathlib import Path
 
+from farm_workers.devices import choose_here
 from farm_workers.interface import Engine, Refused, Target
 
 ENTRY_POINT_GROUP = "logit_farm.engines"
@@ -23,6 +24,7 @@ def start(target: Target) -> Engine:
     module, _, name = _locate("server" if target.url or target.serve else target.engine).partition(":")
     if not name:
         raise Refused(f"the engine {target.engine!r} is not installed in this target's environment")
+    choose_here(target.device, target.gpus)
     try:
         engine: Engine = getattr(import_module(module), name)(target)
     except ModuleNotFoundError as error:

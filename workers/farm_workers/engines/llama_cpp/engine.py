@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from farm_workers import hardware
+from farm_workers.devices import CPU, DEVICES
 from farm_workers.engines.llama_cpp import library, weights
 from farm_workers.engines.llama_cpp.library import binding
 from farm_workers.engines.llama_cpp.resolved import resolve
@@ -38,20 +39,23 @@ class LlamaCppEngine(Engine):
         for name in ("type_k", "type_v"):
             if target.options.get(name) not in (None, *range(binding.GGML_TYPE_COUNT)):
                 raise Refused(f"options: {name} is a ggml type's number: 0 for f32, 1 for f16, 8 for q8_0")
-        if target.device == "cuda" and not library.gpu_names():
+        self._on_gpu, device = target.device != CPU, DEVICES[target.device]
+        if self._on_gpu and not set() < (found := library.gpu_back_ends()) <= set(device.ggml):
             raise Refused(
-                "device is cuda, but this build of llama.cpp finds no GPU to offload to. Install "
-                'llama-cpp-python with CMAKE_ARGS="-DGGML_CUDA=on", or name a build in LLAMA_CPP_LIB_PATH'
+                f"device is {target.device}, but this build of llama.cpp "
+                f"{f'would compute with {min(found)}' if found else 'finds no GPU to offload to'}. Install "
+                f'llama-cpp-python with CMAKE_ARGS="-D{device.ggml_option}=on", or name a build in '
+                "LLAMA_CPP_LIB_PATH"
             )
-        if target.device != "cuda" and target.options.get("n_gpu_layers"):
-            raise Refused("options: n_gpu_layers needs `device: cuda`, which gives the target a GPU")
+        if not self._on_gpu and target.options.get("n_gpu_layers"):
+            raise Refused("options: n_gpu_layers needs a `device` such as cuda, which gives the target a GPU")
 
     def software(self) -> dict[str, str]:
-        return library.software(on_gpu=self.target.device == "cuda")
+        return library.software(self.target.device)
 
     def hardware(self) -> str:
-        if self.target.device == "cuda":
-            return hardware.gpu_class(library.gpu_names())
+        if self._on_gpu:
+            return hardware.gpu_class(library.gpu_names(), DEVICES[self.target.device].suffix)
         return hardware.cpu_class(library.instructions())
 
     def load(self, model: Model) -> Scorer:
@@ -72,7 +76,7 @@ class LlamaCppEngine(Engine):
                 raise Refused(
                     f"options: n_ctx must exceed the longest prompt's {model.longest_prompt} tokens"
                 )
-            resolved = resolve(llama, log)
+            resolved = resolve(llama, log, on_gpu=self._on_gpu)
             if self._quant not in (None, resolved.quant):
                 key = "quant" if self.target.quant else "dtype"
                 raise Refused(
@@ -94,7 +98,7 @@ class LlamaCppEngine(Engine):
         positions = model.longest_prompt + _SPARE_POSITIONS
         if positions > inspect.signature(binding.Llama).parameters["n_ctx"].default:
             needed["n_ctx"] = positions
-        if self.target.device == "cuda":
+        if self._on_gpu:
             needed["n_gpu_layers"] = -1
         with library.listening() as log:
             try:

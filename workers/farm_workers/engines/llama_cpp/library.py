@@ -15,6 +15,7 @@ from typing import Any
 
 import numpy as np
 
+from farm_workers.devices import DEVICES, cards
 from farm_workers.engines import not_installed
 from farm_workers.file_cache import sha256
 from farm_workers.interface import Refused
@@ -81,14 +82,26 @@ def ggml(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.CFUNCTYPE(result, *arguments)((name, binding.llama_cpp._lib))
 
 
-def gpu_names() -> list[str]:
+def gpus() -> list[int]:
+    """The devices that llama.cpp offloads to."""
     kind = ggml("ggml_backend_dev_type", ctypes.c_int, ctypes.c_void_p)
-    describe = ggml("ggml_backend_dev_description", ctypes.c_char_p, ctypes.c_void_p)
     get = ggml("ggml_backend_dev_get", ctypes.c_void_p, ctypes.c_size_t)
     devices = [get(index) for index in range(ggml("ggml_backend_dev_count", ctypes.c_size_t)())]
     # 1 is a GPU with its own memory. llama.cpp takes an integrated one, 2, only when there is no other.
     chosen = [d for d in devices if kind(d) == 1] or [d for d in devices if kind(d) == 2]
-    return [describe(device).decode() for device in chosen] if binding.llama_supports_gpu_offload() else []
+    return chosen if binding.llama_supports_gpu_offload() else []
+
+
+def gpu_names() -> list[str]:
+    describe = ggml("ggml_backend_dev_description", ctypes.c_char_p, ctypes.c_void_p)
+    return [describe(device).decode() for device in gpus()]
+
+
+def gpu_back_ends() -> set[str]:
+    """Such as CUDA or Vulkan."""
+    registry = ggml("ggml_backend_dev_backend_reg", ctypes.c_void_p, ctypes.c_void_p)
+    name = ggml("ggml_backend_reg_name", ctypes.c_char_p, ctypes.c_void_p)
+    return {name(registry(device)).decode() for device in gpus()}
 
 
 def _features() -> str:
@@ -101,7 +114,7 @@ def instructions() -> str:
     return next((name for name in _INSTRUCTIONS if name in enabled), "DEFAULT")
 
 
-def software(on_gpu: bool) -> dict[str, str]:
+def software(device: str) -> dict[str, str]:
     mapped = _mapped_files()
     facts = {
         "engine_version": binding.__version__,
@@ -113,12 +126,12 @@ def software(on_gpu: bool) -> dict[str, str]:
     for key in ("ggml_version", "ggml_commit"):
         if hasattr(binding.llama_cpp._lib, key):
             facts[key] = ggml(key, ctypes.c_char_p)().decode()
-    if on_gpu:
-        # The files' names carry the full versions.
-        keys = {"libcudart": "cuda", "libcublas": "cublas", "libcuda": "driver"}
-        names = (file.name.partition(".so.") for file in mapped)
-        facts |= {keys[stem]: version for stem, _, version in names if stem in keys}
-    return facts
+    # The files' names carry the full versions.
+    keys = {stem: key for key, stem in DEVICES[device].libraries}
+    names = (file.name.partition(".so.") for file in mapped)
+    facts |= {keys[stem]: version for stem, _, version in names if stem in keys}
+    drivers = {card.driver for card in cards(device).values() if card.driver}
+    return facts | ({"driver": ", ".join(sorted(drivers))} if drivers else {})
 
 
 def _mapped_files() -> set[Path]:

@@ -7,11 +7,13 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from farm_workers import arithmetic
 from farm_workers.engines.llama_cpp import library
 from farm_workers.engines.llama_cpp.context import Span, another_context
 from farm_workers.engines.llama_cpp.library import binding
+from farm_workers.engines.llama_cpp.products import arithmetic_of
 from farm_workers.engines.llama_cpp.weights import DTYPES, file_types
-from farm_workers.interface import PRECISIONS
+from farm_workers.interface import PRECISIONS, Refused
 
 #: ggml's CPU back end looks these up in a float16 table, whatever the type of the tensor.
 _TABULATED = {"GELU", "GEGLU", "GELU_QUICK", "GEGLU_QUICK"}
@@ -27,7 +29,7 @@ class ModelFacts:
     settings: dict[str, str]
 
 
-def resolve(llama: Any, log: str) -> ModelFacts:
+def resolve(llama: Any, log: str, *, on_gpu: bool) -> ModelFacts:
     """`log` is what the library said while it loaded."""
     tensor_types = sorted({name.lower() for name in re.findall(r"- type +(\w+): +\d+ tensors", log)})
     quant = _file_type(llama, tensor_types)
@@ -35,6 +37,8 @@ def resolve(llama: Any, log: str) -> ModelFacts:
     type_k, type_v = (type_name(getattr(llama.context_params, f"type_{p}")).decode().lower() for p in "kv")
     offloaded = re.search(r"offloaded (\d+)/\d+ layers", log)
     gpu_layers = int(offloaded[1]) if offloaded else 0
+    if on_gpu and not gpu_layers:
+        raise Refused("the target has a GPU as its `device`, but llama.cpp put no layer on it")
     operations, reuses_prefixes = _probe(llama)
     flash_attention = any(name.startswith("FLASH_ATTN") for name in operations)
 
@@ -44,9 +48,11 @@ def resolve(llama: Any, log: str) -> ModelFacts:
         precisions["flash attention"] = "float16"
     if operations & _TABULATED:
         precisions["GELU table"] = "float16"
-    if gpu_layers:
-        # ggml lets cuBLAS multiply float32 as TF32, which has the mantissa of float16.
-        precisions["GPU matrix products"] = "float16"
+    # Norms stay in float32 in every type of file, and are no matrices.
+    matrices = [name for name in tensor_types if name != "f32" and not _is_indices(name)] or ["f32"]
+    rounding = arithmetic_of((DTYPES.get(name, name) for name in (*matrices, type_k, type_v)), on_gpu=on_gpu)
+    if (products := arithmetic.precision_with(rounding, "float32")) != "float32":
+        precisions["matrix products"] = products
     precision = max(precisions.values(), key=PRECISIONS.index)
 
     settings = {
@@ -58,6 +64,7 @@ def resolve(llama: Any, log: str) -> ModelFacts:
         "type_v": type_v,
         "flash_attn": str(flash_attention).lower(),
         "precision_set_by": ", ".join(part for part, level in precisions.items() if level == precision),
+        arithmetic.SETTING: rounding,
         "prefix_cache": str(reuses_prefixes).lower(),
         "gpu_layers": str(gpu_layers),
         "threads": str(binding.llama_n_threads(llama.ctx)),
@@ -70,9 +77,12 @@ def resolve(llama: Any, log: str) -> ModelFacts:
 
 
 def _coarsest(*types: str) -> str:
-    # Integer tensors hold indices, not weights.
-    levels = [DTYPES.get(name, "quantised") for name in types if not re.fullmatch(r"i\d+|unknown", name)]
+    levels = [DTYPES.get(name, "quantised") for name in types if not _is_indices(name)]
     return max(levels, key=PRECISIONS.index, default="quantised")
+
+
+def _is_indices(tensor_type: str) -> bool:
+    return bool(re.fullmatch(r"i\d+|unknown", tensor_type))
 
 
 def _file_type(llama: Any, tensor_types: list[str]) -> str:

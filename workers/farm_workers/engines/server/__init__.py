@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 from contextlib import ExitStack
 
 from farm_workers import hardware
+from farm_workers.devices import DEVICES, cards
 from farm_workers.engines.server.client import Client
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.engines.server.llama_cpp import LlamaServer
@@ -37,12 +36,10 @@ class ServerEngine(Engine):
             return self.target.hardware or "unknown server"
         if not self.target.gpus:
             return hardware.cpu_class("server")
-        query = ["nvidia-smi", "--query-gpu=name", "--format=csv,noheader"]
-        query += ["--id", os.environ["CUDA_VISIBLE_DEVICES"]]
-        try:
-            return hardware.gpu_class(subprocess.check_output(query, text=True).splitlines())
-        except (OSError, subprocess.CalledProcessError):
-            return f"{self.target.gpus} x unknown GPU"
+        names = [card.name for card in cards(self.target.device).values()] or [
+            "unknown GPU"
+        ] * self.target.gpus
+        return hardware.gpu_class(names, DEVICES[self.target.device].suffix)
 
     def load(self, model: Model) -> Scorer:
         kind = DIALECTS[self.target.engine]

@@ -10,9 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from farm_workers import arithmetic
 from farm_workers.blocks import listed_row
 from farm_workers.engines.server.client import Rejected
 from farm_workers.engines.server.dialect import Dialect
+from farm_workers.hardware import is_x86
 from farm_workers.interface import (
     Continuation,
     KeptRows,
@@ -45,8 +47,11 @@ class ServerScorer(Scorer):
         self.late_software = {"engine_version": dialect.client.quoted(dialect.version())}
         declared = dialect.precision()
         # No twin is made for quantised weights, so nothing is assumed of the error.
-        self.precision = declared or "quantised"
-        known = {"dtype": target.dtype, **weights}
+        self.precision = arithmetic.precision_with(target.arithmetic or "", declared or "quantised")
+        # The farm knows how each engine rounds on x86. Anything else would have to be probed.
+        unseen = target.url or target.gpus or not is_x86()
+        rounding = target.arithmetic or (arithmetic.UNDECLARED if unseen else None)
+        known = {"dtype": target.dtype, arithmetic.SETTING: rounding, **weights}
         known["precision_set_by"] = None if declared else "nothing: give the target a `dtype` or `quant`"
         self._settings = {name: value for name, value in known.items() if value}
         self.settings = self._settings

@@ -18,12 +18,6 @@ class VllmServer(Dialect):
     def version(self) -> str:
         return str(self.client.offered("/version").get("version", "unknown"))
 
-    def precision(self) -> str | None:
-        found = super().precision()
-        # On a GPU its float32 attention multiplies in TF32, and the machine behind a `url` may have one.
-        on_gpu = self.target.gpus or (self.target.url and "cpu" not in str(self.target.hardware).lower())
-        return "float16" if found == "float32" and on_gpu else found
-
     def after(self, ids: Sequence[int], k: int) -> Written:
         return self.read(self._complete(ids, k), 1).positions[0]
 

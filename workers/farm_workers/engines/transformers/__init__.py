@@ -1,4 +1,4 @@
-"""Hugging Face transformers, 4.39 and later, on a CPU or CUDA."""
+"""Hugging Face transformers, 4.39 and later, on any device that torch has."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ class TransformersEngine(Engine):
         transformers.logging.disable_progress_bar()
 
     def software(self) -> dict[str, str]:
-        facts = {"engine_version": str(transformers.__version__), **torch_facts.software()}
+        facts = {"engine_version": str(transformers.__version__), **torch_facts.software(self.target.device)}
         for package in _COMPANIONS:
             try:
                 facts[package] = version(package)

@@ -13,6 +13,7 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
+from farm_workers.devices import CPU
 from farm_workers.engines import not_installed
 from farm_workers.engines.transformers.dequantised import round_activations
 from farm_workers.engines.transformers.hub_kernels import GATE
@@ -49,7 +50,7 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
         require_switches(config)
     _refuse_pickles(folder, config)
 
-    arguments = _arguments(target, config)
+    arguments = _arguments(target, config, imitates=bool(model.arithmetic))
     network, report = _from_pretrained(_auto_class(config), folder, arguments)
     for kind in ("missing", "mismatched"):
         if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
@@ -57,8 +58,11 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
                 f"{_WRONG_WEIGHTS}: {len(names)} {kind}, which transformers would fill with random "
                 f"numbers ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
             )
+    device = torch_facts.torch_device(target.device)
     if "device_map" not in arguments:
-        return _moved(network, target.device) if target.device != "cpu" else network
+        return _moved(network, device) if target.device != CPU else network
+    if not any(each.device.type == device for each in network.parameters()):
+        raise Refused(f"the target has `device: {target.device}`, but its `device_map` puts no weights there")
     offloaded = {"cpu", "disk"} & set(getattr(network, "hf_device_map", {}).values())
     if offloaded and "device_map" not in target.options:
         raise Refused(f"the model does not fit in {max(target.gpus, 1)} GPU(s). Raise the target's `gpus`")
@@ -86,7 +90,7 @@ def _moved(network: Any, device: str) -> Any:
     return network
 
 
-def _arguments(target: Target, config: Mapping[str, Any]) -> dict[str, Any]:
+def _arguments(target: Target, config: Mapping[str, Any], *, imitates: bool = False) -> dict[str, Any]:
     if target.quant:
         raise Refused(
             "transformers takes no `quant`. Name a quantised checkpoint, or set `options.quantization_config`"
@@ -104,19 +108,19 @@ def _arguments(target: Target, config: Mapping[str, Any]) -> dict[str, Any]:
         if {"dtype", "torch_dtype"} & set(target.options):
             raise Refused("the target sets its dtype both in `dtype` and in `options`. Keep one")
         arguments["dtype" if release() >= (4, 56) else "torch_dtype"] = getattr(torch, target.dtype)
-    # The default kernel for routed experts has no float64.
+    # The default kernel for routed experts has no float64, and its products cannot be imitated.
     has_choice = hasattr(transformers.PreTrainedModel, "set_experts_implementation")
-    if target.dtype == "float64" and has_choice and routes_experts(config):
+    if (target.dtype == "float64" or imitates) and has_choice and routes_experts(config):
         arguments.setdefault("experts_implementation", "eager")
 
-    if target.device == "cuda":
-        if torch_facts.require_gpus(target.gpus) > 1:
+    if target.device != CPU:
+        if torch_facts.require_gpus(target.device, target.gpus) > 1:
             arguments.setdefault("device_map", "auto")
         elif (
             find_spec("accelerate") or config.get("quantization_config") or "quantization_config" in arguments
         ):
             # Without accelerate a model can only be moved once it is loaded, which quantised weights cannot.
-            arguments.setdefault("device_map", "cuda")
+            arguments.setdefault("device_map", torch_facts.torch_device(target.device))
     if "device_map" in arguments and find_spec("accelerate") is None:
         raise Refused(
             "several GPUs, quantised weights on a GPU and `options.device_map` all need accelerate. "

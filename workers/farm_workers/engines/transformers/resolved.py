@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from farm_workers import torch_facts
+from farm_workers import arithmetic, torch_facts
 from farm_workers.canaries import zoo
 from farm_workers.engines.transformers.loader import routes_experts
 from farm_workers.engines.transformers.support import architectures
@@ -31,16 +31,16 @@ def settings(network: Any, model: Model, target: Target) -> dict[str, str]:
         "float32_matmul_precision": _matmul_precision(),
         "quantisation": _quantisation(config),
     }
-    if network.dtype == torch.float32:
-        found["float32_products"] = torch_facts.float32_products(target.device)
+    if not model.for_reference or network.dtype == torch.float32:
+        found[arithmetic.SETTING] = torch_facts.arithmetic_of(network.device, network.dtype)
     if routes_experts(config.to_dict()):
         # Versions that offer no choice loop over the experts, which later ones call eager.
         found["experts"] = getattr(config, "_experts_implementation", None) or "eager"
     if hasattr(network, "hf_device_map"):
         found["devices"] = ", ".join(sorted({str(device) for device in network.hf_device_map.values()}))
-    if target.device == "cuda":
+    if torch_facts.torch_device(target.device) == "cuda":
         matmul, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-        found["tf32"] = torch_facts.float32_products("cuda") == "tf32"
+        found["tf32"] = torch_facts.offers_tf32()
         found["cudnn_tf32"] = torch_facts.allows_tf32(cudnn, getattr(cudnn, "conv", None))
         found.update({flag: getattr(matmul, flag) for flag in _CUDA_MATMUL_FLAGS if hasattr(matmul, flag)})
     if network.generation_config is not None:
@@ -57,8 +57,7 @@ def precision(found: Mapping[str, str], target: Target) -> str:
     if found["quantisation"] != "none" or target.generate_options.get("cache_implementation") == "quantized":
         return "quantised"
     if found["dtype"] == "float32":
-        products = "tf32" if found.get("tf32") == "True" else found.get("float32_products", "float32")
-        return torch_facts.PRODUCT_PRECISIONS[products]
+        return arithmetic.precision_with(found[arithmetic.SETTING], "float32")
     return found["dtype"]
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, wraps
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 import torch
 import transformers
 
+from farm_workers.arithmetic import ARITHMETICS
 from farm_workers.calls import Call, Calls, ending_start
+from farm_workers.devices import CPU
 from farm_workers.engines.transformers import resolved, sampling
 from farm_workers.engines.transformers.batching import require_batching
 from farm_workers.engines.transformers.caller import Caller
@@ -35,7 +37,7 @@ from farm_workers.interface import (
     Unsupported,
     resumed_length,
 )
-from farm_workers.torch_facts import to_numpy
+from farm_workers.torch_facts import module_for, to_numpy
 
 _MOST_MEMBERS = 8
 #: Logits in one batch: 512 MiB of float32. A prompt too long for this still gets one companion.
@@ -60,6 +62,10 @@ class TransformersScorer(Scorer):
         self._settings = resolved.settings(network, model, target)
         self.precision = resolved.precision(self._settings, target)
         quantised = self._settings["quantisation"] != "none"
+        if model.arithmetic:
+            from farm_workers.engines.transformers.imitation import Imitation
+
+            network.forward = _within(Imitation(ARITHMETICS[model.arithmetic]), network.forward)
         self._call = Caller(network, peft, quantised, model.vocab_size, target.generate_options)
 
     @property
@@ -199,8 +205,8 @@ class TransformersScorer(Scorer):
         del self._call
         if large:
             gc.collect()
-        if self._target.device == "cuda":
-            torch.cuda.empty_cache()
+        if self._target.device != CPU:
+            module_for(self._target.device).empty_cache()
 
     def _through_cache(self, prompts: Sequence[Prompt], step: int) -> Iterator[Rows]:
         self._reset()
@@ -223,6 +229,15 @@ class TransformersScorer(Scorer):
             raise Unsupported("this model has no tokenizer")
         trusted = bool(self._target.options.get("trust_remote_code"))
         return transformers.AutoTokenizer.from_pretrained(str(folder), trust_remote_code=trusted)
+
+
+def _within(mode: Any, forward: Any) -> Any:
+    @wraps(forward)
+    def wrapped(*arguments: Any, **named: Any) -> Any:
+        with mode:
+            return forward(*arguments, **named)
+
+    return wrapped
 
 
 def _slices(place: int, logits: Any) -> Iterator[Rows]:

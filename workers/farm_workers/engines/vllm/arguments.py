@@ -11,9 +11,9 @@ from typing import Any
 
 from safetensors import safe_open
 
-from farm_workers import lora
+from farm_workers import arithmetic, lora
+from farm_workers.devices import CPU
 from farm_workers.interface import PRECISIONS, Model, Refused, Target, Unsupported
-from farm_workers.torch_facts import PRODUCT_PRECISIONS
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json", "tekken.json")
 
@@ -49,7 +49,7 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
     config = _model_config(arguments)
     context = _context(config, model.longest_prompt, chosen="max_model_len" in arguments)
     arguments.setdefault("max_model_len", context)
-    if target.device == "cpu" and "gpu_memory_utilization" not in arguments:
+    if target.device == CPU and "gpu_memory_utilization" not in arguments:
         # Left alone, the CPU backend takes nine tenths of the machine's memory.
         arguments.setdefault("kv_cache_memory_bytes", _cache_bytes(config, context))
     return arguments
@@ -164,7 +164,6 @@ def resolved_settings(config: Any) -> dict[str, str]:
 def precision(resolved: Mapping[str, str]) -> str:
     """The coarsest type among the weights, the caches and the kernels' products."""
     types = {value for name, value in resolved.items() if name.endswith("dtype")}
-    types.add(PRODUCT_PRECISIONS[resolved.get("float32_products", "float32")])
     if resolved["quantization"] != "none" or not types <= set(PRECISIONS):
         return "quantised"
-    return max(types, key=PRECISIONS.index)
+    return arithmetic.precision_with(resolved.get(arithmetic.SETTING, ""), max(types, key=PRECISIONS.index))

@@ -10,6 +10,7 @@ from importlib import import_module, metadata
 import torch
 
 from farm_workers import torch_facts
+from farm_workers.devices import CPU
 from farm_workers.engines.vllm.arguments import llm_arguments
 from farm_workers.engines.vllm.failures import explaining
 from farm_workers.engines.vllm.scorer import VllmScorer
@@ -46,9 +47,9 @@ class VllmEngine(Engine):
         from vllm.platforms import current_platform
 
         torch.set_num_threads(target.threads)
-        if target.device == "cuda":
-            torch_facts.require_gpus(target.gpus)
-        if current_platform.device_type != target.device:
+        if target.device != CPU:
+            torch_facts.require_gpus(target.device, target.gpus)
+        if current_platform.device_type != torch_facts.torch_device(target.device):
             raise Refused(
                 f"the target has `device: {target.device}`, but this build of vLLM runs on "
                 f"{current_platform.device_type or 'no device that it can see'}. "
@@ -58,13 +59,13 @@ class VllmEngine(Engine):
         for name in _LARGE_MODULES:
             with suppress(ImportError):
                 import_module(name)
-        if target.device == "cpu":
+        if target.device == CPU:
             _inspect_models_here()
 
     def software(self) -> dict[str, str]:
         import vllm
 
-        facts = {"engine_version": str(vllm.__version__), **torch_facts.software()}
+        facts = {"engine_version": str(vllm.__version__), **torch_facts.software(self.target.device)}
         for name in _LIBRARIES:
             for found in metadata.distributions(name=name):
                 facts.setdefault(name, found.version)

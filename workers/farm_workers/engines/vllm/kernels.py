@@ -1,4 +1,4 @@
-"""Which kernels a vLLM worker chose, and what they make of float32."""
+"""Which kernels a vLLM worker chose, and how they round."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any
 import torch
 
 from farm_workers import torch_facts
+from farm_workers.arithmetic import PLAIN, SETTING, UNKNOWN, coarsest
 
 #: On a GPU, every other attention back end that takes float32 multiplies with Triton's `tl.dot`. These
 #: follow torch's setting, or multiply no matrices.
@@ -36,18 +37,22 @@ def facts(worker: Any) -> dict[str, str]:
     }
     if experts:
         found["experts"] = ", ".join(sorted(experts))
-    if runner.model_config.dtype == torch.float32:
-        found["float32_products"] = _float32_products(runner.device.type, attention, routed)
-    return found
+    return found | {SETTING: _arithmetic(runner.device, runner.model_config.dtype, attention, routed)}
 
 
-def _float32_products(device: str, attention: Collection[str], routed: bool) -> str:
+def _arithmetic(device: torch.device, dtype: torch.dtype, attention: Collection[str], routed: bool) -> str:
     # The worker has passed VLLM_FLOAT32_MATMUL_PRECISION to torch by now.
-    products = torch_facts.float32_products(device)
-    if products != "float32" or device != "cuda" or not torch_facts.has_tf32():
-        return products
-    dots = routed or not _WITHOUT_TRITON_DOT.issuperset(attention)
-    return "tf32" if dots and os.environ.get("TRITON_F32_DEFAULT") not in _EXACT_DOTS else "float32"
+    found = [torch_facts.arithmetic_of(device, dtype)]
+    if dtype == torch.float32 and device.type == "cuda" and torch_facts.has_tf32():
+        dots = routed or not _WITHOUT_TRITON_DOT.issuperset(attention)
+        found += ["tf32-cut"] * (dots and os.environ.get("TRITON_F32_DEFAULT") not in _EXACT_DOTS)
+    elif dtype == torch.bfloat16 and hasattr(torch.ops._C, "silu_and_mul"):
+        # Its own kernels cut bits off on a CPU that has no instruction to round them. silu(28) is 28, and the
+        # product lies between 28.125 and 28.25, nearer the second.
+        gate_and_up = torch.tensor([[28.0] * 64 + [1 + 2**-7] * 64], dtype=dtype, device=device)
+        torch.ops._C.silu_and_mul(product := gate_and_up.new_empty(1, 64), gate_and_up)
+        found.append({28.25: PLAIN, 28.125: "bfloat16-cut"}.get(product[0, 0].item(), UNKNOWN))
+    return coarsest(found)
 
 
 def _has_flashinfer(kernels: Collection[str]) -> bool:

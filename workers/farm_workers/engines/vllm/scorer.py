@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from farm_workers.calls import Calls, ending_start
 from farm_workers.collector import imports_kept_frozen
+from farm_workers.devices import CPU
 from farm_workers.drafts import DRAFT, SPECULATED, draft_after
 from farm_workers.engines.vllm import start_check
 from farm_workers.engines.vllm.arguments import precision, resolved_settings
@@ -37,6 +38,7 @@ from farm_workers.interface import (
     resumed_length,
     truncated_length,
 )
+from farm_workers.torch_facts import module_for
 
 _BATCH = 8
 #: For the speculative path of a target that names no drafter. It needs no second model.
@@ -282,8 +284,8 @@ class VllmScorer(Scorer):
         gc.collect()
         # vLLM keeps tied weights in a weak dictionary, which lets go only once their layer is collected.
         gc.collect()
-        if self._target.device == "cuda":
-            torch.cuda.empty_cache()
+        if self._target.device != CPU:
+            module_for(self._target.device).empty_cache()
 
     def _run(self, requests: Sequence[PromptRequest]) -> Iterator[Rows]:
         self.start()
