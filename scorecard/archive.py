@@ -34,6 +34,7 @@ from farm.store.writer import Lanes, MatrixWriter, Stored
 from farm.sweep.judge import judge
 from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode
+from farm_workers.arithmetic import SETTING
 from farm_workers.audits.observations import Audit
 from farm_workers.blocks import listed_row
 from farm_workers.calls import CallRows, Calls
@@ -61,6 +62,7 @@ class Engine:
     own_text: Sequence[PlannedPrompt] = ()
     #: On an audit's path, what it found.
     audit: Audit | None = None
+    arithmetic: str | None = None
 
 
 @dataclass(frozen=True)
@@ -235,6 +237,7 @@ def _end(connection: Connection, plan: Plan, run: Run, result: _Result) -> None:
     settings = {"dtype": target.dtype or engine.precision} | (
         {ROWS: f"top {engine.top_k}"} if engine.top_k else {}
     )
+    settings |= {SETTING: engine.arithmetic} if engine.arithmetic else {}
     finish_run(connection, run.id, target, witness, Resolved(engine.precision, settings, None))
     if engine.audit:
         attach_audit(connection, run.id, encode(engine.audit), count_rows(engine.audit))

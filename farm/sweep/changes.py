@@ -6,7 +6,7 @@ from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, allows, is_no_better, same_fault
-from farm.verdict.rules.symptoms import REMARKS, Kind
+from farm.verdict.rules.symptoms import Kind, remarks_of
 from farm.verdict.words import Change
 
 
@@ -33,7 +33,7 @@ def change_of(
     if not mine.symptoms:
         return _after_a_fault(history, run, other, fault, verified=mine.verified)
     # The same logits can still be wrong in a further way, as by a precision that was not asked for.
-    if _remarks(mine) - _remarks(theirs):
+    if remarks_of(mine.symptoms) - remarks_of(theirs.symptoms):
         return Change.BROKEN
     inherited = run.logits_hash == other.logits_hash or _is_inherited(
         history.fault(run, mine), fault, history
@@ -49,11 +49,6 @@ def _after_a_fault(history: History, run: Run, other: Run, fault: Fault, *, veri
         # At its own precision this run has at least as much error, so the fault could be hidden in it.
         return None
     return Change.BOTH if not verified and is_no_better(history.errors(run.id), fault) else Change.FIXED
-
-
-def _remarks(decision: Decision) -> set[Kind]:
-    """What is wrong apart from the logits."""
-    return {symptom.kind for symptom in decision.symptoms} & set(REMARKS)
 
 
 def _is_inherited(mine: Fault, theirs: Fault, history: History) -> bool:

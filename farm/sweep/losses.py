@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 
+from farm.plan import content_hash
 from farm.store.baselines import Baseline, last_good, version_key
 from farm.store.lineage import scored_before
 from farm.store.series import ROWS
 from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries
+from farm.verdict.audits.behaviour import describe
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm_workers.audits.observations import Audit, SamplerAudit
 from farm_workers.audits.sampler import DEFAULT_SAMPLERS
@@ -34,11 +36,12 @@ def of_samplers(history: History, run: Run) -> tuple[Symptom, ...]:
     if not (isinstance(audit, SamplerAudit) and audit.left_out):
         return ()
     lacking = [each for each in history.plan.samplers or DEFAULT_SAMPLERS if not _has_drawn(audit, each)]
-    for other in (*_other_side(history, run), *_before(history, run)):
-        if any(_has_drawn(history.audit(other.id), each) for each in lacking):
-            text = f"a sampler worked with {run.engine} {other.engine_version}, but now: {audit.left_out[0]}"
-            return (Symptom(Kind.DROPPED, text),)
-    return ()
+    others, lost = (*_other_side(history, run), *_before(history, run)), []
+    for sampler, cause in zip(lacking, audit.left_out, strict=False):
+        if other := next((o for o in others if _has_drawn(history.audit(o.id), sampler)), None):
+            text = f"{describe(sampler)} worked with {run.engine} {other.engine_version}, but now: {cause}"
+            lost.append(Symptom(Kind.DROPPED, text, signature=content_hash(sampler)[:8]))
+    return tuple(lost)
 
 
 def _has_drawn(audit: Audit | None, sampler: Mapping[str, float]) -> bool:

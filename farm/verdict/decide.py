@@ -184,12 +184,12 @@ def _on_new_prompts(case: Case, accepted: Fault) -> Symptom | None:
 def _on_audit(case: Case, audit: Audit) -> Decision:
     sampler = isinstance(audit, SamplerAudit)
     outcome = judge_sampler(audit, case.rate) if isinstance(audit, SamplerAudit) else judge_tokenizer(audit)
-    problem, basis = None if outcome.passed else outcome.text, None
+    found = [] if outcome.passed else [Symptom(Kind.SAMPLER if sampler else Kind.TOKENIZER, outcome.text)]
+    basis = None
     for each, good in case.good_audits.items():
-        if not problem and isinstance(audit, SamplerAudit) and isinstance(good, SamplerAudit):
-            problem, basis = changed_defaults(audit, good, case.rate), each
-    kind = Kind.DEFAULTS if basis else Kind.SAMPLER if sampler else Kind.TOKENIZER
-    if symptoms := (*([Symptom(kind, problem)] if problem else []), *case.changes):
+        if basis is None and (problem := changed_defaults(audit, good, case.rate)):
+            found, basis = [*found, Symptom(Kind.DEFAULTS, problem)], each
+    if symptoms := (*found, *case.changes):
         return Decision(Verdict.REGRESSION, "; ".join(each.text for each in symptoms), symptoms, basis)
     passed = Decision(
         Verdict.NOISE, outcome.text, detectable_scale=outcome.detectable, teaches=True, verified=True

@@ -6,12 +6,14 @@ from dataclasses import asdict, dataclass, field, replace
 from farm.plan import KnownFault, Sighting
 from farm.verdict.audits import flaws
 from farm.verdict.faults import Fault, allows
-from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
+from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom, remarks_of
 from farm.verdict.sightings import Likeness, Names, is_said, likeness, with_errors, without_numbers
 from farm_workers.audits.observations import Audit
 
 #: What `allowed_by` holds for a run that a known fault excuses. No finding has this number.
 KNOWN = 0
+#: What an audit can show only beside another.
+_BY_HISTORY = (Kind.DEFAULTS, Kind.DROPPED)
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ def covers(excuse: Excuse, trouble: Trouble, on_new_prompts: OnNewPrompts, rate:
             return True
     if not (shown and shown.fault and trouble.fault):
         return False
-    if {each.kind for each in trouble.remarks} - {each.kind for each in shown.remarks}:
+    if remarks_of(trouble.symptoms) - remarks_of(shown.symptoms):
         return False
     if excuse.same_bits or all(each.kind == Kind.DROPPED for each in trouble.symptoms):
         return True
@@ -74,7 +76,7 @@ def written(line: Sighting, trouble: Trouble, names: Names, rate: float) -> Sigh
     if (fault := trouble.fault) is None:
         return replace(line, says=(without_numbers(str(trouble.error)),))
     if fault.audit:
-        found = flaws.summarise(fault.audit, rate, fault.symptom.kind is Kind.DEFAULTS)
+        found = flaws.summarise(fault.audit, rate, trouble.symptoms)
         return replace(line, **asdict(found))
     line = replace(line, also=tuple(str(each.kind) for each in trouble.remarks))
     return with_errors(line, fault, names) if fault.errors else line
@@ -88,7 +90,7 @@ def _beside_line(excuse: Excuse, line: Sighting, trouble: Trouble, rate: float) 
     if anything:
         return Likeness.ROUGH
     if fault.audit:
-        return _audit_beside_line(line, fault.audit, fault.symptom, rate)
+        return _audit_beside_line(line, fault.audit, trouble.symptoms, rate)
     if not all(_lists(line, remark, fault.precision) for remark in trouble.remarks):
         return Likeness.UNLIKE
     if not fault.errors:
@@ -102,11 +104,11 @@ def _lists(line: Sighting, remark: Symptom, precision: str | None) -> bool:
     return listed or is_said(line, remark.text)
 
 
-def _audit_beside_line(line: Sighting, audit: Audit, symptom: Symptom, rate: float) -> Likeness:
+def _audit_beside_line(line: Sighting, audit: Audit, symptoms: tuple[Symptom, ...], rate: float) -> Likeness:
     if not line.flaws:
-        complaints = flaws.complaints(audit, rate) or [symptom.text]
+        complaints = [*flaws.complaints(audit, rate), *(s.text for s in symptoms if s.kind in _BY_HISTORY)]
         return Likeness.ROUGH if all(is_said(line, text) for text in complaints) else Likeness.UNLIKE
     known = flaws.AuditFlaws(line.flaws, line.sampler, line.extents)
-    if not flaws.is_within(audit, known, rate, symptom.kind is Kind.DEFAULTS):
+    if not flaws.is_within(audit, known, rate, symptoms):
         return Likeness.UNLIKE
     return Likeness.ROUGH if known.is_rough else Likeness.SAME

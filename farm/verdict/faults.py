@@ -58,8 +58,8 @@ AMPLIFIED = 1e-3
 _ROLLED = 0.02
 #: Less than the smallest ratio that is called a regression, so an honest run is clear of it.
 _STILL_WRONG = 1.1
-#: A fault that has shrunk keeps its shape to within this share.
-SAME_SHAPE = 0.1
+#: A fault has shrunk if it is under this share of what it was.
+SHRUNK = 0.9
 #: One fault's error differs by up to these factors between prompts, between precisions and between models.
 ACROSS_PROMPTS, _ACROSS_PRECISIONS, _ACROSS_MODELS = 2.0, 3.0, 10.0
 
@@ -342,9 +342,9 @@ class _Gaps:
     def is_smaller_copy(self) -> bool:
         faulty = self.pairs.usual_error > _ROUNDING * self.unit
         share = float(np.exp(np.median(self.pairs.log_ratio[faulty]))) if faulty.any() else 1.0
-        expected = share * self.pairs.usual_error
-        gap = np.abs(self.pairs.error - expected) - SAME_SHAPE * expected
-        return share < 1 - SAME_SHAPE and self._within(gap / self.unit)
+        # Any more room than rounding's would hide a second fault.
+        gap = np.abs(self.pairs.error - share * self.pairs.usual_error)
+        return share < SHRUNK and self._within(gap / self.unit)
 
     def is_rolled_again(self) -> bool:
         """Whether the errors differ at each position but not on the whole, as two rolls of noise do."""

@@ -14,7 +14,7 @@ import numpy as np
 
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
-from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SAME_SHAPE, SHIFT, Fault, most_nonfinite
+from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SHIFT, SHRUNK, Fault, most_nonfinite
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
@@ -69,7 +69,7 @@ def likeness(line: Sighting, fault: Fault, names: Names, *, same_version: bool) 
     known = _known_prompts(line, fault, names)
     new = fault.errors.keys() - known.keys()
     # At another precision, one fault can be described as another kind.
-    if kind and kind != line.kind and (new or fault.precision == line.precision):
+    if kind and kind != line.kind and (new or not line.kind or fault.precision == line.precision):
         return Likeness.UNLIKE
     if _is_more_broken(line, fault, known):
         return Likeness.UNLIKE
@@ -133,18 +133,18 @@ def _onset(fault: Fault, prompt_id: int) -> float:
 def _on_known_prompts(line: Sighting, fault: Fault, known: Mapping[int, str]) -> Likeness:
     now = np.array([_share(fault.errors[p]["rms_error"], fault.errors[p]) for p in known])
     then = np.array([line.errors[name] for name in known.values()])
+    # At another precision a fault has the same size, so a smaller error there is another fault.
+    may_shrink = line.precision in (None, fault.precision)
     if not fault.honest.keys() >= known.keys():
-        return Likeness.ROUGH if np.all(now <= NO_LARGER.size * then) else Likeness.UNLIKE
+        return Likeness.ROUGH if may_shrink and np.all(now <= NO_LARGER.size * then) else Likeness.UNLIKE
     room = np.array([_rounding(fault.honest[p], fault.errors[p], fault.precision) for p in known])
     if np.all(np.abs(now - then) <= _WRITTEN * then + room) and _has_shape(line, fault, known, 1, AMPLIFIED):
         return Likeness.SAME if line.shapes else Likeness.ROUGH
     share = now.sum() / then.sum() if then.any() else 1.0
-    smaller = share < 1 - SAME_SHAPE and np.all(
-        np.abs(now - share * then) <= SAME_SHAPE * share * then + room
-    )
-    return (
-        Likeness.ROUGH if smaller and _has_shape(line, fault, known, share, SAME_SHAPE) else Likeness.UNLIKE
-    )
+    smaller = may_shrink and share < SHRUNK and np.all(np.abs(now - share * then) <= _WRITTEN * now + room)
+    # A log-probability is not in proportion to a large error: it has a part of about half its square.
+    within = _WRITTEN + (1 - share) * then.max(initial=0) / 4
+    return Likeness.ROUGH if smaller and _has_shape(line, fault, known, share, within) else Likeness.UNLIKE
 
 
 def _has_shape(line: Sighting, fault: Fault, known: Mapping[int, str], share: float, within: float) -> bool:

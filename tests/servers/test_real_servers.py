@@ -62,6 +62,7 @@ def sweep(farm, folder, targets, status, **keys):
         "models": [str(folder)],
         "prompts": ["The ferry leaves at noon, and the crossing"],
         "paths": ["prefill"],
+        "signatures": False,
     }
     return verdicts(
         farm.submit(job | {"targets": targets} | keys, "--trial", status=status), "target", "path"
@@ -124,7 +125,7 @@ def test_llama_server_says_what_its_weights_are_so_its_first_night_is_judged(far
     ):
         server = {"engine": "llama.cpp", "options": {"model": "m"}}
         targets = [server | {"name": "honest", "url": honest}, server | {"name": "wrong", "url": wrong}]
-        found = sweep(farm, folder, targets, 1, prompts=[{"ids": list(range(40, 64))}], signatures=False)
+        found = sweep(farm, folder, targets, 1, prompts=[{"ids": list(range(40, 64))}])
     assert list(found.values()) == ["noise", "regression"]
 
 

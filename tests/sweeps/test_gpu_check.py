@@ -34,11 +34,11 @@ def test_honest_runs_pass_and_planted_faults_do_not(check, tmp_path):
     # Every run is right, but most targets were left out.
     assert done.returncode == 3, done.stdout + done.stderr
     assert done.stdout.startswith("The check is incomplete.")
-    assert "0 false alarms in 56 honest runs, 0 of 8 planted faults missed, and 0 runs not" in done.stdout
+    assert "0 false alarms in 21 honest runs, 0 of 8 planted faults missed, and 0 runs not" in done.stdout
     assert "Left out: float32-sdpa, " in done.stdout
     assert "| Honest runs in | Clearest signature | Its z | Limit |" in done.stdout
     for held_to in ("rounding on a CPU", "an earlier run", "a like run"):
-        assert f"| bfloat16 | {held_to} | " in done.stdout
+        assert f"| bfloat16, plain | {held_to} | " in done.stdout
 
 
 @pytest.mark.long

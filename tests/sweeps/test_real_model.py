@@ -30,7 +30,13 @@ def farm(tmp_path_factory, ray_env):
 
 
 def job(*targets, paths=PATHS):
-    return {"models": [SMOLLM], "prompts": PROMPTS, "paths": paths, "targets": list(targets)}
+    return {
+        "models": [SMOLLM],
+        "prompts": PROMPTS,
+        "paths": paths,
+        "targets": list(targets),
+        "signatures": False,
+    }
 
 
 def assert_agrees(sweep):

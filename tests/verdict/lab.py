@@ -130,6 +130,7 @@ class Build:
     writes: tuple[int, ...] = ()
     #: What it gives on the sampler path.
     audit: object = None
+    arithmetic: str | None = None
     hardware: str = "x86"
     software: dict = field(default_factory=dict)
     #: The keys of its target in the job.
@@ -172,6 +173,8 @@ class Lab:
         self.database, self.archive = database, Archive(database)
         self._pins, self._kept = {}, set()
         self.twins = {"float32", "float16", "bfloat16"}
+        #: By arithmetic, the multiple of float16's error that its twin has.
+        self.imitations = {}
         self.measures_flips = True
 
     def night(self, build=None, **job):
@@ -217,7 +220,15 @@ class Lab:
             written = [_prompt(index, keep) for index in build.writes if path == "generate"]
             software = {"engine_version": build.version} | build.software
             return Engine(
-                software, build.precision, score, build.hardware, calls, build.top_k, written, build.audit
+                software,
+                build.precision,
+                score,
+                build.hardware,
+                calls,
+                build.top_k,
+                written,
+                build.audit,
+                build.arithmetic,
             )
 
         return self.archive.score(plan, engine, trial=trial)
@@ -286,6 +297,9 @@ class Lab:
             return noise(len(prompt.ids), "exact", name, prompt.index) * (1 + generation * 1e-14)
 
         twins = {each: partial(Build(precision=each, roll=-1).logits, name, "prefill") for each in self.twins}
+        for arithmetic, level in self.imitations.items():
+            twin = Build(precision="float16", roll=-1, level=level)
+            twins[f"float16 {arithmetic}"] = partial(twin.logits, name, "prefill")
         model = model_of(name, (*PROMPTS, *sorted(self._kept, key=lambda prompt: prompt.index)))
         self.archive.pin(
             model,

@@ -417,3 +417,30 @@ def test_an_accepted_signature_excuses_no_gross_fault_on_a_prompt_that_has_no_si
     assert allows(accepted, fault(BFLOAT16, 0, 1, 2), None, 1e-3)
     gross = BFLOAT16.but("2.0", Bug("window", 3.0, prompts=(2,)))
     assert not allows(accepted, fault(gross, 0, 1, 2), Symptom(Kind.STEP, "gross"), 1e-3)
+
+
+def test_a_fault_that_has_shrunk_hides_no_second_one(lab, empty):
+    current = GOOD.but("1.0", Bug("rope", 0.3))
+    known = known_from(lab, current)
+    shrunk = GOOD.but("2.0", Bug("rope", 0.24))
+    for build, status in (
+        (shrunk, Exit.OK),
+        (shrunk.but("2.0", *shrunk.bugs, Bug("window", 0.03)), Exit.REGRESSION),
+    ):
+        assert lab.outcome({"t": build}, trial=True).status() == status
+        assert empty.outcome({"t": build}, known=known, trial=True).status() == status
+        assert gate(empty, current, build, trial=True)[1] == status
+
+
+@pytest.mark.parametrize(
+    ("nights", "good", "bug"),
+    [
+        ([Build(keys={"dtype": None}), BFLOAT16.but("2.0", keys={"dtype": None})], GOOD, Bug("blur", 5e-3)),
+        ([QUANTISED, QUANTISED.but("2.0", Bug("blur", 0.2))], GOOD, Bug("scale", 0.15)),
+        ([GOOD, GOOD.but("2.0", Bug("window", 0.5))], QUANTISED, Bug("blur", 0.25)),
+    ],
+)
+def test_a_known_fault_excuses_no_smaller_one_at_another_precision(lab, empty, nights, good, bug):
+    for build in nights:
+        lab.night(build)
+    assert gate(empty, good, good.but("3.0", bug), known=lab.export(1))[1] == Exit.REGRESSION

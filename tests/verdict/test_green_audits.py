@@ -14,12 +14,13 @@ from tests.verdict.lab import Build, Lab
 
 SAMPLER = {"paths": ("sampler",)}
 STICKY, FAVOURED, PERIODIC = {"sticky": 0.3}, {"favoured": 40}, {"period": 500}
+NO_TOP_P = {"refuses": ["top_p"]}
 
 
-class WithoutTopP(Simulated):
+class Refusing(Simulated):
     def draw(self, ids, sampler, count, seed):
-        if "top_p" in sampler:
-            raise Unsupported("it has no top_p")
+        if refused := sampler.keys() & self._fault.get("refuses", ()):
+            raise Unsupported(f"it has no {min(refused)}")
         return super().draw(ids, sampler, count, seed)
 
 
@@ -28,21 +29,22 @@ def build(tmp_path):
     """Each is a later version, with fresh draws."""
     versions = count(1)
 
-    def made(fault, kind=Simulated, **keys):
-        scorer, version = kind(1, fault), next(versions)
+    def made(fault, **keys):
+        scorer, version = Refusing(1, fault), next(versions)
         audit = audit_sampler(scorer, scorer.prompts, (), tmp_path, {}, version * 10**6)
         return Build(f"{version}.0", audit=audit, keys=keys)
 
     return made
 
 
-def test_the_gate_sees_a_candidate_that_stops_applying_the_models_defaults(lab, build, tmp_path):
+@pytest.mark.parametrize("shared", [{}, STICKY], ids=str)
+def test_the_gate_sees_a_candidate_that_stops_applying_the_models_defaults(lab, build, tmp_path, shared):
     config = {"temperature": 0.6, "top_p": 0.9}
     (tmp_path / "generation_config.json").write_text(json.dumps(config))
-    current = build({"defaults": config})
+    current = build(shared | {"defaults": config})
     for fault, status in (({"defaults": config}, Exit.OK), ({}, Exit.REGRESSION)):
         sweep = lab.outcome(
-            {"current": current, "next": build(fault, against="current")}, trial=True, **SAMPLER
+            {"current": current, "next": build(shared | fault, against="current")}, trial=True, **SAMPLER
         )
         assert sweep.status(gate=True) == status
 
@@ -55,10 +57,12 @@ def test_the_gate_sees_a_candidate_that_stops_applying_the_models_defaults(lab, 
         (PERIODIC, {"factor": 3.0}),
         (FAVOURED, {"factor": 3.0}),
         (FAVOURED, {"favoured": 10}),
+        (NO_TOP_P, {"factor": 3.0}),
     ],
     ids=str,
 )
 def test_an_excused_fault_hides_no_other(lab, build, tmp_path, known, added):
+    lab.night(build({}), **SAMPLER)
     lab.night(build(known), **SAMPLER)
     exported = {"known": lab.export(1)}
     same, worse = build(known), build(known | added)
@@ -69,8 +73,17 @@ def test_an_excused_fault_hides_no_other(lab, build, tmp_path, known, added):
 
 
 def test_refusing_a_setting_that_worked_is_a_regression_and_fixes_nothing(lab, build):
-    assert lab.outcome({"t": build({}, WithoutTopP)}, trial=True, **SAMPLER).status() == Exit.OK
+    assert lab.outcome({"t": build(NO_TOP_P)}, trial=True, **SAMPLER).status() == Exit.OK
     lab.night(build({"forced": {"top_p": 2.0}}), **SAMPLER)
-    run = lab.night(build({}, WithoutTopP), **SAMPLER)
+    run = lab.night(build(NO_TOP_P), **SAMPLER)
     assert (run.verdict, run.reason.endswith("it has no top_p")) == ("regression", True)
     assert lab.states()[1] == "open"
+
+
+@pytest.mark.parametrize("known", [STICKY, NO_TOP_P], ids=str)
+def test_an_excuse_covers_no_further_refusal(lab, build, known):
+    lab.night(build({}), **SAMPLER)
+    lab.night(build(known), **SAMPLER)
+    exported, more = lab.export(1), build(known | {"refuses": ["top_p", "top_k"]})
+    for listed in ((), exported):
+        assert lab.outcome({"t": more}, trial=True, known=listed, **SAMPLER).status() == Exit.REGRESSION

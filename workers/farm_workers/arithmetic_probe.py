@@ -32,7 +32,7 @@ def rounded(values: NDArray[Any], kind: str, *, cuts: bool = False) -> NDArray[n
 Multiply = Callable[[NDArray[np.float32], NDArray[np.float32]], NDArray[Any]]
 
 #: Libraries take other kernels for one row than for many, and a plain loop for very small matrices.
-_ROWS, _OUTPUTS, _TERMS = (1, 64), 128, 512
+_ROWS, _OUTPUTS, _TERMS = (1, 64), 256, 512
 #: float16's typical relative error, squared.
 _FLOAT16_VARIANCE = 2.1e-4**2
 
@@ -57,12 +57,18 @@ def _probe(multiply: Multiply, rows: int, weights: str, results: str) -> str:
         return UNKNOWN
     # Any type holds these factors, and float32 their sums. So all further error is from rounding the sums.
     left, right, exact = drawn(127)
+    one = left * np.eye(rows, _TERMS, dtype="f4")
+    # A single term is rounded at most once, so a kernel that is coarse in another way shows here.
+    found, term = multiply(one, right), one @ right.T
+    if not np.all(np.abs(found - term) <= np.abs(term) * 2.0 ** -min(MANTISSAS[results], 10)):
+        return UNKNOWN
     error, least = (np.mean((each - exact) ** 2) for each in (multiply(left, right), rounded(exact, results)))
-    roundings = (error - least) / np.mean(exact**2) / _FLOAT16_VARIANCE
+    roundings = (error - least) / (_TERMS * np.var(left) * np.var(right)) / _FLOAT16_VARIANCE
     # A growing sum is on average half as large, in its square, as its end.
     step = 2 ** round(math.log2(_TERMS / 2 / max(roundings, 1))) if np.isfinite(roundings) else 0
     if step <= max(STEPS):
-        return f"float16-sums-{step}" if step in STEPS else UNKNOWN
+        # Rounding each product too, or a poor draw, can make a step of 1 look like a half.
+        return f"float16-sums-{max(step, 1)}" if step >= 0.5 else UNKNOWN
     return _products(multiply, rows, random) if weights == results == "float32" else PLAIN
 
 

@@ -1,6 +1,7 @@
 """What a failed audit shows, as data that a file of known faults can hold."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -16,6 +17,7 @@ from farm.verdict.audits.sampler import (
     limit_with,
 )
 from farm.verdict.audits.tokenizer import edits, judge_tokenizer
+from farm.verdict.rules.symptoms import Kind, Symptom
 from farm_workers.audits.observations import Audit, SamplerAudit
 
 #: The draws follow the `sampler` that is given, which is not transformers' own; or they follow no known one.
@@ -37,8 +39,8 @@ class AuditFlaws:
         return _UNEXPLAINED in self.flaws
 
 
-def summarise(audit: Audit, rate: float, changed_defaults: bool) -> AuditFlaws:
-    codes = _codes(audit, rate) | ({_DEFAULTS} if changed_defaults else set())
+def summarise(audit: Audit, rate: float, symptoms: Iterable[Symptom]) -> AuditFlaws:
+    codes = _codes(audit, rate) | _by_history(symptoms)
     if not isinstance(audit, SamplerAudit):
         return AuditFlaws(tuple(sorted(codes)))
     copies = copies_in(audit, limit_for(audit, rate))
@@ -56,8 +58,8 @@ def summarise(audit: Audit, rate: float, changed_defaults: bool) -> AuditFlaws:
     return AuditFlaws(tuple(sorted(codes)), plain, extents | (misfits and _misfits(audit, behaviour, 0)))
 
 
-def is_within(audit: Audit, known: AuditFlaws, rate: float, changed_defaults: bool) -> bool:
-    if not _codes(audit, rate) | ({_DEFAULTS} if changed_defaults else set()) <= set(known.flaws):
+def is_within(audit: Audit, known: AuditFlaws, rate: float, symptoms: Iterable[Symptom]) -> bool:
+    if not _codes(audit, rate) | _by_history(symptoms) <= set(known.flaws):
         return False
     if not isinstance(audit, SamplerAudit):
         return True
@@ -75,6 +77,12 @@ def is_within(audit: Audit, known: AuditFlaws, rate: float, changed_defaults: bo
 def complaints(audit: Audit, rate: float) -> tuple[str, ...]:
     """Each fault in words."""
     return (judge_sampler(audit, rate) if isinstance(audit, SamplerAudit) else judge_tokenizer(audit)).faults
+
+
+def _by_history(symptoms: Iterable[Symptom]) -> set[str]:
+    """The codes of what shows only beside another audit."""
+    told = {Kind.DEFAULTS: _DEFAULTS, Kind.DROPPED: "dropped"}
+    return {" ".join(filter(None, (told[s.kind], s.signature))) for s in symptoms if s.kind in told}
 
 
 def _codes(audit: Audit, rate: float) -> set[str]:

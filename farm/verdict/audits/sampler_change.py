@@ -16,13 +16,13 @@ from farm.verdict.audits.sampler import (
     limit_with,
 )
 from farm_workers.audits.fit import divergence
-from farm_workers.audits.observations import SamplerAudit, Trial
+from farm_workers.audits.observations import Audit, SamplerAudit, Trial
 
 
 def same_sampler(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: float) -> bool:
     """Its draws follow the behaviour that explained the earlier ones, or are like them where none did."""
     limit = limit_for(audit, false_alarm_rate)
-    if _kinds(audit, limit) != _kinds(before, limit):
+    if _kinds(audit, limit) != _kinds(before, limit) or changed_defaults(audit, before, false_alarm_rate):
         return False
     copies = copies_in(before, limit)
     if copies_in(audit, limit) > ROUGHLY * copies:
@@ -36,9 +36,12 @@ def same_sampler(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: fl
     )
 
 
-def changed_defaults(audit: SamplerAudit, before: SamplerAudit, false_alarm_rate: float) -> str | None:
-    """Two passing audits can still differ in which of the declared defaults apply."""
+def changed_defaults(audit: Audit, before: Audit | None, false_alarm_rate: float) -> str | None:
+    """Two audits that are right, or wrong alike, can still differ in which of the declared defaults apply."""
+    if not (isinstance(audit, SamplerAudit) and isinstance(before, SamplerAudit)):
+        return None
     limit = limit_for(audit, false_alarm_rate)
+    limit = limit_with(max(copies_in(each, limit) for each in (audit, before)), limit)
     for case in audit.cases:
         for earlier in (other for other in before.cases if other.sampler == case.sampler):
             now, then = fitting_readings(audit, case, limit), fitting_readings(before, earlier, limit)

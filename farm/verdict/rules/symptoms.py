@@ -1,5 +1,6 @@
 """What is wrong with a run, in plain words: the kinds of symptom, and how an error is described."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -171,3 +172,8 @@ def _level(ratio: Floats, part: Mask) -> float:
 def _at(pairs: Pairs, kind: Kind, text: str, ratio: float, part: Mask) -> Symptom:
     worst = int(np.argmax(np.where(part, pairs.log_ratio, -np.inf)))
     return Symptom(kind, text, ratio, int(pairs.prompt[worst]), int(pairs.position[worst]))
+
+
+def remarks_of(symptoms: Iterable[Symptom]) -> set[tuple[Kind, str | None]]:
+    """What is wrong apart from the logits. Each sampler that was dropped counts by itself."""
+    return {(each.kind, each.signature) for each in symptoms if each.kind in REMARKS}
