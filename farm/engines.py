@@ -65,7 +65,7 @@ class Traits:
     installed_bytes: int = 200_000_000
 
 
-_PLAIN = dict.fromkeys(("float16", "bfloat16"), "plain")
+_PLAIN = dict.fromkeys(("float16", "bfloat16", "quantised"), "plain")
 BUILT_IN = {
     "transformers": Traits(
         package="transformers",

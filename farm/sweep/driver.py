@@ -240,6 +240,7 @@ class _Sweep:
     def draft_verdicts(self) -> Draft:
         """Runs that fail are drafted again, once the reference has looked for their causes."""
         self._evidence.measure()
+        self._evidence.screen_quantised()
         drafted = self._evidence.with_flips(self._database.read(partial(draft, sweep_id=self._id)))
         if drafted.faulty and self._evidence.seek_causes(drafted.faulty):
             return self._database.read(partial(draft, sweep_id=self._id))

@@ -17,11 +17,12 @@ from farm.store.sweep_history import History
 from farm.store.sweeps import add_notes
 from farm.sweep import tasks
 from farm.sweep.judge import Draft, draft
-from farm.sweep.projecting import has_logits
+from farm.sweep.projecting import has_logits, is_screened
 from farm.sweep.references import Need, Pinned, References, for_cause, for_flips, for_held, for_twin, lack
 from farm.sweep.remeasuring import is_behind
 from farm.verdict.rules.pairing import only
 from farm.verdict.words import Verdict
+from farm_workers.signatures.arrays import SIGNATURES
 
 #: One flip's wake can upset a further choice, which is asked about only once the first has been measured.
 _ROUNDS = 4
@@ -83,6 +84,23 @@ class Evidence:
                     yield from for_held(one, held)
 
         self.compute(self.references.database.read(lambda connection: list(needs(connection))))
+
+    def screen_quantised(self) -> None:
+        """The signatures of quantised weights, for runs that have been measured against those."""
+
+        def needs(connection: Connection) -> Iterator[Need]:
+            history = History(connection, self.sweep_id)
+            for run in history.runs:
+                if (
+                    run.model in self.pinned
+                    and (held := history.dequantised(run))
+                    and is_screened(history, run)
+                ):
+                    yield from for_cause(self.pinned[run.model], held, (SIGNATURES,))
+
+        if wanted := self.references.database.read(lambda connection: list(needs(connection))):
+            self.compute(wanted)
+            self.measure()
 
     def with_flips(self, drafted: Draft) -> Draft:
         """Drafted again, for as long as measuring flipped experts could change what does not pass."""

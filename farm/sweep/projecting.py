@@ -7,6 +7,7 @@ from functools import lru_cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
+from farm.engines import WeightFormat, traits
 from farm.job import signatures as policy
 from farm.logits import as_floats
 from farm.measure.listed import spread_out
@@ -14,16 +15,20 @@ from farm.measure.projections import Sample, project
 from farm.store.baselines import Baseline, in_force
 from farm.store.blocks import Blocks
 from farm.store.database import Connection, Database
+from farm.store.dequantised import dequantised_errors
 from farm.store.matrices import RowReader, are_available
 from farm.store.signatures import load_signatures, projection_key, prompts_with_signatures, store_projection
 from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History
 from farm.sweep.lineage import earlier_series
-from farm.verdict.rules.pairing import Usual, in_common
+from farm.verdict.rules.pairing import Usual, in_common, pair
 from farm.verdict.rules.signatures import Signed
 from farm_workers.arithmetic import ARITHMETICS
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES, Arrays
+
+#: Honest runs of a GGUF have up to about this many times the error of their twin.
+_SUSPECT = 1.15
 
 
 def has_logits(run: Run) -> bool:
@@ -32,8 +37,17 @@ def has_logits(run: Run) -> bool:
 
 def is_screened(history: History, run: Run) -> bool:
     """Whether signatures may make a regression of the run."""
-    sixteen = has_logits(run) and run.precision in policy.SIXTEEN_BITS
-    return sixteen and policy.are_on(history.plan.model(run.model))
+    if not (has_logits(run) and policy.are_on(history.plan.model(run.model))):
+        return False
+    return run.precision in policy.SIXTEEN_BITS or _is_suspect(history, run)
+
+
+def _is_suspect(history: History, run: Run) -> bool:
+    """Each quantised file needs signatures of its own. So they are sought only if its run has extra error."""
+    if traits(run.engine).weights is not WeightFormat.GGUF or not (held := history.dequantised(run)):
+        return False
+    pairs = pair(dequantised_errors(history.connection, run, held.role), history.rounding(run))
+    return pairs is not None and float(np.exp(np.median(pairs.log_ratio))) > _SUSPECT
 
 
 def signed_by(history: History, run: Run, baselines: list[Baseline]) -> Signed | None:

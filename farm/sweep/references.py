@@ -194,11 +194,13 @@ def for_held(one: Pinned, held: Held) -> Iterator[Need]:
     yield Need(one, held.twin_role, dtype=held.dtype, held=held, arithmetic=held.arithmetic)
 
 
-def for_cause(one: Pinned, held: Held | None) -> Iterator[Need]:
+def for_cause(
+    one: Pinned, held: Held | None, paths: Iterable[str] = (SIGNATURES, HYPOTHESES)
+) -> Iterator[Need]:
     """What it takes to say why a run failed."""
     if policy.are_possible(one.model, one.recipe):
         role, dtype = (held.role, "float32") if held else (REFERENCE, None)
-        for path in (SIGNATURES, HYPOTHESES):
+        for path in paths:
             yield Need(one, role, path, dtype, policy.slots_of(one.model), held)
 
 

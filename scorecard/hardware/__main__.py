@@ -23,7 +23,6 @@ def main() -> int:
     parser.add_argument(
         "--canaries", nargs="+", default=[], metavar="NAME", help="default: the whole catalogue"
     )
-    parser.add_argument("--paths", nargs="+", default=["prefill", "chunked"], help="default: %(default)s")
     parser.add_argument(
         "--folder",
         type=Path,
@@ -36,7 +35,7 @@ def main() -> int:
     if subprocess.run([BUILT.parent / ".ci" / "backends", *parts], stdout=sys.stderr, check=False).returncode:
         return Exit.NO_ANSWER
     try:
-        submit(root, jobs(root, back_ends, args.canaries, args.paths))
+        submit(root, jobs(root, back_ends, args.canaries))
     except FarmError as error:
         print(error, file=sys.stderr)
         return Exit.NO_ANSWER

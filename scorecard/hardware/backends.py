@@ -1,6 +1,6 @@
 """The back ends that `.ci/backends` builds, as keys of a target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from scorecard.targets import Keys, engine_target
@@ -16,6 +16,8 @@ class BackEnd:
     #: The arguments of `.ci/backends` that build it.
     parts: tuple[str, ...]
     keys: Keys
+    #: The part of the canaries that it runs.
+    share: slice = field(default_factory=lambda: slice(None))
 
     def target(self, precision: str) -> Keys:
         """`precision` is a dtype for transformers, and a `quant` for llama.cpp."""
@@ -23,10 +25,11 @@ class BackEnd:
         return engine_target(f"{self.name}-{precision}", self.engine, **self.keys, **chosen)
 
 
-def _arm(cpu: str) -> list[BackEnd]:
+def _arm(cpu: str, half: int) -> list[BackEnd]:
+    """torch is slow under an emulator, so each processor takes every second canary."""
     python = {"python": str(BUILT / f"python-{cpu}")}
     return [
-        BackEnd(f"torch-{cpu}", TRANSFORMERS, ("arm",), python),
+        BackEnd(f"torch-{cpu}", TRANSFORMERS, ("arm",), python, slice(half, None, 2)),
         BackEnd(cpu, LLAMA_CPP, ("arm", "arm-llama"), python | {"env": _library(cpu)}),
     ]
 
@@ -57,8 +60,8 @@ BACK_ENDS = {
         BackEnd("torch-sse", TRANSFORMERS, (), {"env": _SCALAR}),
         BackEnd("torch-avx2", TRANSFORMERS, (), {"env": _AVX2}),
         *(BackEnd(level, LLAMA_CPP, ("x86",), {"env": _library(level)}) for level in ("sse", "avx", "avx2")),
-        *_arm("neon"),
-        *_arm("sve"),
+        *_arm("neon", 0),
+        *_arm("sve", 1),
         _vulkan("vulkan"),
         _vulkan("vulkan-no-f16", GGML_VK_DISABLE_F16="1"),
     )

@@ -1,6 +1,7 @@
-"""Three sweeps: planted faults with no history, honest runs with none, and a fault on each class alone."""
+"""The sweeps: planted faults with no history, honest runs with none, and a fault on each class alone."""
 
 from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 
 from farm_workers import canaries
@@ -9,7 +10,7 @@ from scorecard.faults import change
 from scorecard.hardware.backends import LLAMA_CPP, TRANSFORMERS, BackEnd
 from scorecard.targets import Job, Keys, with_startup
 
-FAULTS, HONEST, BLAME = "faults", "honest", "blame"
+FAULTS, HONEST, MORE_PATHS, BLAME = "faults", "honest", "more-paths", "blame"
 PLANTED = (change("rope-base", 0.9), change("attention-scale", 0.05))
 #: The twins' imitations were worked out on these. The other canaries played no part in that.
 TUNED_ON = ("llama", "llama-wide", "gpt2")
@@ -24,10 +25,15 @@ _FAULTY_MODELS = ("llama", "mistral-nemo")
 _BLAMED_MODELS = ("llama", "llama-head-64", "llama-head-128", "qwen2", "mistral-nemo", "llama-wide")
 
 
-def jobs(root: Path, back_ends: Sequence[BackEnd], names: Sequence[str], paths: Sequence[str]) -> list[Job]:
+def jobs(root: Path, back_ends: Sequence[BackEnd], names: Sequence[str]) -> list[Job]:
     copies = [models.folder_model(root, f"{name}+{fault}") for name in _FAULTY_MODELS for fault in PLANTED]
     planted = [_planting(root, b, precision) for b in back_ends for precision in _WITH_FAULTS[b.engine]]
-    honest = [each.target(precision) for each in back_ends for precision in _PRECISIONS[each.engine]]
+    listed = [f"canary:{name}" for name in names or canaries.names()]
+    honest = {
+        b.name: [b.target(p) | {"models": listed[b.share]} for p in _PRECISIONS[b.engine]] for b in back_ends
+    }
+    # Under an emulator these paths would take hours, and on x86 the scorecard has them.
+    stepping = [target for each in back_ends if "vulkan" in each.parts for target in honest[each.name]]
     blamed = blamed_models(back_ends)
     alone = [
         _planting(
@@ -39,16 +45,22 @@ def jobs(root: Path, back_ends: Sequence[BackEnd], names: Sequence[str], paths: 
         for each in back_ends
         if each.name in blamed or not (each.parts or each.keys)
     ]
-    listed = [f"canary:{name}" for name in names or canaries.names()]
-    return [
+    found = [
         Job(
             FAULTS,
             {"models": copies, "prompts": models.canary_prompts(), "paths": "prefill", "targets": planted},
         ),
-        Job(HONEST, {"models": listed, "paths": list(paths), "targets": honest}, trial=False),
-        *[Job(BLAME, {"models": sorted(set(blamed.values())), "paths": "prefill", "targets": alone}, False)]
-        * bool(blamed),
+        Job(
+            HONEST, {"models": listed, "paths": "prefill", "targets": [*chain(*honest.values())]}, trial=False
+        ),
+        Job(
+            MORE_PATHS, {"models": listed, "paths": ["chunked", "batched"], "targets": stepping}, trial=False
+        ),
+        Job(
+            BLAME, {"models": sorted(set(blamed.values())), "paths": "prefill", "targets": alone}, trial=False
+        ),
     ]
+    return [job for job in found if job.keys["models"] and job.keys["targets"]]
 
 
 def blamed_models(back_ends: Sequence[BackEnd]) -> dict[str, str]:

@@ -25,6 +25,8 @@ _TWIN_SHARE = 0.5
 #: of the precision's last bit.
 _SMALLEST: dict[str, float] = {Slight.ROPE_BASE: 5e-4, Slight.ROPE_SCALE: 1e-5, Slight.EPSILON: 0.1}
 _SCALES = (Slight.ATTENTION_SCALE, Slight.LOGIT_SCALE)
+#: Beside quantised weights, activations are rounded to 8-bit integers.
+_LAST_BITS = LAST_BIT | {"quantised": 2.0**-7}
 #: A fault accounts for a run if it leaves no more than this many times the twin's error, and this share of
 #: its own effect, since that is not quite in proportion to its size.
 _HONEST, _CURVED = 1.2, 0.5
@@ -139,7 +141,7 @@ def _noise(projection: Projection, left: float) -> float:
 
 
 def _standing(projection: Projection, precision: str | None, rate: float) -> list[Fit]:
-    smallest: dict[str, float] = _SMALLEST | dict.fromkeys(_SCALES, LAST_BIT.get(str(precision), 0.0))
+    smallest: dict[str, float] = _SMALLEST | dict.fromkeys(_SCALES, _LAST_BITS.get(str(precision), 0.0))
     return [
         fit
         for fit in fits(projection)
