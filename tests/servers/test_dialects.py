@@ -297,6 +297,32 @@ def test_a_server_that_the_node_starts_is_stopped_and_its_command_is_a_setting(f
     assert "ended with status 1" in farm.submit(failing, status=3)["runs"][0]["reason"]
 
 
+def mortal(job, tmp_path, *fates):
+    """Each server that starts meets the next of these fates."""
+    (tmp_path / "fates").write_text("\n".join(fates))
+    return started(job, tmp_path, "mortal") | {"paths": ["prefill", "decode"]}
+
+
+def test_a_server_that_is_killed_is_started_again(farm, job, tmp_path):
+    done = farm.run(
+        "submit", farm.write(mortal(job, tmp_path, "loading SIGKILL", "scoring SIGTERM")), "--json"
+    )
+    assert "the server was killed (SIGKILL)" in done.stderr and "the server was stopped" in done.stderr
+    assert verdicts(json.loads(done.stdout), "path") == {"prefill": "noise", "decode": "noise"}
+
+
+def test_a_server_that_is_killed_three_times_costs_one_run_until_the_sweep_is_resumed(farm, job, tmp_path):
+    lost, other = farm.submit(mortal(job, tmp_path, *3 * ["scoring SIGKILL"]), status=3)["runs"]
+    assert "failed 3 times: the server was killed" in lost["reason"] and other["verdict"] == "noise"
+    assert verdicts(farm.json("resume", 1), "path") == {"prefill": "noise", "decode": "noise"}
+
+
+def test_a_server_that_crashes_costs_only_the_run_in_hand(farm, job, tmp_path):
+    lost, other = farm.submit(mortal(job, tmp_path, "scoring SIGSEGV"), status=3)["runs"]
+    assert "the server crashed (SIGSEGV)" in lost["reason"] and other["verdict"] == "noise"
+    farm.run("resume", 1, status=2)
+
+
 @pytest.mark.parametrize("how", ["ctrl-c", "crash"])
 def test_no_server_outlives_its_sweep(farm, job, tmp_path, ray_env, how):
     farm.env |= ray_env

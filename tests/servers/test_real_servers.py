@@ -53,7 +53,7 @@ def vllm(tmp_path, monkeypatch):
 @contextmanager
 def running(engine, command, folder):
     model = replace(model_in(folder, longest=128), cache=str(cache_dir()))
-    with serving(Target(engine, serve=command), model, DIALECTS[engine], "NO_KEY") as (url, _):
+    with serving(Target(engine, serve=command), model, DIALECTS[engine], "NO_KEY") as (url, *_):
         yield url
 
 

@@ -5,6 +5,7 @@ SGLang's shapes follow its source. The others follow the real servers, which the
 
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -188,4 +189,18 @@ if __name__ == "__main__":
         started.spoil = lambda reply: (400, " ".join(flags).encode())
     if "hang" in flags:
         started.spoil = lambda reply: time.sleep(600)
+    if "mortal" in flags:
+        # It takes its end from the first line of this file, and leaves the rest to the next server.
+        fates = Path(pid_file).with_name("fates")
+        fate, _, rest = fates.read_text().partition("\n")
+        fates.write_text(rest)
+        if fate:
+            when, how = fate.split()
+            signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+
+            def end(_):
+                os.kill(os.getpid(), signal.Signals[how])
+                time.sleep(600)
+
+            started.spoil = end(None) if when == "loading" else end
     started.serve_forever()

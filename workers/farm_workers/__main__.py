@@ -32,6 +32,7 @@ from farm_workers.protocol import (
     DISK_FULL_STATUS,
     Begin,
     Block,
+    Died,
     Failed,
     Failure,
     Loading,
@@ -209,6 +210,8 @@ def _failed(orders: Sequence[Order], error: Exception) -> Failed:
     keys, described = _keys(orders), f"{type(error).__name__}: {error}"
     if _is_full_disk(error):
         return Failed(keys, Failure.INFRASTRUCTURE, f"a disk on the node is full ({described})", fatal=True)
+    if isinstance(error, Died):
+        return replace(error.message, keys=keys)
     if isinstance(error, Unsupported):
         return Failed(keys, Failure.UNSUPPORTED, str(error))
     if isinstance(error, Refused):

@@ -11,6 +11,7 @@ import json
 import mmap
 import os
 import shutil
+import signal
 import time
 from collections import deque
 from collections.abc import Mapping
@@ -25,6 +26,8 @@ from farm_workers.interface import Model, Prompt, Target
 POLL_SECONDS = 0.03
 #: The exit status of an engine process whose disk is too full for it to send a message.
 DISK_FULL_STATUS = 74
+#: No engine sends these to itself. SIGKILL is an operator's, or the kernel's when memory runs out.
+OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 #: A mapping spares a copy but keeps a file descriptor open, so smaller blocks are read.
 _WORTH_MAPPING = 1 << 20
 
@@ -185,6 +188,25 @@ class Failed(Message):
     def __post_init__(self) -> None:
         # JSON delivers it as text.
         object.__setattr__(self, "failure", Failure(self.failure))
+
+
+class Died(Exception):
+    """An engine's process, or its server's, did not start, or ended or must be ended before it was done."""
+
+    def __init__(self, failure: Failure, reason: str) -> None:
+        # Which orders it costs is for whoever catches it to say.
+        self.message = Failed((), failure, reason, fatal=True)
+
+    @classmethod
+    def of(cls, who: str, status: int) -> Died:
+        """For a process that ended with this status, which is negative for a signal."""
+        if status >= 0:
+            return cls(Failure.CRASH, f"{who} exited with status {status} before it was done")
+        name = signal.Signals(-status).name
+        if -status not in OUTSIDE_SIGNALS:
+            return cls(Failure.CRASH, f"{who} crashed ({name})")
+        why = ", perhaps because the node ran out of memory" if -status == signal.SIGKILL else ""
+        return cls(Failure.INFRASTRUCTURE, f"{who} was killed ({name}){why}")
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ from farm_workers.protocol import (
     POLL_SECONDS,
     Begin,
     Block,
+    Died,
     Failed,
     Failure,
     Loading,
@@ -56,22 +57,12 @@ _LOG_TAIL_CHARACTERS = 4000
 #: More is read than kept, so that a secret is scrubbed whole before the tail is cut from it.
 _LOG_READ_BYTES = 64 << 10
 
-#: No engine sends these to itself. SIGKILL is an operator's, or the kernel's when memory runs out.
-_OUTSIDE_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGHUP)
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.ENOMEM, errno.EAGAIN, errno.EMFILE, errno.ENFILE)
 #: An engine that fails with less than this free on one of its disks is taken to have failed for that reason.
 _FULL_BYTES = 64 << 10
 #: Ray's and the database's credentials are not the engine's business, and without bytecode every start of an
 #: engine takes three times as long.
 _NOT_INHERITED = ("RAY_", "FARM_DB", "PGPASSWORD", "PYTHONDONTWRITEBYTECODE")
-
-
-class _Died(Exception):
-    """The process did not start, or ended or must be ended before it was done."""
-
-    def __init__(self, failure: Failure, reason: str) -> None:
-        # Which orders it costs is for `Supervisor.run` to say.
-        self.message = Failed((), failure, reason, fatal=True)
 
 
 class Gpus(Protocol):
@@ -127,14 +118,14 @@ class Supervisor:
                             yield _examined(message, request, spool)
                         case _:
                             yield message
-            except _Died as death:
+            except Died as death:
                 yield _examined(death.message, request, spool) if spool else death.message
 
     def _start(self, request: Request, stack: ExitStack) -> tuple[Path, subprocess.Popen[bytes]]:
         try:
             reaper = stack.enter_context(Reaper("farm-spool-", self.scratch))
         except OSError as error:
-            raise _Died(Failure.INFRASTRUCTURE, f"cannot make a temporary folder: {error}") from error
+            raise Died(Failure.INFRASTRUCTURE, f"cannot make a temporary folder: {error}") from error
         spool, library = reaper.folder, reaper.folder / "lib"
         chosen = request.env
         if self.gpus:
@@ -164,7 +155,7 @@ class Supervisor:
             reaper.add_group(process.pid)
         except OSError as error:
             failure = Failure.INFRASTRUCTURE if error.errno in _SHORTAGES else Failure.CRASH
-            raise _Died(failure, f"cannot start {self.python}: {error.strerror}") from error
+            raise Died(failure, f"cannot start {self.python}: {error.strerror}") from error
         return spool, process
 
     def _receive(self, request: Request, spool: Path, process: subprocess.Popen[bytes]) -> Iterator[Message]:
@@ -189,7 +180,7 @@ class Supervisor:
                     process.send_signal(signal.SIGUSR1)
                     time.sleep(0.3)
                     reason = f"the engine hung, or needs a `timeout` longer than {request.timeout:g} s"
-                    raise _Died(Failure.TIMEOUT, reason)
+                    raise Died(Failure.TIMEOUT, reason)
                 time.sleep(POLL_SECONDS)
                 waited += time.monotonic() - before
             message = read_message(path)
@@ -198,9 +189,9 @@ class Supervisor:
                 waited = 0.0
             yield message
 
-    def _over_memory(self, process: subprocess.Popen[bytes], limit: int | None) -> _Died | None:
+    def _over_memory(self, process: subprocess.Popen[bytes], limit: int | None) -> Died | None:
         if limit and self.memory_of and (used := self.memory_of(process.pid)) > limit:
-            return _Died(
+            return Died(
                 Failure.MEMORY,
                 f"the engine ran out of memory: it used {used / 2**30:.2f} GiB of the "
                 f"{limit / 2**30:.2f} GiB that `memory` allows",
@@ -270,15 +261,10 @@ def _account(messages: Iterator[Message], left: set[int], losses: Counter[int]) 
             return
 
 
-def _death(status: int, spool: Path) -> _Died:
-    if -status in _OUTSIDE_SIGNALS:
-        why = ", perhaps because the node ran out of memory" if -status == signal.SIGKILL else ""
-        return _Died(Failure.INFRASTRUCTURE, f"the engine was killed ({signal.Signals(-status).name}){why}")
+def _death(status: int, spool: Path) -> Died:
     if status in (DISK_FULL_STATUS, -signal.SIGXFSZ):
-        return _Died(Failure.INFRASTRUCTURE, f"the disk of {spool.parent} is full")
-    if status < 0:
-        return _Died(Failure.CRASH, f"the engine crashed ({signal.Signals(-status).name})")
-    return _Died(Failure.CRASH, f"the engine exited with status {status} before it was done")
+        return Died(Failure.INFRASTRUCTURE, f"the disk of {spool.parent} is full")
+    return Died.of("the engine", status)
 
 
 def _withheld(request: Request) -> set[str]:

@@ -48,10 +48,14 @@ class ServerEngine(Engine):
         kind = DIALECTS[self.target.engine]
         variable = self.target.options.get("key_variable", kind.key_variable)
         with ExitStack() as stack:
-            url, weights = self.target.url, {"weights_file_hash": f"served as {self.target.name}"}
+            url, weights, check = (
+                self.target.url,
+                {"weights_file_hash": f"served as {self.target.name}"},
+                None,
+            )
             if url is None:
-                url, weights = stack.enter_context(serving(self.target, model, kind, variable))
-            client = Client(kind.root(url), variable, self.target.options, started=self.target.url is None)
+                url, weights, check = stack.enter_context(serving(self.target, model, kind, variable))
+            client = Client(kind.root(url), variable, self.target.options, check)
             scorer = ServerScorer(kind(client, self.target, model), self.target, model, weights)
             scorer.on_close = stack.pop_all().close
         return scorer

@@ -7,7 +7,7 @@ import os
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http.client import HTTPException
 from typing import Any
 
@@ -40,13 +40,20 @@ class Rejected(Refused):
         return self.status in (400, 404, 405, 422, 501)
 
 
-class Client:
-    def __init__(self, root: str, variable: str, options: Mapping[str, Any], *, started: bool) -> None:
-        """A server that was `started` here is on loopback, which no proxy could reach.
+class Dropped(Refused):
+    """The connection failed, or closed before the reply was whole."""
 
-        `variable` is the environment variable that may hold its key.
+
+class Client:
+    def __init__(
+        self, root: str, variable: str, options: Mapping[str, Any], check: Callable[[], None] | None
+    ) -> None:
+        """`variable` is the environment variable that may hold the server's key.
+
+        A server that was started here has a `check`, which raises if it has ended. Such a server is on
+        loopback, which no proxy could reach.
         """
-        self.root, self._variable = root, variable
+        self.root, self._variable, self._check = root, variable, check
         self._key = key = os.environ.get(variable, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise Refused(f"the key in {variable} holds a character that cannot be sent in a header")
@@ -54,11 +61,19 @@ class Client:
         self._headers |= {"Authorization": f"Bearer {key}"} if key else {}
         self._timeout = float(options.get("request_timeout", _TIMEOUT_SECONDS))
         self._opener = urllib.request.build_opener(
-            NoRedirects, urllib.request.ProxyHandler({} if started else None)
+            NoRedirects, urllib.request.ProxyHandler({} if check else None)
         )
 
     def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
         """A POST if there is a body, and a GET if not."""
+        try:
+            return self._patiently(path, body)
+        except Dropped:
+            if self._check:
+                self._check()
+            raise
+
+    def _patiently(self, path: str, body: Mapping[str, Any] | None) -> Any:
         for attempt in range(_TRIES - 1):
             try:
                 return self.once(path, body)
@@ -96,16 +111,16 @@ class Client:
             hint = f". Check the key in {self._variable}" if error.code in (401, 403) else ""
             raise Rejected(f"{url} answered HTTP {error.code}: {said}{hint}", error.code) from error
         except HTTPException as error:
-            raise Refused(f"the reply of {url} was cut short ({type(error).__name__})") from None
+            raise Dropped(f"the reply of {url} was cut short ({type(error).__name__})") from None
         except OSError as error:
             cause = getattr(error, "reason", error)
             if isinstance(cause, TimeoutError):
                 raise Refused(
                     f"{url} was silent for {self._timeout:g} s; see `options.request_timeout`"
                 ) from None
-            raise Refused(f"cannot reach {url}: {cause}") from None
+            raise Dropped(f"cannot reach {url}: {cause}") from None
         try:
             return json.loads(reply)
         except (ValueError, RecursionError):
             problem = "cut short, or is not JSON" if reply.strip() else "empty"
-            raise Refused(f"the reply of {url} is {problem}") from None
+            raise Dropped(f"the reply of {url} is {problem}") from None

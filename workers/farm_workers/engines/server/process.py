@@ -11,14 +11,16 @@ import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 from farm_workers.engines.server.client import Client
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.file_cache import gguf_facts
 from farm_workers.interface import Model, Refused, Target
+from farm_workers.protocol import OUTSIDE_SIGNALS, Died, Failure
 from farm_workers.quiet import DEFAULTS, QUIET
 
 _POLL_SECONDS = 0.2
@@ -28,8 +30,8 @@ _STOP_SECONDS = 20
 @contextmanager
 def serving(
     target: Target, model: Model, dialect: type[Dialect], variable: str
-) -> Iterator[tuple[str, dict[str, str]]]:
-    """The server's address, and the settings that say which weights file it was given, if any."""
+) -> Iterator[tuple[str, dict[str, str], Callable[[], None]]]:
+    """The server's address, the settings that name its weights file if it has one, and a client's `check`."""
     command = str(target.serve)
     if bool(model.adapter) != ("{adapter}" in command):
         has = "has an adapter, and `serve` lacks" if model.adapter else "has no adapter, and `serve` has"
@@ -44,9 +46,9 @@ def serving(
     except OSError as error:
         raise Refused(f"cannot start {words[0]}: {error.strerror}. Install it on the node") from None
     try:
-        url = f"http://127.0.0.1:{values['port']}"
-        _wait(server, Client(dialect.root(url), variable, {}, started=True), dialect.models_path)
-        yield url, gguf_facts(Path(file), Path(model.cache)) if file else {}
+        url, check = f"http://127.0.0.1:{values['port']}", partial(_check, server)
+        _wait(server, Client(dialect.root(url), variable, {}, check), dialect.models_path)
+        yield url, gguf_facts(Path(file), Path(model.cache)) if file else {}, check
     finally:
         server.terminate()
         with suppress(subprocess.TimeoutExpired):
@@ -72,4 +74,21 @@ def _wait(server: subprocess.Popen[bytes], client: Client, path: str) -> None:
             if getattr(error, "status", 503) != 503:
                 return
         time.sleep(_POLL_SECONDS)
+    if -_status(server) in OUTSIDE_SIGNALS:
+        raise Died.of("the server", _status(server))
     raise Refused(f"the server ended with status {server.returncode} before it was ready. Its log says why")
+
+
+def _check(server: subprocess.Popen[bytes]) -> None:
+    """A server closes its connections before it ends, so it is given time to."""
+    with suppress(subprocess.TimeoutExpired):
+        if server.wait(_STOP_SECONDS) == 0:
+            # Servers catch SIGTERM, and then end as if all were well.
+            raise Died(Failure.INFRASTRUCTURE, "the server was stopped")
+        raise Died.of("the server", _status(server))
+
+
+def _status(server: subprocess.Popen[bytes]) -> int:
+    """A script that runs the server exits with 128 more than the number of the signal that killed it."""
+    status = server.wait()
+    return 128 - status if status - 128 in OUTSIDE_SIGNALS else status
