@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal
 
@@ -94,6 +94,9 @@ class PlannedTarget:
         if self.serve:
             fields[COMMAND] = masking.stored(COMMAND, self.serve)
         return fields | {name: hide(fields[name]) for name in ("packages", "nodes")}
+
+    def on_each(self, each: Literal["class", "node"]) -> "PlannedTarget":
+        return replace(self, nodes=replace(self.nodes, each=each))
 
     def lack(self) -> str | None:
         """Why it cannot be run, if it is from the archive and one of its values was not found again."""

@@ -5,6 +5,7 @@ request made with `request_resources` would outlive its driver, and replace any 
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from typing import Any
 from farm.errors import BadInput
 from farm.fleet.cluster import Cluster
 from farm.fleet.nodes import Node
-from farm.fleet.placement import place
+from farm.fleet.placement import Placement, place
 from farm.fleet.ray_session import autoscales, refused_by_autoscaler
 from farm.plan import PlannedTarget
 
@@ -25,11 +26,24 @@ _TOKEN_SHARE = 0.001
 
 @dataclass(frozen=True)
 class _Need:
-    """Targets that need the same of a node wait for one between them."""
+    """Targets that need the same of a node wait for the same nodes."""
 
     resources: tuple[tuple[str, float], ...]
     labels: tuple[tuple[str, str], ...]
     hardware: tuple[str, ...]
+    every_node: bool
+
+
+@dataclass(frozen=True)
+class _Request:
+    """Asks for `count` more nodes, all or none."""
+
+    targets: list[PlannedTarget]
+    count: int
+    group: Any
+    made_at: float
+    #: How many nodes its targets had then.
+    had: int
 
 
 @contextmanager
@@ -64,51 +78,74 @@ def wake(
     say: Callable[[str], None],
     check: Callable[[], None] = lambda: None,
 ) -> None:
-    """Wait, each target for up to its `queue_timeout`, for the nodes that an autoscaler can add."""
-    targets = [target for target in targets if _need(target) not in cluster.unmet]
-    if cluster.local or not _lacking(cluster, targets) or not autoscales():
+    """Wait for the nodes that an autoscaler can add, for up to `queue_timeout` at a time.
+
+    A target gets one node, or one for each class that it names. With `each: node` it gets all that fit.
+    """
+    targets = list(targets)
+    if cluster.local or not _wanting(cluster, targets) or not autoscales():
         return
     cluster.refresh()
-    started, before = time.monotonic(), list(cluster.nodes)
-    waiting = _lacking(cluster, targets)
-    requests = {need: _ask(need, before) for need in dict.fromkeys(map(_need, waiting))}
-    for target in waiting:
-        say(f"{target.name}: no node fits, so the autoscaler is asked for one")
+    before = list(cluster.nodes)
+    requests: dict[_Need, _Request] = {}
     try:
-        while waiting:
+        for need, alike in _wanting(cluster, targets).items():
+            missing = len(_place(cluster, alike[0]).missing)
+            requests[need] = _ask(cluster, alike, missing or 1)
+            for target in alike:
+                say(f"{target.name}: {_asking(need, missing)}")
+        while requests:
             # The other targets' nodes are idle meanwhile, and the autoscaler must not remove them.
             _keep_nodes_of(cluster, targets)
             check()
             time.sleep(_POLL_SECONDS)
-            # Asked before the nodes are listed, so that the node which met a request is among them.
-            met = {need for need, group in requests.items() if _is_placed(group)}
+            # Asked before the nodes are listed, so that the nodes which met a request are among them.
+            met = {need for need, request in requests.items() if _is_placed(request.group)}
             refused = refused_by_autoscaler()
             cluster.refresh()
-            for target in list(waiting):
-                need = _need(target)
-                if not _lacks(cluster, target):
-                    waiting.remove(target)
-                elif why := _why_give_up(
-                    target, started, met=need in met, refused=requests[need].id.hex() in refused
-                ):
-                    say(f"{target.name}: {why}")
-                    waiting.remove(target)
-                    cluster.unmet.add(need)
             keep(cluster, (node for node in cluster.nodes if node not in before))
-            for need in requests.keys() - set(map(_need, waiting)):
-                _remove(requests.pop(need))
+            for need, request in list(requests.items()):
+                step = _next_step(
+                    cluster, request, met=need in met, refused=request.group.id.hex() in refused
+                )
+                if step is None:
+                    continue
+                _remove(requests.pop(need).group)
+                if isinstance(step, str):
+                    cluster.unmet.add(need)
+                    for target in request.targets:
+                        say(f"{target.name}: {step}")
+                elif step:
+                    requests[need] = _ask(cluster, request.targets, step)
     finally:
-        for group in requests.values():
-            _remove(group)
+        for request in requests.values():
+            _remove(request.group)
 
 
-def _why_give_up(target: PlannedTarget, started: float, *, met: bool, refused: bool) -> str | None:
-    if met:
+def _asking(need: _Need, missing: int) -> str:
+    if need.every_node:
+        return "the autoscaler is asked for every node that fits"
+    return f"no node fits, so the autoscaler is asked for {'one' if missing == 1 else missing}"
+
+
+def _next_step(cluster: Cluster, request: _Request, *, met: bool, refused: bool) -> int | str | None:
+    """How many nodes to ask for in its place, or why to ask for no more, or None to go on waiting."""
+    target = request.targets[0]
+    placement, every_node = _place(cluster, target), _need(target).every_node
+    if not (placement.missing or every_node):
+        return 0
+    if met and len(placement.nodes) <= request.had:
         return "the node that the autoscaler added does not fit it"
+    # Ray does not say how many more nodes of a kind it may add. Doubling and halving finds that out soon.
+    if met:
+        return 2 * request.count if every_node else len(placement.missing)
+    if refused and request.count > 1:
+        return request.count // 2
     if refused:
-        return "the autoscaler has no such node to add"
-    if time.monotonic() - started > target.queue_timeout:
-        return f"no node came within `queue_timeout` ({target.queue_timeout:g} s)"
+        return f"the autoscaler has no {'such' if placement.missing else 'further'} node to add"
+    limit = max(target.queue_timeout for target in request.targets)
+    if time.monotonic() - request.made_at > limit:
+        return f"no node came within `queue_timeout` ({limit:g} s)"
     return None
 
 
@@ -116,31 +153,42 @@ def _keep_nodes_of(cluster: Cluster, targets: Iterable[PlannedTarget]) -> None:
     keep(cluster, (node for target in targets for node in place(target, cluster.nodes, {}).nodes))
 
 
-def _lacking(cluster: Cluster, targets: Iterable[PlannedTarget]) -> list[PlannedTarget]:
-    return [target for target in targets if _lacks(cluster, target)]
+def _wanting(cluster: Cluster, targets: Iterable[PlannedTarget]) -> dict[_Need, list[PlannedTarget]]:
+    wanting = defaultdict(list)
+    for target in targets:
+        need = _need(target)
+        if need not in cluster.unmet and (need.every_node or _place(cluster, target).missing):
+            wanting[need].append(target)
+    return wanting
 
 
-def _lacks(cluster: Cluster, target: PlannedTarget) -> bool:
-    return bool(place(target, cluster.alive(), {}).missing)
+def _place(cluster: Cluster, target: PlannedTarget) -> Placement:
+    return place(target, cluster.alive(), {})
 
 
 def _need(target: PlannedTarget) -> _Need:
     amounts = {"CPU": target.threads or 1, "GPU": target.gpus, "memory": target.memory}
     resources = tuple((name, float(amount)) for name, amount in amounts.items() if amount)
-    return _Need(resources, tuple(sorted(target.nodes.labels.items())), tuple(target.nodes.hardware))
+    # A server at a `url` is asked from only one node.
+    every_node = target.nodes.each == "node" and not target.url
+    return _Need(
+        resources, tuple(sorted(target.nodes.labels.items())), tuple(target.nodes.hardware), every_node
+    )
 
 
-def _ask(need: _Need, present: list[Node]) -> Any:
+def _ask(cluster: Cluster, targets: list[PlannedTarget], count: int) -> _Request:
     """Ray knows nothing of hardware classes, so it might think that a node which is there will do."""
-    others = {_NODE_ID: f"!in({','.join(node.id for node in present)})"} if present else {}
-    return _reserve(dict(need.resources), others | dict(need.labels))
+    need, present = _need(targets[0]), ",".join(node.id for node in cluster.nodes)
+    others = {_NODE_ID: f"!in({present})"} if present else {}
+    group = _reserve(dict(need.resources), others | dict(need.labels), count)
+    return _Request(targets, count, group, time.monotonic(), len(_place(cluster, targets[0]).nodes))
 
 
-def _reserve(resources: dict[str, float], labels: dict[str, str]) -> Any:
+def _reserve(resources: dict[str, float], labels: dict[str, str], nodes: int = 1) -> Any:
     from ray.util import placement_group
 
     try:
-        return placement_group([resources], bundle_label_selector=[labels])
+        return placement_group(nodes * [resources], "STRICT_SPREAD", bundle_label_selector=nodes * [labels])
     except ValueError as error:
         raise BadInput(f"cannot ask the autoscaler for a node with these `nodes.labels`: {error}") from None
 

@@ -27,7 +27,7 @@ class Cluster:
         self.nodes: list[Node] = []
         #: By node id, the placement groups that keep an autoscaler from removing nodes.
         self.kept: dict[str, Any] = {}
-        #: What an autoscaler was asked for in vain, so that a sweep waits for it only once.
+        #: What an autoscaler has no more of, so that a sweep waits for it only once.
         self.unmet: set[object] = set()
         self.refresh()
 

@@ -2,7 +2,6 @@
 
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 
 from farm.errors import BadInput
@@ -43,8 +42,7 @@ def _place(
     if target.against:
         # It runs on the same nodes as its `against` target, so that hardware cannot explain a difference.
         theirs = _place(plan, plan.target(target.against), nodes, last_used).nodes
-        everywhere = replace(target, nodes=replace(target.nodes, each="node"))
-        shared = place(everywhere, [node for node in theirs if fits(target, node)], {})
+        shared = place(target.on_each("node"), [node for node in theirs if fits(target, node)], {})
         if shared.nodes and not shared.missing:
             return shared
     return place(target, nodes, last_used.get(target.name, {}))

@@ -155,9 +155,8 @@ class References:
         )
 
     def node_for(self, target: PlannedTarget, preferred: str | None = None) -> Node:
-        target = replace(target, nodes=replace(target.nodes, each="node"))
-        self.dispatcher.wake([target])
-        placement = place(target, self.dispatcher.cluster.alive(), {})
+        self.dispatcher.wake([target.on_each("class")])
+        placement = place(target.on_each("node"), self.dispatcher.cluster.alive(), {})
         if not placement.nodes:
             raise FarmError(next(iter(placement.missing.values())))
         return max(placement.nodes, key=lambda node: (node.name == preferred, node.memory))

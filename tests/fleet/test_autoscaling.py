@@ -46,3 +46,14 @@ def test_a_group_at_zero_is_woken_kept_until_it_is_used_and_let_go(tmp_path):
                 break
             time.sleep(2 * IDLE_SECONDS)
         assert not left
+
+
+def test_a_target_for_each_node_gets_the_whole_of_its_group_and_no_other(tmp_path):
+    small = {"resources": {"CPU": 2, "object_store_memory": 80 << 20}, "max_workers": 3}
+    groups = {kind: small | {"labels": {"kind": kind}} for kind in ("wanted", "other")}
+    job = quick_job(quick_target(nodes={"each": "node", "labels": {"kind": "wanted"}}))
+    with RayCluster() as cluster:
+        cluster.add_autoscaling_head(groups, 600, {})
+        farm = Farm(tmp_path, tmp_path / "farm.db", cluster.env)
+        assert list(verdicts(farm.submit(job), "node").values()) == 3 * ["noise"]
+        assert [node["labels"] for node in farm.json("nodes")["nodes"]] == 3 * [{"kind": "wanted"}]

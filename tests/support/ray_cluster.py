@@ -88,7 +88,7 @@ class RayCluster:
         }
         config = {
             "cluster_name": "test",
-            "max_workers": len(groups),
+            "max_workers": sum(kind["max_workers"] for kind in kinds.values()),
             "provider": {
                 "type": "external",
                 "module": "ray.autoscaler._private.fake_multi_node.node_provider.FakeMultiNodeProvider",

@@ -137,7 +137,7 @@ def _examine(subject: _Subject, address: str | None, progress: Progress, *, repr
     with open_cluster(address) as cluster, keeping(cluster):
         import ray
 
-        wake(cluster, [bad.target], progress.say)
+        wake(cluster, [bad.target.on_each("class")], progress.say)
         node = node_for(subject.run, bad.target, cluster.alive())
         keep(cluster, [node])
         threads = min(int(bad.settings.get("threads", 1)), node.cpus)
