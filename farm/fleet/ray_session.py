@@ -6,7 +6,6 @@ Started plainly, Ray listens on every interface, looks up its route to a public 
 metadata services where it is. The settings here prevent all three.
 """
 
-import ipaddress
 import logging
 import os
 import secrets
@@ -18,6 +17,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from farm.errors import BadInput, FarmError
@@ -36,9 +36,10 @@ _ALWAYS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # As Ray shuts down, removing its crash handler would also remove the program's own for SIGTERM.
     "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
+    # Despite its name, this stops Ray from looking up its route to a public address. A node that is given no
+    # address then stays on loopback. It is read when Ray is imported.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
 }
-#: Despite its name, this is what keeps Ray on loopback. It is read when Ray is imported.
-_LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
 _PRIVATE = {
     # Ray lowers its workers' priority, which on a busy machine starves the engines.
     "RAY_worker_niceness": "0",
@@ -68,7 +69,7 @@ def quiet_settings(home: Path) -> dict[str, str]:
     token.write_text(secrets.token_hex(32))
     # User-installed packages are found through the home folder, unless their place is named.
     real = {REAL_HOME: os.environ.get(REAL_HOME, str(Path.home())), "PYTHONUSERBASE": site.getuserbase()}
-    return _ALWAYS | _LOOPBACK | _PRIVATE | real | {"HOME": str(home)}
+    return _ALWAYS | _PRIVATE | real | {"HOME": str(home)}
 
 
 def restore_home() -> None:
@@ -82,7 +83,8 @@ def ray_session(address: str | None) -> Iterator[None]:
     """Join the cluster at `address`, or start a private one that ends with the block."""
     with ExitStack() as stack:
         if address:
-            settings = _ALWAYS | (_LOOPBACK if _reach(address) else {})
+            _reach(address)
+            settings = _ALWAYS
             options: dict[str, object] = {"address": address}
         else:
             parent = tempfile.gettempdir()
@@ -119,6 +121,17 @@ def ray_session(address: str | None) -> Iterator[None]:
                 action = f"join the Ray cluster at {address}" if address else "start Ray"
                 raise FarmError(f"cannot {action}: {error}") from error
         yield
+
+
+def run_node() -> None:
+    """For `infra/ray-node`: the `ray` command, with the settings that keep a node quiet."""
+    os.environ.update(_ALWAYS)
+    from ray._private import ray_constants
+    from ray.scripts import scripts
+
+    # The command refuses to join a head under the last of those settings, though the node itself works.
+    vars(scripts)["ray_constants"] = SimpleNamespace(**vars(ray_constants) | {"ENABLE_RAY_CLUSTER": True})
+    scripts.cli(prog_name="ray")
 
 
 @contextmanager
@@ -232,18 +245,17 @@ def _autoscaler_status() -> Any:
     return reply.FromString(internal_kv_get_gcs_client().get_cluster_status(timeout_s=60))
 
 
-def _reach(address: str) -> bool:
-    """Fail now if nothing listens at `address`, since Ray tries for minutes. True if it is on loopback."""
+def _reach(address: str) -> None:
+    """Fail now if nothing listens at `address`, since Ray tries for minutes."""
     if address == "auto":
-        return False
+        return
     host, _, port = address.rpartition(":")
     if "://" in address or not host or not port.isdigit() or int(port) > 65535:
         raise BadInput(
             f"cannot use {address!r} as a Ray address: give the head's HOST:PORT, such as head:6379"
         )
     try:
-        with socket.create_connection((host.strip("[]"), int(port)), timeout=10) as connection:
-            return ipaddress.ip_address(connection.getpeername()[0]).is_loopback
+        socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
     except OSError as error:
         raise FarmError(f"cannot reach the Ray cluster at {address}: {error}") from error
 

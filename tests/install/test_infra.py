@@ -19,8 +19,8 @@ CLUSTER = yaml.safe_load((INFRA / "kuberay" / "raycluster.yaml").read_text())["s
 @pytest.fixture
 def ray_node(tmp_path):
     """Runs infra/ray-node as far as Ray, whose stand-in prints what it was given."""
-    (tmp_path / "ray").write_text('#!/bin/sh\necho "$@"\nenv\n')
-    (tmp_path / "ray").chmod(0o755)
+    (tmp_path / "python3").write_text('#!/bin/sh\necho "$@"\nenv\n')
+    (tmp_path / "python3").chmod(0o755)
     base = {"PATH": f"{tmp_path}:{os.defpath}", "HOME": str(tmp_path), "RAY_ADDRESS": "127.0.0.1:7000"}
 
     def run(*words, fails=False, **env):
@@ -35,13 +35,18 @@ def ray_node(tmp_path):
 @pytest.mark.parametrize(
     ("role", "option"), [("head", "--port=7000"), ("worker", "--address=127.0.0.1:7000")]
 )
-def test_a_node_starts_quiet_and_only_with_a_token(ray_node, tmp_path, role, option):
+def test_a_node_starts_only_with_a_token(ray_node, tmp_path, role, option):
     refused = ray_node(role, fails=True, RAY_AUTH_TOKEN="")
     assert "RAY_AUTH_TOKEN" in refused.stderr and not refused.stdout
     given = set(ray_node(role, "--num-cpus=0", RAY_AUTH_TOKEN="x", RAY_AUTH_MODE="disabled").stdout.split())
     assert {option, "--node-ip-address=127.0.0.2", "--num-cpus=0"} <= given
-    assert {"RAY_AUTH_MODE=token", "RAY_USAGE_STATS_ENABLED=0"} <= given
+    assert "RAY_AUTH_MODE=token" in given
     assert (tmp_path / "ray_bootstrap_config.yaml").exists()
+
+
+def test_a_node_of_a_network_refuses_a_loopback_address(ray_node):
+    refused = ray_node("worker", fails=True, RAY_AUTH_TOKEN="x", RAY_ADDRESS="head:6379")
+    assert "set FARM_NODE_ADDRESS" in refused.stderr and not refused.stdout
 
 
 def test_no_port_is_published_and_no_secret_has_a_default():
