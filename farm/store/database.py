@@ -34,6 +34,8 @@ _SQLITE_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _POSTGRES_EXHAUSTED = ("531", "532")
 #: Each end finds out within two minutes that the other's machine has gone, and so frees its locks.
 _KEEPALIVES = {"keepalives_idle": 60, "keepalives_interval": 10, "keepalives_count": 6}
+#: Keepalives are sent only on an idle connection. This is the same limit for one that has data on its way.
+_UNANSWERED = {"tcp_user_timeout": 120_000}
 #: The key of the PostgreSQL advisory lock behind `exclusive`: "farm" in ASCII.
 _LOCK_KEY = 0x6661726D
 _MEANT_AS_SERVER = re.compile(
@@ -189,7 +191,7 @@ def exclusive(connection: Connection) -> None:
 
 
 def _postgres(url: URL) -> Engine:
-    defaults = {"connect_timeout": _CONNECT_SECONDS} | _KEEPALIVES
+    defaults = {"connect_timeout": _CONNECT_SECONDS} | _KEEPALIVES | _UNANSWERED
     options = {name: value for name, value in defaults.items() if name not in url.query}
     try:
         engine = create_engine(url, connect_args=options, hide_parameters=True)
@@ -198,8 +200,9 @@ def _postgres(url: URL) -> Engine:
 
     @event.listens_for(engine, "connect")
     def configure(connection: Any, _: Any) -> None:
-        keepalives = (f"SET tcp_{name} = {value}" for name, value in _KEEPALIVES.items())
-        connection.execute("; ".join(["SET TIME ZONE 'UTC'", *keepalives]))
+        limits = {f"tcp_{name}": value for name, value in _KEEPALIVES.items()} | _UNANSWERED
+        settings = (f"SET {name} = {value}" for name, value in limits.items())
+        connection.execute("; ".join(["SET TIME ZONE 'UTC'", *settings]))
         connection.commit()
 
     @event.listens_for(engine, "before_cursor_execute")

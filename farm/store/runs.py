@@ -191,6 +191,12 @@ def move_runs(connection: Connection, run_ids: Iterable[int], node: str) -> None
         connection.execute(runs.update().filter_by(id=run_id, state=RunState.PENDING).values(node=node))
 
 
+def still_on(connection: Connection, run_ids: Sequence[int], node: str) -> list[int]:
+    """Those that have not been moved to another node. None can be, until this transaction ends."""
+    held = select(runs.c.id).filter_by(node=node).with_for_update(key_share=True)
+    return [run_id for run_id in run_ids if connection.scalar(held.filter_by(id=run_id))]
+
+
 def set_reference(connection: Connection, sweep_id: int, model: str, pin_id: int) -> None:
     """For a model's runs that have none. Pending ones change too, since only the pin in force is complete."""
     free = runs.c.reference_id.is_(None) | (runs.c.state == RunState.PENDING)

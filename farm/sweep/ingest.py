@@ -12,6 +12,7 @@ import numpy as np
 from farm.errors import Obstacle
 from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.lease import Lease
+from farm.fleet.nodes import Node
 from farm.fleet.provision import Provisions
 from farm.logits import as_floats
 from farm.plan import PlannedModel, PlannedTarget
@@ -28,6 +29,7 @@ from farm.store.runs import (
     attach_audit,
     attach_logits,
     finish_run,
+    still_on,
 )
 from farm.store.signatures import store_signatures
 from farm.store.writer import Lanes, MatrixWriter, Stored, WrongShape
@@ -52,7 +54,7 @@ class Ingest:
         orders: Iterable[Order],
         *,
         resumable: bool = True,
-        cpus: int | None = None,
+        node: Node | None = None,
     ) -> None:
         """`resumable`: whether resuming the sweep could score again a run that the infrastructure cost."""
         self._database = database
@@ -61,7 +63,8 @@ class Ingest:
         self._prompt_ids = {name: model.prompt_ids for name, model in stored.items()}
         self._resumable = resumable
         self._blocks = Blocks(database, BlockCache())
-        self._lanes = Lanes(cpus)
+        self._lanes = Lanes(node.cpus if node else None)
+        self._node = node
         self._witness: Witness | None = None
         self._references: dict[int, int] = {}
         #: These are of the order in hand, by call and slot. The run's own rows have the call "".
@@ -92,11 +95,15 @@ class Ingest:
         retriable = obstacle.retriable and self._resumable
         self._database.write(
             lambda connection: abandon_runs(
-                connection, run_ids, obstacle, log=log, seen=seen, retriable=retriable
+                connection, self._own(connection, run_ids), obstacle, log=log, seen=seen, retriable=retriable
             )
         )
         for order in orders:
             yield Ended(order.key, obstacle)
+
+    def _own(self, connection: Connection, run_ids: list[int]) -> list[int]:
+        """A node that was cut off goes on working, and must not end the runs that another has taken over."""
+        return still_on(connection, run_ids, self._node.name) if self._node else run_ids
 
     def _refuse(self, order: Order, cause: str) -> Iterator[Ended]:
         return self._abandon([order.key], Obstacle(Failure.REFUSED, cause))
@@ -198,7 +205,9 @@ class Ingest:
                 pin_logits(
                     connection, order.pin_id, order.role, stored.values(), software_id, witness.hardware
                 )
-            elif finish_run(connection, order.key, target, witness, resolved):
+            elif self._own(connection, [order.key]) and finish_run(
+                connection, order.key, target, witness, resolved
+            ):
                 if audit is None:
                     attach_logits(connection, order.key, model.prompts, stored)
                 else:
@@ -217,7 +226,7 @@ def score(
     """The body of the Ray task. Every order has ended in the database when it returns."""
     yield Advanced(0)
     target, models, orders = work.target, work.models, work.orders
-    ingest = Ingest(database, target, models, work.stored, orders, cpus=work.node.cpus)
+    ingest = Ingest(database, target, models, work.stored, orders, node=work.node)
     request, failed = request_for(target, work.threads, models, provisions.files, orders, work.samplers)
     for message in failed:
         yield from ingest.take(message)
