@@ -25,6 +25,10 @@ from farm.sweep.orders import Advanced, Generated, NodeOrders, Update
 from farm_workers.protocol import Failure, Restarted
 from farm_workers.supervisor import ATTEMPTS
 
+_WATCH_SECONDS = 1
+#: How long work that no other node can take waits for a lost one. Most machines restart within this.
+_RETURN_SECONDS = 300
+
 
 class _Stage(StrEnum):
     PREPARING = "preparing"
@@ -76,6 +80,9 @@ class Dispatcher:
         self._database = database
         self._check = check
         self._waiting: dict[Any, _State] = {}
+        #: Those whose node was lost, until it is back or another can take its place.
+        self._stranded: list[_State] = []
+        self._watched_at = 0.0
         #: Orders that have ended but for what the reference must do, which the driver sees to.
         self.generated: list[Generated] = []
         # A node prepares for one target at a time, since downloads and builds would slow each other.
@@ -102,17 +109,20 @@ class Dispatcher:
         try:
             for state in chain(*states):
                 self._join_line(state)
-            while self._waiting:
+            while self._waiting or self._stranded:
                 self._check()
-                ready, _ = ray.wait(list(self._waiting), timeout=1)
-                for handle in ready:
-                    self._step(handle)
+                if not self._waiting:
+                    time.sleep(_WATCH_SECONDS)
+                elif ready := ray.wait(list(self._waiting), timeout=_WATCH_SECONDS)[0]:
+                    self._step(ready[0])
+                self._watch_nodes()
                 self._expire_queued()
                 count(sum(len(state.ended) for state in chain(*states)))
         finally:
             for handle in self._waiting:
                 ray.cancel(handle, force=True)
             self._waiting.clear()
+            self._stranded.clear()
             self._lines.clear()
         return [dict(ChainMap(*(state.ended for state in parts))) for parts in states]
 
@@ -186,28 +196,58 @@ class Dispatcher:
         """A task fails only through the infrastructure: an engine's own error arrives as an update."""
         if not state.remaining().orders:
             self._show(state, _Stage.DONE)
-            return
-        if state.node.id not in {node.id for node in self.cluster.alive()}:
-            cause = f"the node {state.node.name} was lost"
-            successor = self._successor(state)
-            if successor is None:
-                self._give_up(state, f"{cause}, and no other can take its place")
-                return
-            state.node, state.attempts, state.moves = successor, 1, state.moves + 1
-            self._database.write(lambda connection: move_runs(connection, state.run_ids(), successor.name))
+        elif state.node.id not in {node.id for node in self.cluster.alive()}:
+            self._strand(state)
         elif state.attempts == ATTEMPTS:
             self._give_up(state, f"failed {ATTEMPTS} times on {state.node.name}: {cause}")
-            return
         else:
             state.attempts += 1
+            self._try_again(state, cause)
+
+    def _try_again(self, state: _State, cause: str) -> None:
         self._say_retry(state, cause)
         self._join_line(state)
 
+    def _watch_nodes(self) -> None:
+        """When a node is cut off, Ray takes minutes longer to fail its tasks than to call it dead."""
+        if self.cluster.local or time.monotonic() - self._watched_at < _WATCH_SECONDS:
+            return
+        self._watched_at = time.monotonic()
+        alive = {node.id for node in self.cluster.alive()}
+        for handle, state in list(self._waiting.items()):
+            if state.node.id not in alive:
+                del self._waiting[handle]
+                if state.stage == _Stage.PREPARING:
+                    self._leave_line(state)
+                self._retry(state, "the node was lost")
+        self._stranded = [state for state in self._stranded if not self._settle(state)]
+
+    def _strand(self, state: _State) -> None:
+        state.queued_at = time.monotonic()
+        if not self._settle(state):
+            name = state.node.name
+            self.progress.say(f"{state.work.label}: the node {name} was lost; waiting for it to come back")
+            self._show(state, _Stage.QUEUED)
+            self._stranded.append(state)
+
+    def _settle(self, state: _State) -> bool:
+        """Move a lost node's work, or give it up. False if it is to wait."""
+        cause = f"the node {state.node.name} was lost"
+        # The work itself may be what brings nodes down, so it is not tried on every node of the class.
+        hopeless = self.cluster.local or state.moves == ATTEMPTS - 1
+        patience = min(_RETURN_SECONDS, state.work.target.queue_timeout)
+        if not hopeless and (successor := self._successor(state)):
+            state.node, state.attempts, state.moves = successor, 1, state.moves + 1
+            self._database.write(lambda connection: move_runs(connection, state.run_ids(), successor.name))
+            self._try_again(state, cause)
+        elif hopeless or time.monotonic() - state.queued_at > patience:
+            self._give_up(state, f"{cause}, and no other can take its place")
+        else:
+            return False
+        return True
+
     def _successor(self, state: _State) -> Node | None:
         """The same node if it has come back, or else a peer of its class."""
-        # The work itself may be what brings nodes down, so it is not tried on every node of the class.
-        if state.moves == ATTEMPTS - 1:
-            return None
         self.cluster.refresh()
         lost, work = state.node, state.work
         able = [

@@ -22,7 +22,8 @@ from tests.support.cli import Farm, quick_job, quick_target
 
 #: One path passes and one regresses, so a sweep has a reference, a twin, a baseline, reruns and a finding.
 JOB = quick_job(
-    quick_target(fault={"paths": ["decode"], "scale": 1.01, "pause": 0.01}), paths=["prefill", "decode"]
+    quick_target(fault={"paths": ["decode"], "scale": 1.01, "pause": 0.01}, queue_timeout=30),
+    paths=["prefill", "decode"],
 )
 _REGRESSION = 1
 #: Grows as a sweep goes on, from 1 when it has been created.

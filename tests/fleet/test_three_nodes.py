@@ -97,7 +97,7 @@ def test_labels_named_classes_and_targets_that_fit_nowhere(farm):
 
 
 def test_a_lost_class_is_never_replaced_by_another_and_is_missed(farm, cluster):
-    job = quick_job(hanging_target(farm.folder, "chunked"), paths=["prefill", "chunked"])
+    job = quick_job(hanging_target(farm.folder, "chunked", queue_timeout=30), paths=["prefill", "chunked"])
     with held_sweep(farm, job) as (driver, _):
         database, stored = open_database(farm.db), runs.select().filter_by(node="c", state="scored")
         wait_for(lambda: database.read(lambda connection: connection.execute(stored).first()))
