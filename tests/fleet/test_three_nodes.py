@@ -1,6 +1,7 @@
 """Three raylets on loopback, in two hardware classes, writing to PostgreSQL."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from farm.store.migrate import open_database
 from farm.store.schema import runs
 from tests.drill.lab import wait_for
 from tests.fleet.hanging import hanging_target, held_sweep
-from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
+from tests.support.cli import ROOT, Farm, hf, quick_job, quick_target, verdicts
 from tests.support.ray_cluster import RayCluster
 
 pytestmark = pytest.mark.long
@@ -27,9 +28,10 @@ def cluster(tmp_path_factory):
     # Node b claims to be another machine.
     site = tmp_path_factory.mktemp("site")
     (site / "sitecustomize.py").write_text("import socket\nsocket.gethostname = lambda: 'far'\n")
+    search = os.pathsep.join(map(str, [site, ROOT, ROOT / "workers"]))
     with RayCluster() as cluster:
         cluster.add_node("a", 1, ENVIRONMENTS["a"])
-        cluster.add_node("b", 1, ENVIRONMENTS["b"] | {"PYTHONPATH": str(site)}, {"rack": "top"})
+        cluster.add_node("b", 1, ENVIRONMENTS["b"] | {"PYTHONPATH": search}, {"rack": "top"})
         cluster.add_node("c", 1, ENVIRONMENTS["c"])
         yield cluster
 
