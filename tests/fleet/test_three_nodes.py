@@ -1,6 +1,7 @@
 """Three raylets on loopback, in two hardware classes, writing to PostgreSQL."""
 
 import json
+import os
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from farm.store.migrate import open_database
 from farm.store.schema import runs
 from tests.drill.lab import wait_for
 from tests.fleet.hanging import hanging_target, held_sweep
-from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
+from tests.support.cli import ROOT, Farm, hf, quick_job, quick_target, verdicts
 from tests.support.ray_cluster import RayCluster
 
 pytestmark = pytest.mark.long
@@ -27,9 +28,10 @@ def cluster(tmp_path_factory):
     # Node b claims to be another machine.
     site = tmp_path_factory.mktemp("site")
     (site / "sitecustomize.py").write_text("import socket\nsocket.gethostname = lambda: 'far'\n")
+    search = os.pathsep.join(map(str, [site, ROOT, ROOT / "workers"]))
     with RayCluster() as cluster:
         cluster.add_node("a", 1, ENVIRONMENTS["a"])
-        cluster.add_node("b", 1, ENVIRONMENTS["b"] | {"PYTHONPATH": str(site)}, {"rack": "top"})
+        cluster.add_node("b", 1, ENVIRONMENTS["b"] | {"PYTHONPATH": search}, {"rack": "top"})
         cluster.add_node("c", 1, ENVIRONMENTS["c"])
         yield cluster
 
@@ -97,7 +99,7 @@ def test_labels_named_classes_and_targets_that_fit_nowhere(farm):
 
 
 def test_a_lost_class_is_never_replaced_by_another_and_is_missed(farm, cluster):
-    job = quick_job(hanging_target(farm.folder, "chunked"), paths=["prefill", "chunked"])
+    job = quick_job(hanging_target(farm.folder, "chunked", queue_timeout=30), paths=["prefill", "chunked"])
     with held_sweep(farm, job) as (driver, _):
         database, stored = open_database(farm.db), runs.select().filter_by(node="c", state="scored")
         wait_for(lambda: database.read(lambda connection: connection.execute(stored).first()))
