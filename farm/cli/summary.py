@@ -17,8 +17,8 @@ _LOG_LINES = 8
 _MOST_ROWS = 12
 _FAILURES = ("regression", "error", "new")
 _HOW_TO_CHECK = (
-    "To have such a run checked, give a server its `dtype`, name the quantised weights in the job, "
-    "or put a target that you trust under `against`."
+    "To have such a run checked, give a server its `dtype` and `arithmetic`, name the quantised weights in "
+    "the job, or put a target that you trust under `against`."
 )
 GATE = {
     Exit.OK: "The gate passes: nothing was broken that you have not accepted.",

@@ -18,8 +18,9 @@ _BEYOND_DOUBT = (*BROKEN, *REMARKS)
 
 @dataclass(frozen=True)
 class Doubt:
-    #: What is known, and the command that settles it.
+    #: What is known, for the run's reason; and how to settle it, which a sweep says once.
     remark: str
+    advice: str
     #: Whether the reference is other software than the run's, and so a suspect beside it.
     other_software: bool
 
@@ -38,7 +39,9 @@ def doubts(history: History, decisions: Mapping[int, Decision]) -> dict[int, Dou
             backed = _backs_reference(run, own, [*passed, *earlier])
             if not backed and decisions[run.id].verdict == Verdict.REGRESSION:
                 alike = [o for o in failed if agree(history.errors(o.id), history.errors(run.id))]
-                found[run.id] = Doubt(_remark(run, own, alike, failed), software(run) != own)
+                found[run.id] = Doubt(
+                    _remark(run, own, alike, failed), _advice(run, own), software(run) != own
+                )
     return found
 
 
@@ -83,29 +86,31 @@ def _could_be_right(decision: Decision) -> bool:
 
 
 def _remark(run: Run, own: str, alike: Sequence[Run], failed: Sequence[Run]) -> str:
-    explain = f"`farm explain {run.id}` shows where they part"
     if software(run) == own:
+        return "this release is the reference too, so it contradicts itself; either may be the wrong one"
+    if len(others := sorted({software(other) for other in (run, *alike)} - {own})) > 1:
         return (
-            "the reference is this same release on the prefill path, so it contradicts itself, and either "
-            f"side may be the wrong one; {explain}, and another engine in the job would cast a vote"
-        )
-    others = sorted({software(other) for other in (run, *alike)} - {own})
-    if len(others) > 1:
-        known = (
             f"{' and '.join(others)} agree with each other, so the reference ({own}) may be the odd one out"
         )
-    elif paths := _paths(own, alike):
-        known = (
+    if paths := _paths(own, alike):
+        return (
             f"the reference's own release ({own}) agrees with this run on {paths}, so it may be the wrong one"
         )
-    elif paths := _paths(own, failed):
-        known = f"the reference ({own}) contradicts itself on {paths}, so either may be the wrong one"
-    else:
-        known = f"no other software takes the side of the reference ({own}), so either may be the wrong one"
-    if unfit_as_reference(run):
-        return f"{known}; {explain}"
+    if paths := _paths(own, failed):
+        return f"the reference ({own}) contradicts itself on {paths}, so either may be the wrong one"
+    return f"nothing else backs the reference ({own}), so either may be the wrong one"
+
+
+def _advice(run: Run, own: str) -> str:
+    explain = f"`farm explain {run.id}` shows where that run and its reference part."
+    if software(run) == own:
+        return f"{explain} Another engine in the job would show which of them is right."
     pin = f"farm reference pin {run.reference_id} --like {run.id} --reason TEXT"
-    return f"{known}; {explain}, and if this run is right, `{pin}` replaces the reference"
+    return (
+        explain
+        if unfit_as_reference(run)
+        else f"{explain} If the run is right, `{pin}` replaces the reference."
+    )
 
 
 def _paths(name: str, runs: Sequence[Run]) -> str:

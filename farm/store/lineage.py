@@ -62,15 +62,18 @@ def record_stay(connection: Connection, run: Run, stay: Stay | None, order: int,
 
 
 def scored_before(connection: Connection, series_ids: Collection[int | None], mark: int) -> list[Run]:
-    """In these series up to `mark`, the last run that each version scored, whatever its verdict."""
-    last = (
-        select(func.max(runs.c.id))
+    """In these series up to `mark`, runs that stand for all that each version scored, passing or not.
+
+    A later run may have scored less than an earlier one, and must not take its place.
+    """
+    ends = (
+        select(func.min(runs.c.id), func.max(runs.c.id))
         .join(sweeps, sweeps.c.id == runs.c.sweep_id)
         .where(runs.c.series_id.in_(series_ids), runs.c.judged_order <= mark, ~sweeps.c.trial)
         .where(runs.c.state == RunState.SCORED)
-        .group_by(runs.c.engine_version)
+        .group_by(runs.c.engine_version, sweeps.c.job, runs.c.position_count, runs.c.baseline_id.is_(None))
     )
-    ids = connection.scalars(last).all()
+    ids = {run_id for row in connection.execute(ends) for run_id in row}
     return find_runs(connection, runs.c.id.in_(ids)) if ids else []
 
 

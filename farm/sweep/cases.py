@@ -136,13 +136,13 @@ class _Model:
             routing=history.routing(run),
             budget=history.plan.target(run.target).budget,
         )
-        good = last_good(run, baselines)
+        good, other = last_good(run, baselines), against or next(iter(history.against(run)), None)
         if audit := history.audit(run.id):
             match = _match(history, run, baselines)
             goods = {Basis.BASELINE: None if match else _last_good_audit(history, good, earlier)}
             # Another engine has defaults of its own.
-            if against and losses.same_interface(history, run, against):
-                goods[Basis.AGAINST] = history.audit(against.id)
+            if other and losses.same_interface(history, run, other):
+                goods[Basis.AGAINST] = history.audit(other.id)
             lost = losses.of_samplers(history, run)
             return replace(case, audit=audit, good_audits=goods, match=match, changes=lost)
 
@@ -150,11 +150,16 @@ class _Model:
         signed = signed_by(history, run, baselines)
         accused = signed and accusation(signed, run.precision, history.rate)
         moved = (earlier and yardsticks.is_newcomer(history, run)) or series_since(history, run, baselines)
-        unsettled = against or wrong_bits or case.budget or accused or dropped or moved
+        unsettled = other or wrong_bits or case.budget or accused or dropped or moved
         if not unsettled and (match := _settled_by_match(history, run, good)):
             return replace(case, match=match)
         beside = against is None or bool(self._decision(against).symptoms)
         chosen = list(yardsticks.yardsticks(history, run, baselines, earlier))
+        if other and not against and history.grade(other.id) == history.grade(run.id):
+            # A faulty target vouches for nothing, but having more error than it has is still wrong.
+            chosen.append(
+                replace(yardsticks.against(history, run, other), standing=Standing.ACCUSES, fair=False)
+            )
         first, match = self._beside(run, against) if against else ([], _match(history, run, baselines))
         return replace(
             _with_level(case, history, run, baselines, earlier),

@@ -6,7 +6,7 @@ from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, allows, is_no_better, same_fault
-from farm.verdict.rules.symptoms import Kind, remarks_of
+from farm.verdict.rules.symptoms import Kind, has_further_remarks
 from farm.verdict.words import Change
 
 
@@ -33,7 +33,7 @@ def change_of(
     if not mine.symptoms:
         return _after_a_fault(history, run, other, fault, verified=mine.verified)
     # The same logits can still be wrong in a further way, as by a precision that was not asked for.
-    if remarks_of(mine.symptoms) - remarks_of(theirs.symptoms):
+    if has_further_remarks(mine.symptoms, theirs.symptoms):
         return Change.BROKEN
     inherited = run.logits_hash == other.logits_hash or _is_inherited(
         history.fault(run, mine), fault, history

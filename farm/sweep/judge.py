@@ -6,7 +6,7 @@ from functools import partial
 
 from farm.errors import BadInput
 from farm.findings.blame import Blame, blame
-from farm.findings.doubt import doubts
+from farm.findings.doubt import Doubt, doubts
 from farm.findings.grouping import Grouping
 from farm.findings.known import known_notes
 from farm.findings.ledger import Ledger
@@ -101,7 +101,8 @@ def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -
     # A trial and a rerun get a verdict, and leave no other mark.
     counted = [] if history.sweep.trial else [run for run in ended if run.rerun_of is None]
 
-    blames = _blame_failures(history, ended, decisions)
+    doubted = doubts(history, decisions)
+    blames = _blame_failures(history, ended, decisions, doubted)
     ledger = Ledger(history, decisions)
     finding_ids = ledger.file([run for run in counted if run.id not in history.calls], blames)
     _sum_up_calls(history, decisions, finding_ids)
@@ -111,16 +112,18 @@ def judge(connection: Connection, sweep_id: int, drafted: Draft | None = None) -
         append_judgement(connection, run, decisions[run.id], finding_ids.get(run.id), history.order(run))
     ledger.close(counted, finding_ids)
 
-    notes = (*series_notes(history), *known_notes(history, decisions), *adoption_notes(history))
+    advice = [each.advice for each in doubted.values()][:1]
+    notes = (*advice, *series_notes(history), *known_notes(history, decisions), *adoption_notes(history))
     add_notes(connection, sweep_id, notes)
     order = max(map(history.order, ended), default=history.sweep.judged_order or history.next_order)
     finished_at = history.sweep.finished_at or now()
     update_sweep(connection, sweep_id, state=SweepState.FINISHED, finished_at=finished_at, judged_order=order)
 
 
-def _blame_failures(history: History, ended: list[Run], decisions: dict[int, Decision]) -> dict[int, Blame]:
+def _blame_failures(
+    history: History, ended: list[Run], decisions: dict[int, Decision], doubted: Mapping[int, Doubt]
+) -> dict[int, Blame]:
     """By run. Also adds each blame's remarks to its regression's reason, in `decisions`."""
-    doubted = doubts(history, decisions)
     failed = (run for run in ended if run.rerun_of is None and decisions[run.id].symptoms)
     failed = (run for run in failed if run.id not in history.calls)
     blames = {run.id: blame(history, run, decisions, doubted.get(run.id)) for run in failed}

@@ -20,13 +20,16 @@ def dropped(history: History, run: Run) -> tuple[Symptom, ...]:
     """For a run that was skipped, or a call that raised on some prompts, if that worked elsewhere."""
     if run.state == RunState.ERROR or not (run.cause and run.series_id):
         return ()
-    lost = set()
+    lost, share = set(), None
     if run.state == RunState.SCORED:
-        lost = history.prompt_ids(history.run(run.call_of)) - history.prompt_ids(run)
+        whole = history.run(run.call_of)
+        lost = history.prompt_ids(whole) - history.prompt_ids(run)
+        share = len(lost) / len(history.prompt_ids(whole))
+        lost |= {other for other, mine in history.same_text(whole).items() if mine in lost}
     for other in (*_other_side(history, run), *_before(history, run)):
         if run.state == RunState.SKIPPED or lost & history.prompt_ids(other):
             text = f"this worked with {run.engine} {other.engine_version}, but now: {run.cause}"
-            return (Symptom(Kind.DROPPED, text),)
+            return (Symptom(Kind.DROPPED, text, size=share),)
     return ()
 
 

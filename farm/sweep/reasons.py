@@ -16,6 +16,7 @@ from farm.sweep.yardsticks import is_its_own_reference
 from farm.verdict.decide import Decision
 from farm.verdict.rules.symptoms import Symptom
 from farm.verdict.words import SOUND, Verdict
+from farm_workers.arithmetic import SETTING
 from farm_workers.interface import AUDIT_PATHS
 
 _MOST_CHANGES = 3
@@ -107,7 +108,12 @@ def _what_changed(history: History, run: Run, good: Run | None) -> str:
         return f"{run.engine} {_release(before)} → {name}"
     edited = before.pop("engine_source", None) != facts.pop("engine_source", None)
     found = ["its source files changed"] * edited + changes(before, facts)
-    found += changes(history.facts(good.settings_id), history.facts(run.settings_id))
+    then, now = (dict(history.facts(each.settings_id)) for each in (good, run))
+    if SETTING not in then:
+        # That run was stored before engines were probed.
+        then.pop("float32_products", None)
+        now.pop(SETTING, None)
+    found += changes(then, now)
     return f"{run.engine} {name}, {', '.join(found[:_MOST_CHANGES]) or 'no software change seen'}"
 
 

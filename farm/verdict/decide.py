@@ -225,7 +225,9 @@ def _by_another_arithmetic(
         found = compare(case.errors, yardstick, case.z, case.routing)
         if found and not found.symptom and found.whole_prompts == case.errors.keys():
             advice = f"If the server computes that way, give the target `arithmetic: {name}`"
-            return Decision(Verdict.NEW, f"{failed.reason}, which fits the arithmetic {name}. {advice}")
+            return Decision(
+                Verdict.NEW, f"{failed.reason}, which fits the arithmetic {name}. {advice}", teaches=True
+            )
     return None
 
 

@@ -1,12 +1,13 @@
 """The one matcher for accepted findings and known faults. An excuse covers what its evidence shows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
 
 from farm.plan import KnownFault, Sighting
 from farm.verdict.audits import flaws
 from farm.verdict.faults import Fault, allows
-from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom, remarks_of
+from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom, has_further_remarks
 from farm.verdict.sightings import Likeness, Names, is_said, likeness, with_errors, without_numbers
 from farm_workers.audits.observations import Audit
 
@@ -64,7 +65,7 @@ def covers(excuse: Excuse, trouble: Trouble, on_new_prompts: OnNewPrompts, rate:
             return True
     if not (shown and shown.fault and trouble.fault):
         return False
-    if remarks_of(trouble.symptoms) - remarks_of(shown.symptoms):
+    if has_further_remarks(trouble.symptoms, shown.symptoms):
         return False
     if excuse.same_bits or all(each.kind == Kind.DROPPED for each in trouble.symptoms):
         return True
@@ -78,7 +79,10 @@ def written(line: Sighting, trouble: Trouble, names: Names, rate: float) -> Sigh
     if fault.audit:
         found = flaws.summarise(fault.audit, rate, trouble.symptoms)
         return replace(line, **asdict(found))
-    line = replace(line, also=tuple(str(each.kind) for each in trouble.remarks))
+    extents = {
+        str(each.kind): math.ceil(each.extent * 100) / 100 for each in trouble.remarks if each.extent < 1
+    }
+    line = replace(line, also=tuple(str(each.kind) for each in trouble.remarks), extents=extents)
     return with_errors(line, fault, names) if fault.errors else line
 
 
@@ -100,6 +104,7 @@ def _beside_line(excuse: Excuse, line: Sighting, trouble: Trouble, rate: float) 
 
 def _lists(line: Sighting, remark: Symptom, precision: str | None) -> bool:
     listed = remark.kind in line.also and (remark.kind != Kind.PRECISION or precision == line.precision)
+    listed &= remark.extent <= line.extents.get(remark.kind, 1)
     # The first format had only `says`, for the farm's complaints as well as for the engine's errors.
     return listed or is_said(line, remark.text)
 

@@ -49,6 +49,8 @@ _SEVERAL = 3
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
 SHIFT = 2.0
+#: A shift this many times the median one is not the tail of those. Set by judgement.
+_STANDS_OUT = 12.0
 #: One logit moves by up to about this many times its row's error, as the largest of 256 normal values does.
 _PEAK = 3.0
 #: A gross fault can amplify float32's rounding, so a shift below this share of its error is not counted.
@@ -58,6 +60,10 @@ AMPLIFIED = 1e-3
 _ROLLED = 0.02
 #: Less than the smallest ratio that is called a regression, so an honest run is clear of it.
 _STILL_WRONG = 1.1
+#: With no twin, rounding is taken to be up to this share of a fault's error.
+ROUGH_SHAPE = 0.3
+#: One fault's errors correlate by at least this much, if the fault is as large as the rounding beneath it.
+_ALIGNED = 0.35
 #: A fault has shrunk if it is under this share of what it was.
 SHRUNK = 0.9
 #: One fault's error differs by up to these factors between prompts, between precisions and between models.
@@ -135,7 +141,23 @@ def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
     )
     larger = pairs is not None and np.quantile(pairs.log_ratio, 0.8) > np.log(ACROSS_PROMPTS)
     gross = pairs is not None and not fault.routing and _has_new_gross_rows(pairs)
-    return _same_kind(accepted, fault) and not (larger or gross)
+    moved = pairs is not None and not fault.routing and _points_elsewhere(fault, accepted)
+    return _same_kind(accepted, fault) and not (larger or gross or moved)
+
+
+def _points_elsewhere(fault: Fault, accepted: Fault) -> bool:
+    """Whether a prompt's next tokens err otherwise, as under another fault of the same size."""
+    for prompt_id in accepted.prompts & fault.prompts & accepted.errors.keys() & fault.errors.keys():
+        both = [each.errors[prompt_id] for each in (fault, accepted)]
+        rows = (each[at] for each, at in zip(both, in_common(*map(positions_of, both)), strict=True))
+        mine, theirs = (
+            np.nan_to_num(r["next_logprob"] - r["reference_next_logprob"], posinf=0, neginf=0) for r in rows
+        )
+        if np.count_nonzero(mine * theirs) >= 2 * CORRELATED and mine @ theirs < _ALIGNED * np.linalg.norm(
+            mine
+        ) * np.linalg.norm(theirs):
+            return True
+    return False
 
 
 def _has_new_gross_rows(pairs: Pairs) -> bool:
@@ -303,6 +325,9 @@ def _is_shifted(fault: Fault, other: Fault, gaps: "_Gaps") -> bool:
         shifts.append(shift[np.isfinite(shift) & steady])
     # Prompts with few rows, as of a call that generates, count together.
     short = np.concatenate([np.zeros(0), *(each for each in shifts if len(each) < 2 * CORRELATED)])
+    every = np.concatenate([np.zeros(0), *shifts])
+    if len(every) and np.count_nonzero(every > max(2 * SHIFT, _STANDS_OUT * np.median(every))) >= _SEVERAL:
+        return True
     if _SEVERAL <= len(short) < 2 * CORRELATED and np.median(short) > SHIFT:
         return True
     return any(np.quantile(each, 0.8) > SHIFT for each in (*shifts, short) if len(each) >= 2 * CORRELATED)

@@ -14,7 +14,16 @@ import numpy as np
 
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
-from farm.verdict.faults import ACROSS_PROMPTS, AMPLIFIED, NO_LARGER, SHIFT, SHRUNK, Fault, most_nonfinite
+from farm.verdict.faults import (
+    ACROSS_PROMPTS,
+    AMPLIFIED,
+    NO_LARGER,
+    ROUGH_SHAPE,
+    SHIFT,
+    SHRUNK,
+    Fault,
+    most_nonfinite,
+)
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
@@ -46,7 +55,8 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     for prompt_id, rows in fault.errors.items():
         name, size = _name(names[prompt_id], rows), _share(rows["rms_error"], rows)
         errors[name] = float(f"{size:.3g}")
-        if (honest := fault.honest.get(prompt_id)) and size > _rounding(honest, rows, fault.precision):
+        honest = fault.honest.get(prompt_id)
+        if size > _rounding(honest, rows, fault.precision) if honest else size and prompt_id in fault.prompts:
             # One digit finer than the least difference that counts.
             digits = int(np.ceil(-np.log10(AMPLIFIED * size))) + 1
             shapes[name] = tuple(_projections(rows).round(digits).tolist())
@@ -133,14 +143,19 @@ def _onset(fault: Fault, prompt_id: int) -> float:
 def _on_known_prompts(line: Sighting, fault: Fault, known: Mapping[int, str]) -> Likeness:
     now = np.array([_share(fault.errors[p]["rms_error"], fault.errors[p]) for p in known])
     then = np.array([line.errors[name] for name in known.values()])
+    share = now.sum() / then.sum() if then.any() else 1.0
     # At another precision a fault has the same size, so a smaller error there is another fault.
     may_shrink = line.precision in (None, fault.precision)
     if not fault.honest.keys() >= known.keys():
-        return Likeness.ROUGH if may_shrink and np.all(now <= NO_LARGER.size * then) else Likeness.UNLIKE
+        alike = may_shrink and np.all(now <= NO_LARGER.size * then)
+        return (
+            Likeness.ROUGH
+            if alike and _has_shape(line, fault, known, min(share, 1), ROUGH_SHAPE)
+            else Likeness.UNLIKE
+        )
     room = np.array([_rounding(fault.honest[p], fault.errors[p], fault.precision) for p in known])
     if np.all(np.abs(now - then) <= _WRITTEN * then + room) and _has_shape(line, fault, known, 1, AMPLIFIED):
         return Likeness.SAME if line.shapes else Likeness.ROUGH
-    share = now.sum() / then.sum() if then.any() else 1.0
     smaller = may_shrink and share < SHRUNK and np.all(np.abs(now - share * then) <= _WRITTEN * now + room)
     # A log-probability is not in proportion to a large error: it has a part of about half its square.
     within = _WRITTEN + (1 - share) * then.max(initial=0) / 4
@@ -153,7 +168,8 @@ def _has_shape(line: Sighting, fault: Fault, known: Mapping[int, str], share: fl
         if name in line.shapes:
             rows = fault.errors[prompt_id]
             gap = _projections(rows) - share * np.array(line.shapes[name])
-            unit = max(_share(fault.honest[prompt_id].peak, rows), within * share * line.errors[name])
+            honest = fault.honest.get(prompt_id)
+            unit = max(_share(honest.peak, rows) if honest else 0, within * share * line.errors[name])
             if np.sqrt(np.mean(gap**2)) > SHIFT * unit:
                 return False
     return True

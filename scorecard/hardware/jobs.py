@@ -17,7 +17,7 @@ TUNED_ON = ("llama", "llama-wide", "gpt2")
 
 _PRECISIONS = {
     TRANSFORMERS: ("float32", "float16", "bfloat16"),
-    LLAMA_CPP: ("f32", "f16", "bf16", "q8_0", "q5_k_m", "q4_k_m", "q4_0"),
+    LLAMA_CPP: ("f32", "f16", "bf16", "q8_0", "q4_k_m", "q4_0"),
 }
 _WITH_FAULTS = {TRANSFORMERS: ("float16", "bfloat16"), LLAMA_CPP: ("f16", "bf16", "q8_0")}
 _FAULTY_MODELS = ("llama", "mistral-nemo")

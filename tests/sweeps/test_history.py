@@ -173,7 +173,7 @@ def test_a_wrong_reference_is_doubted_and_can_be_replaced(farm):
 def test_a_quantised_run_cannot_become_the_reference_that_clears_it(farm):
     nights = (night(precision="quantised", noise=noise) for noise in (0.02, 0.1))
     (run,) = farm.nights(*nights, status=1)[1]["runs"]
-    assert "reference pin" not in run["reason"]
+    assert "the wrong one" not in run["reason"]
     refusal = farm.run("reference", "pin", 1, "--like", run["run_id"], "--reason", "a guess", status=2)
     assert "is quantised" in refusal.stderr
     assert [finding["state"] for finding in farm.json("findings")] == ["open"]

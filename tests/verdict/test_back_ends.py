@@ -75,3 +75,9 @@ def test_a_fault_on_one_back_end_is_blamed_on_its_hardware(lab, faulty):
 def test_a_fault_on_every_back_end_is_blamed_on_the_software(lab):
     lab.sweep({name: build.but("1.0", Bug("rope", 0.2)) for name, build in {"x86": X86, "arm": ARM}.items()})
     assert [finding.scope for finding in lab.findings().values()] == ["software"]
+
+
+def test_a_fault_in_the_old_target_does_not_let_coarse_sums_through_the_gate(lab):
+    old = replace(VULKAN, level=1, arithmetic="plain", bugs=(Bug("hole"),))
+    new = VULKAN.but("2.0", keys=VULKAN.keys | {"against": "old"})
+    assert lab.outcome({"old": old, "new": new}).status(gate=True) == Exit.REGRESSION

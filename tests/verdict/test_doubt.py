@@ -13,8 +13,9 @@ OWN = Build("0")
 def test_one_release_against_the_reference_is_not_called_wrong(lab):
     run = lab.night(Build().but("2.0", EVERYWHERE))
     assert run.verdict == "regression"
-    assert "so either may be the wrong one; `farm explain 1`" in run.reason
-    assert "`farm reference pin 1 --like 1 --reason TEXT`" in run.reason
+    assert run.reason.endswith("so either may be the wrong one")
+    (advice,) = lab.notes(run.sweep_id)
+    assert "`farm explain 1`" in advice and "`farm reference pin 1 --like 1 --reason TEXT`" in advice
     assert lab.findings()[1].culprit == "made-up 2.0 or the reference"
 
 
@@ -29,7 +30,7 @@ def test_other_software_that_agrees_with_the_reference_settles_it(lab, same_swee
     if not same_sweep:
         lab.sweep(witness)
     *_, run = lab.sweep((witness if same_sweep else {}) | {"bad": Build().but("2.0", EVERYWHERE)})
-    assert run.verdict == "regression" and "farm explain" not in run.reason
+    assert run.verdict == "regression" and "the wrong one" not in run.reason
     assert lab.findings()[1].culprit == "made-up 2.0"
 
 
@@ -47,9 +48,9 @@ def test_a_witness_whose_rounding_hides_the_difference_settles_nothing(lab):
 def test_a_reference_that_contradicts_itself_is_said_to(lab, other, said):
     runs = lab.sweep({"own": OWN.but(None, DECODING), "other": OWN.but("9.0", other)}, paths=PATHS)
     assert [run.verdict for run in runs] == ["noise", "regression", "regression", "regression"]
-    assert "so it contradicts itself, and either side may be the wrong one" in runs[1].reason
+    assert "so it contradicts itself; either may be the wrong one" in runs[1].reason
     assert said in runs[2].reason
 
 
 def test_nan_is_wrong_whatever_the_reference_says(lab):
-    assert "farm explain" not in lab.night(Build().but("2.0", Bug("nan"))).reason
+    assert "the wrong one" not in lab.night(Build().but("2.0", Bug("nan"))).reason

@@ -1,6 +1,6 @@
 """Exit 0 means checked: no call, excuse, skip or changed setting hides a fault."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 import pytest
@@ -444,3 +444,55 @@ def test_a_known_fault_excuses_no_smaller_one_at_another_precision(lab, empty, n
     for build in nights:
         lab.night(build)
     assert gate(empty, good, good.but("3.0", bug), known=lab.export(1))[1] == Exit.REGRESSION
+
+
+@dataclass(frozen=True)
+class Raising(Build):
+    """Its left padding raises on some prompts."""
+
+    on: tuple[int, ...] = ()
+
+    def calling(self, model, path, call, prompt):
+        if call == LEFT and prompt.index in self.on:
+            raise RuntimeError("the shapes differ")
+        return super().calling(model, path, call, prompt)
+
+
+@pytest.mark.parametrize("between", [{}, {"job": "smoke", "prompts": (0,)}], ids=str)
+def test_a_call_that_raises_on_some_prompts_stays_red_under_the_same_version(lab, between):
+    lab.night(GOOD, **PADDED)
+    lab.night(GOOD, **PADDED, **between)
+    for job in ({}, {}, {"keep": True}):
+        assert lab.outcome({"t": Raising(on=(1, 2))}, **PADDED, **job).status() != Exit.OK
+    assert "fixed" not in lab.states().values()
+
+
+def test_accepting_that_a_call_raises_on_one_prompt_accepts_no_more(lab):
+    lab.night(GOOD, **PADDED)
+    known = known_from(lab, Raising("2.0", on=(2,)), **PADDED)
+    for on, green in (((2,), True), ((1, 2), False), ((0, 1, 2), False)):
+        for listed in ((), known):
+            sweep = lab.outcome({"t": Raising("3.0", on=on)}, known=listed, trial=True, **PADDED)
+            assert (sweep.status() == Exit.OK) == green
+
+
+@pytest.mark.parametrize(
+    "other", [Bug("tail", 1.0), Bug("rope", 0.2), Bug("window", 0.5), Bug("scale", 0.5)], ids=str
+)
+def test_an_excused_fault_of_quantised_weights_excuses_no_other_of_its_size(lab, empty, other):
+    blur = Bug("blur", 0.5)
+    lab.night(QUANTISED)
+    known = known_from(lab, QUANTISED.but("2.0", blur))
+    on_one = (replace(blur, prompts=(0, 1)), replace(other, prompts=(2,)))
+    for bugs, status in (((blur,), Exit.OK), ((other,), Exit.REGRESSION)):
+        assert (
+            gate(empty, QUANTISED, QUANTISED.but("3.0", *bugs, roll=1), known=known, trial=True)[1] == status
+        )
+    assert lab.outcome({"t": QUANTISED.but("3.0", *on_one, roll=1)}).status() == Exit.REGRESSION
+
+
+def test_a_second_fault_in_a_few_rows_is_seen_behind_a_gross_one(lab):
+    current = BFLOAT16.but("1.0", Bug("blur", 0.6))
+    assert (
+        gate(lab, current, current.but("2.0", *current.bugs, Bug("tail", 0.25), roll=1))[1] == Exit.REGRESSION
+    )

@@ -1,6 +1,7 @@
 """No excuse, gate or refusal hides a fault of a sampler."""
 
 import json
+from dataclasses import replace
 from itertools import count
 
 import pytest
@@ -42,9 +43,13 @@ def test_the_gate_sees_a_candidate_that_stops_applying_the_models_defaults(lab, 
     config = {"temperature": 0.6, "top_p": 0.9}
     (tmp_path / "generation_config.json").write_text(json.dumps(config))
     current = build(shared | {"defaults": config})
-    for fault, status in (({"defaults": config}, Exit.OK), ({}, Exit.REGRESSION)):
+    for fault, status in (
+        (shared | {"defaults": config}, Exit.OK),
+        (shared, Exit.REGRESSION),
+        ({}, Exit.REGRESSION),
+    ):
         sweep = lab.outcome(
-            {"current": current, "next": build(shared | fault, against="current")}, trial=True, **SAMPLER
+            {"current": current, "next": build(fault, against="current")}, trial=True, **SAMPLER
         )
         assert sweep.status(gate=True) == status
 
@@ -75,8 +80,9 @@ def test_an_excused_fault_hides_no_other(lab, build, tmp_path, known, added):
 def test_refusing_a_setting_that_worked_is_a_regression_and_fixes_nothing(lab, build):
     assert lab.outcome({"t": build(NO_TOP_P)}, trial=True, **SAMPLER).status() == Exit.OK
     lab.night(build({"forced": {"top_p": 2.0}}), **SAMPLER)
-    run = lab.night(build(NO_TOP_P), **SAMPLER)
-    assert (run.verdict, run.reason.endswith("it has no top_p")) == ("regression", True)
+    for _ in range(2):
+        run = lab.night(replace(build(NO_TOP_P), version="2.0"), **SAMPLER)
+        assert (run.verdict, run.reason.endswith("it has no top_p")) == ("regression", True)
     assert lab.states()[1] == "open"
 
 

@@ -64,9 +64,15 @@ class Symptom:
     position: int | None = None
     #: The known fault that accounts for the error, as in "as if `sliding_window` were ignored".
     cause: str | None = None
-    #: The signature that stands out most in the error, and the size that fits it.
+    #: The signature that stands out most in the error, and the size that fits it. For what was dropped: which
+    #: sampler, or the share of the prompts if it is not all of them.
     signature: str | None = None
     size: float | None = None
+
+    @property
+    def extent(self) -> float:
+        """The share of the prompts that it may be true of."""
+        return self.size if self.kind == Kind.DROPPED and self.size else 1.0
 
     @property
     def starts_late(self) -> bool:
@@ -174,6 +180,7 @@ def _at(pairs: Pairs, kind: Kind, text: str, ratio: float, part: Mask) -> Sympto
     return Symptom(kind, text, ratio, int(pairs.prompt[worst]), int(pairs.position[worst]))
 
 
-def remarks_of(symptoms: Iterable[Symptom]) -> set[tuple[Kind, str | None]]:
-    """What is wrong apart from the logits. Each sampler that was dropped counts by itself."""
-    return {(each.kind, each.signature) for each in symptoms if each.kind in REMARKS}
+def has_further_remarks(symptoms: Iterable[Symptom], known: Iterable[Symptom]) -> bool:
+    """Whether more is wrong apart from the logits. Each dropped sampler counts by itself."""
+    allowed = {(each.kind, each.signature): each.extent for each in known}
+    return any(s.extent > allowed.get((s.kind, s.signature), 0) for s in symptoms if s.kind in REMARKS)
