@@ -1,7 +1,7 @@
 """The answer of `farm check` in plain words, for someone who knows none of the farm's."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from farm.cli.output import say, verdict_cell
 from farm.results import RunResult, SweepResult
@@ -20,7 +20,7 @@ _MEANINGS = {
     ACCEPTED: "has a fault on {paths}, which has been accepted.",
     Verdict.SKIPPED: "cannot run this model. The reason is below.",
 }
-_RIGHT = "is right. It differs from a high-precision reference by no more than rounding explains."
+_RIGHT = "is right. It differs from a high-precision reference by no more than {rounding} explains."
 _RIGHT_QUANTISED = (
     "computes its quantised weights correctly. Quantising itself costs a mean KL of {cost:.2g}."
 )
@@ -36,7 +36,8 @@ _HEADLINES = {
 _YES = "Yes: {models} is right on {engines}."
 
 
-def print_answer(sweep: SweepResult) -> None:
+def print_answer(sweep: SweepResult, precisions: Mapping[int, str | None]) -> None:
+    """`precisions` are by run."""
     verdict, runs = _most_urgent(sweep.runs)
     headline = _HEADLINES.get(verdict, _YES).format(
         models=names(run.model for run in runs), engines=names(run.engine for run in runs)
@@ -47,17 +48,23 @@ def print_answer(sweep: SweepResult) -> None:
         by_target[run.target].append(run)
     for own in by_target.values():
         version = next((run.engine_version for run in own if run.engine_version), None)
-        say(f"  {' '.join(filter(None, (own[0].engine, version)))} {_meaning(own)}")
+        say(
+            f"  {' '.join(filter(None, (own[0].engine, version)))} {_meaning(own, precisions.get(own[0].run_id))}"
+        )
     say()
 
 
-def _meaning(runs: Sequence[RunResult]) -> str:
+def _meaning(runs: Sequence[RunResult], precision: str | None) -> str:
     verdict, having = _most_urgent(runs)
     if verdict not in PASSES:
         paths = {run.path: None for run in having}
         return _MEANINGS[verdict].format(paths=f"the {names(paths)} path{'s' * (len(paths) > 1)}")
     costs = [run.mean_kl for run in having if run.mean_kl is not None and run.dequantised_mean_kl is not None]
-    return _RIGHT_QUANTISED.format(cost=max(costs)) if costs else _RIGHT
+    return (
+        _RIGHT_QUANTISED.format(cost=max(costs))
+        if costs
+        else _RIGHT.format(rounding=f"{precision or ''} rounding".strip())
+    )
 
 
 def _most_urgent(runs: Sequence[RunResult]) -> tuple[str, list[RunResult]]:

@@ -21,6 +21,7 @@ from farm.job.planner import plan_job
 from farm.store.adoptions import adoptions_at
 from farm.store.database import Database
 from farm.store.outcomes import sweep_result
+from farm.store.stored_runs import sweep_runs
 
 _NIGHTLY = {"schedule": "0 2 * * *"}
 
@@ -67,7 +68,10 @@ def run(
 
     def show(database: Database, sweep_id: int) -> None:
         if not as_json:
-            print_answer(database.read(partial(sweep_result, sweep_id=sweep_id)))
+            precisions = {
+                run.id: run.precision for run in database.read(partial(sweep_runs, sweep_id=sweep_id))
+            }
+            print_answer(database.read(partial(sweep_result, sweep_id=sweep_id)), precisions)
         end.show(database, sweep_id)
 
     run_plans([plan], show, db=db, address=address)

@@ -7,6 +7,7 @@ from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import Fault, allows, is_no_better, same_fault
 from farm.verdict.rules.symptoms import Kind, has_further_remarks
+from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import Change
 
 
@@ -34,6 +35,8 @@ def change_of(
         return _after_a_fault(history, run, other, fault, verified=mine.verified)
     # The same logits can still be wrong in a further way, as by a precision that was not asked for.
     if has_further_remarks(mine.symptoms, theirs.symptoms):
+        return Change.BROKEN
+    if mine.basis == Basis.AGAINST and run.precision == other.precision and mine.error_ratio:
         return Change.BROKEN
     inherited = run.logits_hash == other.logits_hash or _is_inherited(
         history.fault(run, mine), fault, history

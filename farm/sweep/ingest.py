@@ -38,7 +38,18 @@ from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode, received
 from farm_workers.blocks import values_of
 from farm_workers.interface import AUDIT_PATHS, PRECISIONS
-from farm_workers.protocol import Begin, Block, Failed, Failure, Loading, Message, Order, Restarted, Scored
+from farm_workers.protocol import (
+    Begin,
+    Block,
+    Failed,
+    Failure,
+    Loading,
+    Message,
+    Order,
+    Restarted,
+    Scored,
+    Worked,
+)
 from farm_workers.signatures.arrays import SIGNATURE_PATHS, unpack_prompts
 
 _PROGRESS_SECONDS = 0.25
@@ -82,6 +93,8 @@ class Ingest:
                 yield from self._abandon(message.keys, Obstacle(message.failure, message.reason), message.log)
             case Begin() if message.key in self.open:
                 yield from self._begin(self.open[message.key])
+            case Worked():
+                yield Advanced(message.positions)
             case Block() if message.key in self.open:
                 yield from self._block(self.open[message.key], message)
             case Scored() if message.key in self.open:

@@ -231,12 +231,15 @@ def _target(need: Need) -> PlannedTarget:
 
 
 def _label(needs: list[Need]) -> str:
+    """For a progress line, which a new user reads too."""
     logits = {need.role for need in needs if need.path not in SIGNATURE_PATHS}
     if REFERENCE in logits:
         return "reference"
+    if any(need.path in (SIGNATURES, HYPOTHESES) for need in needs):
+        return "reference with planted faults"
     if logits:
-        return "dequantised reference" if needs[0].held else "twins"
-    return "experts" if all(need.path in (MARGINS, FLIPS) for need in needs) else "signatures"
+        return "dequantised reference" if needs[0].held else "reference with rounding"
+    return "reference with other experts"
 
 
 def lack(model: str, name: str, problem: Obstacle) -> str:

@@ -124,7 +124,7 @@ def test_a_check_is_saved_as_a_job_that_carries_on_from_it(farm, make_model, wit
     ],
 )
 def test_the_answer_goes_by_the_most_urgent_verdict(capsys, found, headline, detail):
-    print_answer(sweep(1, {("m00", path): verdict for path, verdict in found.items()}))
+    print_answer(sweep(1, {("m00", path): verdict for path, verdict in found.items()}), {})
     first, second, *_ = capsys.readouterr().out.splitlines()
     assert first.startswith(headline) and detail in second
 
@@ -132,5 +132,5 @@ def test_the_answer_goes_by_the_most_urgent_verdict(capsys, found, headline, det
 def test_the_answer_tells_the_cost_of_quantising_from_a_fault(capsys):
     result = sweep(1, {})
     runs = tuple(replace(run, mean_kl=0.242, dequantised_mean_kl=0.001) for run in result.runs)
-    print_answer(replace(result, runs=runs))
+    print_answer(replace(result, runs=runs), {})
     assert "Quantising itself costs a mean KL of 0.24" in capsys.readouterr().out

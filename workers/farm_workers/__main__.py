@@ -42,6 +42,7 @@ from farm_workers.protocol import (
     Request,
     Scored,
     SpoolWriter,
+    Worked,
     parse_request,
 )
 from farm_workers.signatures.arrays import SIGNATURE_PATHS
@@ -138,7 +139,9 @@ def _serve_model(
                 from farm_workers.signatures.orders import carry_out
 
                 prompts = {slot: request.prompts[order.model][slot] for slot in order.slots}
-                found = carry_out(order, engine, scorer, model, prompts)
+                found = carry_out(
+                    order, engine, scorer, model, prompts, lambda count: spool.send(Worked(count))
+                )
             else:
                 calls = _score(scorer, request, order, spool)
         except Exception as error:

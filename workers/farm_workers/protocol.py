@@ -141,6 +141,14 @@ class Begin(Message):
 
 
 @dataclass(frozen=True)
+class Worked(Message):
+    """Progress on an order that sends no logits."""
+
+    kind = "worked"
+    positions: int
+
+
+@dataclass(frozen=True)
 class Block(Message):
     """Consecutive rows of one prompt's logits, from position `start`. The payload holds their bits."""
 
@@ -220,7 +228,7 @@ class Restarted(Message):
 
 
 MESSAGES: dict[str, type[Message]] = {
-    message.kind: message for message in (Loading, Begin, Block, Scored, Failed, Restarted)
+    message.kind: message for message in (Loading, Begin, Worked, Block, Scored, Failed, Restarted)
 }
 
 

@@ -39,6 +39,7 @@ from farm_workers.protocol import (
     Request,
     Restarted,
     Scored,
+    Worked,
     message_path,
     read_message,
 )
@@ -186,7 +187,7 @@ class Supervisor:
                 waited += time.monotonic() - before
             message = read_message(path)
             path.unlink()
-            if not isinstance(message, Block):
+            if not isinstance(message, Block | Worked):
                 waited = 0.0
             yield message
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,14 @@ from farm_workers.signatures.slight import signatures
 
 
 def carry_out(
-    order: Order, engine: Engine, scorer: Any, model: Model, prompts: Mapping[int, Prompt]
+    order: Order,
+    engine: Engine,
+    scorer: Any,
+    model: Model,
+    prompts: Mapping[int, Prompt],
+    tell: Callable[[int], None],
 ) -> bytes:
+    """`tell` is given the positions of each prompt whose signatures are done."""
     call, listed = Caller(scorer.network, None, False, model.vocab_size, {}), list(prompts.values())
     found: list[Arrays]
     if order.path == MARGINS:
@@ -43,7 +49,10 @@ def carry_out(
             # The default kernel takes all experts in one call, within which nothing can be rolled again.
             options.setdefault("experts_implementation", "eager")
         coarse: Any = type(engine)(replace(engine.target, dtype="bfloat16", options=options)).load(model)
-        found = [signatures(exact, Sampled(coarse.network), p, routed=routed) for p in listed]
+        found = []
+        for prompt in listed:
+            found.append(signatures(exact, Sampled(coarse.network), prompt, routed=routed))
+            tell(len(prompt.positions))
         coarse.close()
     call.reset()
     return pack_prompts(
