@@ -48,9 +48,8 @@ def print_answer(sweep: SweepResult, precisions: Mapping[int, str | None]) -> No
         by_target[run.target].append(run)
     for own in by_target.values():
         version = next((run.engine_version for run in own if run.engine_version), None)
-        say(
-            f"  {' '.join(filter(None, (own[0].engine, version)))} {_meaning(own, precisions.get(own[0].run_id))}"
-        )
+        meaning = _meaning(own, precisions.get(own[0].run_id))
+        say(f"  {' '.join(filter(None, (own[0].engine, version)))} {meaning}")
     say()
 
 
