@@ -21,8 +21,8 @@ class BackEnd:
 
     def target(self, precision: str) -> Keys:
         """`precision` is a dtype for transformers, and a `quant` for llama.cpp."""
-        # On Mesa's software driver, llama.cpp's larger batches give garbage from their 65th token on.
-        batches = {"options": {"n_ubatch": 64}}
+        # On Mesa's software driver, some larger batches give garbage, such as those of 17 or 27 tokens.
+        batches = {"options": {"n_ubatch": 16}}
         chosen = {"quant": precision, **batches} if self.engine == LLAMA_CPP else {"dtype": precision}
         return engine_target(f"{self.name}-{precision}", self.engine, **self.keys, **chosen)
 
