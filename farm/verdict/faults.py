@@ -147,6 +147,8 @@ def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
 
 def _points_elsewhere(fault: Fault, accepted: Fault) -> bool:
     """Whether a prompt's next tokens err otherwise, as under another fault of the same size."""
+    if accepted.symptom.kind in REMARKS:
+        return False
     for prompt_id in accepted.prompts & fault.prompts & accepted.errors.keys() & fault.errors.keys():
         both = [each.errors[prompt_id] for each in (fault, accepted)]
         rows = (each[at] for each, at in zip(both, in_common(*map(positions_of, both)), strict=True))

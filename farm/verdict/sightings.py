@@ -52,17 +52,19 @@ class Likeness(Enum):
 def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     """The line, with the numbers of a fault that has logits."""
     errors, shapes, broken = {}, {}, {}
+    kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
     for prompt_id, rows in fault.errors.items():
         name, size = _name(names[prompt_id], rows), _share(rows["rms_error"], rows)
         errors[name] = float(f"{size:.3g}")
         honest = fault.honest.get(prompt_id)
-        if size > _rounding(honest, rows, fault.precision) if honest else size and prompt_id in fault.prompts:
+        # Without a twin, only the verdict says which prompts have more than rounding.
+        failed = kind and prompt_id in fault.prompts
+        if size > (_rounding(honest, rows, fault.precision) if honest else 0 if failed else np.inf):
             # One digit finer than the least difference that counts.
             digits = int(np.ceil(-np.log10(AMPLIFIED * size))) + 1
             shapes[name] = tuple(_projections(rows).round(digits).tolist())
         if count := _broken(rows):
             broken[name] = count
-    kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
     onset = min((_onset(fault, prompt_id) for prompt_id in fault.errors), default=0)
     line = replace(line, nonfinite=most_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())

@@ -180,6 +180,12 @@ def test_a_rename_and_a_release_outside_the_range_are_said_plainly(version, outs
         _ = SimpleNamespace().llm_engine
 
 
+@pytest.fixture
+def unprobed(monkeypatch):
+    """There is no GPU to give matrices to, so only the switches tell."""
+    monkeypatch.setattr("farm_workers.torch_facts.probe", lambda *_: "plain")
+
+
 def gpu_worker(attention, experts=None, dtype=torch.float32, sampler=None):
     backend = SimpleNamespace(get_name=lambda: attention)
     layer = SimpleNamespace(quant_method=SimpleNamespace(experts_cls=experts and type(experts, (), {})))
@@ -206,7 +212,7 @@ def gpu_worker(attention, experts=None, dtype=torch.float32, sampler=None):
     ],
 )
 def test_float32_on_a_gpu_is_judged_by_the_kernels_in_use(
-    capability, attention, experts, matmul, triton, expected, monkeypatch, torch_switches
+    capability, attention, experts, matmul, triton, expected, monkeypatch, torch_switches, unprobed
 ):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda: capability)
     monkeypatch.setenv("TRITON_F32_DEFAULT", triton)
@@ -216,7 +222,7 @@ def test_float32_on_a_gpu_is_judged_by_the_kernels_in_use(
     assert precision({"dtype": "float32", "quantization": "none"} | facts) == expected
 
 
-def test_flashinfer_is_recorded_only_where_it_is_used():
+def test_flashinfer_is_recorded_only_where_it_is_used(unprobed):
     def forward_cuda():
         pass
 

@@ -18,12 +18,13 @@ def recorded(name, **keys):
 
 @pytest.mark.slow
 def test_recorded_back_ends_pass_and_their_planted_faults_are_named(farm):
-    """A name with a `+` is of a run with a planted fault."""
+    """A name with a `+` is of a run with a fault. That of large batches was not planted."""
     names = sorted(file.stem for file in RECORDED.glob("*.npz"))
     honest = farm.submit(JOB | {"targets": [recorded(name) for name in names if "+" not in name]}, "--trial")
     assert set(verdicts(honest).values()) == {"noise"} and len(honest["runs"]) >= 4
     faulty = farm.submit(JOB | {"targets": [recorded(n) for n in names if "+" in n]}, "--trial", status=1)
     reasons = {run["target"]: run["reason"] for run in faulty["runs"] if run["verdict"] == "regression"}
+    assert "correct up to position 64" in reasons["vulkan-f16+large-batches"]
     assert "RoPE base" in reasons["vulkan-f16+rope-base"]
     assert "attention scores" in reasons["vulkan-f16+attention-scale"]
     # The same logits from a back end that claims to sum in float32.
