@@ -9,7 +9,7 @@ from farm.store.findings import Reproducibility, Scope
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
-from farm_workers.hardware import ARCHITECTURE
+from farm_workers.hardware import ARCHITECTURE, BUILD_FEATURES
 
 _MOST_FACTS = 3
 
@@ -40,7 +40,9 @@ def blame(history: History, run: Run, decisions: Mapping[int, Decision], doubt: 
         # The run is only over its target's budget, and other targets are not held to that budget.
         passed = [other for other in passed if other.target == run.target]
     reproducibility = _reproducibility(run, kin, passed)
-    same_build = [other for other in passed if _build(history, other) == _build(history, run)]
+    same_build = [
+        o for o in passed if o.hardware == run.hardware or _build(history, o) == _build(history, run)
+    ]
     scope, culprit, extent = (
         _machine_at_fault(run, failed, passed)
         or (None if same_build else _back_end_at_fault(history, run, decisions))
@@ -75,7 +77,7 @@ def _machine_at_fault(run: Run, failed: Sequence[Run], passed: Sequence[Run]) ->
 
 
 def _back_end_at_fault(history: History, run: Run, decisions: Mapping[int, Decision]) -> _Suspect | None:
-    """Another architecture or device needs a build of its own, so there the same release has to serve."""
+    """Other hardware may need a build of its own. The same release then stands for the same software."""
 
     def setup(each: Run) -> tuple[object, ...]:
         options = {name: value for name, value in (each.settings or {}).items() if "options." in name}
@@ -90,8 +92,8 @@ def _back_end_at_fault(history: History, run: Run, decisions: Mapping[int, Decis
     return _Suspect(Scope.HARDWARE, classes, f"only on {classes}, or in the build for it")
 
 
-def _build(history: History, run: Run) -> tuple[str | None, str | None]:
-    return run.device, history.facts(run.software_id).get(ARCHITECTURE)
+def _build(history: History, run: Run) -> tuple[str | None, ...]:
+    return run.device, *map(history.facts(run.software_id).get, (ARCHITECTURE, BUILD_FEATURES))
 
 
 def _software_at_fault(history: History, run: Run, failed: Sequence[Run], passed: Sequence[Run]) -> _Suspect:

@@ -64,9 +64,10 @@ def test_such_a_server_fails_beyond_any_arithmetic_and_by_its_own_past(lab):
     assert lab.night(SERVER.but("2.0")).verdict == "regression"
 
 
-@pytest.mark.parametrize("faulty", ["arm", "vulkan"])
+@pytest.mark.parametrize("faulty", ["arm", "sve", "vulkan"])
 def test_a_fault_on_one_back_end_is_blamed_on_its_hardware(lab, faulty):
-    builds = {"x86": X86, "arm": ARM, "vulkan": VULKAN}
+    sve = replace(ARM, hardware="an ARM (SVE)", software=ARM.software | {"build_features": "SVE"})
+    builds = {"x86": X86, "arm": ARM, "sve": sve, "vulkan": VULKAN}
     lab.sweep(builds | {faulty: builds[faulty].but("1.0", Bug("rope", 0.2))})
     (finding,) = lab.findings().values()
     assert (finding.scope, finding.culprit) == ("hardware", builds[faulty].hardware)

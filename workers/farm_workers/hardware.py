@@ -11,6 +11,8 @@ from pathlib import Path
 
 #: Among the software of any processor but x86, since no build of an engine runs on both.
 ARCHITECTURE = "architecture"
+#: Among the software of an engine whose vector instructions are chosen when it is built.
+BUILD_FEATURES = "build_features"
 #: Variables that cap the vector instructions in use. They change the hardware, not the settings.
 INSTRUCTION_CAPS = (
     "ATEN_CPU_CAPABILITY",

@@ -18,6 +18,7 @@ import numpy as np
 from farm_workers.devices import DEVICES, cards
 from farm_workers.engines import not_installed
 from farm_workers.file_cache import sha256
+from farm_workers.hardware import BUILD_FEATURES
 from farm_workers.interface import Refused
 
 try:
@@ -119,7 +120,7 @@ def software(device: str) -> dict[str, str]:
     facts = {
         "engine_version": binding.__version__,
         "libraries_hash": _libraries_hash(mapped),
-        "build_features": _features(),
+        BUILD_FEATURES: _features(),
         "numpy": np.__version__,
         "python": platform.python_version(),
     }
