@@ -54,7 +54,9 @@ def jobs(root: Path, back_ends: Sequence[BackEnd], names: Sequence[str]) -> list
             HONEST, {"models": listed, "paths": "prefill", "targets": [*chain(*honest.values())]}, trial=False
         ),
         Job(
-            MORE_PATHS, {"models": listed, "paths": ["chunked", "batched"], "targets": stepping}, trial=False
+            MORE_PATHS,
+            {"models": listed, "paths": ["chunked", "batched", "truncated", "repeat"], "targets": stepping},
+            trial=False,
         ),
         Job(
             BLAME, {"models": sorted(set(blamed.values())), "paths": "prefill", "targets": alone}, trial=False

@@ -12,7 +12,7 @@ from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import PASSES, Verdict
 from scorecard.gpu_check.report import Report, table
 from scorecard.hardware.backends import BackEnd
-from scorecard.hardware.jobs import BLAME, FAULTS, HONEST, MORE_PATHS, TUNED_ON, blamed_models
+from scorecard.hardware.jobs import BLAME, FAULTS, HONEST, TUNED_ON, blamed_models
 from scorecard.submitting import finished
 
 _HEADER = (
@@ -24,9 +24,10 @@ _HEADER = (
 def report(connection: Connection, back_ends: Sequence[BackEnd]) -> Report:
     sweeps = {name: History(connection, sweep_id) for name, sweep_id in finished(connection).items()}
     blamed, rows, problems = blamed_models(back_ends), [], []
+    unplanted = [each for name, each in sweeps.items() if name != BLAME and not each.sweep.trial]
     for each in back_ends:
         faulty, later = (_runs_of(each, sweeps.get(name)) for name in (FAULTS, BLAME))
-        honest = [run for name in (HONEST, MORE_PATHS) for run in _runs_of(each, sweeps.get(name))]
+        honest = [run for history in unplanted for run in _runs_of(each, history)]
         own = [run for run in later if run.model == blamed.get(each.name)]
         alarms = [run for run in honest if run.verdict == Verdict.REGRESSION]
         unanswered = [run for run in honest if run.verdict not in (*PASSES, Verdict.REGRESSION)]
