@@ -89,10 +89,11 @@ def gpus_for(target: PlannedTarget, node: Node) -> int:
 
 def locks_for(target: PlannedTarget) -> dict[str, float]:
     """For a device that Ray does not count: a resource of which every node has exactly one."""
+    if not target.gpus or DEVICES[target.device].counted_by_ray:
+        return {}
     from ray._raylet import IMPLICIT_RESOURCE_PREFIX  # type: ignore[attr-defined]
 
-    uncounted = target.gpus and not DEVICES[target.device].counted_by_ray
-    return {IMPLICIT_RESOURCE_PREFIX + target.device: 1} if uncounted else {}
+    return {IMPLICIT_RESOURCE_PREFIX + target.device: 1}
 
 
 def memory_for(target: PlannedTarget, models: Sequence[PlannedModel], node: Node) -> int:

@@ -48,7 +48,7 @@ class LlamaCppEngine(Engine):
                 "LLAMA_CPP_LIB_PATH"
             )
         if not self._on_gpu and target.options.get("n_gpu_layers"):
-            raise Refused("options: n_gpu_layers needs a `device` such as cuda, which gives the target a GPU")
+            raise Refused("options: n_gpu_layers needs a GPU. Give the target `device: cuda`, or another")
 
     def software(self) -> dict[str, str]:
         return library.software(self.target.device)
