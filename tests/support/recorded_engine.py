@@ -25,13 +25,13 @@ class RecordedEngine(Engine):
         return str(self.record["hardware"])
 
     def load(self, model):
-        return RecordedScorer(self.record, self.target.options)
+        return RecordedScorer(self.record)
 
 
 class RecordedScorer(Scorer):
-    def __init__(self, record, options):
+    def __init__(self, record):
         self._record, self.precision = record, str(record["precision"])
-        self.settings = {"dtype": self.precision, "arithmetic": str(record["arithmetic"]), **options}
+        self.settings = {"dtype": self.precision, "arithmetic": str(record["arithmetic"])}
 
     def prefill(self, prompts):
         ends = np.cumsum([len(prompt.ids) for prompt in prompts])

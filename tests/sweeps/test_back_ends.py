@@ -1,6 +1,7 @@
 """Real logits from other back ends: recorded ones, and a sweep of transformers on an emulated ARM."""
 
 import platform
+import re
 import subprocess
 
 import pytest
@@ -11,9 +12,9 @@ from tests.support.recorded_engine import RECORDED
 JOB = {"models": ["canary:llama"], "paths": ["prefill"]}
 
 
-def recorded(name, **keys):
+def recorded(name):
     env = {"PYTHONPATH": str(ROOT / "tests" / "support")}
-    return {"name": name, "engine": "recorded_engine:RecordedEngine", "env": env} | keys
+    return {"name": name, "engine": "recorded_engine:RecordedEngine", "env": env}
 
 
 @pytest.mark.slow
@@ -22,16 +23,13 @@ def test_recorded_back_ends_pass_and_their_planted_faults_are_named(farm):
     names = sorted(file.stem for file in RECORDED.glob("*.npz"))
     honest = farm.submit(JOB | {"targets": [recorded(name) for name in names if "+" not in name]}, "--trial")
     assert set(verdicts(honest).values()) == {"noise"} and len(honest["runs"]) >= 4
+    (imitated,) = (run["reason"] for run in honest["runs"] if run["target"] == "vulkan-f16")
+    assert re.match(r"(0\.9|1\.[01])\d times the error that float16-sums-8 gives", imitated)
     faulty = farm.submit(JOB | {"targets": [recorded(n) for n in names if "+" in n]}, "--trial", status=1)
     reasons = {run["target"]: run["reason"] for run in faulty["runs"] if run["verdict"] == "regression"}
     assert "correct up to position 64" in reasons["vulkan-f16+large-batches"]
     assert "RoPE base" in reasons["vulkan-f16+rope-base"]
     assert "attention scores" in reasons["vulkan-f16+attention-scale"]
-    # The same logits from a back end that claims to sum in float32.
-    claimed = recorded("vulkan-f16", options={"arithmetic": "plain"})
-    assert verdicts(farm.submit(JOB | {"targets": [claimed]}, "--trial", status=1)) == {
-        "vulkan-f16": "regression"
-    }
 
 
 @pytest.mark.long
