@@ -15,6 +15,8 @@ from farm_workers.secrets import DISTINCTIVE, hide, scrub, secret_values
 SETTING_GROUPS = ("options", "generate_options", "env")
 #: Stands for a model's own safetensors, where a GGUF could be meant.
 CHECKPOINT = "checkpoint"
+#: The kinds of source whose weights the farm makes up.
+SEEDED = ("canary", "mini")
 
 
 @dataclass(frozen=True)
@@ -126,14 +128,14 @@ class Adapter:
 class Source:
     """Where a model's files come from, and what they must hash to."""
 
-    kind: Literal["hub", "folder", "canary", "gguf"]
+    kind: Literal["hub", "folder", "canary", "mini", "gguf"]
     #: A hub id, an absolute path, or a canary's name. A GGUF on the hub is `org/repo/file`, with a revision.
     location: str
     #: It covers the adapter too.
     weights_hash: str
     revision: str | None = None
     adapter: Adapter | None = None
-    #: For a canary of an adopted architecture: what it is built from, as JSON.
+    #: For a miniature, or a canary of an adopted architecture: what it is built from, as JSON.
     recipe: str | None = None
 
     @property
@@ -192,6 +194,8 @@ class PlannedPrompt:
     tools: tuple[dict[str, Any], ...] | None = None
     #: The positions whose rows are stored. None for all of them.
     kept: tuple[int, ...] | None = None
+    #: False for one that is only tokenised.
+    scored: bool = True
 
     def for_engine(self) -> interface.Prompt:
         return interface.Prompt(self.ids, self.text, self.chat, self.tools, self.kept)
@@ -225,6 +229,11 @@ class PlannedModel:
     quantisation: str | None = None
     #: Only in a reference's orders: the weights to dequantise. A GGUF's hash, or `CHECKPOINT`.
     dequantised: str | None = None
+
+    @property
+    def scored(self) -> dict[int, PlannedPrompt]:
+        """The prompts that have logits, by their place."""
+        return {slot: prompt for slot, prompt in enumerate(self.prompts) if prompt.scored}
 
 
 @dataclass(frozen=True)

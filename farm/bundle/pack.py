@@ -18,7 +18,7 @@ from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
 from farm.fleet.provision import model_files
 from farm.models.folder import small_files
-from farm.plan import Plan, PlannedModel, PlannedTarget
+from farm.plan import SEEDED, Plan, PlannedModel, PlannedTarget
 from farm.store.database import Database
 from farm.store.sweeps import record_bundle
 from farm.sweep.secrets import without_secrets
@@ -122,7 +122,7 @@ def _model_files(
     model: PlannedModel, target: PlannedTarget, files: dict[str, Path]
 ) -> interface.Model | Obstacle:
     """Canaries travel, and so do GGUF files, since converting one needs the farm. Other weights do not."""
-    if model.source.kind != "canary" and traits(target.engine).weights is not WeightFormat.GGUF:
+    if model.source.kind not in SEEDED and traits(target.engine).weights is not WeightFormat.GGUF:
         if model.source.kind == "gguf":
             raise BadInput(
                 f"{model.name}: in a bundle, only llama.cpp can run a GGUF, and {target.name} is not"

@@ -28,7 +28,10 @@ _NIGHTLY = {"schedule": "0 2 * * *"}
 
 def run(
     model: Annotated[
-        str, typer.Argument(metavar="MODEL", help="A hub id, a folder, a GGUF file, or canary:NAME.")
+        str,
+        typer.Argument(
+            metavar="MODEL", help="A hub id, a folder, a GGUF file, mini:ORG/MODEL or canary:NAME."
+        ),
     ],
     engine: Annotated[
         list[str] | None,

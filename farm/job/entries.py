@@ -12,7 +12,7 @@ from farm.plan import KnownFault, PlannedTarget, Schedule
 
 @dataclass(frozen=True)
 class SourceEntry:
-    kind: Literal["hub", "folder", "canary", "gguf"]
+    kind: Literal["hub", "folder", "canary", "mini", "gguf"]
     #: A hub id, an absolute path, or a canary's name. A GGUF on the hub is `org/repo/file`.
     location: str
     revision: str | None = None

@@ -95,7 +95,7 @@ def estimate(plan: Plan, unreferenced: Collection[str] | None = None) -> Estimat
         if policy.are_possible(model, model.reference):
             signatures[model.name] = _signature_cost(model, beside.twins)
         if unreferenced is None or model.name in unreferenced:
-            count = model.vocab_size * sum(len(prompt.positions()) for prompt in model.prompts)
+            count = model.vocab_size * sum(len(prompt.positions()) for prompt in model.scored.values())
             bits = _REFERENCE_BITS[dtype] + sum(_RUN_BITS[twin] for twin in beside.twins - {dtype})
             bits += beside.dequantised * (_REFERENCE_BITS["float32"] + _COARSE_BITS)
             reference_bytes += count * bits / 8
@@ -123,7 +123,7 @@ def seconds(plan: Plan, unreferenced: Collection[str], cpus: int) -> float:
             reference = model.reference.target
             slowness = 2 if reference.dtype in (None, "float64") else 1
             passes = slowness + len(beside.twins) + 2 * beside.dequantised
-            tokens = passes * sum(len(prompt.ids) for prompt in model.prompts)
+            tokens = passes * sum(len(prompt.ids) for prompt in model.scored.values())
             cost = _signature_cost(model, beside.twins)
             if cost.up_front and policy.are_possible(model, model.reference):
                 tokens += slowness * cost.tokens

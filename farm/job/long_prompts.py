@@ -44,7 +44,7 @@ def passages() -> Iterator[str]:
 
 
 def seeded_ids(length: int, vocabulary: int) -> tuple[int, ...]:
-    """For a model that has no tokenizer."""
+    """For a canary, or a model that has no tokenizer."""
     stream = hashlib.shake_128(b"a long prompt").digest(4 * length)
     return tuple(
         int.from_bytes(stream[at : at + 4], "little") % vocabulary for at in range(0, len(stream), 4)

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from farm.errors import BadInput
+from farm.errors import BadInput, FarmError
 from farm.text import shown
 
 Schema = TypeVar("Schema", bound=BaseModel)
@@ -101,3 +101,12 @@ class KeyProblem(ValueError):
     def __init__(self, key: str, message: str) -> None:
         super().__init__(message)
         self.key = key
+
+
+@contextmanager
+def at(where: str) -> Iterator[None]:
+    """Puts a place before the message of any error."""
+    try:
+        yield
+    except FarmError as error:
+        raise type(error)(f"{where}: {error}") from None

@@ -1,16 +1,17 @@
 """From a `Job` to a `Plan`."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache, partial
 
 from farm.engines import READABLE, REFERENCE_PACKAGE, traits
-from farm.errors import BadInput, FarmError
-from farm.job.entries import Job, ModelEntry, PromptEntry, SourceEntry
+from farm.errors import BadInput
+from farm.job.entries import Job, ModelEntry, SourceEntry
 from farm.job.long_prompts import kept_positions
+from farm.job.miniatures import with_recipes
 from farm.job.model_config import Shape, read_shape
-from farm.job.prompt_files import built_in_prompts
+from farm.job.model_prompts import prompts_for
+from farm.job.origin import at
 from farm.job.signatures import are_possible
 from farm.job.sources import base_of
 from farm.job.targets import with_reader
@@ -31,8 +32,6 @@ from farm.plan import (
     Source,
     content_hash,
 )
-from farm_workers import canaries
-from farm_workers.canaries import zoo
 from farm_workers.paths import PATH_TABLE
 
 #: The tokens of all prompts, summed over the models.
@@ -44,7 +43,9 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
 
     With `peek`, no weights are downloaded or hashed. Such a plan is for reading, and cannot be run.
     """
-    pin = cache(partial(_pin, peek=peek))
+    sources = (source for entry in job.models for source in (entry.source, entry.reference.source) if source)
+    miniatures = with_recipes(sources)
+    pin = cache(lambda source: _pin(miniatures.get(source, source), peek))
     models, tokens = [], 0
     cells: list[Cell] = []
     for entry in job.models:
@@ -54,7 +55,9 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
         source, contents, shape = pin(entry.source)
         reference = _reference(entry, source, shape, pin(entry.reference.source or entry.source))
         prompts = []
-        for prompt in _prompts(job, entry, contents, shape):
+        for prompt in prompts_for(
+            job, entry, Encoder(contents.folder, shape, seeded=source.kind == "canary")
+        ):
             prompts.append(_with_kept(prompt, job.keep, shape))
             tokens += len(prompt.ids)
             if tokens > MOST_TOKENS:
@@ -114,7 +117,9 @@ def _cells(
         own = dict(slots)
         if traits(target.engine).generates_freely and ("generate" in own or not job.paths_named):
             # A server continues a text or a chat, so it takes the same prompts as the tokenizer path.
-            worded, _ = _path_slots("tokenizer", prompts, None)
+            worded = tuple(
+                slot for slot in _path_slots("tokenizer", prompts, None)[0] if prompts[slot].scored
+            )
             own["generate"] = worded, None if worded else "there are no text or chat prompts to continue"
         yield from (Cell(model, target.name, path, *chosen) for path, chosen in own.items())
 
@@ -133,16 +138,8 @@ def _with_kept(prompt: PlannedPrompt, keep: int | None, shape: Shape) -> Planned
     return replace(prompt, kept=kept)
 
 
-@contextmanager
-def _at(where: str) -> Iterator[None]:
-    try:
-        yield
-    except FarmError as error:
-        raise type(error)(f"{where}: {error}") from None
-
-
 def _pin(entry: SourceEntry, peek: bool) -> tuple[Source, Contents, Shape]:
-    with _at(entry.where):
+    with at(entry.where):
         named = entry.adapter
         has_adapter, has_weights, commit = (
             (False, True, entry.revision)
@@ -173,60 +170,15 @@ def _adapted(base: Source, adapter: Adapter) -> Source:
 def _gguf(entry: ModelEntry, peek: bool) -> Gguf | None:
     if entry.gguf is None:
         return None
-    with _at(entry.gguf.where):
+    with at(entry.gguf.where):
         return resolve_gguf(entry.gguf.file, entry.gguf.repo, entry.gguf.revision, peek)
-
-
-def _prompts(job: Job, model: ModelEntry, contents: Contents, shape: Shape) -> Iterator[PlannedPrompt]:
-    if model.source.kind == "canary":
-        yield from _canary_prompts(job, model, shape)
-    elif job.prompts is None:
-        yield from _built_in_prompts(model, Encoder(contents.folder, shape))
-    else:
-        yield from _encoded(list(enumerate(job.prompts)), model, Encoder(contents.folder, shape))
-
-
-def _encoded(
-    entries: list[tuple[int, PromptEntry]], model: ModelEntry, encoder: Encoder
-) -> Iterator[PlannedPrompt]:
-    for index, entry in entries:
-        with _at(f"{entry.where}: {model.name} cannot score this"):
-            yield from encoder.prompts(index, entry)
-
-
-def _built_in_prompts(model: ModelEntry, encoder: Encoder) -> list[PlannedPrompt]:
-    """The built-in prompts that the model can take. The user did not write them, so a misfit is no error."""
-    prompts, refusals = [], []
-    for index, entry in enumerate(built_in_prompts()):
-        try:
-            prompts += encoder.prompts(index, entry)
-        except BadInput as refusal:
-            refusals.append(refusal)
-    if not prompts:
-        raise BadInput(f"{model.source.where}: {model.name} cannot score the built-in prompts: {refusals[0]}")
-    return prompts
-
-
-def _canary_prompts(job: Job, model: ModelEntry, shape: Shape) -> list[PlannedPrompt]:
-    """The job's ids where they suit the canary, or else the prompts that come with it."""
-    entries = [(index, entry) for index, entry in enumerate(job.prompts or ()) if entry.ids or entry.length]
-    try:
-        if prompts := list(_encoded(entries, model, Encoder(None, shape))):
-            return prompts
-    except BadInput:
-        # If the job also has a real model, its ids were meant for that one and need not fit the canary.
-        if all(other.source.kind == "canary" for other in job.models):
-            raise
-    name = model.source.location
-    own = canaries.prompts(name) if name in canaries.names() else zoo.prompts()
-    return [PlannedPrompt(index, tuple(ids)) for index, ids in enumerate(own)]
 
 
 def _path_slots(
     path: str, prompts: Sequence[PlannedPrompt], stable_length: int | None
 ) -> tuple[tuple[int, ...], str | None]:
     """The places of the prompts that a path scores, and why it is skipped if there are none."""
-    kept = list(enumerate(prompts))
+    kept = [(slot, each) for slot, each in enumerate(prompts) if each.scored or PATH_TABLE[path].needs_text]
     reason = None
     if PATH_TABLE[path].is_audit:
         kept = [(slot, prompt) for slot, prompt in kept if prompt.choice is None]

@@ -37,8 +37,8 @@ def read_prompts(data: Any, origin: Origin) -> tuple[PromptEntry, ...]:
     return tuple(prompts)
 
 
-def built_in_prompts() -> tuple[PromptEntry, ...]:
-    return read_prompts("default.jsonl", Origin("the built-in prompts", places.shipped("jobs") / "prompts"))
+def built_in_prompts(name: str = "default") -> tuple[PromptEntry, ...]:
+    return read_prompts(f"{name}.jsonl", Origin("the built-in prompts", places.shipped("jobs") / "prompts"))
 
 
 def _job_records(data: Any, origin: Origin) -> Records:

@@ -128,6 +128,7 @@ class ModelKeys(Keys):
     shorthand = "source"
     misplaced: ClassVar[dict[str, str]] = {
         "canary": "Write a canary with no space after the colon, as in canary:llama.",
+        "mini": "Write a miniature with no space after the colon, as in mini:org/model.",
         "revision": "Write it as in org/model@revision.",
     }
 

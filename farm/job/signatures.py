@@ -36,7 +36,7 @@ def slots_of(model: PlannedModel) -> tuple[int, ...]:
     """The first prompts that fit the budget. If none does, the shortest that the reference takes whole."""
     most = ONE_CALL_TOKENS
     left = most if model.signatures else min(most, max(_FEWEST_TOKENS, _WORK / max(model.parameters, 1)))
-    lengths = {slot: len(prompt.ids) for slot, prompt in enumerate(model.prompts) if len(prompt.ids) <= most}
+    lengths = {slot: len(prompt.ids) for slot, prompt in model.scored.items() if len(prompt.ids) <= most}
     chosen = []
     for slot, length in lengths.items():
         if length <= left:

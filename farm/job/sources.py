@@ -16,6 +16,7 @@ from farm.job.origin import Origin
 from farm.job.schema import GgufKeys, JobKeys, ModelKeys, ReferenceKeys, TargetKeys
 from farm.job.targets import reference_target
 from farm.job.text_files import similar_file
+from farm.plan import SEEDED
 from farm.text import shown, unknown
 from farm_workers import canaries
 from farm_workers.canaries import zoo
@@ -103,7 +104,7 @@ def _with_adapter(keys: ModelKeys, origin: Origin, sets: CanarySets) -> SourceEn
     if keys.adapter is None:
         return source
     adapter = _source(keys.adapter, origin["adapter"], sets)
-    if sets.members(source) or adapter.kind in ("canary", "gguf"):
+    if sets.members(source) or adapter.kind not in ("hub", "folder"):
         raise origin["adapter"].error("an adapter is a folder or a hub id, and goes with one model.")
     return replace(source, adapter=adapter)
 
@@ -112,7 +113,7 @@ def base_of(config: Mapping[str, Any], folder: Path) -> SourceEntry:
     """The model that an adapter's config names. A relative path starts at the adapter."""
     written = config.get("base_model_name_or_path")
     base = _parsed(written, Origin(str(folder), folder)) if isinstance(written, str) and written else None
-    if base is None or base.kind == "canary" or (base.kind == "folder" and not os.path.isdir(base.location)):
+    if base is None or base.kind in SEEDED or (base.kind == "folder" and not os.path.isdir(base.location)):
         raise BadInput(
             f"this is an adapter, and its base model, {shown(str(written))}, is not here. "
             "Name both, as in {source: org/model, adapter: ./lora}."
@@ -123,6 +124,9 @@ def base_of(config: Mapping[str, Any], folder: Path) -> SourceEntry:
 def _parsed(written: str, origin: Origin) -> SourceEntry | None:
     if written.lower().startswith("canary:"):
         return SourceEntry("canary", written.partition(":")[2].strip().lower(), where=str(origin))
+    if written.lower().startswith("mini:"):
+        whole = _parsed(written.partition(":")[2].strip(), origin)
+        return replace(whole, kind="mini") if whole and whole.kind in ("hub", "folder") else None
     path, hub = origin.path(written), _HUB_ID.fullmatch(written)
     if hub and not os.path.isdir(path):
         return SourceEntry("hub", hub[1], hub[2], str(origin))
@@ -134,11 +138,13 @@ def _parsed(written: str, origin: Origin) -> SourceEntry | None:
 def _source(written: str, origin: Origin, sets: CanarySets) -> SourceEntry:
     source = _parsed(written, origin)
     is_folder = source is not None and source.kind == "folder" and os.path.isdir(source.location)
-    if written.endswith(".gguf") and not is_folder:
+    if written.endswith(".gguf") and not is_folder and not written.lower().startswith("mini:"):
         gguf = _gguf(GgufKeys(file=written), origin)
         return SourceEntry("gguf", "/".join(filter(None, (gguf.repo, gguf.file))), gguf.revision, str(origin))
     if source is None:
-        raise origin.error("not a model. Write a hub id (org/model), a folder (./model) or canary:NAME.")
+        raise origin.error(
+            "not a model. Write a hub id (org/model), a folder (./model), mini:org/model or canary:NAME."
+        )
     if source.kind == "canary" and source.location.partition("/")[0] == zoo.NAME:
         if problem := sets.problem(source.location):
             raise origin.error(problem)

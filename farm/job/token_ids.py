@@ -22,7 +22,9 @@ _MOST_CHARACTERS_A_TOKEN = 256
 class Encoder:
     """One model's tokenizer and chat template. An error's message speaks of the model as "it"."""
 
-    def __init__(self, folder: Path | None, shape: Shape) -> None:
+    def __init__(self, folder: Path | None, shape: Shape, *, seeded: bool = False) -> None:
+        """With `seeded`, a prompt of a given length is random ids, and not prose."""
+        self._seeded = seeded
         self._folder = folder
         self._shape = shape
         self._texts: dict[int, str] = {}
@@ -64,7 +66,7 @@ class Encoder:
         return prompts
 
     def _made(self, length: int) -> tuple[int, ...]:
-        if self._tokenizer is None:
+        if self._seeded or self._tokenizer is None:
             return seeded_ids(length, self._shape.vocab_size)
         ids: list[int] = []
         for number, passage in enumerate(islice(passages(), length)):

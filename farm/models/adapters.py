@@ -8,6 +8,7 @@ from typing import Any
 from farm.errors import BadInput
 from farm.models import hub
 from farm.models.folder import files_sha256, read_json, tensor_shapes, weights_hash
+from farm.plan import SEEDED
 from farm_workers import lora
 from farm_workers.interface import Refused
 
@@ -25,8 +26,8 @@ def holds_adapter(kind: str, location: str, revision: str | None) -> tuple[bool,
 
     The last is the commit that was looked at, so that nothing need ask the hub again.
     """
-    if kind == "canary":
-        return False, True, None
+    if kind in SEEDED:
+        return False, True, revision
     files = hub.listing(location, revision) if kind == "hub" else None
     names = files.sizes if files else os.listdir(location)
     own = any(name.endswith(".safetensors") and name != lora.WEIGHTS for name in names)

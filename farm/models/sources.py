@@ -28,6 +28,7 @@ from farm.models.folder import (
     weight_files,
     weights_hash,
 )
+from farm.models.miniatures import miniature
 from farm.plan import Gguf, Source, content_hash
 from farm_workers import lora
 from farm_workers.file_cache import file_hash, gguf_files, gguf_parts, whole_hash
@@ -40,7 +41,7 @@ _GGUF_HEADER_BYTES = 32 << 20
 _FIXES = {
     "folder": f"It changed after the sweep was planned, or this node has another copy. {_SAME_PATH}",
     "hub": "The hub's local cache is damaged: delete this model from it.",
-    "canary": "Install the same logit-farm on every node.",
+    **dict.fromkeys(("canary", "mini"), "Install the same logit-farm on every node."),
 }
 
 
@@ -56,6 +57,8 @@ def resolve(
             return _gguf_model(gguf, file)
     if kind == "hub":
         return _hub_model(hub.listing(location, revision), peek)
+    if kind == "mini":
+        return replace(miniature(location, revision, str(recipe), not peek), revision=revision)
     return inspect(Path(location), peek) if kind == "folder" else canary(location, recipe)
 
 
@@ -198,6 +201,8 @@ def fetch(source: Source, weights: bool = True) -> Path:
             return _lone_folder(source, weights)
         if source.kind == "canary":
             folder = canary(source.location, source.recipe).folder
+        elif source.kind == "mini":
+            folder = miniature(source.location, source.revision, str(source.recipe), weights).folder
         elif source.kind == "hub":
             files = hub.listing(source.location, source.revision)
             folder = hub.download(files, small_files(files.sizes))

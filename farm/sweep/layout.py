@@ -76,7 +76,7 @@ def unreferenced_models(connection: Connection, plan: Plan) -> set[str]:
             None if weights_id is None else pin_in_force(connection, weights_id, request_of(model.reference))
         )
         scored = {prompt.ids for prompt in pinned_prompts(connection, pin.id).values()} if pin else set()
-        if any(prompt.ids not in scored for prompt in model.prompts):
+        if any(prompt.ids not in scored for prompt in model.scored.values()):
             names.add(model.name)
     return names
 

@@ -221,7 +221,7 @@ def _missing(connection: Connection, need: Need) -> tuple[int, ...]:
         if need.path in SIGNATURE_PATHS
         else pins.pinned(connection, pin_id, need.role).keys()
     )
-    wanted = range(len(prompt_ids)) if need.slots is None else need.slots
+    wanted = need.pinned.model.scored if need.slots is None else need.slots
     return tuple(sorted({prompt_ids[slot]: slot for slot in wanted if prompt_ids[slot] not in have}.values()))
 
 

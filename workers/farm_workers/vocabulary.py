@@ -15,7 +15,7 @@ from farm_workers.logprobs import Token
 
 #: A byte-level tokenizer writes these bytes as themselves, and the others, in order, from U+0100 on.
 _PRINTED = [*range(33, 127), *range(161, 173), *range(174, 256)]
-_BYTES = {chr(byte): byte for byte in _PRINTED} | {
+BYTE_LETTERS = {chr(byte): byte for byte in _PRINTED} | {
     chr(256 + place): byte for place, byte in enumerate(sorted(set(range(256)).difference(_PRINTED)))
 }
 
@@ -84,8 +84,8 @@ class Vocabulary:
 
 
 def _bytes_of(piece: str, *, byte_level: bool) -> bytes:
-    if byte_level and all(character in _BYTES for character in piece):
-        return bytes(_BYTES[character] for character in piece)
+    if byte_level and all(character in BYTE_LETTERS for character in piece):
+        return bytes(BYTE_LETTERS[character] for character in piece)
     if single := re.fullmatch("<0x([0-9A-F]{2})>", piece):
         return bytes.fromhex(single[1])
     return piece.replace("▁", " ").encode()

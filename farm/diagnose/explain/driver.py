@@ -23,6 +23,7 @@ from farm.errors import BadInput, FarmError
 from farm.fleet.autoscaling import keep, keeping, wake
 from farm.fleet.cluster import describe_failure, open_cluster
 from farm.fleet.placement import gpus_for, locks_for, memory_for
+from farm.plan import SEEDED
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.stored_runs import Run, calls_of, load_run
@@ -194,5 +195,5 @@ def _write(folder: Path, found: Explanation, reproducer: Reproducer, subject: _S
     for name, contents in reproducer.files.items():
         (folder / name).write_bytes(contents)
     (folder / SUMMARY).write_text(summary(found, reproducer, subject.good, subject.bad), "utf-8")
-    if (source := subject.bad.model.source).kind == "canary":
+    if (source := subject.bad.model.source).kind in SEEDED:
         shutil.copytree(models.fetch(source), folder / MODEL_FOLDER, ignore=shutil.ignore_patterns(".*"))

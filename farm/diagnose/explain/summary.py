@@ -7,6 +7,7 @@ from farm.diagnose.explain.explanation import Explanation, Modules
 from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer, public_settings
 from farm.diagnose.setups import Setup
 from farm.engines import BUILT_IN
+from farm.plan import SEEDED
 from farm.text import printable
 from farm.verdict.rules.symptoms import times
 from farm_workers.harmless import is_harmless
@@ -61,7 +62,7 @@ def _steps(reproducer: Reproducer, good: Setup, bad: Setup) -> Iterator[str]:
     source = bad.model.source
     if source.kind == "hub":
         yield f"The model is {_code(source.location)} at revision {_code(source.revision)}."
-    elif source.kind == "canary":
+    elif source.kind in SEEDED:
         yield f"The model, in `{MODEL_FOLDER}/`, is a tiny one with seeded random weights."
     else:
         yield f"The model is not included. Put its files in `{MODEL_FOLDER}/`."

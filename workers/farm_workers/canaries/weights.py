@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,10 @@ GAIN = 1.5
 #: Time steps of about 0.1 and decay rates of about 0.4, so that a recurrent state remembers tens of tokens.
 STEP_BIAS = -2.0
 LOG_DECAY = -1.0
+#: A larger tensor is drawn in blocks of this many values, each from a stream of its own.
+_BLOCK = 1 << 22
+#: Each type's name in a safetensors file, and its bytes.
+_TYPES = {"float32": ("F32", 4), "float16": ("F16", 2), "bfloat16": ("BF16", 2), "int64": ("I64", 8)}
 
 
 @dataclass(frozen=True)
@@ -30,33 +34,52 @@ class Tensor:
     shape: tuple[int, ...]
     spread: float
     mean: float = 0.0
-    #: For a table that a model computes and does not learn: its values, which are written as they are.
+    #: For a table that a model computes and does not learn: its values, repeated until it is full.
     table: Sequence[float] = ()
 
 
 def values_of(tensor: Tensor) -> NDArray[Any]:
+    return np.concatenate(list(_blocks(tensor))).reshape(tensor.shape)
+
+
+def _blocks(tensor: Tensor) -> Iterator[NDArray[Any]]:
+    count = math.prod(tensor.shape)
     if tensor.table:
-        return np.array(tensor.table, "<i8" if isinstance(tensor.table[0], int) else "<f4").reshape(
-            tensor.shape
-        )
-    # numpy does not promise that its distributions stay the same. SHAKE does, and each step after it
-    # is one correctly rounded IEEE operation.
-    stream = hashlib.shake_128(tensor.name.encode()).digest(4 * math.prod(tensor.shape))
-    pairs = np.frombuffer(stream, "<u2").astype(np.float64).reshape(2, -1)
-    triangular = (pairs[0] - pairs[1]) / 65536
-    values = triangular * (tensor.spread * math.sqrt(6)) + tensor.mean
-    return np.asarray(values, "<f4").reshape(tensor.shape)
+        yield np.resize(np.array(tensor.table, "<i8" if isinstance(tensor.table[0], int) else "<f4"), count)
+        return
+    for start in range(0, max(count, 1), _BLOCK):
+        # numpy does not promise that its distributions stay the same. SHAKE does, and each step after it
+        # is one correctly rounded IEEE operation.
+        seed = f"{tensor.name} from {start}" if start else tensor.name
+        stream = hashlib.shake_128(seed.encode()).digest(4 * min(_BLOCK, count - start))
+        first, second = np.frombuffer(stream, "<u2").reshape(2, -1)
+        values = np.subtract(first, second, dtype=np.float64)
+        values *= tensor.spread * math.sqrt(6) / 65536
+        values += tensor.mean
+        yield values.astype("<f4")
 
 
-def write_safetensors(tensors: Iterable[Tensor], file: Path) -> None:
-    """Floats are written as float32. The safetensors package is not in every target's environment."""
+def write_safetensors(tensors: Iterable[Tensor], file: Path, dtype: str = "float32") -> None:
+    """The safetensors package is not in every target's environment."""
+    typed = [(tensor, _type_of(tensor, dtype)) for tensor in sorted(tensors, key=lambda each: each.name)]
     header: dict[str, object] = {"__metadata__": {"format": "pt"}}
-    body = bytearray()
-    for tensor in sorted(tensors, key=lambda each: each.name):
-        start = len(body)
-        body += (values := values_of(tensor)).tobytes()
-        dtype = "F32" if values.dtype.kind == "f" else "I64"
-        header[tensor.name] = {"dtype": dtype, "shape": tensor.shape, "data_offsets": (start, len(body))}
+    end = 0
+    for tensor, kind in typed:
+        name, width = _TYPES[kind]
+        start, end = end, end + width * math.prod(tensor.shape)
+        header[tensor.name] = {"dtype": name, "shape": tensor.shape, "data_offsets": (start, end)}
     text = json.dumps(header, separators=(",", ":")).encode()
     text += b" " * (-len(text) % 8)
-    file.write_bytes(len(text).to_bytes(8, "little") + text + body)
+    with file.open("wb") as stream:
+        stream.write(len(text).to_bytes(8, "little") + text)
+        for tensor, kind in typed:
+            for values in _blocks(tensor):
+                stream.write(
+                    (values.view("<u2")[1::2] if kind == "bfloat16" else values.astype(kind)).tobytes()
+                )
+
+
+def _type_of(tensor: Tensor, dtype: str) -> str:
+    if not tensor.table:
+        return dtype
+    return "int64" if isinstance(tensor.table[0], int) else "float32"

@@ -7,21 +7,17 @@ is never replaced, since users' history of a canary is kept under the hash of it
 from __future__ import annotations
 
 import argparse
-import gc
 import sys
-import warnings
 from dataclasses import asdict
 from pathlib import Path
 
 import torch
-import transformers
 
 from farm_workers.canaries import zoo
 from farm_workers.canaries.recipe import save_recipes
-from farm_workers.canaries.zoo.trials import UnfitConfig
+from farm_workers.canaries.zoo import trials
 from farm_workers.canaries.zoo.variants import recipes
 from farm_workers.engines.transformers.support import architectures, require_architecture
-from farm_workers.interface import Unsupported
 
 
 def grow(found: zoo.Zoo, kinds: list[str]) -> None:
@@ -34,8 +30,7 @@ def grow(found: zoo.Zoo, kinds: list[str]) -> None:
                 found.recipes[kind] = recipes(kind)
             found.left_out.pop(kind, None)
         except Exception as error:
-            said = error if isinstance(error, UnfitConfig | Unsupported) else f"once shrunk it fails: {error}"
-            found.left_out[kind] = " ".join(str(said).split())[:200]
+            found.left_out[kind] = trials.reason(error)
         print(f"{kind}: {found.left_out.get(kind) or ', '.join(found.recipes[kind])}", file=sys.stderr)
 
 
@@ -44,11 +39,7 @@ def main() -> None:
     parser.add_argument("kinds", nargs="*", metavar="ARCHITECTURE")
     parser.add_argument("--to", type=Path, default=zoo.FILE, metavar="FILE")
     args = parser.parse_args()
-    warnings.simplefilter("ignore")
-    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
-    transformers.logging.disable_progress_bar()
-    torch.set_num_threads(1)
-    gc.freeze()
+    trials.quieten()
     found = zoo.read(args.to) if args.to.exists() else zoo.Zoo()
     grow(found, args.kinds or architectures())
     save_recipes(asdict(found), args.to)

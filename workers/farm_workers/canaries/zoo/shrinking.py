@@ -18,13 +18,13 @@ from farm_workers.canaries.zoo.sizes import Shape
 Settings = dict[str, Any]
 
 _class_source: Callable[[type], str] = cache(inspect.getsource)
-_DEPTH = re.compile(r"num_hidden_layers|n_layers?|num_layers|num_blocks|(num_)?(en|de)coder_layers|depth")
+DEPTH = re.compile(r"num_hidden_layers|n_layers?|num_layers|num_blocks|(num_)?(en|de)coder_layers|depth")
 #: Lists that hold the numbers of some layers, and not a value for each.
-_LAYER_NUMBERS = re.compile(r"\w*(_layers|_idxs|_layer_ids|_layer_indices|_indexes)")
+LAYER_NUMBERS = re.compile(r"\w*(_layers|_idxs|_layer_ids|_layer_indices|_indexes)")
 _LATENT = ("num_attention_heads", "q_lora_rank", "kv_lora_rank", "qk_nope_head_dim", "v_head_dim")
 #: What a tower hands to the language model has that model's width.
 _OUTPUT_WIDTHS = {"out_hidden_size", "adapter_out_dim", "output_dim", "text_hidden_size"}
-_OF_THE_TEXT = ("text_config", "attn_config", "ffn_config")
+OF_THE_TEXT = ("text_config", "attn_config", "ffn_config")
 _SPECIAL_TOKEN = re.compile(r"\w+_token_(id|index)")
 #: Values that make a model a decoder, or give it a kind of layer that its defaults leave out.
 _FIXED: Settings = {
@@ -87,9 +87,7 @@ def shrunk(config: Any, shape: Shape, *, all_kinds: bool, tokens: Iterator[int] 
     settings: Settings = {}
     for key, value in defaults.items():
         if isinstance(value, transformers.PretrainedConfig):
-            own = (
-                shape if key in _OF_THE_TEXT else {**sizes.TOWER, "text": shape.get("text", shape["hidden"])}
-            )
+            own = shape if key in OF_THE_TEXT else {**sizes.TOWER, "text": shape.get("text", shape["hidden"])}
             kind = {"model_type": value.model_type} if value.model_type else {}
             settings[key] = kind | shrunk(value, own, all_kinds=all_kinds and own is shape, tokens=tokens)
         elif key in _FIXED:
@@ -154,7 +152,7 @@ def _every_kind(config: Any, defaults: Settings) -> list[str] | None:
 
 def _fewer_layers(defaults: Settings, stated: Settings) -> Settings:
     """One layer for each combination of the values that differ between layers."""
-    depths = {key: v for key, v in defaults.items() if _DEPTH.fullmatch(key) and isinstance(v, int)}
+    depths = {key: v for key, v in defaults.items() if DEPTH.fullmatch(key) and isinstance(v, int)}
     if not depths:
         return {}
     depth = depths.get("num_hidden_layers") or max(depths.values())
@@ -185,7 +183,7 @@ def _layer_lists(defaults: Settings, depth: int) -> tuple[Settings, Settings]:
     numbered = {
         key: value
         for key, value in lists.items()
-        if _LAYER_NUMBERS.fullmatch(key) and all(type(each) is int for each in value)
+        if LAYER_NUMBERS.fullmatch(key) and all(type(each) is int for each in value)
         if len(set(value)) == len(value)
     }
     each = {key: value for key, value in lists.items() if len(value) == depth > 2 and key not in numbered}

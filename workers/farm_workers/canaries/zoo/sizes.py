@@ -26,6 +26,12 @@ EVEN: Shape = STATED | {"hidden": 128, "heads": 4}
 #: A tower for images or sound is never called, and only has to load.
 TOWER: Shape = {"hidden": 32, "heads": 2, "kv": 2, "head": 16, "inner": 32, "other": 32}
 
+_WINDOWS = (
+    r"sliding_window(_size)?|(attention_|keep_)?window_size|attention_chunk_size"
+    r"|local_attention(_window_len)?"
+)
+_EXPERTS = r"num_experts|n_routed_experts|num_local_experts|moe_num_experts"
+_CHOSEN_EXPERTS = r"num_experts_per_tok(en)?|moe_top_?k|moe_k|top_k_experts"
 #: For whole numbers. The first match counts, and a string names a part of the shape.
 _WHOLE: dict[str, Any] = {
     r"pad_token_id|pad_index": PAD,
@@ -47,11 +53,10 @@ _WHOLE: dict[str, Any] = {
     r"\w*shared\w*_intermediate_size": 112,
     r"moe_intermediate_size|expert_ffn_hidden_size": 32,
     r"\w*intermediate_size\w*": 144,
-    r"sliding_window(_size)?|(attention_|keep_)?window_size|attention_chunk_size": WINDOW,
-    r"local_attention(_window_len)?": WINDOW,
+    _WINDOWS: WINDOW,
     # Routed experts.
-    r"num_experts|n_routed_experts|num_local_experts|moe_num_experts": 8,
-    r"num_experts_per_tok(en)?|moe_top_?k|moe_k|top_k_experts": 3,
+    _EXPERTS: 8,
+    _CHOSEN_EXPERTS: 3,
     r"n_group|num_expert_group": 4,
     r"topk_group": 2,
     r"n_shared_experts|(moe_)?num_shared_experts": 2,
@@ -115,12 +120,36 @@ _CAP = re.compile(r"soft_?cap|swiglu_limit$|clip_qkv")
 def whole(key: str, default: int | None, shape: Shape) -> int | None:
     if (default is None and not _NEVER_ABSENT.fullmatch(key)) or (default == 1 and _SINGLE.fullmatch(key)):
         return default
-    for pattern, value in _WHOLE.items():
-        if re.fullmatch(pattern, key):
-            return shape[value] if isinstance(value, str) else int(value)
-    if default and default > 64 and _WIDTH.search(key) and not _OF_AN_IMAGE.search(key):
+    if (value := _listed(key)) is not None:
+        return shape[value] if isinstance(value, str) else int(value)
+    if default and default > 64 and is_width(key):
         return shape.get("other", 24 + 48 * (_digest(key) % 3))
     return default
+
+
+def part(key: str) -> str | None:
+    """The part of a shape that the key states."""
+    return value if isinstance(value := _listed(key), str) else None
+
+
+def is_width(key: str) -> bool:
+    return bool(_WIDTH.search(key)) and not _OF_AN_IMAGE.search(key)
+
+
+def is_window(key: str) -> bool:
+    return bool(re.fullmatch(_WINDOWS, key))
+
+
+def counts_experts(key: str) -> bool:
+    return bool(re.fullmatch(_EXPERTS, key))
+
+
+def chooses_experts(key: str) -> bool:
+    return bool(re.fullmatch(_CHOSEN_EXPERTS, key))
+
+
+def _listed(key: str) -> Any:
+    return next((value for pattern, value in _WHOLE.items() if re.fullmatch(pattern, key)), None)
 
 
 def real(key: str, default: float) -> float:

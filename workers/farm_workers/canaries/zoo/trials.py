@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import copy
+import gc
 import math
 import re
 import tempfile
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +20,7 @@ from farm_workers.canaries.recipe import Recipe, write_recipe
 from farm_workers.canaries.weights import GAIN, LOG_DECAY, STEP_BIAS, Tensor, values_of
 from farm_workers.canaries.zoo.shrinking import Settings
 from farm_workers.engines.transformers.loader import load_network
-from farm_workers.interface import Model, Target
+from farm_workers.interface import Model, Target, Unsupported
 
 _MOST_PARAMETERS = 3_000_000
 #: As a share of the logits' spread. Rounding in float32 stays under a tenth of this.
@@ -30,14 +32,29 @@ class UnfitConfig(Exception):
     """The config makes no canary."""
 
 
+def quieten() -> None:
+    """For a process that only tries configs out."""
+    warnings.simplefilter("ignore")
+    transformers.logging.set_verbosity(transformers.logging.CRITICAL)
+    transformers.logging.disable_progress_bar()
+    torch.set_num_threads(1)
+    gc.freeze()
+
+
+def reason(error: Exception) -> str:
+    """Why a config makes no model."""
+    said = error if isinstance(error, UnfitConfig | Unsupported) else f"once shrunk it fails: {error}"
+    return " ".join(str(said).split())[:200]
+
+
 def configured(kind: str, settings: Settings) -> Any:
     return transformers.CONFIG_MAPPING[kind].from_dict(copy.deepcopy(settings))
 
 
-def require_small(auto: Any, config: Any) -> None:
+def require_small(auto: Any, config: Any, most: int = _MOST_PARAMETERS) -> None:
     with torch.device("meta"):
         parameters = auto.from_config(copy.deepcopy(config)).num_parameters()
-    if parameters > _MOST_PARAMETERS:
+    if parameters > most:
         raise UnfitConfig(f"it shrinks only to {parameters:,} parameters")
 
 
@@ -55,11 +72,11 @@ def seeded(network: Any) -> Any:
     return network
 
 
-def logits_of(network: Any) -> Any:
+def logits_of(network: Any, vocabulary: int = zoo.VOCABULARY) -> Any:
     """For the longest prompt, once they are known to be fit for a canary."""
     ids = torch.tensor([max(zoo.prompts(), key=len)])
     whole = network(ids).logits
-    if whole.shape != (*ids.shape, zoo.VOCABULARY):
+    if whole.shape != (*ids.shape, vocabulary):
         raise UnfitConfig("it does not give one row of logits for each token")
     if not (whole.isfinite().all() and whole.std(-1).min() > 1e-3):
         raise UnfitConfig("its logits are constant or not finite")
@@ -85,16 +102,17 @@ def checkpoint(network: Any) -> list[list[Any]]:
     return [[t.name, list(t.shape), t.spread, t.mean, *([t.table] if t.table else [])] for t in tensors]
 
 
-def verify(recipe: Recipe) -> None:
+def verify(recipe: Recipe, vocabulary: int = zoo.VOCABULARY) -> None:
     """Load it and score with it as the reference will."""
     with tempfile.TemporaryDirectory() as folder:
         write_recipe(recipe, Path(folder))
         target = Target("transformers", "float64", options={"attn_implementation": "eager"})
-        network = load_network(Model("canary:", folder, "", zoo.VOCABULARY, 0, ""), target)
+        name = "canary:" if zoo.SWITCHES in recipe["config"] else "mini:"
+        network = load_network(Model(name, folder, "", vocabulary, 0, ""), target)
         try:
-            logits_of(network)
+            logits_of(network, vocabulary)
         except RuntimeError as error:
-            logits_of(network.float())
+            logits_of(network.float(), vocabulary)
             raise UnfitConfig(f"it does not run in float64, as a reference must: {error}") from error
         for ids in sorted(zoo.prompts(), key=len)[:-1]:
             network(torch.tensor([ids]))
@@ -110,7 +128,7 @@ def _tensor(name: str, values: Any, buffers: set[str]) -> Tensor:
     shape = tuple(values.shape)
     if not values.is_floating_point():
         # A table of zeros is waiting for a checkpoint, and would send every token to one expert.
-        table = values.long().flatten() if values.any() else torch.arange(values.numel()) % 5
+        table = values.long().flatten() if values.any() else torch.arange(7)
         return Tensor(name, shape, 0.0, table=table.tolist())
     for pattern, mean in _MEANS.items():
         if re.search(pattern, name):

@@ -51,7 +51,9 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
     _refuse_pickles(folder, config)
 
     arguments = _arguments(target, config, imitates=bool(model.arithmetic))
-    network, report = _from_pretrained(_auto_class(config), folder, arguments)
+    network, report = _from_pretrained(
+        _auto_class(config, bool(arguments["trust_remote_code"])), folder, arguments
+    )
     for kind in ("missing", "mismatched"):
         if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
             raise Refused(
@@ -138,9 +140,10 @@ def routes_experts(config: Mapping[str, Any]) -> bool:
     )
 
 
-def _auto_class(config: Mapping[str, Any]) -> Any:
-    """A model that brings its own code is loaded by the class that it names."""
-    own = [name for name in config.get("auto_map") or () if name in _OWN_CODE and hasattr(transformers, name)]
+def _auto_class(config: Mapping[str, Any], trusted: bool) -> Any:
+    """A model that may run its own code is loaded by the class that it names."""
+    named = (config.get("auto_map") or ()) if trusted else ()
+    own = [name for name in named if name in _OWN_CODE and hasattr(transformers, name)]
     found = [*auto_classes(config.get("model_type")), *(getattr(transformers, name) for name in sorted(own))]
     return found[0] if found and _OWN_CODE[0] not in own else transformers.AutoModelForCausalLM
 

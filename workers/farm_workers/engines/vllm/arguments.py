@@ -37,8 +37,10 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
     if "tokenizer" not in target.options and not any(
         Path(model.folder, name).exists() for name in _TOKENIZER_FILES
     ):
-        # A model that takes images too would look for their processor, which needs the tokenizer.
-        arguments |= {"skip_tokenizer_init": True, "language_model_only": True}
+        arguments["skip_tokenizer_init"] = True
+    if "skip_tokenizer_init" in arguments or not any(Path(model.folder).glob("*processor_config.json")):
+        # A model that takes images too would look for their processor, and fail.
+        arguments["language_model_only"] = True
     if model.adapter:
         arguments |= _lora_arguments(Path(model.adapter))
     # vLLM edits the dictionaries that it is given, and these serve the next model too.
