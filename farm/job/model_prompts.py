@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from unicodedata import is_normalized
 
 from farm.errors import BadInput
 from farm.job.entries import Job, ModelEntry, PromptEntry
 from farm.job.origin import at
 from farm.job.prompt_files import built_in_prompts
 from farm.job.token_ids import Encoder
-from farm.plan import PlannedPrompt
+from farm.plan import SEEDED, PlannedPrompt
 from farm_workers import canaries
 from farm_workers.canaries import mini, zoo
 from farm_workers.paths import PATH_TABLE
@@ -26,8 +27,16 @@ def prompts_for(job: Job, model: ModelEntry, encoder: Encoder) -> Iterator[Plann
         yield prompt
     if any(PATH_TABLE[path].needs_text for path in job.paths) and (own or job.prompts is None):
         texts = [each for each in job.prompts or () if each.text is not None or each.chat]
-        fitting = _fitting(enumerate(texts or built_in_prompts("tokenizer"), last + 1), encoder)
+        fitting = _fitting(enumerate(texts or _hard_texts(model, encoder), last + 1), encoder)
         yield from (replace(prompt, scored=False) for prompt in fitting if prompt.choice is None)
+
+
+def _hard_texts(model: ModelEntry, encoder: Encoder) -> list[PromptEntry]:
+    """For some architectures transformers composes accents, which the farm's own tokenizer does not."""
+    ours = model.source.kind in SEEDED and encoder.shape.vocab_size == zoo.VOCABULARY
+    return [
+        each for each in built_in_prompts("tokenizer") if not ours or is_normalized("NFC", each.text or "")
+    ]
 
 
 def _own(job: Job, model: ModelEntry, encoder: Encoder) -> list[PlannedPrompt]:

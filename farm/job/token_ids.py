@@ -26,7 +26,7 @@ class Encoder:
         """With `seeded`, a prompt of a given length is random ids, and not prose."""
         self._seeded = seeded
         self._folder = folder
-        self._shape = shape
+        self.shape = shape
         self._texts: dict[int, str] = {}
 
     def prompts(self, index: int, entry: PromptEntry) -> list[PlannedPrompt]:
@@ -39,7 +39,7 @@ class Encoder:
         if tokenizer is None:
             raise BadInput("it has no tokenizer.json. Give the prompts as `ids`, or a `source` that has one.")
         text = self._template.render(entry.chat, entry.tools) if entry.chat else entry.text or ""
-        longest = self._shape.longest
+        longest = self.shape.longest
         if longest and len(text) > longest * _MOST_CHARACTERS_A_TOKEN:
             raise BadInput(
                 f"it takes at most {longest:,} tokens, not {len(text):,} characters. Shorten the prompt."
@@ -67,7 +67,7 @@ class Encoder:
 
     def _made(self, length: int) -> tuple[int, ...]:
         if self._seeded or self._tokenizer is None:
-            return seeded_ids(length, self._shape.vocab_size)
+            return seeded_ids(length, self.shape.vocab_size)
         ids: list[int] = []
         for number, passage in enumerate(islice(passages(), length)):
             ids += self._tokenizer.encode(passage, add_special_tokens=not number).ids
@@ -96,7 +96,7 @@ class Encoder:
         return load_template(self._folder)
 
     def _checked(self, prompt: PlannedPrompt) -> PlannedPrompt:
-        ids, longest, vocab_size = prompt.ids, self._shape.longest, self._shape.vocab_size
+        ids, longest, vocab_size = prompt.ids, self.shape.longest, self.shape.vocab_size
         if not ids:
             raise BadInput("its tokenizer gives no tokens for this prompt. Change or remove it.")
         if longest and len(ids) > longest:

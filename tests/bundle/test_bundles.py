@@ -23,6 +23,7 @@ from farm.models.folder import inspect
 from farm_workers import canaries
 from farm_workers.bundle.formats import ResultWriter, Weights
 from farm_workers.bundle.preflight import Unfit, find_model
+from farm_workers.hardware import INSTRUCTION_CAPS
 from tests.drill.lab import wait_for
 from tests.fleet.hanging import hanging_target, wait_until_gone
 from tests.support.cli import Farm, hf, quick_job, quick_target, verdicts
@@ -50,6 +51,8 @@ def bare(tmp_path_factory):
 
 def score(python, bundle, *words, status=0):
     env = {"PATH": os.defpath, "HOME": str(bundle.parent), "HF_TOKEN": "hf_the_boxes_secret"}
+    # The box is to be of this machine's hardware class.
+    env |= {name: os.environ[name] for name in INSTRUCTION_CAPS if name in os.environ}
     done = subprocess.run(
         [python, bundle, *words], cwd=bundle.parent, env=env, capture_output=True, text=True
     )

@@ -12,7 +12,7 @@ from farm.verdict.faults import Fault, allows
 from farm.verdict.rules.pairing import usual_of
 from farm.verdict.rules.routing import Record, Routing
 from farm.verdict.rules.symptoms import Kind, Symptom
-from farm.verdict.rules.tolerances import tolerance_for
+from farm.verdict.rules.tolerances import tolerance_between_like_runs, tolerance_for
 from farm.verdict.rules.yardstick import Yardstick, compare
 from farm_workers.signatures.arrays import FLIPS, MARGINS, pack
 from tests.verdict.lab import PROMPTS, Bug, Build, measured_flips, noise
@@ -89,6 +89,19 @@ def test_a_fault_cannot_hide_in_a_wake(precision):
 
     assert judged(precision, louder=both, routing=measured([20])).symptom.position == 60
     assert judged(precision, louder=flipped(precision, 20, wake=0.15), routing=measured([20])).symptom
+
+
+@pytest.mark.parametrize("precision", PRECISIONS)
+def test_beside_a_finer_like_run_a_flip_is_excused_and_no_other_jump(precision):
+    """As float16 is beside TF32 on an NVIDIA GPU: every row has nearly four times the error."""
+    finer = usual_of(errors(precision, seed=0, louder=lambda _, at: np.full(len(at), 1 / 3.8)))
+    like = Yardstick("like run", "its", finer, tolerance_between_like_runs(precision, same_engine=True))
+    run = errors(precision, louder=flipped(precision, 20))
+    assert passes(compare(run, like, Z, measured([20])))
+    for evidence in ({"tied": [21]}, {"tied": [20], "gap": 0.5}, {"tied": [20], "size": 0.2}):
+        assert compare(run, like, Z, measured(**evidence)).symptom
+    coarse = errors(precision, louder=lambda _, at: np.full(len(at), 3.0))
+    assert compare(coarse, like, Z, measured(range(200), size=3 * ERROR[precision])).symptom
 
 
 def test_one_wild_logit_is_no_flip():

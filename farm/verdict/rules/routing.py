@@ -6,7 +6,7 @@ reference's own logits. The excused rows are set aside, and the rest are judged 
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -123,6 +123,17 @@ class Routing:
         # With room, so that the next yardstick or the next night does not have to ask again.
         wanted[position] = max(wanted.get(position, 0.0), 2 * width)
         return None
+
+
+def at_own_level(pairs: Pairs, size: float) -> Pairs:
+    """With the usual error raised to the run's own, where a yardstick tolerates a jump in every row.
+
+    A run may honestly round several times more coarsely than a like run, and flips by its own rounding.
+    """
+    if size <= _JUMP:
+        return pairs
+    factor = np.clip(np.median(pairs.error / (pairs.usual_error * pairs.allowance)), 1, size)
+    return replace(pairs, usual_error=pairs.usual_error * factor, usual_peak=pairs.usual_peak * factor)
 
 
 def flipped_rows(

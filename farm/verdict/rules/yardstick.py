@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from farm.verdict.rules.pairing import Errors, Pairs, Usual, is_listed, only, pair
-from farm.verdict.rules.routing import Routing, flipped_rows
+from farm.verdict.rules.routing import Routing, at_own_level, flipped_rows
 from farm.verdict.rules.scale import Scale, scale_of
 from farm.verdict.rules.size import WHOLE, Noise, noise_of, scattered_positions, too_large, wild_positions
 from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_vocabulary, describe_wild
@@ -117,7 +117,9 @@ def compare(
 
     def without_flips(*, guess: bool) -> Comparison:
         wild = wild_positions(pairs, tolerance.size, routed=True)
-        flipped = flipped_rows(pairs, routing, z, suspect=wild, listed=listed, guess=guess)
+        flipped = flipped_rows(
+            at_own_level(pairs, tolerance.size), routing, z, suspect=wild, listed=listed, guess=guess
+        )
         # Another expert changes the logits' direction. It does not multiply row after row by something.
         scaled = np.abs(pairs.scale) * pairs.spread > _EXPLAINS * pairs.error
         if np.count_nonzero(flipped & scaled) > max(np.count_nonzero(flipped) / 2, 2):

@@ -12,8 +12,9 @@ from farm_workers.vocabulary import BYTE_LETTERS
 
 #: At ids 0 to 3.
 _PAD, _BOS, _EOS, _TURN = _SPECIAL = ("<pad>", "<s>", "</s>", "<|turn|>")
-#: Only these fit beside the bytes. The last makes one token of a character that has two bytes.
-_MERGES = (b" |t", b"h|e", b" t|he", b"i|n", b" |a", b"e|r", b" | ", b"\n|\n", b"\xc3|\xa9")
+#: Only these fit beside the bytes. None depends on how a text is split into words first, since for some
+#: architectures transformers splits in its own way. The last joins the two bytes of a character.
+_MERGES = (b" |t", b"h|e", b" t|he", b"i|n", b" |a", b"e|r", b"o|n", b"a|t", b"\xc3|\xa9")
 #: Control characters, and the first bytes of planes that hold no script. They take the last ids, which some
 #: canaries reserve for images.
 _RARE = (*(byte for byte in range(32) if byte not in b"\t\n\r"), 0x7F, 0xF1, 0xF2)
@@ -42,6 +43,7 @@ def files() -> dict[str, bytes]:
         "pad_token": _PAD,
         "bos_token": _BOS,
         "eos_token": _EOS,
+        "unk_token": None,
         "add_bos_token": True,
         "add_eos_token": False,
         "clean_up_tokenization_spaces": False,

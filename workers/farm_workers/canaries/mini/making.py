@@ -51,7 +51,7 @@ def recipe(published: Settings, keeps_vocabulary: bool) -> Recipe:
     trials.require_small(auto, small, _MOST_PARAMETERS)
     made = {
         "config": settings,
-        "tensors": trials.checkpoint(trials.fresh(auto, small)),
+        "tensors": _tensors(trials.fresh(auto, small)),
         "dtype": _dtype(whole),
     }
     trials.verify(made, getattr(text, "vocab_size", VOCABULARY))
@@ -61,6 +61,15 @@ def recipe(published: Settings, keeps_vocabulary: bool) -> Recipe:
 def _unquantised(settings: Settings) -> Settings:
     kept = ((key, value) for key, value in settings.items() if key not in _QUANTISATION)
     return {key: _unquantised(value) if isinstance(value, dict) else value for key, value in kept}
+
+
+def _tensors(network: Any) -> list[list[Any]]:
+    """Saving restores the published names. It can also give the text's layers a tower's name for them."""
+    tensors = trials.checkpoint(network)
+    if hasattr(network.get_decoder(), "layers"):
+        for tensor in tensors:
+            tensor[0] = tensor[0].replace("language_model.model.blocks.", "language_model.model.layers.")
+    return tensors
 
 
 def _dtype(config: Any) -> str:

@@ -131,7 +131,8 @@ class Sizes:
         if sizes.counts_experts(key):
             chosen = max((each or 0 for name, each in text.items() if sizes.chooses_experts(name)), default=0)
             groups = _number(text, "n_group", "num_expert_group") or 1
-            return groups * max(4, -(-max(8, 2 * chosen) // groups))
+            # With one expert for each token the count costs little, and llama.cpp tells models apart by it.
+            return value if chosen == 1 else groups * max(4, -(-max(8, 2 * chosen) // groups))
         if not _INNER.search(key) or value <= _HIDDEN:
             return None
         own = [each for name, each in text.items() if _OF_ONE_EXPERT.fullmatch(name) and each]
