@@ -39,6 +39,8 @@ class Traits:
     #: Other names that a job may use, in lower case and without punctuation.
     spellings: tuple[str, ...] = ()
     weights: WeightFormat = WeightFormat.UNDECLARED
+    #: Whether a target may ask for a GGUF instead, with `weights: gguf`.
+    also_reads_gguf: bool = False
     #: False if it keeps a 16-bit cache and returns float32 logits, whatever the target's `dtype` is.
     computes_in_dtype: bool = True
     float64_on_cpu: bool = False
@@ -72,6 +74,7 @@ BUILT_IN = {
         repository="https://github.com/huggingface/transformers",
         spellings=("hf", "huggingface", "hftransformers"),
         weights=WeightFormat.SAFETENSORS,
+        also_reads_gguf=True,
         float64_on_cpu=True,
         reference_package=REFERENCE_PACKAGE,
         reference_options={"attn_implementation": "eager"},

@@ -64,6 +64,10 @@ class PlannedTarget:
     hardware: str | None = None
     #: How the job says that a server rounds.
     arithmetic: str | None = None
+    #: "gguf", to give that to an engine which usually reads safetensors.
+    weights: str | None = None
+    #: Which of llama.cpp's converters makes its GGUFs: the pinned one, its "own", or that in a folder.
+    converter: str | None = None
 
     @property
     def secret_names(self) -> tuple[str, ...]:

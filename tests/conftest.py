@@ -9,6 +9,7 @@ pytest_plugins = ["tests.support.fixtures"]
 
 #: `make quick` leaves out the tests that use these fixtures.
 _MARKERS = {"postgres": "tools", "browser": "tools", "ray_env": "slow", "smollm_folder": "slow"}
+_MARKERS["shared_converter"] = "slow"
 
 
 def pytest_configure(config):

@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+import sys
 import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,13 +11,14 @@ from pathlib import Path
 
 import farm_workers
 from farm.bundle.result import keyed_cells
-from farm.engines import WeightFormat, traits
 from farm.environments.requirements import parse
 from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.engine_process import request_for
 from farm.fleet.nodes import Node
 from farm.fleet.placement import threads_for
 from farm.fleet.provision import model_files
+from farm.job.estimate import reads_gguf
+from farm.models.convert.releases import OWN
 from farm.models.folder import small_files
 from farm.plan import SEEDED, Plan, PlannedModel, PlannedTarget
 from farm.store.database import Database
@@ -71,6 +73,8 @@ def pack(database: Database, plan: Plan, out: Path) -> Packed:
     ]
     if unfit:
         raise BadInput(f"{unfit[0]}: a bundle cannot hold a server or an adapter. Use `farm submit` for it")
+    if own := [target.name for target in plan.targets if target.converter == OWN]:
+        raise BadInput(f"{own[0]}: a bundle's GGUFs are made here. Name a folder as its `converter`, or none")
     package = Path(farm_workers.__file__).parent
     code = [*sorted(package.rglob("*.py")), canaries.FILE, zoo.FILE]
     files = {file.relative_to(package.parent).as_posix(): file for file in code}
@@ -95,7 +99,9 @@ def _packed(plan: Plan, target: PlannedTarget, files: dict[str, Path]) -> Packed
     orders = [Order(key, cell.model, cell.path, cell.slots) for key, cell in keyed_cells(plan, target.name)]
     models = {order.model: plan.model(order.model) for order in orders}
     threads = threads_for(target, list(models.values()), _ROOMY)
-    found = {name: _model_files(model, target, files) for name, model in models.items()}
+    travelling = {name: model for name, model in models.items() if _travels(model, target)}
+    made = model_files(travelling, target, sys.executable)
+    found = {name: _packed_model(model, target, made.get(name), files) for name, model in models.items()}
     request, failed = request_for(target, threads, models, found, orders, plan.samplers)
     pins = {package: _pin(package) for package in target.packages}
     return PackedTarget(
@@ -118,18 +124,24 @@ def _pin(package: str) -> tuple[str, str] | None:
     return (requirement.name, exact[0]) if exact else None
 
 
-def _model_files(
-    model: PlannedModel, target: PlannedTarget, files: dict[str, Path]
-) -> interface.Model | Obstacle:
+def _travels(model: PlannedModel, target: PlannedTarget) -> bool:
     """Canaries travel, and so do GGUF files, since converting one needs the farm. Other weights do not."""
-    if model.source.kind not in SEEDED and traits(target.engine).weights is not WeightFormat.GGUF:
-        if model.source.kind == "gguf":
-            raise BadInput(
-                f"{model.name}: in a bundle, only llama.cpp can run a GGUF, and {target.name} is not"
-            )
+    if model.source.kind == "gguf" and not reads_gguf(target):
+        raise BadInput(
+            f"{model.name}: in a bundle, a GGUF needs a target that reads one, and {target.name} does not"
+        )
+    return model.source.kind in SEEDED or reads_gguf(target)
+
+
+def _packed_model(
+    model: PlannedModel,
+    target: PlannedTarget,
+    found: interface.Model | Obstacle | None,
+    files: dict[str, Path],
+) -> interface.Model | Obstacle:
+    if found is None:
         longest = max(len(prompt.ids) for prompt in model.prompts)
         return interface.Model(model.name, "", model.source.weights_hash, model.vocab_size, longest, "")
-    found = model_files(model, target)
     if isinstance(found, Obstacle):
         if found.retriable:
             raise FarmError(f"cannot pack {model.name} for {target.name}: {found.cause}")

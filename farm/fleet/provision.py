@@ -11,6 +11,7 @@ from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.nodes import devices_here
+from farm.models import convert
 from farm.places import cache_dir
 from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget
 from farm_workers import interface
@@ -32,7 +33,7 @@ def provision(target: PlannedTarget, lock: Sequence[str], wanted: Mapping[str, P
         python, built = interpreter(target, lock)
     except (FarmError, OSError) as error:
         return Provisions(files=dict.fromkeys(wanted, _failed(error, target)))
-    return Provisions(python, built, {name: model_files(model, target) for name, model in wanted.items()})
+    return Provisions(python, built, model_files(wanted, target, python))
 
 
 def interpreter(target: PlannedTarget, lock: Sequence[str]) -> tuple[str, bool]:
@@ -52,13 +53,24 @@ def interpreter(target: PlannedTarget, lock: Sequence[str]) -> tuple[str, bool]:
     return environment.python, environment.built
 
 
-def model_files(model: PlannedModel, target: PlannedTarget) -> interface.Model | Obstacle:
+def model_files(
+    wanted: Mapping[str, PlannedModel], target: PlannedTarget, python: str
+) -> dict[str, interface.Model | Obstacle]:
+    """`python` is the target's."""
     try:
-        return _files(model, target)
-    except interface.Unsupported as error:
-        return Obstacle(Failure.UNSUPPORTED, str(error))
+        release = convert.release_for(target.converter, python)
     except (interface.Refused, FarmError, OSError) as error:
-        return _failed(error, target)
+        return dict.fromkeys(wanted, _failed(error, target))
+    found: dict[str, interface.Model | Obstacle] = {}
+    with convert.Converter(release, target.timeout) as converter:
+        for name, model in wanted.items():
+            try:
+                found[name] = _files(model, target, converter)
+            except interface.Unsupported as error:
+                found[name] = Obstacle(Failure.UNSUPPORTED, str(error))
+            except (interface.Refused, FarmError, OSError) as error:
+                found[name] = _failed(error, target)
+    return found
 
 
 def _failed(error: Exception, target: PlannedTarget) -> Obstacle:
@@ -68,32 +80,28 @@ def _failed(error: Exception, target: PlannedTarget) -> Obstacle:
     return Obstacle(Failure.REFUSED if refused else Failure.INFRASTRUCTURE, cause)
 
 
-def _files(model: PlannedModel, target: PlannedTarget) -> interface.Model:
-    longest = max(len(prompt.ids) for prompt in model.prompts)
-    needs_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
-    own = model.gguf if needs_gguf else None
+def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Converter) -> interface.Model:
+    longest, source = max(len(prompt.ids) for prompt in model.prompts), model.source
+    only_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
+    needs_gguf = only_gguf or bool(target.weights)
     digest = None if model.dequantised == CHECKPOINT else model.dequantised
-    folder = models.fetch(model.source, weights=not (own or target.url or digest))
-    adapter = None if target.url else models.fetch_adapter(model.source)
+    own = model.gguf if needs_gguf and not digest else None
+    folder = models.fetch(source, weights=not (own or target.url))
+    adapter = None if target.url else models.fetch_adapter(source)
     gguf = None
-    if digest:
-        from farm.models import convert
-
+    # Whatever is fetched of a GGUF that is a model by itself is dequantised already.
+    if digest and source.kind != "gguf":
         file = models.fetch_gguf(model.gguf) if model.gguf else models.quantised_here(digest)
-        folder = convert.dequantised_folder(file, digest, folder)
-    elif needs_gguf:
-        from farm.models import convert
+        folder = convert.dequantised_folder(converter, file, digest, folder, source.base_hash)
+    elif own:
+        from farm.models.convert.vocabulary_check import check_vocabulary
 
-        if own:
-            gguf = models.fetch_gguf(own)
-            convert.check_vocabulary(gguf, folder)
-        else:
-            gguf = note_use(
-                cache_dir(), convert.gguf_for(folder, model.source.base_hash, longest), model.name
-            )
-        if adapter:
-            adapter = convert.adapter_gguf(adapter, folder, model.source.weights_hash, longest)
-            note_use(cache_dir(), adapter, f"the adapter of {model.name}")
+        check_vocabulary(gguf := models.fetch_gguf(own), folder)
+    elif needs_gguf:
+        gguf = note_use(cache_dir(), convert.gguf_for(converter, folder, source.base_hash), model.name)
+    if adapter and only_gguf:
+        adapter = convert.adapter_gguf(converter, adapter, folder, source.weights_hash)
+        note_use(cache_dir(), adapter, f"the adapter of {model.name}")
     return interface.Model(
         name=model.name,
         folder=str(folder),

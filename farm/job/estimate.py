@@ -193,12 +193,12 @@ def _precision(target: PlannedTarget, model: PlannedModel) -> str | None:
 
 def reads_gguf(target: PlannedTarget) -> bool:
     """Whether the farm gives the target a GGUF file."""
-    return traits(target.engine).weights is WeightFormat.GGUF and not target.url
+    return bool(target.weights) or (traits(target.engine).weights is WeightFormat.GGUF and not target.url)
 
 
 def gguf_type(target: PlannedTarget) -> str:
     """The type of the file that the farm makes for a target that reads one."""
-    return target.quant or _GGUF_FLOATS.get(target.dtype or "", "f32")
+    return "f32" if target.weights else target.quant or _GGUF_FLOATS.get(target.dtype or "", "f32")
 
 
 def holds_quantised(target: PlannedTarget, model: PlannedModel) -> bool:

@@ -8,14 +8,16 @@ from farm import places
 from farm.engines import READABLE, traits
 from farm.environments import cache as environments
 from farm.job.estimate import gguf_type, holds_quantised, reads_gguf
-from farm.models.convert.dequantise import dequantised_place
-from farm.models.convert.gguf_file import converted_place
+from farm.models.convert.files import converted_place, dequantised_place
+from farm.models.convert.releases import PINNED
 from farm.models.sources import config_folder, missing_files, missing_gguf_files
 from farm.plan import Plan, PlannedModel, PlannedTarget
 from farm_workers.file_cache import dequantised_checkpoint, known_hash, quantised_place
 
 #: What a quantisation's scales, and the tensors that it keeps finer, add to the bits in its name.
 _EXTRA_BITS = 0.9
+#: With its environment.
+_CONVERTER_BYTES = 200_000_000
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,9 @@ def cache_files(plan: Plan, unreferenced: Collection[str]) -> list[File]:
         if not environments.is_ready(packages, target.env):
             name = ", ".join(target.hide(list(packages)))
             found.append(File(f"environment for {name}", traits(target.engine).installed_bytes))
+    converts = (t for m, t in _pairs(plan) if reads_gguf(t) and (not m.gguf or holds_quantised(t, m)))
+    if not PINNED.place.exists() and next(converts, None):
+        found.append(File("llama.cpp's converter", _CONVERTER_BYTES))
     return list(dict.fromkeys(found))
 
 
@@ -59,7 +64,7 @@ def _weights(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
     cache, in_float32 = places.cache_dir(), 4 * model.parameters
     if model.source.kind == "gguf" or (model.gguf and holds_quantised(target, model)):
         assert model.gguf is not None
-        if not dequantised_place(model.gguf.sha256, config_folder(model.source)).exists():
+        if not dequantised_place(model.gguf.sha256, model.source.base_hash).exists():
             yield File(f"{model.name}, dequantised", in_float32)
     elif reads_gguf(target) and not model.gguf:
         yield from _converted(model, target)
@@ -73,9 +78,9 @@ def _weights(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
 def _converted(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
     """Each file is named by the hash of the one that it is made from, which is known only if that exists."""
     cache, kind = places.cache_dir(), gguf_type(target)
-    folder = config_folder(model.source)
-    converted = converted_place(folder, model.source.base_hash)
-    if not converted.exists():
+    original = model.source.base_hash
+    converted = converted_place(PINNED, config_folder(model.source), original)
+    if target.converter or not converted.exists():
         yield File(f"{model.name} as a GGUF", 4 * model.parameters)
     if kind == "f32":
         return
@@ -83,7 +88,7 @@ def _converted(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
     if not quantised.exists():
         yield File(f"{model.name}, {kind}", int(model.parameters * _bits(kind) / 8))
     digest = known_hash(quantised, cache)
-    if holds_quantised(target, model) and not (digest and dequantised_place(digest, folder).exists()):
+    if holds_quantised(target, model) and not (digest and dequantised_place(digest, original).exists()):
         yield File(f"{model.name}, {kind}, dequantised", 4 * model.parameters)
 
 

@@ -111,6 +111,8 @@ class TargetKeys(EngineKeys):
     serve: Word | None = None
     hardware: Word | None = None
     arithmetic: Annotated[str | None, BeforeValidator(values.arithmetic)] = None
+    weights: Annotated[Literal["gguf"] | None, BeforeValidator(lambda v: values.word(v).lower())] = None
+    converter: Word | None = None
 
 
 class ReferenceKeys(EngineKeys):

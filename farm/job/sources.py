@@ -79,7 +79,7 @@ def models_of(
             problem = unknown("model", written, [model.name for model in models])
             raise origin[index].error(f"{problem} A target picks among the job's `models`.")
         chosen += matches
-    if traits(target.engine).weights is WeightFormat.SAFETENSORS:
+    if traits(target.engine).weights is WeightFormat.SAFETENSORS and not target.weights:
         # An engine that reads no GGUF would run the same weights again for each entry, so it takes one.
         first: dict[SourceEntry, ModelEntry] = {}
         chosen = [m for m in sorted(chosen, key=lambda m: bool(m.gguf)) if first.setdefault(m.source, m) is m]

@@ -8,6 +8,7 @@ from dataclasses import replace
 from packaging.requirements import InvalidRequirement, Requirement
 
 from farm.engines import BUILT_IN, READER, WeightFormat, traits
+from farm.job.gguf_keys import with_gguf
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
 from farm.job.servers import with_server
@@ -30,6 +31,7 @@ def read_targets(listed: list[TargetKeys], origin: Origin) -> tuple[PlannedTarge
             message = f"duplicate target name {shown(name)}, also {also}. Give each target its own `name`."
             raise origin[index]["name"].error(message)
         target = with_server(_target(name, keys, origin[index]), keys, origin[index])
+        target = with_gguf(target, keys, origin[index])
         budget = keys.budget.model_dump(exclude_none=True) if keys.budget else {}
         targets[name] = replace(target, optional=keys.optional, against=keys.against, budget=budget)
     for index, target in enumerate(targets.values()):

@@ -17,6 +17,7 @@ _ITEMISED = {
     "gguf": "converted GGUF",
     "quantised": "quantised GGUF",
     "dequantised": "dequantised weights",
+    "converters": "converter",
     "environments": "environment",
 }
 #: The folders that are kept or removed whole, with their kind and name. The rest of the cache is small notes,

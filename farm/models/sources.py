@@ -164,13 +164,14 @@ def _gguf_model(gguf: Gguf, file: Path) -> Contents:
 
 
 def _lone_folder(source: Source, weights: bool) -> Path:
-    from farm.models.convert import dequantised_folder
+    from farm.models.convert import Converter, dequantised_folder
 
     file, repo = _lone(source.location)
     gguf = Gguf(file, source.base_hash, repo, source.revision)
     fetched = fetch_gguf(gguf)
     folder = _gguf_model(gguf, fetched).folder
-    return dequantised_folder(fetched, gguf.sha256, folder) if weights else folder
+    with Converter() as converter:
+        return dequantised_folder(converter, fetched, gguf.sha256, folder, gguf.sha256) if weights else folder
 
 
 def _hub_model(files: hub.RepoFiles, peek: bool) -> Contents:

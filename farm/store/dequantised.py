@@ -49,14 +49,15 @@ def held_by(connection: Connection, run: Run, model: PlannedModel, target: Plann
         return None
     # Any other arithmetic is far finer than the rounding of activations.
     sums = name if ARITHMETICS.get(name := resolved.get(SETTING, ""), Arithmetic()).sums_every else None
-    if traits(run.engine).weights is WeightFormat.GGUF:
+    dtype = run.dtype if run.dtype in _FLOATS else "bfloat16"
+    if traits(run.engine).weights is WeightFormat.GGUF or target.weights:
         file = settings.get(WEIGHTS_FILE)
         if not file or not (model.gguf or run.quant):
             return None
-        return Held(dequantised_role(file), "float32", file, None if model.gguf else run.node, sums)
+        dtype = dtype if target.weights else "float32"
+        return Held(dequantised_role(file), dtype, file, None if model.gguf else run.node, sums)
     if model.quantisation not in READABLE:
         return None
-    dtype = run.dtype if run.dtype in _FLOATS else "bfloat16"
     return Held(dequantised_role(model.source.weights_hash), dtype, arithmetic=sums)
 
 

@@ -27,7 +27,7 @@ _SEARCH_PATH = re.compile(r"(PATH|HOME|_DIR|_CACHE|_ROOT)$")
 def declared_settings(target: PlannedTarget) -> dict[str, Any]:
     """What a target declares, as flat keys. Its name, software and nodes are not settings."""
     fixed = {"dtype": target.dtype, "quant": target.quant, "device": target.device, "threads": target.threads}
-    fixed["serve"] = target.serve
+    fixed |= {"serve": target.serve, "weights": target.weights, "converter": target.converter}
     settings = {name: value for name, value in fixed.items() if value is not None}
     for group in SETTING_GROUPS:
         for name, value in getattr(target, group).items():

@@ -20,15 +20,14 @@ from farm.job import footprint
 from farm.job.estimate import Estimate, estimate, reads_gguf, reference_memory, seconds
 from farm.job.footprint import File
 from farm.models import hub
-from farm.models.convert.architectures import recipe_for
-from farm.models.folder import read_config
+from farm.models.convert.files import converted_place, why_declined
+from farm.models.convert.releases import PINNED
 from farm.models.sources import config_folder
 from farm.plan import Cell, Plan, PlannedModel, PlannedTarget
 from farm.store.block_cache import MOST_BYTES
 from farm.store.database import database_url
 from farm.store.migrate import open_database
 from farm.sweep.layout import unreferenced_models
-from farm_workers.interface import Refused, Unsupported
 
 
 @dataclass(frozen=True)
@@ -105,14 +104,9 @@ def _with_skips(plan: Plan, node: Node) -> Iterator[Cell]:
 def _why_skipped(model: PlannedModel, target: PlannedTarget, node: Node) -> str | None:
     if target.optional and not place(target, [node], {}).nodes:
         return "the target is optional, and does not fit this machine"
-    if reads_gguf(target) and not model.gguf:
-        longest = max(len(prompt.ids) for prompt in model.prompts)
-        try:
-            # A config that is damaged is an error of the run, and no reason to skip it.
-            with suppress(KeyError, Refused):
-                recipe_for(read_config(config_folder(model.source)), longest)
-        except Unsupported as error:
-            return str(error)
+    if reads_gguf(target) and not (model.gguf or target.converter):
+        # A dry run starts no converter, so it knows only what one has said before.
+        return why_declined(converted_place(PINNED, config_folder(model.source), model.source.base_hash))
     return None
 
 

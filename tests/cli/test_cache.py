@@ -1,6 +1,7 @@
 """`farm cache` and `farm cache prune`."""
 
 import os
+import sys
 import time
 
 import pytest
@@ -15,9 +16,9 @@ def cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def convert(cache, plan):
+def convert(cache, plan, shared_converter):
     made = plan("canary:llama", "canary:qwen2", targets="llama.cpp")
-    return lambda name: model_files(made.model(name), made.targets[0]).gguf
+    return lambda name: model_files({name: made.model(name)}, made.targets[0], sys.executable)[name].gguf
 
 
 def grow_old(folder):

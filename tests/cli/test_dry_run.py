@@ -1,6 +1,7 @@
 """`farm submit --dry-run`, beside what the job then uses."""
 
 import hashlib
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -28,6 +29,11 @@ def sizes(files):
     return {file["name"]: file["bytes"] for file in files}
 
 
+def convert_for(job, folder):
+    plan = plan_job(job_from_dict(job, folder, "job"))
+    model_files({model.name: model for model in plan.models}, plan.targets[0], sys.executable)
+
+
 def test_no_weights_are_hashed(preview, make_model, tmp_path, monkeypatch):
     write_adapter(tmp_path / "lora", make_model())
     (tmp_path / "own.gguf").write_bytes(b"GGUF")
@@ -36,14 +42,15 @@ def test_no_weights_are_hashed(preview, make_model, tmp_path, monkeypatch):
     assert preview(quick_job(models=models, prompts=IDS))["fits"]
 
 
-def test_the_cache_is_planned_file_by_file_and_what_is_there_costs_nothing(preview, make_model, tmp_path):
+def test_the_cache_is_planned_file_by_file_and_what_is_there_costs_nothing(
+    preview, shared_converter, tmp_path
+):
     job = quick_job(cpp("f16", quant="f16"), cpp("q8", quant="q8_0"), models=["canary:llama"], prompts=IDS)
     planned = sizes(preview(job)["cache"])
     converted = "canary:llama as a GGUF"
     quantised = {f"canary:llama, {kind}" for kind in ("f16", "q8_0", "q8_0, dequantised")}
-    assert planned.keys() == {converted, *quantised, "decoded references"}
-    plan = plan_job(job_from_dict(job, tmp_path, "job"))
-    model_files(plan.models[0], plan.targets[0])
+    assert planned.keys() == {converted, *quantised, "decoded references", "llama.cpp's converter"}
+    convert_for(job, tmp_path)
     [made] = (tmp_path / "cache" / "gguf").glob("*.gguf")
     assert planned[converted] == pytest.approx(made.stat().st_size, rel=0.05)
     assert sizes(preview(job)["cache"]).keys() == planned.keys() - {converted}
@@ -66,10 +73,11 @@ def test_an_environment_is_planned_unless_this_one_will_do(preview):
     assert [name for name in planned if "environment" in name] == ["environment for transformers==4.52.3"]
 
 
-def test_runs_that_cannot_happen_are_named_and_cost_nothing(preview, farm):
+def test_runs_that_cannot_happen_are_named_and_cost_nothing(preview, farm, shared_converter):
     server = {"name": "live", "engine": "sglang", "url": "http://127.0.0.1:1"}
     targets = cpp("cpp"), server, hf("gpu", gpus=1000, optional=True)
     job = quick_job(*targets, models=["canary:llama", "canary:opt"], paths=["prefill", "padded"])
+    convert_for(job, farm.folder)
     planned = preview(job)
     assert [(r["model"], r["target"], r["path"]) for r in planned["runs"] if not r["skipped"]] == [
         ("canary:llama", "cpp", "prefill"),
@@ -77,7 +85,7 @@ def test_runs_that_cannot_happen_are_named_and_cost_nothing(preview, farm):
         ("canary:opt", "live", "prefill"),
     ]
     assert "canary:opt as a GGUF" not in sizes(planned["cache"])
-    assert "cannot convert the architecture 'opt'" in farm.run("submit", "job.yaml", "--dry-run").stdout
+    assert "OPTForCausalLM is not supported" in farm.run("submit", "job.yaml", "--dry-run").stdout
 
 
 def test_it_says_what_this_machine_lacks(preview, monkeypatch):

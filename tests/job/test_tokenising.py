@@ -150,7 +150,7 @@ def test_tools_and_their_calls_reach_the_template_and_the_engines_tokenizer(plan
     assert '{"b": 1, "a": 2}' in "".join(prompt.tokens) and '"arguments": {"a": 1}' in "".join(prompt.tokens)
 
     sent = interface.Prompt(prompt.ids, None, prompt.chat, prompt.tools)
-    scorer = engines.start(interface.Target("transformers")).load(model_in(spaced_model, gguf="none"))
+    scorer = engines.start(interface.Target("transformers")).load(model_in(spaced_model, gguf=False))
     assert tuple(scorer.tokenize(sent)) == prompt.ids
 
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from farm.models.convert.pre_tokenizers import _NAMES
 from safetensors.numpy import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
 from farm.models.convert import check_vocabulary, dequantised_folder, gguf_for
 from farm.models.convert.lone_gguf import described
-from farm.models.convert.pre_tokenizers import _NAMES
 from farm_workers import canaries
 from farm_workers.interface import Prompt, Refused, Unsupported
 from tests.support.gguf_models import (

@@ -11,10 +11,10 @@ from huggingface_hub import constants
 
 from farm.errors import BadInput, Exit, FarmError
 from farm.models import fetch, fetch_gguf
-from farm.models.convert import gguf_for
 from farm.models.folder import inspect
 from tests.support.adapters import write_adapter
 from tests.support.fixtures import SMOLLM
+from tests.support.gguf_models import gguf_of
 
 IDS = [{"ids": [3]}]
 
@@ -156,10 +156,11 @@ def test_a_gated_model_is_refused_until_access_is_granted(plan, hub, make_model)
     assert plan("org/m", prompts=IDS).models[0].source.weights_hash == inspect(make_model()).weights_hash
 
 
+@pytest.mark.slow
 def test_a_dry_run_names_the_downloads_and_makes_none(farm, plan, hub, make_model, tmp_path):
     write_adapter(tmp_path / "lora", tmp_path / "model")
     hub.files |= {file.name: file.read_bytes() for file in (tmp_path / "lora").iterdir()}
-    hub.files["q4.gguf"] = gguf_for(tmp_path / "model", "hash").read_bytes()
+    hub.files["q4.gguf"] = gguf_of(tmp_path / "model").read_bytes()
     targets = ["transformers", {"engine": "llama.cpp", "models": ["org/m/q4.gguf"]}]
     job = farm.write({"models": ["org/m", "org/m/q4.gguf"], "prompts": IDS, "targets": targets})
 

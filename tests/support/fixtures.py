@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 import pytest
@@ -127,3 +127,11 @@ def lab(farm, empty_archive):
     """It shares its database with the `farm` fixture."""
     with closing(open_database(str(shutil.copy(empty_archive, farm.db)))) as database:
         yield Lab(database)
+
+
+@pytest.fixture
+def shared_converter(monkeypatch):
+    """For a test with a cache of its own, into which the converter would be downloaded again."""
+    from tests.support.gguf_models import converter
+
+    monkeypatch.setattr("farm.models.convert.Converter", lambda *_: nullcontext(converter()))

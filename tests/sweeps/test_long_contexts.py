@@ -75,7 +75,7 @@ def test_a_reference_takes_a_long_prompt_in_steps_unless_its_cache_is_wrong(make
     for name, steps in [("llama-long", 2), ("mamba", 1)]:
         canaries.build(name, tmp_path / name)
         model, engine = (
-            model_in(tmp_path / name, gguf="none"),
+            model_in(tmp_path / name, gguf=False),
             engines.start(Target("transformers", "float64")),
         )
         whole = gather(engine.load(model).prefill([Prompt(ids)]))

@@ -7,7 +7,6 @@ from gguf import GGUFReader, GGUFValueType, GGUFWriter
 from safetensors.torch import save_file
 from sqlalchemy import select
 
-from farm.models.convert import gguf_for
 from farm.plan import content_hash
 from farm.store.schema import series
 from farm.store.series import WEIGHTS_FILE
@@ -16,7 +15,7 @@ from farm_workers.hardware import cpu_info
 from scorecard.faults import change
 from scorecard.targets import patched, vllm
 from tests.support.cli import hf, verdicts
-from tests.support.gguf_models import tiny, weights_hash
+from tests.support.gguf_models import gguf_of, tiny
 from tests.support.quantised_models import FORMATS, quantised
 
 pytestmark = [pytest.mark.slow, pytest.mark.tools]
@@ -58,8 +57,7 @@ def test_a_k_quant_passes_on_its_first_night_and_a_wrong_base_is_named(farm):
 
 
 def converted(tmp_path, **changes):
-    folder = tiny(tmp_path / "model", "llama-wide", **changes)
-    return gguf_for(folder, weights_hash(folder))
+    return gguf_of(tiny(tmp_path / "model", "llama-wide", **changes))
 
 
 @pytest.mark.long
@@ -75,7 +73,7 @@ def test_a_gguf_alone_is_a_model(farm, tmp_path):
 def test_a_gguf_alone_that_cannot_be_used_is_refused_with_the_cause(farm, tmp_path):
     whole, prompts = converted(tmp_path), {"prompts": [{"ids": [5]}]}
     packing = "bundle", "pack", farm.write(job(str(whole), hf("hf")) | prompts), "--out", "job.pyz"
-    assert "only llama.cpp can run a GGUF" in farm.run(*packing, status=2).stderr
+    assert "a GGUF needs a target that reads one" in farm.run(*packing, status=2).stderr
     (tmp_path / "cut.gguf").write_bytes(whole.read_bytes()[:100_000])
     cut = farm.write(job("./cut.gguf", cpp("cpp")) | prompts)
     assert "cut short or damaged" in farm.run("submit", cut, "--dry-run", status=2).stderr

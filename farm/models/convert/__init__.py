@@ -1,8 +1,7 @@
-"""GGUF files for llama.cpp: made from a model's folder, checked against it, or turned back into one."""
+"""GGUF files: made by llama.cpp's own converter, checked against a model, or turned back into one."""
 
-from farm.models.convert.adapter_file import adapter_gguf
-from farm.models.convert.dequantise import dequantised_folder
-from farm.models.convert.gguf_file import gguf_for
-from farm.models.convert.vocabulary_check import check_vocabulary
+from farm.models.convert.files import adapter_gguf, dequantised_folder, gguf_for
+from farm.models.convert.process import Converter
+from farm.models.convert.releases import release_for
 
-__all__ = ["adapter_gguf", "check_vocabulary", "dequantised_folder", "gguf_for"]
+__all__ = ["Converter", "adapter_gguf", "dequantised_folder", "gguf_for", "release_for"]

@@ -9,10 +9,10 @@ from gguf import ReaderTensor, TokenType
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors
 
 from farm import places
-from farm.models.convert.dequantise import read_tensors
-from farm.models.convert.pre_tokenizers import splitting_of
-from farm.models.convert.recipe import Config
 from farm.models.convert.vocabulary_check import read_metadata
+from farm_workers.converter import Config
+from farm_workers.converter.pre_tokenizers import splitting_of
+from farm_workers.converter.reading import read_tensors
 from farm_workers.file_cache import once
 from farm_workers.interface import Refused, Unsupported
 
@@ -37,7 +37,7 @@ def described(gguf: Path, digest: str) -> tuple[Path, int]:
             raise Refused(f"{gguf} lacks {error}") from error
         (folder / "parameters").write_text(str(sum(tensor.n_elements for tensor in tensors.values())))
 
-    folder = once(places.cache_dir() / "lone-gguf" / digest[:32], write)
+    folder = once(places.cache_dir() / "lone-gguf" / f"{digest[:32]}-2", write)
     return folder, int((folder / "parameters").read_text())
 
 
@@ -46,10 +46,11 @@ def _config(metadata: Config, tensors: dict[str, ReaderTensor]) -> dict[str, Any
     own = {key.removeprefix(f"{kind}."): value for key, value in metadata.items()}
     if kind not in _CLASSES or own.get("expert_count"):
         name = f"a {kind} model{' with experts' * (kind in _CLASSES)}"
-        raise Unsupported(f"the farm cannot dequantise {name}, only a dense one of {', '.join(_CLASSES)}")
+        raise Unsupported(f"the farm cannot tell the config of {name}, only of a dense {', '.join(_CLASSES)}")
     config = {
         "model_type": kind,
         "architectures": [_CLASSES[kind]],
+        "tie_word_embeddings": "output.weight" not in tensors,
         "vocab_size": int(tensors["token_embd.weight"].shape[1]),
         **{f"{role}_token_id": metadata.get(f"tokenizer.ggml.{role}_token_id") for role in ("bos", "eos")},
     }
@@ -65,7 +66,7 @@ def _config(metadata: Config, tensors: dict[str, ReaderTensor]) -> dict[str, Any
         }
     head = own.get("attention.key_length", width // heads)
     if own.get("rope.dimension_count", head) != head:
-        raise Unsupported("the farm cannot dequantise a model that rotates only part of each head")
+        raise Unsupported("the farm cannot tell the config of a model that rotates only part of each head")
     return config | {
         "hidden_size": width,
         "intermediate_size": own["feed_forward_length"],
@@ -92,7 +93,7 @@ def _rope_scaling(own: Config, tensors: dict[str, ReaderTensor]) -> dict[str, An
     if kind == "none" or not factor:
         return None
     if kind not in ("linear", "yarn") or "rope_freqs.weight" in tensors:
-        raise Unsupported(f"the farm cannot dequantise a model with this {kind} RoPE scaling")
+        raise Unsupported(f"the farm cannot tell the config of a model with this {kind} RoPE scaling")
     if kind == "linear":
         return {"rope_type": kind, "factor": factor}
     trained = own.get("rope.scaling.original_context_length", own["context_length"])

@@ -7,8 +7,8 @@ from typing import Any
 
 from gguf import GGUFValueType as Type
 
-from farm.models.convert.recipe import read_json
-from farm.models.convert.tokenizer import load_tokenizer
+from farm_workers.converter import read_json
+from farm_workers.converter.vocabulary import load_tokenizer
 from farm_workers.interface import Refused
 
 _SCALARS = {

@@ -100,8 +100,7 @@ def tokenize(llama: Any, prompt: Prompt) -> list[int]:
     """The ids that a completion or a chat completion would start from."""
     if llama.metadata.get("tokenizer.ggml.model") in ("no_vocab", "none"):
         raise Unsupported(
-            "the GGUF has no tokenizer: the model has none, or one that the farm cannot convert. "
-            "Supply a GGUF to audit llama.cpp's"
+            "the GGUF has no tokenizer: the model has none, or one that llama.cpp's converter does not know"
         )
     if prompt.chat is not None:
         chat = partial(llama.create_chat_completion, **prompt.chat_options)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from farm_workers import arithmetic
+from farm_workers.converter import OUR_TOKENIZER
 from farm_workers.engines.llama_cpp import library
 from farm_workers.engines.llama_cpp.context import Span, another_context
 from farm_workers.engines.llama_cpp.library import binding
@@ -73,6 +74,8 @@ def resolve(llama: Any, log: str, *, on_gpu: bool) -> ModelFacts:
         "n_batch": str(binding.llama_n_batch(llama.ctx)),
         "n_ubatch": str(binding.llama_n_ubatch(llama.ctx)),
     }
+    if llama.metadata.get(OUR_TOKENIZER):
+        settings["tokenizer_written_by"] = "the farm"
     return ModelFacts(quant, precision, reuses_prefixes, settings)
 
 

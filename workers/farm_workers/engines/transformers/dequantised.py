@@ -1,4 +1,4 @@
-"""As a reference, transformers loads quantised weights as plain ones. Their twin rounds activations too."""
+"""As a reference, transformers loads quantised weights as plain ones."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from safetensors import safe_open
 
-from farm_workers.activations import ALL, ROW, Rounding, read_roundings, write_roundings
+from farm_workers.activations import ALL, ROW, Rounding, write_roundings
 from farm_workers.cache_names import note_use
 from farm_workers.engines import not_installed
 from farm_workers.file_cache import dequantised_checkpoint, once
@@ -21,7 +21,6 @@ from farm_workers.interface import Model, Unsupported
 
 _FLOAT8 = "float8_e4m3fn"
 _OF_INPUTS = (".input_scale", ".input_zero_point")
-_LARGEST = {"int8": 127.0, _FLOAT8: 448.0}
 
 
 def dequantised(model: Model) -> Model:
@@ -32,28 +31,6 @@ def dequantised(model: Model) -> Model:
     cache = Path(model.cache)
     plain = once(dequantised_checkpoint(cache, model.weights_hash), partial(_write, folder, quantisation))
     return replace(model, folder=str(note_use(cache, plain, model.name)))
-
-
-def round_activations(network: Any, folder: Path) -> None:
-    roundings = read_roundings(folder)
-    for name, module in network.named_modules():
-        if name in roundings and not isinstance(module, torch.nn.Embedding):
-            module.register_forward_pre_hook(partial(_rounded, roundings[name]))
-
-
-def _rounded(rounding: Rounding, _module: Any, args: Any) -> Any:
-    values, dtype = args[0].float(), getattr(torch, rounding.dtype)
-    if largest := _LARGEST.get(rounding.dtype):
-        size = {ROW: values.shape[-1], ALL: values.numel()}.get(rounding.block, rounding.block)
-        blocks = values.reshape(-1, size)
-        step = rounding.scale or (blocks.abs().amax(-1, keepdim=True) / largest).clamp(min=1e-30)
-        steps = (blocks / step).clamp(-largest, largest)
-        values = ((steps.to(dtype).float() if dtype.is_floating_point else steps.round()) * step).view_as(
-            values
-        )
-    else:
-        values = values.to(dtype)
-    return (values.to(args[0].dtype), *args[1:])
 
 
 def _quantisation(folder: Path) -> Mapping[str, Any] | None:

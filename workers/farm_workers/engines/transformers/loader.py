@@ -15,9 +15,10 @@ import transformers
 from farm_workers import torch_facts
 from farm_workers.devices import CPU
 from farm_workers.engines import not_installed
-from farm_workers.engines.transformers.dequantised import round_activations
+from farm_workers.engines.transformers.from_gguf import reading_gguf
 from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.reference import merge_adapter
+from farm_workers.engines.transformers.rounded_inputs import round_activations
 from farm_workers.engines.transformers.support import (
     auto_classes,
     release,
@@ -48,12 +49,18 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
         _refuse_hub_kernels(config)
     if model.name.startswith("canary:"):
         require_switches(config)
-    _refuse_pickles(folder, config)
 
-    arguments = _arguments(target, config, imitates=bool(model.arithmetic))
-    network, report = _from_pretrained(
-        _auto_class(config, bool(arguments["trust_remote_code"])), folder, arguments
-    )
+    arguments = _arguments(target, config, imitates=bool(model.arithmetic or model.rounds_activations))
+    if model.gguf:
+        with reading_gguf():
+            file = Path(model.gguf)
+            network, report = _from_pretrained(
+                transformers.AutoModelForCausalLM, file.parent, arguments | {"gguf_file": file.name}
+            )
+    else:
+        _refuse_pickles(folder, config)
+        auto = _auto_class(config, bool(arguments["trust_remote_code"]))
+        network, report = _from_pretrained(auto, folder, arguments)
     for kind in ("missing", "mismatched"):
         if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
             raise Refused(
@@ -100,6 +107,8 @@ def _arguments(target: Target, config: Mapping[str, Any], *, imitates: bool = Fa
     for fixed in ("use_safetensors", "weights_only"):
         if not target.options.get(fixed, True):
             raise Refused(f"remove `options.{fixed}`: pickled weights can run code, and are never loaded")
+    if "gguf_file" in target.options:
+        raise Refused("`options.gguf_file` is the farm's to set. Give the target `weights: gguf`")
     # Left unset, `trust_remote_code` asks a question on the terminal.
     arguments = {"trust_remote_code": False, **target.options}
     arguments.update(use_safetensors=True, output_loading_info=True)

@@ -10,9 +10,10 @@ import torch
 
 from farm_workers import arithmetic, torch_facts
 from farm_workers.canaries import zoo
+from farm_workers.engines.transformers import from_gguf
 from farm_workers.engines.transformers.loader import routes_experts
 from farm_workers.engines.transformers.support import architectures
-from farm_workers.interface import Model, Target
+from farm_workers.interface import PRECISIONS, Model, Target
 
 _CUDA_MATMUL_FLAGS = (
     "allow_fp16_reduced_precision_reduction",
@@ -49,16 +50,22 @@ def settings(network: Any, model: Model, target: Target) -> dict[str, str]:
             found["model_sampler_defaults"] = json.dumps(sampler)
     if model.name.startswith(f"canary:{zoo.NAME}/") and (others := _beyond_zoo()):
         found[zoo.NEWER] = others
+    if model.gguf:
+        found |= from_gguf.facts(model)
     return {key: str(value) for key, value in found.items()}
 
 
 def precision(found: Mapping[str, str], target: Target) -> str:
     """The coarsest arithmetic that these settings allow."""
-    if found["quantisation"] != "none" or target.generate_options.get("cache_implementation") == "quantized":
+    packed = found["quantisation"] not in ("none", "gguf")
+    if packed or target.generate_options.get("cache_implementation") == "quantized":
         return "quantised"
-    if found["dtype"] == "float32":
-        return arithmetic.precision_with(found[arithmetic.SETTING], "float32")
-    return found["dtype"]
+    computed = found["dtype"]
+    if computed == "float32":
+        computed = arithmetic.precision_with(found[arithmetic.SETTING], "float32")
+    # Weights that the file holds in float32 are as exact as the checkpoint's.
+    stored = found.get(from_gguf.GGUF_PRECISION, "float32")
+    return computed if stored == "float32" else max(computed, stored, key=PRECISIONS.index)
 
 
 def _beyond_zoo() -> str:

@@ -1,4 +1,6 @@
-"""A folder's tokenizer and chat template, as a GGUF holds them."""
+"""Writes a tokenizer that the converter does not know, if one of llama.cpp's does the same."""
+
+from __future__ import annotations
 
 import re
 from pathlib import Path
@@ -7,17 +9,9 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 from tokenizers import Tokenizer
 
-from farm.models.convert.pre_tokenizers import byte_level_name, sentencepiece_prefix
-from farm.models.convert.recipe import Config, read_json
+from farm_workers.converter import Config, read_json
+from farm_workers.converter.pre_tokenizers import byte_level_name, sentencepiece_prefix
 from farm_workers.interface import Refused
-
-#: All that `add_tokenizer` reads.
-TOKENIZER_FILES = (
-    "tokenizer.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "chat_template.jinja",
-)
 
 
 def load_tokenizer(file: Path) -> Any:

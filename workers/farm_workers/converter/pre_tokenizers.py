@@ -1,8 +1,10 @@
 """Recognises, from the structure of tokenizer.json, which of llama.cpp's tokenizers does the same."""
 
+from __future__ import annotations
+
 from typing import Any
 
-from farm.models.convert.recipe import Config
+from farm_workers.converter import Config
 
 _GPT2 = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 _WORDS = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+"

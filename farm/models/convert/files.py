@@ -1,0 +1,81 @@
+"""What the converter makes, each made once and kept in the cache."""
+
+import shutil
+from pathlib import Path
+
+from farm import places
+from farm.models.convert.process import Converter, converted_files
+from farm.models.convert.releases import Release
+from farm.plan import content_hash
+from farm_workers.cache_names import name_of, note_use
+from farm_workers.file_cache import once, sha256
+from farm_workers.interface import Unsupported
+
+#: Raise this when the farm's own part would give other bytes. Other bytes start new series.
+_VERSION = 2
+
+
+def gguf_for(converter: Converter, folder: Path, weights_hash: str) -> Path:
+    """The folder's model as a float32 GGUF. Raises `Unsupported` or `Refused`."""
+    file = converted_place(converter.release, folder, weights_hash)
+    if reason := why_declined(file):
+        raise Unsupported(reason)
+    published = _has_published_tokenizer(folder)
+    try:
+        return once(
+            file, lambda draft: converter.run("model", folder, file=draft, published_tokenizer=published)
+        )
+    except Unsupported as error:
+        reason = str(error)
+        once(_refusal(file), lambda draft: draft.write_text(reason))
+        raise
+
+
+def _has_published_tokenizer(folder: Path) -> bool:
+    return any(name.startswith(("tokenizer.", "vocab.", "tekken.")) for name in converted_files(folder))
+
+
+def converted_place(release: Release, folder: Path, weights_hash: str) -> Path:
+    files = [(name, sha256(folder / name)) for name in converted_files(folder)]
+    key = content_hash([_VERSION, release.version, weights_hash, files])
+    return places.cache_dir() / "gguf" / f"{key[:32]}.gguf"
+
+
+def why_declined(file: Path) -> str | None:
+    """What the converter said, if it has been asked for this file and lacks the model's architecture."""
+    return _refusal(file).read_text() if _refusal(file).exists() else None
+
+
+def _refusal(file: Path) -> Path:
+    return places.cache_dir() / "declined" / file.stem
+
+
+def adapter_gguf(converter: Converter, adapter: Path, folder: Path, weights_hash: str) -> Path:
+    """`weights_hash` is that of the model with this adapter."""
+    key = content_hash([_VERSION, converter.release.version, weights_hash])
+    return once(
+        places.cache_dir() / "gguf" / f"adapter-{key[:32]}.gguf",
+        lambda draft: converter.run("adapter", folder, weights=False, adapter=adapter, file=draft),
+    )
+
+
+def dequantised_folder(
+    converter: Converter, gguf: Path, digest: str, folder: Path, weights_hash: str
+) -> Path:
+    """The GGUF's weights with the config in `folder`, so that a GGUF whose own settings are wrong shows.
+
+    `folder` has the weights that the GGUF was made from, unless the GGUF is the model.
+    """
+
+    def write(draft: Path) -> None:
+        draft.mkdir()
+        for name in converted_files(folder):
+            shutil.copyfile(folder / name, draft / name)
+        converter.run("inverse", folder, weights=digest != weights_hash, gguf=gguf, out=draft)
+
+    cache, place = places.cache_dir(), dequantised_place(digest, weights_hash)
+    return note_use(cache, once(place, write), name_of(cache, gguf) or gguf.name)
+
+
+def dequantised_place(digest: str, weights_hash: str) -> Path:
+    return places.cache_dir() / "dequantised" / content_hash([_VERSION, digest, weights_hash])[:32]

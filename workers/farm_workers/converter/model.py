@@ -1,0 +1,51 @@
+"""Writes a model as a float32 GGUF. Only a tokenizer that the converter cannot write is left to the farm."""
+
+from __future__ import annotations
+
+import shutil
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from farm_workers.converter import OUR_TOKENIZER
+from farm_workers.converter.inputs import complete_config, stand_in_tokenizer
+from farm_workers.converter.scripts import MODEL, Scripts
+from farm_workers.converter.vocabulary import add_tokenizer
+
+
+def write(scripts: Scripts, folder: str, file: str, *, published_tokenizer: bool) -> None:
+    """The converter gives some architectures their maker's special ids and template, whatever the files say.
+
+    So it is asked to write only a `published_tokenizer`.
+    """
+    source = Path(folder)
+    config = complete_config(source)
+    original = shutil.copytree(source, source.with_name("original"), symlinks=True)
+    if not published_tokenizer:
+        stand_in_tokenizer(source, config)
+
+    def replace_vocabulary(model: Any) -> None:
+        theirs = model.set_vocab if published_tokenizer else None
+        model.set_vocab = partial(_set_vocabulary, model, original, theirs)
+
+    scripts.before_writing(replace_vocabulary)
+    # llama.cpp looks in the name for a family whose tokenizer has quirks.
+    scripts.run(MODEL, folder, "--outfile", file, "--model-name", config.get("model_type"))
+
+
+def _set_vocabulary(model: Any, folder: Path, theirs: Any) -> None:
+    writer = model.gguf_writer
+    before = dict(writer.kv_data[0])
+    if theirs:
+        with suppress(Exception):
+            theirs()
+            return
+    writer.kv_data[0] = before
+    size = writer.tensors[0]["token_embd.weight"].shape[0]
+    if f"{writer.arch}.vocab_size" not in before:
+        writer.add_vocab_size(size)
+    if add_tokenizer(writer, folder, model.hparams, size):
+        writer.add_bool(OUR_TOKENIZER, True)
+    else:
+        writer.add_tokenizer_model("no_vocab")
