@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from farm.store.baselines import Baseline
-from farm.store.series import ROWS
+from farm.store.series import ROWS, WEIGHTS_FILE
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import QUANTISATION, History
 from farm_workers.interface import PRECISIONS
@@ -47,6 +47,20 @@ def series_since(history: History, run: Run, baselines: list[Baseline]) -> list[
     """If a target returns to a series that nothing could check: the like series that it has been in since."""
     since = [] if any(baseline.verified for baseline in baselines) else history.since(run)
     return [each for each in _series_of(history, run, since) if each.alike]
+
+
+def with_other_files(history: History, run: Run) -> list[Run]:
+    """The first run of each earlier series of the target that differs only in how it was converted."""
+
+    def rest(each: Run) -> tuple[object, ...]:
+        return each.weights_id, _arithmetic(each), {**(each.settings or {}), WEIGHTS_FILE: None}
+
+    if WEIGHTS_FILE not in (run.settings or {}):
+        return []
+    converted = (
+        old for old in history.earlier(run) if not history.plan_of(old.sweep_id).model(old.model).gguf
+    )
+    return [old for old in converted if old.series_id != run.series_id and rest(old) == rest(run)]
 
 
 def _series_of(history: History, run: Run, firsts: list[Run]) -> list[EarlierSeries]:

@@ -42,9 +42,7 @@ def test_no_weights_are_hashed(preview, make_model, tmp_path, monkeypatch):
     assert preview(quick_job(models=models, prompts=IDS))["fits"]
 
 
-def test_the_cache_is_planned_file_by_file_and_what_is_there_costs_nothing(
-    preview, shared_converter, tmp_path
-):
+def test_the_cache_is_planned_by_file_and_what_is_there_costs_nothing(preview, shared_converter, tmp_path):
     job = quick_job(cpp("f16", quant="f16"), cpp("q8", quant="q8_0"), models=["canary:llama"], prompts=IDS)
     planned = sizes(preview(job)["cache"])
     converted = "canary:llama as a GGUF"
