@@ -13,6 +13,7 @@ from farm.store.judgements import failed_in
 from farm.store.lineage import allowed_before
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
+from farm.sweep.lineage import with_other_files
 from farm.verdict.decide import Decision
 from farm.verdict.excuses import KNOWN, Excuse, Trouble
 from farm.verdict.faults import same_fault
@@ -36,7 +37,9 @@ def accepted_findings(
         yield excuse(run.allowed_by, run, trouble_of(history, run, decision))
     # Before calls had series of their own, a finding was in that of their path.
     wholes = members_in(history.connection, history.run(run.call_of).series_id) if run.call_of else []
-    for member in (*members_in(history.connection, run.series_id), *wholes):
+    # Another converter gives the model other bytes, and the fault that was accepted is no other for that.
+    alike = (run, *with_other_files(history, run))
+    for member in (*(m for each in alike for m in members_in(history.connection, each.series_id)), *wholes):
         # Of the runs already judged, accepting reaches only its own finding's, in the latest sweep.
         own = run.finding_id in (None, member.finding_id) and member.last_sweep_id <= run.sweep_id
         if member.state == MemberState.ALLOWED and (own or not run.verdict) and may_allow(member.finding_id):
