@@ -98,7 +98,8 @@ def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Conver
 
         check_vocabulary(gguf := models.fetch_gguf(own), folder)
     elif needs_gguf:
-        gguf = note_use(cache_dir(), convert.gguf_for(converter, folder, source.base_hash), model.name)
+        gguf = convert.gguf_for(converter, folder, source.base_hash, canary=source.kind == "canary")
+        note_use(cache_dir(), gguf, model.name)
     if adapter and only_gguf:
         adapter = convert.adapter_gguf(converter, adapter, folder, source.weights_hash)
         note_use(cache_dir(), adapter, f"the adapter of {model.name}")

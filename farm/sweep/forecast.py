@@ -106,7 +106,8 @@ def _why_skipped(model: PlannedModel, target: PlannedTarget, node: Node) -> str 
         return "the target is optional, and does not fit this machine"
     if reads_gguf(target) and not (model.gguf or target.converter):
         # A dry run starts no converter, so it knows only what one has said before.
-        return why_declined(converted_place(PINNED, config_folder(model.source), model.source.base_hash))
+        file = converted_place(PINNED, config_folder(model.source), model.source.base_hash)
+        return why_declined(file, canary=model.source.kind == "canary")
     return None
 
 

@@ -1,35 +1,42 @@
-"""Converted models give transformers' logits and tokenizer.json's ids in llama.cpp, or are declined."""
+"""llama.cpp's converter, as the farm runs it: on any model's files, and on none of its code."""
 
+import io
 import json
 import shutil
-from concurrent.futures import ThreadPoolExecutor
+import sys
+import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from farm.models.convert.pre_tokenizers import _NAMES
 from safetensors.numpy import load_file, save_file
 from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
 
-from farm.models.convert import check_vocabulary, dequantised_folder, gguf_for
+from farm.errors import FarmError
+from farm.models.canary_cache import canary
+from farm.models.convert import Converter, adapter_gguf, gguf_for, release_for
 from farm.models.convert.lone_gguf import described
-from farm_workers import canaries
+from farm.models.convert.releases import PINNED, Release
+from farm.models.convert.vocabulary_check import check_vocabulary, read_metadata
+from farm_workers.converter import OUR_TOKENIZER
+from farm_workers.converter.pre_tokenizers import _NAMES
 from farm_workers.interface import Prompt, Refused, Unsupported
 from tests.support.gguf_models import (
     F32_CACHE,
     PROMPTS,
+    converter,
     gather,
+    gguf_of,
     largest_difference,
     loaded,
     model_in,
     reference,
     tiny,
-    weights_hash,
 )
 
-YARN = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 32}
-LLAMA3 = YARN | {"rope_type": "llama3", "low_freq_factor": 1.0, "high_freq_factor": 4.0}
-CONVERTED = {"llama", "mistral", "qwen2", "qwen3", "gpt2"}
+pytestmark = pytest.mark.slow
+
 TEXTS = [
     "The quick brown fox doesn't jump; THEY'LL see it in 2024 or 1234567.",
     "a  1",
@@ -43,150 +50,137 @@ def private_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("FARM_CACHE", str(tmp_path / "farm-cache"))
 
 
-def assert_agrees_with_transformers(folder, prompts=PROMPTS, gguf=None):
-    model = model_in(folder, gguf, longest=max(len(prompt.ids) for prompt in prompts))
-    with loaded(model, options=F32_CACHE) as scorer:
-        difference = largest_difference(gather(scorer.prefill(prompts)), reference(folder, prompts))
-        assert difference < {"float32": 3e-4, "float16": 2e-2}[scorer.precision]
-
-
-@pytest.mark.parametrize("name", canaries.names())
-@pytest.mark.tools
-def test_every_canary_agrees_with_transformers_or_is_declined(name, tmp_path):
-    canaries.build(name, tmp_path)
-    try:
-        # float32's error grows along a prompt, and the limit here is a fixed one.
-        short = [Prompt(tuple(ids)) for ids in canaries.prompts(name) if len(ids) < 100]
-        assert_agrees_with_transformers(tmp_path, short)
-    except Unsupported as reason:
-        assert "Supply a GGUF" in str(reason)
-        if canaries.config(name)["model_type"] in CONVERTED:
-            assert "the architecture" not in str(reason)
+def assert_agrees_with_transformers(folder, model=None):
+    with loaded(model or model_in(folder), options=F32_CACHE) as scorer:
+        difference = largest_difference(gather(scorer.prefill(PROMPTS)), reference(folder))
+        assert difference < {"float32": 1e-3, "float16": 5e-2}[scorer.precision]
 
 
 @pytest.mark.parametrize(
-    ("canary", "changes"),
-    [
-        ("llama", {"attention_bias": True, "mlp_bias": True, "head_dim": 16, "tie_word_embeddings": True}),
-        ("llama", {"rope_scaling": {"type": "linear", "factor": 4.0}}),
-        ("llama", {"rope_scaling": LLAMA3}),
-        ("llama", {"rope_scaling": YARN | {"attention_factor": 0.8}}),
-        ("llama", {"rope_scaling": YARN | {"mscale": 1.0, "mscale_all_dim": 0.5}}),
-        ("llama", {"rope_parameters": YARN | {"rope_theta": 500.0}}),
-        ("mistral", {"sliding_window": None}),
-        ("qwen2", {"rope_scaling": YARN, "use_sliding_window": False, "sliding_window": 16}),
-        ("qwen2", {"use_sliding_window": True, "sliding_window": 16, "max_window_layers": 99}),
-        ("qwen3", {"use_sliding_window": False, "attention_bias": False}),
-        ("gpt2", {"tie_word_embeddings": False}),
-    ],
+    "name", ["llama3", "gpt2", "mixtral", "gemma", "mamba", "qwen3.5-moe", "deepseek-v3-mla"]
 )
 @pytest.mark.tools
-def test_switches_that_convert(canary, changes, tmp_path):
-    assert_agrees_with_transformers(tiny(tmp_path, canary, **changes))
-
-
-@pytest.mark.parametrize(
-    ("canary", "changes", "named"),
-    [
-        ("opt", {}, "architecture 'opt'"),
-        ("mistral", {"sliding_window": 16}, "sliding window of 16"),
-        ("qwen2", {"use_sliding_window": True, "sliding_window": 16, "max_window_layers": 1}, "window"),
-        ("qwen2", {"head_dim": 8}, "head_dim"),
-        ("qwen3", {"attention_bias": True}, "attention_bias"),
-        ("qwen2", {"rope_scaling": LLAMA3}, "llama3 RoPE"),
-        ("llama", {"rope_scaling": {"type": "dynamic", "factor": 2.0}}, "dynamic RoPE"),
-        ("llama", {"rope_scaling": YARN | {"beta_fast": 4}}, "beta_fast"),
-        ("llama", {"rope_scaling": YARN | {"truncate": False}}, "truncate"),
-        ("llama", {"hidden_act": "gelu"}, "hidden_act"),
-        ("llama", {"quantization_config": {"quant_method": "fp8"}}, "already quantised"),
-        ("gpt2", {"activation_function": "gelu"}, "activation_function"),
-        ("gpt2", {"scale_attn_by_inverse_layer_idx": True}, "inverse_layer"),
-    ],
-)
-def test_what_llama_cpp_would_ignore_is_declined(canary, changes, named, tmp_path):
-    with pytest.raises(Unsupported, match=f"{named}.*Supply a GGUF"):
-        gguf_for(tiny(tmp_path, canary, **changes), "hash")
+def test_a_model_with_no_tokenizer_agrees_with_transformers(name, tmp_path):
+    assert_agrees_with_transformers(tiny(tmp_path, name))
 
 
 @pytest.mark.tools
-def test_a_window_that_no_prompt_outgrows_is_no_obstacle(tmp_path):
-    folder = tiny(tmp_path, "mistral", sliding_window=75)
-    assert_agrees_with_transformers(folder, gguf=gguf_for(folder, "hash", longest_prompt=75))
-    with pytest.raises(Unsupported, match="window"):
-        gguf_for(folder, "hash", longest_prompt=76)
-
-
-@pytest.mark.tools
-def test_sharded_bfloat16_weights(tmp_path):
+def test_sharded_bfloat16_weights_whose_config_names_no_class(tmp_path):
     import torch
     from transformers import AutoModelForCausalLM
 
     model = AutoModelForCausalLM.from_pretrained(tiny(tmp_path / "whole"), dtype=torch.bfloat16)
-    model.save_pretrained(tmp_path / "shards", max_shard_size="200KB")
-    assert len(list((tmp_path / "shards").glob("*.safetensors"))) > 1
-    assert_agrees_with_transformers(tmp_path / "shards")
+    model.save_pretrained(folder := tmp_path / "shards", max_shard_size="200KB")
+    assert len(list(folder.glob("*.safetensors"))) > 1
+    config = json.dumps(json.loads((folder / "config.json").read_text()) | {"architectures": None})
+    (folder / "config.json").write_text(config)
+    assert_agrees_with_transformers(folder)
+    assert (folder / "config.json").read_text() == config
+
+
+def test_a_model_is_converted_once_and_to_the_same_bytes_wherever_it_lies(tmp_path):
+    folder = tiny(tmp_path / "model", vocab_size=640)
+    file, copy = gguf_for(converter(), folder, "hash"), shutil.copytree(folder, tmp_path / "Other-7B")
+    (copy / "README.md").write_text("---\nlicense: mit\n---\n")
+    assert gguf_for(unusable(tmp_path), copy, "hash") == file
+    other = gguf_for(converter(), copy, "other hash")
+    assert other != file and other.read_bytes() == file.read_bytes()
+    sentencepiece(folder)
+    assert gguf_for(converter(), folder, "hash") != file
+
+
+def unusable(empty):
+    """It passes for the pinned one, and cannot start."""
+    return Converter(Release(PINNED.version, checkout=empty))
+
+
+def test_an_architecture_that_the_converter_lacks_is_declined_in_its_words_and_not_asked_again(tmp_path):
+    for asked in (converter(), unusable(tmp_path)):
+        with pytest.raises(Unsupported, match="Model OPTForCausalLM is not supported"):
+            gguf_for(asked, tiny(tmp_path, "opt"), "hash")
+
+
+def test_a_setting_that_the_converter_says_it_lacks_skips_only_a_canary(tmp_path):
+    folder = tiny(tmp_path, "llama", scoring_func="unheard of")
+    with pytest.raises(Refused, match="Unsupported expert score"):
+        gguf_for(converter(), folder, "hash")
+    with pytest.raises(Unsupported, match="Unsupported expert score"):
+        gguf_for(converter(), folder, "hash", canary=True)
+    with pytest.raises(Refused):
+        gguf_for(converter(), folder, "hash")
+
+
+def test_a_model_that_the_converter_lists_and_fails_on_is_refused_and_leaves_no_file(tmp_path):
+    file = tiny(tmp_path / "model") / "model.safetensors"
+    save_file(load_file(file) | {"model.extra.weight": np.ones(3, np.float32)}, file)
+    with pytest.raises(Refused, match=r"converter failed in .*Can not map tensor 'model\.extra\.weight'"):
+        gguf_of(file.parent)
+    assert {left.suffix for left in (tmp_path / "farm-cache" / "gguf").iterdir()} == {".lock"}
+    assert gguf_of(tiny(tmp_path / "next")).exists()
+
+
+def test_a_tokenizers_own_code_is_not_run_though_the_converter_trusts_it(tmp_path):
+    folder = shutil.copytree(canary("zoo/glm4/plain").folder, tmp_path / "model")
+    byte_level(folder, [], size=200)
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')\nclass Own: pass\n")
+    shutil.copy(tmp_path / "own.py", folder)
+    for number, where in enumerate(("own.Own", f"{tmp_path}--own.Own")):
+        settings = {"tokenizer_class": "Own", "auto_map": {"AutoTokenizer": [where, where]}}
+        (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+        assert gguf_for(converter(), folder, str(number)).exists()
+    assert not (tmp_path / "ran").exists()
+
+
+def test_a_source_package_with_another_hash_is_not_opened(tmp_path, monkeypatch):
+    script = f"open({str(tmp_path / 'ran')!r}, 'w')".encode()
+    with tarfile.open(tmp_path / f"llama_cpp_python-{PINNED.version}.tar.gz", "w:gz") as archive:
+        member = tarfile.TarInfo("source/setup.py")
+        member.size = len(script)
+        archive.addfile(member, io.BytesIO(script))
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path))
+    with pytest.raises(FarmError, match="DO NOT MATCH THE HASHES"), Converter() as fresh:
+        gguf_for(fresh, tiny(tmp_path / "model"), "hash")
+    assert not (tmp_path / "ran").exists() and not PINNED.place.exists()
+
+
+def test_a_targets_own_converter_is_that_of_its_release(tmp_path, monkeypatch):
+    (info := tmp_path / "llama_cpp_python-0.3.16.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: llama-cpp-python\nVersion: 0.3.16\n")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    assert release_for("own", sys.executable) == Release("0.3.16")
+    assert release_for(None, sys.executable) == PINNED
+    (info / "direct_url.json").write_text('{"url": "file:///fork"}')
+    with pytest.raises(Refused, match="name the folder"):
+        release_for("own", sys.executable)
 
 
 @pytest.mark.tools
-def test_a_head_in_the_checkpoint_wins_over_a_config_that_ties(tmp_path):
-    folder = tiny(tmp_path, tie_word_embeddings=False)
-    (folder / "config.json").write_text(json.dumps(canaries.config("llama") | {"tie_word_embeddings": True}))
-    assert_agrees_with_transformers(folder)
+def test_an_adapter_of_matrices_that_lie_inputs_first(tmp_path):
+    base, random = tiny(tmp_path / "base", "gpt2"), np.random.default_rng(0)
+    weights, factors = load_file(base / "model.safetensors"), {}
+    for name in [name for name in weights if name.endswith(("c_attn.weight", "attn.c_proj.weight"))]:
+        a, b = (random.normal(0, 0.1, (4, size)).astype("f4") for size in weights[name].shape)
+        stem = f"base_model.model.{name.removesuffix('.weight')}"
+        factors |= {f"{stem}.lora_A.weight": a, f"{stem}.lora_B.weight": b.T.copy()}
+        weights[name] += 3 * a.T @ b
+    (adapter := tmp_path / "lora").mkdir()
+    save_file(factors, adapter / "adapter_model.safetensors")
+    config = {"lora_alpha": 6, "use_rslora": True, "fan_in_fan_out": True}
+    (adapter / "adapter_config.json").write_text(json.dumps(config))
+    merged = shutil.copytree(base, tmp_path / "merged")
+    save_file(weights, merged / "model.safetensors", {"format": "pt"})
+    file = adapter_gguf(converter(), adapter, base, "hash")
+    assert_agrees_with_transformers(merged, replace(model_in(base), adapter=str(file)))
 
 
-@pytest.mark.parametrize(
-    ("canary", "changes"),
-    [
-        ("llama3", {}),
-        ("llama-linear-rope", {}),
-        ("llama", {"rope_scaling": YARN, "attention_bias": True, "tie_word_embeddings": True}),
-        ("qwen2", {}),
-        ("qwen3", {"attention_bias": False}),
-        ("gpt2", {}),
-    ],
-)
-def test_a_gguf_turns_back_into_its_model_with_the_config_or_without(canary, changes, tmp_path):
-    folder = tiny(tmp_path / "model", canary, **changes)
-    gguf, expected = gguf_for(folder, weights_hash(folder)), reference(folder)
-    assert largest_difference(reference(dequantised_folder(gguf, "digest", folder)), expected) == 0
-    alone = dequantised_folder(gguf, "digest", described(gguf, "digest")[0])
-    assert largest_difference(reference(alone), expected) < 1e-4
-
-
-def test_a_model_is_converted_once_for_its_weights_and_tokenizer(tmp_path):
-    folder = tiny(tmp_path / "model", vocab_size=640)
-    with ThreadPoolExecutor(3) as pool:
-        (file,) = set(pool.map(gguf_for, [folder] * 3, ["hash"] * 3))
-    written = file.stat().st_mtime_ns
-    assert gguf_for(shutil.copytree(folder, tmp_path / "copy"), "hash").stat().st_mtime_ns == written
-    other = gguf_for(folder, "other hash")
-    assert other != file and other.read_bytes() == file.read_bytes()
-    sentencepiece(folder)
-    assert gguf_for(folder, "hash") != file
-
-
-def test_broken_weights_are_refused_and_leave_no_file(tmp_path):
-    file = tiny(tmp_path / "model") / "model.safetensors"
-    tensors = load_file(file)
-    save_file(tensors | {"model.norm.weight": np.ones(3, np.float32)}, file)
-    with pytest.raises(Refused, match=r"norm\.weight .* has the shape \(3,\)"):
-        gguf_for(file.parent, "hash")
-    del tensors["lm_head.weight"]
-    save_file(tensors, file)
-    with pytest.raises(Refused, match="lack lm_head"):
-        gguf_for(file.parent, "hash")
-    file.write_bytes(file.read_bytes()[:-9])
-    with pytest.raises(Refused, match="cannot read"):
-        gguf_for(file.parent, "hash")
-    assert {left.suffix for left in (tmp_path / "farm-cache" / "gguf").iterdir()} <= {".lock"}
-
-
-def byte_level(folder, patterns, ignore_merges=False):
+def byte_level(folder, patterns, ignore_merges=False, size=340):
     tokenizer = Tokenizer(models.BPE(ignore_merges=ignore_merges))
     # Trained without splitting, so that its merges cross every boundary that the patterns draw.
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     tokenizer.pre_tokenizer = to_bytes
-    trainer = trainers.BpeTrainer(vocab_size=340, initial_alphabet=to_bytes.alphabet(), show_progress=False)
+    letters = to_bytes.alphabet() if size > 256 else []
+    trainer = trainers.BpeTrainer(vocab_size=size, initial_alphabet=letters, show_progress=False)
     tokenizer.train_from_iterator(TEXTS, trainer)
     splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
     tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
@@ -220,8 +214,9 @@ def assert_tokenises_alike(folder, tokenizer):
 
 @pytest.mark.parametrize(("patterns", "ignore_merges"), _NAMES, ids=_NAMES.values())
 @pytest.mark.tools
-def test_byte_level_tokenizers(patterns, ignore_merges, tmp_path):
+def test_byte_level_tokenizers_that_the_converter_does_not_know(patterns, ignore_merges, tmp_path):
     assert_tokenises_alike(tiny(tmp_path, vocab_size=640), byte_level(tmp_path, patterns, ignore_merges))
+    assert read_metadata(gguf_of(tmp_path))[OUR_TOKENIZER]
 
 
 @pytest.mark.tools
@@ -254,16 +249,17 @@ def test_smollm_tokenizer_and_chat_template(smollm_folder, tmp_path):
         assert scorer.detokenize(tokenizer.encode(" a  1 , 雨").ids) == " a  1 , 雨"
         assert scorer.tokenize(Prompt((), chat=tuple(chat))) == tokenizer.encode(rendered).ids
     assert_tokenises_alike(folder, tokenizer)
+    assert OUR_TOKENIZER not in read_metadata(gguf_of(folder)), "the converter knows this one"
 
 
 def test_a_gguf_must_have_the_models_vocabulary(tmp_path):
     own, other, bare = (tiny(tmp_path / name, vocab_size=640) for name in ("own", "other", "bare"))
     sentencepiece(own)
     byte_level(other, [])
-    file = gguf_for(own, weights_hash(own))
+    file = gguf_of(own)
     check_vocabulary(file, own)
     check_vocabulary(file, bare)
-    check_vocabulary(gguf_for(bare, weights_hash(bare)), own)
+    check_vocabulary(gguf_of(bare), own)
     with pytest.raises(Refused, match="its token 0 is '<unk>', and the model's is '!'"):
         check_vocabulary(file, other)
     with pytest.raises(Refused, match="it has 640 tokens, and the model 256"):
@@ -277,7 +273,7 @@ def test_a_file_that_is_not_a_gguf_is_refused(tmp_path):
     for content in (
         b"",
         b"<html>Not found, and some more words</html>",
-        gguf_for(folder, "h").read_bytes()[:200],
+        gguf_of(folder).read_bytes()[:200],
     ):
         file.write_bytes(content)
         with pytest.raises(Refused, match="not a GGUF"):

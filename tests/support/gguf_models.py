@@ -78,7 +78,9 @@ def reference(folder, prompts=PROMPTS):
     from transformers import AutoModelForCausalLM
 
     torch.set_num_threads(1)
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float64, attn_implementation="eager")
+    model = AutoModelForCausalLM.from_pretrained(
+        folder, dtype=torch.float64, attn_implementation="eager", experts_implementation="eager"
+    )
     with torch.no_grad():
         return [model(torch.tensor([prompt.ids])).logits[0].numpy() for prompt in prompts]
 

@@ -15,19 +15,17 @@ from farm_workers.interface import Unsupported
 _VERSION = 2
 
 
-def gguf_for(converter: Converter, folder: Path, weights_hash: str) -> Path:
+def gguf_for(converter: Converter, folder: Path, weights_hash: str, *, canary: bool = False) -> Path:
     """The folder's model as a float32 GGUF. Raises `Unsupported` or `Refused`."""
     file = converted_place(converter.release, folder, weights_hash)
-    if reason := why_declined(file):
+    if reason := why_declined(file, canary=canary):
         raise Unsupported(reason)
-    published = _has_published_tokenizer(folder)
+    how = {"canary": canary, "published_tokenizer": _has_published_tokenizer(folder)}
     try:
-        return once(
-            file, lambda draft: converter.run("model", folder, file=draft, published_tokenizer=published)
-        )
+        return once(file, lambda draft: converter.run("model", folder, file=draft, **how))
     except Unsupported as error:
         reason = str(error)
-        once(_refusal(file), lambda draft: draft.write_text(reason))
+        once(_refusal(file, canary), lambda draft: draft.write_text(reason))
         raise
 
 
@@ -41,13 +39,14 @@ def converted_place(release: Release, folder: Path, weights_hash: str) -> Path:
     return places.cache_dir() / "gguf" / f"{key[:32]}.gguf"
 
 
-def why_declined(file: Path) -> str | None:
-    """What the converter said, if it has been asked for this file and lacks the model's architecture."""
-    return _refusal(file).read_text() if _refusal(file).exists() else None
+def why_declined(file: Path, *, canary: bool) -> str | None:
+    """What the converter said, if it has been asked for this file and the model is to be skipped."""
+    note = _refusal(file, canary)
+    return note.read_text() if note.exists() else None
 
 
-def _refusal(file: Path) -> Path:
-    return places.cache_dir() / "declined" / file.stem
+def _refusal(file: Path, canary: bool) -> Path:
+    return places.cache_dir() / "declined" / f"{file.stem}{'-canary' * canary}"
 
 
 def adapter_gguf(converter: Converter, adapter: Path, folder: Path, weights_hash: str) -> Path:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,8 @@ from farm_workers.interface import Refused
 Config = Mapping[str, Any]
 #: Set in a GGUF whose tokenizer the farm wrote, since the converter did not know it.
 OUR_TOKENIZER = "tokenizer.written_by_farm"
+#: How llama.cpp and its converter say that they lack something.
+SAYS_UNSUPPORTED = re.compile(r"unsupported|not (yet )?(supported|implemented)|only .*support", re.IGNORECASE)
 
 
 def read_json(file: Path) -> dict[str, Any]:

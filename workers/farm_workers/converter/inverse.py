@@ -79,7 +79,8 @@ def write(scripts: Scripts, folder: str, gguf: str, out: str) -> None:
     if _OUTPUT in placed:
         config = _untied(config)
     elif _EMBEDDINGS in placed:
-        _copy_to_head(source, weights, placed[_EMBEDDINGS][0])
+        if not alone:
+            _copy_to_head(source, weights, placed[_EMBEDDINGS][0])
         roundings["lm_head"] = _rounding(stored[_EMBEDDINGS])
     weights.flat.flush()
     save_file(others, Path(out, _OTHERS), {"format": "pt"})

@@ -10,11 +10,12 @@ from typing import Any
 
 from farm_workers.converter import OUR_TOKENIZER
 from farm_workers.converter.inputs import complete_config, stand_in_tokenizer
-from farm_workers.converter.scripts import MODEL, Scripts
+from farm_workers.converter.scripts import MODEL, Declined, Scripts
 from farm_workers.converter.vocabulary import add_tokenizer
+from farm_workers.interface import Unsupported
 
 
-def write(scripts: Scripts, folder: str, file: str, *, published_tokenizer: bool) -> None:
+def write(scripts: Scripts, folder: str, file: str, *, canary: bool, published_tokenizer: bool) -> None:
     """The converter gives some architectures their maker's special ids and template, whatever the files say.
 
     So it is asked to write only a `published_tokenizer`.
@@ -30,8 +31,14 @@ def write(scripts: Scripts, folder: str, file: str, *, published_tokenizer: bool
         model.set_vocab = partial(_set_vocabulary, model, original, theirs)
 
     scripts.before_writing(replace_vocabulary)
-    # llama.cpp looks in the name for a family whose tokenizer has quirks.
-    scripts.run(MODEL, folder, "--outfile", file, "--model-name", config.get("model_type"))
+    try:
+        # llama.cpp looks in the name for a family whose tokenizer has quirks.
+        scripts.run(MODEL, folder, "--outfile", file, "--model-name", config.get("model_type"))
+    except Declined as error:
+        # No engine need run a shape that was made up for a test, or every maker's quantisation.
+        if canary or config.get("quantization_config"):
+            raise Unsupported(str(error)) from error
+        raise
 
 
 def _set_vocabulary(model: Any, folder: Path, theirs: Any) -> None:

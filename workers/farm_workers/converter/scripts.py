@@ -11,9 +11,14 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from farm_workers.converter import SAYS_UNSUPPORTED
 from farm_workers.interface import Refused, Unsupported
 
 MODEL, ADAPTER = "convert_hf_to_gguf", "convert_lora_to_gguf"
+
+
+class Declined(Refused):
+    """The converter has the architecture, and says that it lacks something else that the model needs."""
 
 
 class Scripts:
@@ -46,8 +51,10 @@ class Scripts:
             if isinstance(error.__context__, NotImplementedError):
                 raise Unsupported(f"llama.cpp's converter says: {self._errors.words}") from error
             raise Refused(f"llama.cpp's converter stopped: {self._errors.words or error}") from error
-        except NotImplementedError as error:
-            raise Unsupported(f"llama.cpp's converter says: {error}") from error
+        except (NotImplementedError, ValueError, AssertionError) as error:
+            if isinstance(error, NotImplementedError) or SAYS_UNSUPPORTED.search(str(error)):
+                raise Declined(f"llama.cpp's converter says: {error}") from error
+            raise
 
     def before_writing(self, change: Callable[[Any], None]) -> None:
         """`change` is given the model's converter, once that is made."""

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from farm_workers import hardware
+from farm_workers.converter import SAYS_UNSUPPORTED
 from farm_workers.devices import CPU, DEVICES
 from farm_workers.engines.llama_cpp import library, weights
 from farm_workers.engines.llama_cpp.library import binding
@@ -105,8 +106,13 @@ class LlamaCppEngine(Engine):
                 llama = binding.Llama(str(file), **{**needed, **self.target.options})
             except (ValueError, TypeError, RuntimeError) as error:
                 reason = library.complaints(log) or str(error)
-                if unknown := re.search(r"unknown model architecture: '.*?'", reason):
+                if unknown := re.search(r"unknown (model architecture|pre-tokenizer type): '.*?'", reason):
                     raise Unsupported(f"this llama.cpp cannot load the model: {unknown[0]}") from error
+                of_model = re.search(r"error loading model: ([^;]*)", reason)
+                if of_model and model.name.startswith("canary:") and SAYS_UNSUPPORTED.search(of_model[1]):
+                    raise Unsupported(f"llama.cpp says of this canary: {of_model[1]}") from error
+                if of_model and model.gguf_converted:
+                    raise Refused(f"llama.cpp cannot load what its converter wrote: {of_model[1]}") from error
                 raise Refused(f"llama.cpp cannot load {file} with this target's options: {reason}") from error
         # When verbose, the binding prints a line for every draw.
         llama.verbose = False
