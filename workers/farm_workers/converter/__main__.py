@@ -10,6 +10,7 @@ import json
 import os
 import sys
 import traceback
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -30,17 +31,17 @@ def main() -> None:
             finally:
                 os._exit(1)
         if status := os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]):
-            ended = {"failure": Failure.INFRASTRUCTURE.value, "cause": f"it ended with status {status}"}
+            ended = {
+                "failure": Failure.INFRASTRUCTURE.value,
+                "cause": f"the converter ended with status {status}",
+            }
             print(json.dumps(ended), file=replies, flush=True)
 
 
 def _answer(scripts: Scripts, task: str, **arguments: Any) -> dict[str, str]:
-    # These import gguf, which must be the converter's own copy.
-    from farm_workers.converter import adapter, inverse, model
-
-    work: dict[str, Any] = {"model": model.write, "adapter": adapter.write, "inverse": inverse.write}
     try:
-        work[task](scripts, **arguments)
+        # Each task is a module. They import gguf, which by now is the converter's own copy.
+        import_module(f"farm_workers.converter.{task}").write(scripts, **arguments)
     except Unsupported as error:
         return {"failure": Failure.UNSUPPORTED.value, "cause": str(error)}
     except Refused as error:
