@@ -76,7 +76,7 @@ def pack(database: Database, plan: Plan, out: Path) -> Packed:
     if own := [target.name for target in plan.targets if target.converter == OWN]:
         raise BadInput(f"{own[0]}: a bundle's GGUFs are made here. Name a folder as its `converter`, or none")
     package = Path(farm_workers.__file__).parent
-    code = [*sorted(package.rglob("*.py")), canaries.FILE, zoo.FILE]
+    code = [*sorted(package.rglob("*.py")), canaries.FILE, zoo.FILE, zoo.PUBLISHED]
     files = {file.relative_to(package.parent).as_posix(): file for file in code}
     public = [without_secrets(target) for target in plan.targets]
     left_out = [f"{target.name}.{key}" for target, keys in public for key in keys]

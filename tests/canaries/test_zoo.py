@@ -14,7 +14,7 @@ from farm_workers.paths import PATH_TABLE
 from tests.support.cli import ROOT
 from tests.support.transformers_paths import by_call, gap, load, score
 
-ZOO = zoo.shipped()
+ZOO = zoo.read(zoo.FILE)
 PAGE = (ROOT / "docs/canaries.md").read_text()
 ROUNDING = 2e-4
 

@@ -14,6 +14,8 @@ from farm_workers.canaries import seeded_prompts
 from farm_workers.canaries.recipe import Recipe, read_recipes
 
 FILE = Path(__file__).with_name("recipes.json.xz")
+#: By architecture, the variant that has the settings of its published checkpoints.
+PUBLISHED = FILE.with_name("published.json.xz")
 NAME = "zoo"
 #: The key of config.json that lists the keys whose values are not the architecture's own.
 SWITCHES = "canary_switches"
@@ -38,7 +40,10 @@ class Zoo:
 
 @cache
 def shipped() -> Zoo:
-    return read(FILE)
+    found = read(FILE)
+    for kind, recipe in read_recipes(PUBLISHED).items():
+        found.recipes[kind]["published"] = recipe
+    return found
 
 
 def read(file: Path) -> Zoo:
