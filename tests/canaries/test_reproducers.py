@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from farm.models.convert.releases import PINNED
 from farm_workers.quiet import QUIET
 from tests.support.cli import ROOT
 
@@ -54,3 +55,15 @@ def test_each_fault_of_vllm_shows_without_the_farm_and_its_control_does_not():
     done = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, env=env, cwd=folder)
     # The wrong form of GELU moves a log-probability by only 0.001.
     assert_shown(done.stdout, least=5e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.tools
+def test_each_fault_of_llama_cpp_shows_without_the_farm_and_its_control_does_not():
+    command = [sys.executable, "-I", ROOT / "scorecard/upstream/in_llama_cpp.py", PINNED.folder()]
+    printed = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    found = re.findall(r"^([\w-]+): (\S+), control (\S+)$", printed, re.M)
+    assert len(found) == len(printed.splitlines()) > 4
+    for name, fault, control in found:
+        assert f"`{name}`" in (ROOT / "docs/engines.md").read_text()
+        assert float(control) < 2e-4 < 1e-3 < float(fault), name

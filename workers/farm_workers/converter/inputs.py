@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +12,15 @@ from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_N
 from farm_workers.converter import Config, read_json
 
 
-def _head_size(config: Config) -> int:
-    return int(config.get("head_dim") or config["hidden_size"] // config["num_attention_heads"])
-
-
-#: By `model_type`, keys that its maker wrote, with the values that transformers takes for granted.
-_IMPLIED: dict[str, Callable[[Config], dict[str, Any]]] = {
-    "cohere2": lambda config: {"rotary_pct": 1.0},
-    "falcon_h1": lambda config: {"head_dim": _head_size(config)},
-    "gpt2": lambda config: {"n_ctx": config.get("n_positions", 1024)},
-}
-
-
 def complete_config(folder: Path) -> Config:
     """No key that the config has is changed."""
     config = read_json(file := folder / "config.json")
-    kind = str(config.get("model_type"))
-    implied = _IMPLIED[kind](config) if kind in _IMPLIED else {}
+    kind, implied = str(config.get("model_type")), dict[str, Any]()
     if kind in MODEL_FOR_CAUSAL_LM_MAPPING_NAMES:
         implied["architectures"] = [MODEL_FOR_CAUSAL_LM_MAPPING_NAMES[kind]]
+    if "n_positions" in config:
+        # Its older name, which transformers no longer saves.
+        implied["n_ctx"] = config["n_positions"]
     config |= {key: value for key, value in implied.items() if config.get(key) is None}
     file.unlink()
     file.write_text(json.dumps(config))

@@ -49,7 +49,7 @@ _GLM_VISION = {
 _CHANGES: dict[str, Changes] = {
     "afmoe": _ONE_IN_FOUR | {"global_attn_every_n_layers": 4, "mup_enabled": True, "route_norm": True},
     "bamba": _USUAL_BASE | {"attn_rotary_emb": 16},
-    "cohere2": _ONE_IN_FOUR,
+    "cohere2": _ONE_IN_FOUR | {"rotary_pct": 1.0},
     "deepseek_v2": _LATENT | {"n_group": 1, "topk_group": 1},
     "deepseek_v3": _LATENT | _SIGMOID,
     "deepseek_v32": _LATENT | _SIGMOID | _INDEXER,
@@ -62,6 +62,7 @@ _CHANGES: dict[str, Changes] = {
         "scoring_func": "sigmoid",
         "sliding_window_pattern": "LLLG",
     },
+    "falcon_h1": {"head_dim": 32},
     "falcon_mamba": {"layer_norm_epsilon": 1e-5, "mixer_rms_eps": 1e-6},
     "gemma": _USUAL_BASE,
     "gemma2": _USUAL_BASE | {"attn_logit_softcapping": 50.0, "query_pre_attn_scalar": 32},
@@ -107,7 +108,7 @@ _CHANGES: dict[str, Changes] = {
     "olmo3": _ONE_IN_FOUR | {"rope_theta": 500000.0},
     "olmoe": _UNGROUPED | {"rms_norm_eps": 1e-5},
     "phi": _UNGROUPED | _USUAL_BASE | {"intermediate_size": 768},
-    "phi3": _NO_WINDOW,
+    "phi3": {"sliding_window": 262144},
     "qwen2": _UNUSED_WINDOW,
     "qwen2_5_vl": _UNUSED_WINDOW | {"rms_norm_eps": 1e-6},
     "qwen2_moe": _UNUSED_WINDOW,
@@ -117,14 +118,23 @@ _CHANGES: dict[str, Changes] = {
     "qwen3_5_moe": _DELTA_NET,
     "qwen3_5_moe_text": _DELTA_NET,
     "qwen3_5_text": _DELTA_NET,
-    "qwen3_moe": _NO_WINDOW | {"use_sliding_window": False, "norm_topk_prob": True},
+    # Its experts are as wide as the published ones, which older readers of a GGUF take for granted.
+    "qwen3_moe": _NO_WINDOW
+    | {"use_sliding_window": False, "norm_topk_prob": True, "moe_intermediate_size": 768}
+    | {
+        "hidden_size": 64,
+        "num_attention_heads": 2,
+        "num_key_value_heads": 1,
+        "num_experts": 6,
+        "num_local_experts": 6,
+    },
     "qwen3_next": _DELTA_NET,
     "smollm3": _UNUSED_WINDOW
     | _layers(*[_FULL] * 4)
     | {"no_rope_layer_interval": 4, "no_rope_layers": [1, 1, 1, 0]},
     "solar_open": {"partial_rotary_factor": 1.0},
     "stablelm": _USUAL_BASE,
-    "starcoder2": _NO_WINDOW,
+    "starcoder2": {"sliding_window": 4096},
     "youtu": _LATENT | {"pad_token_id": None},
 }
 
