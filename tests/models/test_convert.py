@@ -78,6 +78,12 @@ def test_sharded_bfloat16_weights_whose_config_names_no_class(tmp_path):
     assert (folder / "config.json").read_text() == config
 
 
+def test_a_stored_causal_mask_is_no_obstacle(tmp_path):
+    plain, file = gguf_of(tiny(tmp_path, "gpt2")), tmp_path / "model.safetensors"
+    save_file(load_file(file) | {"transformer.h.0.attn.bias": np.tri(8, dtype="f4")[None, None]}, file)
+    assert gguf_of(tmp_path) != plain and gguf_of(tmp_path).read_bytes() == plain.read_bytes()
+
+
 def test_a_model_is_converted_once_and_to_the_same_bytes_wherever_it_lies(tmp_path):
     folder = tiny(tmp_path / "model", vocab_size=640)
     file, copy = gguf_for(converter(), folder, "hash"), shutil.copytree(folder, tmp_path / "Other-7B")

@@ -36,6 +36,7 @@ class Scripts:
         for converter in (each for table in self.base._model_classes.values() for each in table.values()):
             # As `--no-mtp` does. Layers that draft tokens change no logit, and transformers saves none.
             converter.no_mtp = getattr(converter, "supports_mtp_export", False)
+        _leave_out_masks(self.base)
         _forbid_remote_code()
         gc.freeze()
         gc.enable()
@@ -74,6 +75,13 @@ class _LastError(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         self.words = record.getMessage()
+
+
+def _leave_out_masks(base: Any) -> None:
+    """Older checkpoints, GPT-2's among them, store their causal masks. The converter stops at those."""
+    tensors = base.get_tensors
+    masks = (".attn.bias", ".attn.masked_bias")
+    base.get_tensors = lambda model: (each for each in tensors(model) if not each[0].endswith(masks))
 
 
 def _forbid_remote_code() -> None:
