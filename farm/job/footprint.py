@@ -32,6 +32,8 @@ def downloads(plan: Plan, unreferenced: Collection[str]) -> list[File]:
     for model, target in _pairs(plan):
         if model.gguf and reads_gguf(target):
             found += missing_gguf_files(model.gguf)
+            if not dequantised_place(model.gguf.sha256, model.source.base_hash).exists():
+                found += missing_files(model.source)
         elif not target.url:
             found += missing_files(model.source)
         if model.name in unreferenced:

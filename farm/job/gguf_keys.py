@@ -21,6 +21,8 @@ def with_gguf(target: PlannedTarget, keys: TargetKeys, origin: Origin) -> Planne
         return target
     if not reads_gguf(target):
         raise origin["converter"].error("the farm gives this target no GGUF, so it converts nothing for it.")
+    if keys.converter == OWN and target.serve:
+        raise origin["converter"].error("the farm cannot tell a server's release. Name its folder instead.")
     if keys.converter != OWN and "/" not in keys.converter:
         raise origin["converter"].error(f"must be pinned, {OWN}, or a folder such as ./llama.cpp.")
     return replace(target, converter=OWN if keys.converter == OWN else str(origin.path(keys.converter)))
