@@ -110,6 +110,22 @@ def bamba_rope() -> Gaps:
     return gap(model), gap(model, reordered)
 
 
+def longrope_context() -> Gaps:
+    """The prompt is shorter than the trained length in both. Only in the control is llama.cpp's context too."""
+
+    def model(trained: int) -> Any:
+        rope = {
+            "rope_type": "longrope",
+            "rope_theta": 1e4,
+            "short_factor": [1.0] * 16,
+            "long_factor": [4.0] * 16,
+        }
+        lengths = {"original_max_position_embeddings": trained, "max_position_embeddings": 4 * trained}
+        return tiny("phi3", rope_parameters=rope, **lengths)
+
+    return gap(model(128)), gap(model(512))
+
+
 def yarn_attention_factor() -> Gaps:
     rope = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 28, "rope_theta": 1e4}
     given = rope | {"attention_factor": 1.1}
@@ -121,6 +137,7 @@ FAULTS: dict[str, Callable[[], Gaps]] = {
     "yarn-truncate": yarn_truncate,
     "qwen2-vl-epsilon": qwen2_vl_epsilon,
     "bamba-rope": bamba_rope,
+    "longrope-context": longrope_context,
     "yarn-attention-factor": yarn_attention_factor,
 }
 
