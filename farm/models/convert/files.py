@@ -8,6 +8,7 @@ from farm.models.convert.process import Converter, converted_files
 from farm.models.convert.releases import Release
 from farm.plan import content_hash
 from farm_workers.cache_names import name_of, note_use
+from farm_workers.canaries import tokenizer
 from farm_workers.file_cache import once, sha256
 from farm_workers.interface import Unsupported
 
@@ -30,6 +31,8 @@ def gguf_for(converter: Converter, folder: Path, weights_hash: str, *, canary: b
 
 
 def _has_published_tokenizer(folder: Path) -> bool:
+    if (file := folder / "tokenizer.json").exists():
+        return file.read_bytes() != tokenizer.files()[file.name]
     return any(name.startswith(("tokenizer.", "vocab.", "tekken.")) for name in converted_files(folder))
 
 
