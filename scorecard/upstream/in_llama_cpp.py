@@ -2,9 +2,9 @@
 
     python in_llama_cpp.py LLAMA_CPP_FOLDER [FAULT ...]
 
-The folder is `vendor/llama.cpp` in the source of the installed llama-cpp-python. Each fault saves a tiny random
-model with transformers, converts it, and prints the largest difference between its logits there and in llama.cpp.
-It then prints that of a control, in which the cause is taken away. Rounding gives under 0.0002.
+The folder is `vendor/llama.cpp` in the source of the installed llama-cpp-python. Each fault saves a tiny
+random model with transformers, converts it, and prints the largest difference between its logits there and in
+llama.cpp. It then prints that of a control, in which the cause is taken away. Rounding gives under 0.0002.
 """
 
 import logging
@@ -111,7 +111,7 @@ def bamba_rope() -> Gaps:
 
 
 def longrope_context() -> Gaps:
-    """The prompt is shorter than the trained length in both. Only in the control is llama.cpp's context too."""
+    """The prompt is shorter than the trained length. In the control, so is llama.cpp's context."""
 
     def model(trained: int) -> Any:
         rope = {
@@ -126,6 +126,22 @@ def longrope_context() -> Gaps:
     return gap(model(128)), gap(model(512))
 
 
+def mimo_window() -> Gaps:
+    """transformers adds 1 to the published `sliding_window_size`, as SGLang does."""
+
+    def model(**window: int) -> Any:
+        heads = {"head_dim": 48, "swa_head_dim": 48, "v_head_dim": 32, "swa_v_head_dim": 32}
+        heads |= {"swa_num_attention_heads": 4, "swa_num_key_value_heads": 4}
+        layers = {"hybrid_layer_pattern": [0, 1], "moe_layer_freq": [0, 1], "layernorm_epsilon": 1e-5}
+        experts = {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+        experts |= {"topk_method": "noaux_tc", "scoring_func": "sigmoid"}
+        return tiny("mimo_v2_flash", partial_rotary_factor=0.334, **heads | layers | experts | window)
+
+    # As the published config.json has it. transformers would save 17.
+    published = model(sliding_window=16)
+    return gap(model(sliding_window=16, sliding_window_size=16), published), gap(published)
+
+
 def yarn_attention_factor() -> Gaps:
     rope = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 28, "rope_theta": 1e4}
     given = rope | {"attention_factor": 1.1}
@@ -138,6 +154,7 @@ FAULTS: dict[str, Callable[[], Gaps]] = {
     "qwen2-vl-epsilon": qwen2_vl_epsilon,
     "bamba-rope": bamba_rope,
     "longrope-context": longrope_context,
+    "mimo-window": mimo_window,
     "yarn-attention-factor": yarn_attention_factor,
 }
 

@@ -8,7 +8,7 @@ import pytest
 
 from farm.plan import content_hash
 from farm_workers.canaries import zoo
-from farm_workers.canaries.recipe import write_recipe
+from farm_workers.canaries.recipe import read_recipes, write_recipe
 from farm_workers.interface import Refused, Unsupported
 from farm_workers.paths import PATH_TABLE
 from tests.support.cli import ROOT
@@ -33,6 +33,17 @@ def test_published_recipes_never_change():
     lines = Path(__file__).with_name("zoo_hashes.txt").read_text().splitlines()
     assert {kind: content_hash(each)[:16] for kind, each in ZOO.recipes.items()} == dict(
         map(str.split, lines)
+    )
+
+
+def test_the_variants_like_published_checkpoints_never_change_and_are_all_run_on_llama_cpp():
+    found = read_recipes(zoo.PUBLISHED)
+    assert content_hash(found)[:16] == "1aaaf7a84b6485c0"
+    assert all(zoo.recipe_of(f"zoo/{kind}/published") == recipe for kind, recipe in found.items())
+    job, page = (ROOT / "jobs/llama-cpp.yaml").read_text(), (ROOT / "docs/engines.md").read_text()
+    assert all(f"canary:zoo/{kind}/published" in job for kind in found)
+    assert (
+        f"each of {job.count('canary:zoo/')} architectures" in page and f"for {len(found)} of those" in page
     )
 
 

@@ -225,6 +225,18 @@ def test_byte_level_tokenizers_that_the_converter_does_not_know(patterns, ignore
     assert read_metadata(gguf_of(tmp_path))[OUR_TOKENIZER]
 
 
+@pytest.mark.parametrize("name", ["qwen2", "gemma", "gemma4"])
+@pytest.mark.tools
+def test_a_canarys_tokenizer_is_not_taken_for_that_of_its_architecture(name):
+    folder = canary(name).folder
+    tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert read_metadata(gguf_of(folder))[OUR_TOKENIZER]
+    with loaded(model_in(folder)) as scorer:
+        assert [scorer.tokenize(Prompt((), text)) for text in TEXTS] == [
+            tokenizer.encode(t).ids for t in TEXTS
+        ]
+
+
 @pytest.mark.tools
 def test_sentencepiece_style_tokenizer(tmp_path):
     assert_tokenises_alike(tiny(tmp_path, vocab_size=640), sentencepiece(tmp_path))

@@ -1,4 +1,4 @@
-"""Sweeps whose GGUFs come from llama.cpp's converter: a target's own one, and transformers as their reader."""
+"""Sweeps on converted GGUFs: with another converter, quantised, and read by transformers."""
 
 import shutil
 from pathlib import Path
@@ -98,3 +98,16 @@ def test_transformers_is_held_to_the_weights_of_a_quantised_gguf(farm, tmp_path)
     [run] = farm.submit(job({"source": "canary:llama", "gguf": str(file)}, reader))["runs"]
     assert run["verdict"] == "noise"
     assert run["dequantised_rms_error"] < run["rms_error"] / 1000
+
+
+@pytest.mark.long
+@pytest.mark.tools
+def test_the_shipped_known_faults_cover_wrong_logits_and_failures_to_convert_and_to_load(farm):
+    models = [f"canary:{name}" for name in ("mistral", "zoo/gpt_oss/published", "qwen2-moe", "olmo2", "opt")]
+    night = job(None, cpp("cpp", options={"type_k": 0, "type_v": 0})) | {"models": models}
+    runs = farm.submit(night | {"known": "shipped"})["runs"]
+    assert [(run["verdict"], "known fault" in run["reason"]) for run in runs] == [
+        *[("noise", True)] * 2,
+        *[("skipped", True)] * 2,
+        ("skipped", False),
+    ]
