@@ -7,6 +7,7 @@ random model with transformers, converts it, and prints the largest difference b
 llama.cpp. It then prints that of a control, in which the cause is taken away. Rounding gives under 0.0002.
 """
 
+import json
 import logging
 import sys
 import tempfile
@@ -41,10 +42,12 @@ def tiny(kind: str, auto: Any = transformers.AutoModelForCausalLM, **settings: A
     return model
 
 
-def gap(model: Any, saved: Any = None) -> float:
-    """llama.cpp is given `saved`, if that is another model."""
+def gap(model: Any, saved: Any = None, config: dict[str, Any] | None = None) -> float:
+    """llama.cpp is given `saved` in place of the model, and `config` in place of its config."""
     with tempfile.TemporaryDirectory() as folder:
         (saved or model).save_pretrained(folder)
+        if config:
+            Path(folder, "config.json").write_text(json.dumps(config))
         sys.argv = ["convert", folder, "--outtype", "f32", "--outfile", file := f"{folder}/model.gguf"]
         import_module("convert_hf_to_gguf").main()
         llama = llama_cpp.Llama(file, type_k=0, type_v=0, logits_all=True, verbose=False)
@@ -129,17 +132,20 @@ def longrope_context() -> Gaps:
 def mimo_window() -> Gaps:
     """transformers adds 1 to the published `sliding_window_size`, as SGLang does."""
 
-    def model(**window: int) -> Any:
-        heads = {"head_dim": 48, "swa_head_dim": 48, "v_head_dim": 32, "swa_v_head_dim": 32}
-        heads |= {"swa_num_attention_heads": 4, "swa_num_key_value_heads": 4}
-        layers = {"hybrid_layer_pattern": [0, 1], "moe_layer_freq": [0, 1], "layernorm_epsilon": 1e-5}
-        experts = {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
-        experts |= {"topk_method": "noaux_tc", "scoring_func": "sigmoid"}
-        return tiny("mimo_v2_flash", partial_rotary_factor=0.334, **heads | layers | experts | window)
-
-    # As the published config.json has it. transformers would save 17.
-    published = model(sliding_window=16)
-    return gap(model(sliding_window=16, sliding_window_size=16), published), gap(published)
+    published = SIZES | {"sliding_window": 16, "sliding_window_size": 16, "partial_rotary_factor": 0.334}
+    published |= {"head_dim": 48, "swa_head_dim": 48, "v_head_dim": 32, "swa_v_head_dim": 32}
+    published |= {"swa_num_attention_heads": 4, "swa_num_key_value_heads": 4, "attention_value_scale": 0.707}
+    published |= {"hybrid_layer_pattern": [0, 1], "moe_layer_freq": [0, 1], "layernorm_epsilon": 1e-5}
+    published |= {"n_routed_experts": 4, "num_experts_per_tok": 2, "moe_intermediate_size": 32}
+    published |= {
+        "topk_method": "noaux_tc",
+        "scoring_func": "sigmoid",
+        "rope_theta": 5e6,
+        "swa_rope_theta": 1e4,
+    }
+    model = tiny("mimo_v2_flash", **published)
+    published["architectures"] = [type(model).__name__]
+    return gap(model, config=published), gap(model, config=published | {"sliding_window": 17})
 
 
 def yarn_attention_factor() -> Gaps:
