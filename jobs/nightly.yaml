@@ -1,5 +1,6 @@
 # The newest releases beside pinned ones. If only a newest target fails, the release is at fault; if its
-# pinned neighbour fails too, look at the node. Run it with `farm scheduler jobs/nightly.yaml`.
+# pinned neighbour fails too, look at the node. Run it beside the miniatures of popular models:
+# `farm scheduler jobs/nightly.yaml jobs/popular.yaml`.
 name: nightly
 schedule: {cron: "0 2 * * *", timezone: UTC}
 models:
