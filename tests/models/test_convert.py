@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from safetensors.numpy import load_file, save_file
-from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, processors, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, processors, trainers
 
 from farm.errors import FarmError
 from farm.models.canary_cache import canary
@@ -225,7 +225,7 @@ def test_byte_level_tokenizers_that_the_converter_does_not_know(patterns, ignore
     assert read_metadata(gguf_of(tmp_path))[OUR_TOKENIZER]
 
 
-@pytest.mark.parametrize("name", ["qwen2", "gemma", "gemma4"])
+@pytest.mark.parametrize("name", ["qwen2", "phi3", "gemma4"])
 @pytest.mark.tools
 def test_a_canarys_tokenizer_is_not_taken_for_that_of_its_architecture(name):
     folder = canary(name).folder
@@ -268,6 +268,16 @@ def test_smollm_tokenizer_and_chat_template(smollm_folder, tmp_path):
         assert scorer.tokenize(Prompt((), chat=tuple(chat))) == tokenizer.encode(rendered).ids
     assert_tokenises_alike(folder, tokenizer)
     assert OUR_TOKENIZER not in read_metadata(gguf_of(folder)), "the converter knows this one"
+
+
+def test_only_a_published_sentencepiece_is_given_its_familys_name(tmp_path):
+    folder = tiny(tmp_path, vocab_size=340)
+    tokenizer = sentencepiece(folder)
+    tokenizer.decoder = decoders.Sequence([decoders.ByteFallback()])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    assert read_metadata(gguf_of(folder))["general.name"] == "llama"
+    byte_level(folder, [], size=300)
+    assert read_metadata(gguf_of(folder))["general.name"] == "model"
 
 
 def test_a_gguf_must_have_the_models_vocabulary(tmp_path):

@@ -13,7 +13,7 @@ from farm_workers.file_cache import once, sha256
 from farm_workers.interface import Unsupported
 
 #: Raise this when the farm's own part would give other bytes. Other bytes start new series.
-_VERSION = 2
+_VERSION = 3
 
 
 def gguf_for(converter: Converter, folder: Path, weights_hash: str, *, canary: bool = False) -> Path:

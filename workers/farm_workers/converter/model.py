@@ -32,8 +32,7 @@ def write(scripts: Scripts, folder: str, file: str, *, canary: bool, published_t
 
     scripts.before_writing(replace_vocabulary)
     try:
-        # llama.cpp looks in the name for a family whose tokenizer has quirks.
-        scripts.run(MODEL, folder, "--outfile", file, "--model-name", config.get("model_type"))
+        scripts.run(MODEL, folder, "--outfile", file, "--model-name", "model")
     except Declined as error:
         # No engine need run a shape that was made up for a test, or every maker's quantisation.
         if canary or config.get("quantization_config"):
@@ -47,6 +46,9 @@ def _set_vocabulary(model: Any, folder: Path, theirs: Any) -> None:
     if theirs:
         with suppress(Exception):
             theirs()
+            if writer.kv_data[0]["tokenizer.ggml.model"].value == "llama":
+                # llama.cpp gives a model named Phi-3 quirks, which only its SentencePiece can take.
+                writer.kv_data[0]["general.name"].value = str(model.hparams.get("model_type"))
             return
     writer.kv_data[0] = before
     size = writer.tensors[0]["token_embd.weight"].shape[0]
