@@ -1007,37 +1007,37 @@
 - reason: a bias or a norm that the published checkpoints lack cannot be loaded
   engine: llama.cpp
   shows:
-    - {model: 'canary:qwen3', paths: all, says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
-    - {model: 'canary:phi', paths: all, says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.self_attn.k_lay']}
-    - {model: 'canary:olmo2', paths: all, says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
-    - {model: 'canary:cohere', paths: all, says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
-    - {model: 'canary:falcon-alibi', paths: all, says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''transformer.h.N.post_attention']}
-    - {model: 'canary:mamba2-limits', paths: all, says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:qwen3', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:phi', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.self_attn.k_lay']}
+    - {model: 'canary:olmo2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:cohere', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:falcon-alibi', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''transformer.h.N.post_attention']}
+    - {model: 'canary:mamba2-limits', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
 
 - reason: a bias that the published checkpoints have cannot be left out
   engine: llama.cpp
   shows:
-    - {model: 'canary:gpt-neox-sequential', paths: all, says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv.bias'' not found']}
-    - {model: 'canary:mamba2', paths: all, says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.ssm_conv1d.bias'' not found']}
+    - {model: 'canary:gpt-neox-sequential', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv.bias'' not found']}
+    - {model: 'canary:mamba2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.ssm_conv1d.bias'' not found']}
 
 - reason: the converter takes no dense layer among Qwen's experts
   engine: llama.cpp
   shows:
-    - {model: 'canary:qwen2-moe', paths: all, says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
-    - {model: 'canary:qwen3-moe', paths: all, says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
+    - {model: 'canary:qwen2-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
+    - {model: 'canary:qwen3-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
 
 - reason: Qwen3.5's linear attention must have keys and values of one size
   engine: llama.cpp
   shows:
-    - {model: 'canary:qwen3.5', paths: all, says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv_gate.weight'' has wrong shape']}
+    - {model: 'canary:qwen3.5', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv_gate.weight'' has wrong shape']}
 
 - reason: the converter ignores Falcon's multi_query
   engine: llama.cpp
   shows:
-    - {model: 'canary:falcon', paths: all, says: ['llama.cpp''s converter failed in lazy.py, <lambda>: RuntimeError: shape ''[N, N, N, N]'' is invalid for input of size N']}
+    - {model: 'canary:falcon', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in lazy.py, <lambda>: RuntimeError: shape ''[N, N, N, N]'' is invalid for input of size N']}
 
 - reason: the converter needs Gemma's attn_logit_softcapping and rope_parameters to be given
   engine: llama.cpp
   shows:
-    - {model: 'canary:gemma2', paths: all, says: ['llama.cpp''s converter failed in gguf_writer.py, _pack: error: required argument is not a float']}
-    - {model: 'canary:gemma4-moe', paths: all, says: ['llama.cpp''s converter failed in gemma.py, generate_extra_tensors: KeyError: ''rope_parameters''']}
+    - {model: 'canary:gemma2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in gguf_writer.py, _pack: error: required argument is not a float']}
+    - {model: 'canary:gemma4-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in gemma.py, generate_extra_tensors: KeyError: ''rope_parameters''']}
