@@ -62,7 +62,7 @@ class Traits:
     generates_freely: bool = False
     #: For `--dry-run`: the paths that it never has as a library, and those that it may have as a server.
     lacks_paths: tuple[str, ...] = ()
-    server_paths: tuple[str, ...] = ("prefill", "truncated", "crowded")
+    server_paths: tuple[str, ...] = ("prefill", "truncated", "crowded", "traffic")
     #: For `--dry-run`: the rough size of an environment that holds it, without the node's torch.
     installed_bytes: int = 200_000_000
 

@@ -214,6 +214,17 @@ class PlannedPrompt:
 
 
 @dataclass(frozen=True)
+class Traffic:
+    """The job's `traffic`. None leaves a number to `farm.job.traffic`, which goes by the target."""
+
+    requests: int | None = None
+    concurrency: int | None = None
+    tokens: int = 256
+    seed: int = 1
+    adapters: bool = False
+
+
+@dataclass(frozen=True)
 class PlannedModel:
     #: As the job wrote it, with `canary:all` expanded.
     name: str
@@ -233,6 +244,13 @@ class PlannedModel:
     quantisation: str | None = None
     #: Only in a reference's orders: the weights to dequantise. A GGUF's hash, or `CHECKPOINT`.
     dequantised: str | None = None
+    #: Fitted to the model. None if the job has no traffic path.
+    traffic: Traffic | None = None
+
+    @property
+    def longest(self) -> int:
+        """The most tokens that an engine is given at once."""
+        return max(self.traffic.tokens if self.traffic else 0, *(len(prompt.ids) for prompt in self.prompts))
 
     @property
     def scored(self) -> dict[int, PlannedPrompt]:

@@ -1,13 +1,15 @@
 """What an engine process is asked on a node, and how it is kept to the GPUs and memory that Ray reserved."""
 
+import json
 import os
 from collections.abc import Generator, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import psutil
 
 from farm.errors import Obstacle
+from farm.job.traffic import load_for
 from farm.plan import PlannedModel, PlannedTarget
 from farm_workers import interface
 from farm_workers.devices import RAY_CHOOSERS
@@ -46,7 +48,7 @@ def request_for(
             name=target.name,
             arithmetic=target.arithmetic,
         ),
-        orders=tuple(order for order in orders if order.model in ready),
+        orders=tuple(_with_load(o, models[o.model], target) for o in orders if o.model in ready),
         models=ready,
         prompts={name: tuple(prompt.for_engine() for prompt in models[name].prompts) for name in ready},
         samplers=tuple(samplers),
@@ -57,6 +59,12 @@ def request_for(
         memory=target.memory,
     )
     return request, failed
+
+
+def _with_load(order: Order, model: PlannedModel, target: PlannedTarget) -> Order:
+    if order.path not in interface.TRAFFIC_PATHS or model.traffic is None:
+        return order
+    return replace(order, given=json.dumps(asdict(load_for(model.traffic, target))))
 
 
 def run_engine(python: str, request: Request, lease: Gpus | None = None) -> Generator[Message]:

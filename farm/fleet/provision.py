@@ -81,7 +81,7 @@ def _failed(error: Exception, target: PlannedTarget) -> Obstacle:
 
 
 def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Converter) -> interface.Model:
-    longest, source = max(len(prompt.ids) for prompt in model.prompts), model.source
+    longest, source = model.longest, model.source
     only_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
     needs_gguf = only_gguf or bool(target.weights)
     digest = None if model.dequantised == CHECKPOINT else model.dequantised

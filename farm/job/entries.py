@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from farm.plan import KnownFault, PlannedTarget, Schedule
+from farm.plan import KnownFault, PlannedTarget, Schedule, Traffic
 
 
 @dataclass(frozen=True)
@@ -79,3 +79,5 @@ class Job:
     #: False if `paths` is the default, which for some engines has more.
     paths_named: bool = True
     known: tuple[KnownFault, ...] = ()
+    #: None if the job has no traffic path.
+    traffic: Traffic | None = None

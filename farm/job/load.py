@@ -9,12 +9,13 @@ from farm.job.entries import Job
 from farm.job.known_file import read_known
 from farm.job.origin import Origin
 from farm.job.prompt_files import read_prompts
-from farm.job.schema import JobKeys
+from farm.job.schema import JobKeys, TrafficKeys
 from farm.job.sources import models_of, read_models
 from farm.job.targets import read_targets
 from farm.job.text_files import read_text
+from farm.job.traffic import read_traffic
 from farm.plan import Schedule
-from farm_workers.interface import PATHS
+from farm_workers.interface import PATHS, TRAFFIC_PATHS
 
 MOST_JOB_BYTES = 4 * 2**20
 #: A job has one run for each model, target and path.
@@ -46,6 +47,9 @@ def _job(data: Any, origin: Origin, name: str, file: Path | None, sets: CanarySe
     models = read_models(keys, origin, sets)
     targets = read_targets(keys.targets, origin["targets"])
     paths = PATHS if "all" in keys.paths else tuple(dict.fromkeys(keys.paths))
+    has_traffic = not set(paths).isdisjoint(TRAFFIC_PATHS)
+    if keys.traffic and not has_traffic:
+        raise origin["traffic"].error("is for the traffic path. Add `traffic` to `paths`.")
 
     target_models, runs = {}, 0
     for index, target in enumerate(targets):
@@ -77,4 +81,5 @@ def _job(data: Any, origin: Origin, name: str, file: Path | None, sets: CanarySe
         signatures=keys.signatures,
         paths_named="paths" in keys.model_fields_set,
         known=read_known(keys.known, origin["known"]),
+        traffic=read_traffic(keys.traffic or TrafficKeys()) if has_traffic else None,
     )

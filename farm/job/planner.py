@@ -16,6 +16,7 @@ from farm.job.signatures import are_possible
 from farm.job.sources import base_of
 from farm.job.targets import with_reader
 from farm.job.token_ids import Encoder
+from farm.job.traffic import fitted
 from farm.models.adapters import holds_adapter, open_adapter
 from farm.models.folder import Contents
 from farm.models.sources import embedding_rows, resolve, resolve_gguf
@@ -80,6 +81,8 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                 quantisation=shape.quantisation,
             )
         )
+        if job.traffic:
+            models[-1] = replace(models[-1], traffic=fitted(job.traffic, models[-1], shape))
         if job.signatures and not are_possible(models[-1], models[-1].reference):
             raise BadInput(
                 f"{entry.source.where}: `signatures: true` needs a reference of transformers in float64 or "

@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_valida
 from farm.engines import DEFAULT_ENGINE
 from farm.job import values
 from farm.job.origin import KeyProblem
+from farm.plan import Traffic
 from farm.text import did_you_mean, shown, unknown
 
 MOST_MODELS = 1_000
@@ -92,7 +93,7 @@ class TargetKeys(EngineKeys):
     shorthand = "engine"
     misplaced: ClassVar[dict[str, str]] = {
         **dict.fromkeys(("paths", "prompts", "samplers", "reference"), "It belongs at the top of the job."),
-        **dict.fromkeys(("keep", "known", "signatures"), "It belongs at the top of the job."),
+        **dict.fromkeys(("keep", "known", "signatures", "traffic"), "It belongs at the top of the job."),
         "adapter": "It belongs to a model, as in `{source: org/model, adapter: ./lora}`.",
         **dict.fromkeys(("labels", "each"), "It belongs under `nodes`."),
         **dict.fromkeys(("trust_remote_code", "attn_implementation"), "It belongs under `options`."),
@@ -160,6 +161,21 @@ class SamplerKeys(Keys):
     repetition_penalty: float | None = Field(default=None, gt=0)
 
 
+class TrafficKeys(Keys):
+    requests: int | None = Field(default=None, ge=1, le=20_000)
+    concurrency: int | None = Field(default=None, ge=1, le=1024)
+    tokens: int = Field(default=Traffic.tokens, ge=16, le=131_072)
+    seed: int | Literal["fresh"] = Traffic.seed
+
+    @field_validator("seed", mode="before")
+    @classmethod
+    def _number_or_fresh(cls, written: Any) -> int | str:
+        word = values.word(written).lower()
+        if word != "fresh" and not (word.isdecimal() and len(word) < 10):
+            raise ValueError("write a whole number, or `fresh` for another seed in each sweep.")
+        return word if word == "fresh" else int(word)
+
+
 class ScheduleKeys(Keys):
     shorthand = "cron"
 
@@ -208,6 +224,7 @@ class JobKeys(Keys):
     known: Words = []
     signatures: bool | None = None
     samplers: Annotated[list[SamplerKeys], Listed] = Field([], max_length=100)
+    traffic: TrafficKeys | None = None
     reference: ReferenceKeys | None = None
     schedule: ScheduleKeys | None = None
     targets: Annotated[list[TargetKeys], Listed] = Field(min_length=1, max_length=MOST_TARGETS)

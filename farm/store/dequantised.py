@@ -17,6 +17,7 @@ from farm.store.series import WEIGHTS_FILE
 from farm.store.stored_runs import Run, find_runs
 from farm.verdict.rules.tolerances import Twin
 from farm_workers.arithmetic import ARITHMETICS, SETTING, Arithmetic
+from farm_workers.paths import PATH_TABLE
 
 #: A setting that may quantise the cache, which no twin imitates.
 _CACHE = re.compile(r"cache[-_](type|dtype|impl)|\s-ct[kv]\b", re.IGNORECASE)
@@ -42,7 +43,8 @@ class Held:
 
 def held_by(connection: Connection, run: Run, model: PlannedModel, target: PlannedTarget) -> Held | None:
     """None unless the farm has the run's quantised weights, and nothing else about the run is quantised."""
-    if run.precision != "quantised" or run.rms_error is None or target.url:
+    measured = run.rms_error is not None or PATH_TABLE[run.path].has_replies
+    if run.precision != "quantised" or not measured or target.url:
         return None
     settings, resolved = run.settings or {}, load_facts(connection, run.settings_id)
     if _CACHE.search(str(settings)) or "cache" in resolved.get("precision_set_by", ""):

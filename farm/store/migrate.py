@@ -12,7 +12,7 @@ from farm.places import shipped
 from farm.store.database import Database, database_url, exclusive
 
 #: The newest migration. Named here, so that opening a database need not import Alembic.
-HEAD = "0011"
+HEAD = "0012"
 VERSION_TABLE = "farm_schema_version"
 
 

@@ -24,8 +24,8 @@ _DESCRIBING = {
     "compile_options",
 }
 _VIEWS = (
-    "The views are drift, drift_positions, run_facts, choice_scores, sampler_counts, verdicts, baselines, "
-    "findings and reruns"
+    "The views are drift, drift_positions, run_facts, choice_scores, sampler_counts, replies, verdicts, "
+    "baselines, findings and reruns"
 )
 
 

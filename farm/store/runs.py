@@ -16,7 +16,15 @@ from farm.store.catalogue import store_facts
 from farm.store.columns import now
 from farm.store.measurements import load_measurements
 from farm.store.rows import insert_missing, intern
-from farm.store.schema import audit_counts, audit_records, audits, run_choices, run_prompts, runs
+from farm.store.schema import (
+    audit_counts,
+    audit_records,
+    audits,
+    reply_choices,
+    run_choices,
+    run_prompts,
+    runs,
+)
 from farm.store.series import ROWS, series_of, series_of_calls, series_without_file
 from farm.store.stored_runs import RunState
 from farm.store.writer import Stored
@@ -244,15 +252,21 @@ def _score_choices(
         connection.execute(run_choices.insert(), choices)
 
 
-def attach_audit(connection: Connection, run_id: int, data: str, counts: Iterable[Mapping[str, Any]]) -> None:
-    """Give a sampler or tokenizer run what it found. The record's hash stands in for that of logits.
+def attach_audit(
+    connection: Connection,
+    run_id: int,
+    data: str,
+    counts: Iterable[Mapping[str, Any]] = (),
+    replies: Iterable[Mapping[str, Any]] = (),
+) -> None:
+    """Give an audit's run what it found. The record's hash stands in for that of logits.
 
-    Runs that found the same share one record, and `counts` is read only for a new one.
+    Runs that found the same share one record, and the rows for the views are read only for a new one.
     """
     digest = content_hash(data)
     record_id, made = intern(connection, audit_records, {"hash": digest}, data=data)
-    if made:
-        insert_missing(connection, audit_counts, [{"record_id": record_id, **row} for row in counts])
+    for table, rows in ((audit_counts, counts), (reply_choices, replies)) if made else ():
+        insert_missing(connection, table, [{"record_id": record_id, **row} for row in rows])
     connection.execute(audits.insert().values(run_id=run_id, record_id=record_id))
     connection.execute(runs.update().filter_by(id=run_id).values(logits_hash=digest))
 

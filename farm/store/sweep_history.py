@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from farm.measure.projections import Projection
 from farm.plan import content_hash
-from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
+from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of, in_force
 from farm.store.catalogue import load_facts, prompts_by_text, prompts_with
 from farm.store.dequantised import Held, held_by
 from farm.store.findings import members_in
@@ -20,6 +20,7 @@ from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.lineage import Stay, Stays, stays_of
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
+from farm.store.replies import load_readings, record_of
 from farm.store.roundings import arithmetic_of, likely_twins, twin_of
 from farm.store.runs import audit_data
 from farm.store.series import ROWS, WEIGHTS_FILE
@@ -33,9 +34,13 @@ from farm.verdict.faults import Fault, is_repeated
 from farm.verdict.rules.pairing import Errors, Usual
 from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, Twin, critical_z, twin_for
+from farm.verdict.traffic import encoding as traffic
+from farm.verdict.traffic.numbers import level_of
+from farm.verdict.traffic.replies import Level, Replies
 from farm_workers.audits.observations import Audit, TokenizerAudit
 from farm_workers.devices import CPU
 from farm_workers.interface import AUDIT_PATHS
+from farm_workers.paths import PATH_TABLE
 
 #: Options and variables with such a name change how weights or caches are rounded, in any engine.
 QUANTISATION = re.compile(
@@ -60,6 +65,10 @@ def grade(run: Run) -> str:
 def same_precision(run: Run, other: Run) -> bool:
     """Bits that are wrong for one run are wrong for the other, whatever their settings."""
     return (run.precision, run.quant) == (other.precision, other.quant)
+
+
+def has_replies(run: Run) -> bool:
+    return PATH_TABLE[run.path].has_replies and run.state == RunState.SCORED
 
 
 class Learned(NamedTuple):
@@ -94,6 +103,7 @@ class History:
         self._by_text = lru_cache(2)(partial(prompts_by_text, connection))
         self.errors = lru_cache(64)(self._errors)
         self.audit = lru_cache(64)(self._audit)
+        self.replies = lru_cache(16)(self._replies)
         self.usual = lru_cache(16)(self._usual)
         self.twin = lru_cache(16)(self._twin)
         self.pinned_errors = lru_cache(16)(self._pinned_errors)
@@ -210,8 +220,16 @@ class History:
         return likely_twins(run, self.arithmetic(run), self.pin(run.reference_id).recipe.target)
 
     def held(self, run: Run) -> Held | None:
-        """For a run of this sweep."""
-        return held_by(self.connection, run, self.plan.model(run.model), self.plan.target(run.target))
+        plan = self.plan if run.sweep_id == self.sweep.id else self.plan_of(run.sweep_id)
+        return held_by(self.connection, run, plan.model(run.model), plan.target(run.target))
+
+    def reading_twin(self, run: Run) -> Twin | None:
+        """The twin that reads a traffic run's replies, unless the farm has its quantised weights."""
+        dtype = self.pin(run.reference_id).recipe.target.dtype
+        return self.imitating_twin(run) or twin_for(str(run.precision), dtype)
+
+    def readings(self, run: Run) -> dict[str, bytes]:
+        return load_readings(self.connection, record_of(self.connection, run.id), run.reference_id or 0)
 
     def dequantised(self, run: Run) -> Held | None:
         """Its quantised weights, once it has been measured against them."""
@@ -247,6 +265,7 @@ class History:
             decision.failed if decision else failed_in(self.connection, [run.id]),
             self.routing(run),
             audit=self.audit(run.id),
+            replies=self.replies(run.id),
             software_id=run.software_id,
         )
         # A fault that changes from run to run can hide another, so only a rerun may show that it does.
@@ -321,7 +340,41 @@ class History:
     def _audit(self, run_id: int) -> Audit | None:
         run = self.run(run_id)
         audited = run.path in AUDIT_PATHS and run.state == RunState.SCORED
-        return decode(run.path, audit_data(self.connection, run_id)) if audited else None
+        return (
+            decode(run.path, audit_data(self.connection, run_id))
+            if audited and not has_replies(run)
+            else None
+        )
+
+    def _replies(self, run_id: int) -> Replies | None:
+        run = self.run(run_id)
+        if not has_replies(run):
+            return None
+        found = self._read(run)
+        return found if found.twin is not None else replace(found, level=self._level(run))
+
+    def _read(self, run: Run) -> Replies:
+        audit = traffic.decode(audit_data(self.connection, run.id))
+        read = {role: traffic.readings_in(data) for role, data in self.readings(run).items()}
+        if (held := self.held(run)) and read.keys() >= {held.role, held.twin_role}:
+            return Replies(audit, read[held.role], read[held.twin_role])
+        if (twin := self.reading_twin(run) if read else None) is None:
+            return Replies(audit, read.get(REFERENCE))
+        guesses = {
+            str(each.arithmetic): read[each.role] for each in self.likely_twins(run) if each.role in read
+        }
+        return Replies(audit, read.get(REFERENCE), read.get(twin.role), twin.factor, guesses=guesses)
+
+    def _level(self, run: Run) -> Level | None:
+        """That of the target's first baseline at this precision, so that its error cannot creep."""
+        alike = (o for o in (*self.earlier(run), run) if (o.precision, o.quant) == (run.precision, run.quant))
+        for baseline in (
+            each for o in alike for each in in_force(run, self.baselines(o, mark=self.mark(run)))
+        ):
+            first = self._read(self.run(baseline.first_run_id))
+            if first.rows and first.twin is None and (error := level_of(first.rows)):
+                return Level(baseline.first_run_id, error, baseline.verified)
+        return None
 
     def _usual(self, baseline: Baseline) -> Learned:
         found = evidence_of(self.connection, baseline)

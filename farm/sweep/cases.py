@@ -137,6 +137,10 @@ class _Model:
             budget=history.plan.target(run.target).budget,
         )
         good, other = last_good(run, baselines), against or next(iter(history.against(run)), None)
+        if replies := history.replies(run.id):
+            coarser = losses.of_precision(history, run, good, earlier, beside=True)
+            changes = (*coarser, *losses.of_options(history, run))
+            return replace(case, replies=replies, match=_match(history, run, baselines), changes=changes)
         if audit := history.audit(run.id):
             match = _match(history, run, baselines)
             goods = {Basis.BASELINE: None if match else _last_good_audit(history, good, earlier)}

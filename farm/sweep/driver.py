@@ -39,6 +39,7 @@ from farm.sweep.orders import Generated, NodeOrders
 from farm.sweep.references import Need, Pinned, References, fallback_notes, for_precisions, logits_for
 from farm.sweep.tasks import Locks
 from farm_workers.interface import AUDIT_PATHS
+from farm_workers.paths import PATH_TABLE
 from farm_workers.protocol import Failure, Order
 
 
@@ -165,8 +166,7 @@ class _Sweep:
 
     def compute_references(self, *, retriable: bool) -> None:
         """Also the twins for the targets' dtypes, which saves starting the reference's engine again."""
-        # Sampler and tokenizer runs are not measured against the reference.
-        pending = [run for run in self._pending() if run.path not in AUDIT_PATHS]
+        pending = [run for run in self._pending() if PATH_TABLE[run.path].needs_reference]
         problems = {}
         for name in dict.fromkeys(run.model for run in self._runs() if run.node):
             try:
@@ -178,9 +178,8 @@ class _Sweep:
         self._database.write(self._name_references)
         expected: dict[str, set[str]] = defaultdict(set)
         for run in pending:
-            expected[run.model] |= (
-                {run.dtype} if run.dtype and traits(run.engine).computes_in_dtype else set()
-            )
+            has_twin = traits(run.engine).computes_in_dtype and run.path not in AUDIT_PATHS
+            expected[run.model] |= {run.dtype} if run.dtype and has_twin else set()
         problems |= self._references.compute(self._needs(expected))
         for (name, role), problem in problems.items():
             if role == REFERENCE:
@@ -239,6 +238,7 @@ class _Sweep:
 
     def draft_verdicts(self) -> Draft:
         """Runs that fail are drafted again, once the reference has looked for their causes."""
+        self._evidence.read_replies()
         self._evidence.measure()
         self._evidence.screen_quantised()
         drafted = self._evidence.with_flips(self._database.read(partial(draft, sweep_id=self._id)))

@@ -10,10 +10,13 @@ from farm.fleet.placement import for_archive
 from farm.job.signatures import can_look_inside
 from farm.store.catalogue import StoredModel
 from farm.store.database import Connection
+from farm.store.dequantised import Held
 from farm.store.pins import base_of, pinned_prompts
+from farm.store.replies import record_of
+from farm.store.runs import audit_data
 from farm.store.signatures import unanswered_sweeps
 from farm.store.stored_runs import Run
-from farm.store.sweep_history import History
+from farm.store.sweep_history import History, has_replies
 from farm.store.sweeps import add_notes
 from farm.sweep import tasks
 from farm.sweep.judge import Draft, draft
@@ -22,6 +25,7 @@ from farm.sweep.references import Need, Pinned, References, for_cause, for_flips
 from farm.sweep.remeasuring import is_behind
 from farm.verdict.rules.pairing import only
 from farm.verdict.words import Verdict
+from farm_workers.paths import READING
 from farm_workers.signatures.arrays import SIGNATURES
 
 #: One flip's wake can upset a further choice, which is asked about only once the first has been measured.
@@ -41,7 +45,7 @@ class Evidence:
 
     def compute(self, needs: Iterable[Need], *, essential: bool = False) -> None:
         """A failure becomes a note. If it is `essential` and may yet succeed, the sweep stops."""
-        new = {(need.pinned.stored, *need.name, need.role, need.ties): need for need in needs}
+        new = {(need.pinned.stored, *need.name, need.role, need.ties, need.record_id): need for need in needs}
         problems = self.references.compute(need for key, need in new.items() if key not in self._asked)
         self._asked.update(new)
         notes = []
@@ -80,10 +84,29 @@ class Evidence:
             history = History(connection, self.sweep_id)
             for run in history.runs:
                 one = self.pinned.get(run.model)
-                if one and traits(one.recipe.target.engine).has_signatures and (held := history.held(run)):
+                if one and has_logits(run) and (held := _held(history, run, one)):
                     yield from for_held(one, held)
 
         self.compute(self.references.database.read(lambda connection: list(needs(connection))))
+
+    def read_replies(self) -> None:
+        """On a run's own quantised weights if that can be done, and otherwise on the model's."""
+
+        def needs(connection: Connection, *, dequantised: bool) -> list[Need]:
+            history = History(connection, self.sweep_id)
+            found = []
+            for run in filter(has_replies, history.runs):
+                if one := self.pinned.get(run.model):
+                    held, twin = _held(history, run, one), history.reading_twin(run)
+                    wanted = list(for_held(one, held)) if held else []
+                    if not (held and (dequantised or not _unread(history, run, wanted))):
+                        wanted = [Need(one), *([for_twin(one, twin)] if twin else [])]
+                    found += _unread(history, run, wanted)
+            return found
+
+        for dequantised in (True, False):
+            if wanted := self.references.database.read(partial(needs, dequantised=dequantised)):
+                self.compute(wanted, essential=True)
 
     def screen_quantised(self) -> None:
         """The signatures of quantised weights, for runs that have been measured against those."""
@@ -141,6 +164,8 @@ class Evidence:
                 if has_logits(run) and run.model in self.pinned and history.rounding(run):
                     yield from for_cause(self.pinned[run.model], history.dequantised(run))
                     yield from (for_twin(self._as_scored(history, run), t) for t in history.likely_twins(run))
+                elif has_replies(run) and (one := self.pinned.get(run.model)):
+                    yield from _unread(history, run, [for_twin(one, t) for t in history.likely_twins(run)])
 
         wanted = self.references.database.read(lambda connection: list(needs(connection)))
         self.compute(wanted)
@@ -156,6 +181,18 @@ class Evidence:
         node = for_archive(nodes)
         cluster.call(tasks.catch_up, node, database, self.sweep_id, failed)
         return True
+
+
+def _held(history: History, run: Run, one: Pinned) -> Held | None:
+    return history.held(run) if traits(one.recipe.target.engine).has_signatures else None
+
+
+def _unread(history: History, run: Run, needs: Iterable[Need]) -> list[Need]:
+    """The same roles, to read the run's replies if they have not yet."""
+    connection, read = history.connection, history.readings(run)
+    record_id, given = record_of(connection, run.id), audit_data(connection, run.id)
+    unread = (need for need in needs if need.role not in read)
+    return [replace(need, path=READING, slots=(0,), record_id=record_id, given=given) for need in unread]
 
 
 def _with_prompts(history: History, run: Run, one: Pinned, prompt_ids: Iterable[int]) -> Pinned:

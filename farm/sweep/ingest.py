@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import closing
 from dataclasses import replace
@@ -21,6 +21,7 @@ from farm.store.blocks import Blocks
 from farm.store.catalogue import StoredModel, store_facts
 from farm.store.database import Connection, Database
 from farm.store.pins import base_of, pin_logits, pinned
+from farm.store.replies import store_readings
 from farm.store.runs import (
     Resolved,
     Witness,
@@ -36,8 +37,10 @@ from farm.store.writer import Lanes, MatrixWriter, Stored, WrongShape
 from farm.sweep.orders import Advanced, Ended, Generated, NodeOrders, Update
 from farm.verdict.audits.counts import count_rows
 from farm.verdict.audits.encoding import encode, received
+from farm.verdict.traffic import encoding as traffic
 from farm_workers.blocks import values_of
-from farm_workers.interface import AUDIT_PATHS, PRECISIONS
+from farm_workers.interface import AUDIT_PATHS, PRECISIONS, TRAFFIC_PATHS
+from farm_workers.paths import READING
 from farm_workers.protocol import (
     Begin,
     Block,
@@ -126,7 +129,7 @@ class Ingest:
         self._stored.clear()
         self._finishing.clear()
         self._references = {}
-        if (base := base_of(order.role)) and order.path not in AUDIT_PATHS:
+        if (base := base_of(order.role)) and order.path not in (*AUDIT_PATHS, READING):
             rows = self._database.read(lambda connection: pinned(connection, order.pin_id, base))
             self._references = {prompt_id: row.matrix_id for prompt_id, row in rows.items()}
             prompt_ids = self._prompt_ids[order.model]
@@ -196,20 +199,16 @@ class Ingest:
             for name, sources in scored.calls.items()
         }
         resolved = Resolved(precision, settings, settings.get("weights_file_hash"), scored.weights_bytes)
-        audit = None
-        if order.path in AUDIT_PATHS:
-            try:
-                audit = received(
-                    order.path,
-                    scored.payload,
-                    {slot: model.prompts[slot].index for slot in order.slots},
-                )
-            except ValueError as error:
-                yield from self._refuse(order, f"the audit's result is unreadable: {error}")
-                return
+        try:
+            attach = _audit_of(order, model, scored.payload) if order.path in AUDIT_PATHS else None
+        except ValueError as error:
+            yield from self._refuse(order, f"the audit's result is unreadable: {error}")
+            return
 
         def work(connection: Connection) -> None:
-            if order.path in SIGNATURE_PATHS:
+            if order.path == READING:
+                store_readings(connection, order.record_id, order.pin_id, str(order.role), scored.payload)
+            elif order.path in SIGNATURE_PATHS:
                 prompt_ids = self._prompt_ids[order.model]
                 found = {prompt_ids[slot]: data for slot, data in unpack_prompts(scored.payload).items()}
                 store_signatures(connection, order.pin_id, str(order.role), order.path, found)
@@ -221,16 +220,27 @@ class Ingest:
             elif self._own(connection, [order.key]) and finish_run(
                 connection, order.key, target, witness, resolved
             ):
-                if audit is None:
+                if attach is None:
                     attach_logits(connection, order.key, model.prompts, stored)
                 else:
-                    attach_audit(connection, order.key, encode(audit), count_rows(audit))
+                    attach(connection)
                 if made:
                     add_calls(connection, order.key, model.prompts, made, target.hide(scored.refusals))
 
         self._database.write(work)
         del self.open[order.key]
         yield Ended(order.key)
+
+
+def _audit_of(order: Order, model: PlannedModel, payload: bytes) -> Callable[[Connection], None]:
+    """What stores it. Raises ValueError if it is unsound."""
+    if order.path in TRAFFIC_PATHS:
+        replies = traffic.received(payload, model.vocab_size)
+        return lambda connection: attach_audit(
+            connection, order.key, encode(replies), (), traffic.reply_rows(replies)
+        )
+    audit = received(order.path, payload, {slot: model.prompts[slot].index for slot in order.slots})
+    return lambda connection: attach_audit(connection, order.key, encode(audit), count_rows(audit))
 
 
 def score(

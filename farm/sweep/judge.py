@@ -23,7 +23,7 @@ from farm.store.lineage import record_stay
 from farm.store.matrices import are_available
 from farm.store.runs import replace_reference
 from farm.store.stored_runs import Run, RunPrompt, RunState, prompts_of, sweep_runs
-from farm.store.sweep_history import History
+from farm.store.sweep_history import History, has_replies
 from farm.store.sweeps import SweepState, add_notes, load_plan, load_sweep, update_sweep
 from farm.store.writer import Stored, measure_stored
 from farm.sweep.adopt import adoption_notes
@@ -33,6 +33,7 @@ from farm.sweep.remeasuring import catch_up, is_behind
 from farm.verdict.calls import decide_whole, worst_call
 from farm.verdict.decide import Decision
 from farm.verdict.rules.signatures import may_have_cause
+from farm.verdict.rules.symptoms import Kind
 from farm.verdict.words import Verdict
 from farm_workers.interface import AUDIT_PATHS
 
@@ -57,7 +58,11 @@ class Draft:
         unexcused = (
             (id_, each) for id_, each in self.decisions.items() if not each.known and id_ not in wholes
         )
-        return [id_ for id_, each in unexcused if any(map(may_have_cause, each.symptoms))]
+        return [
+            id_
+            for id_, each in unexcused
+            if any(may_have_cause(s) or s.kind == Kind.REPLIES for s in each.symptoms)
+        ]
 
 
 def draft(connection: Connection, sweep_id: int) -> Draft:
@@ -185,7 +190,8 @@ def _outdated(
     """Runs whose reference has been replaced, with the new one's matrix for each of their prompts."""
     successors: dict[int, pins.Pin | None] = {}
     for run in sweep_runs(connection, sweep_id, reruns=True, calls=True):
-        if run.reference_id is None:
+        # Replies keep the reference that read them.
+        if run.reference_id is None or has_replies(run):
             continue
         if run.reference_id not in successors:
             old = pins.load_pin(connection, run.reference_id)

@@ -11,6 +11,7 @@ from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries
 from farm.verdict.audits.behaviour import describe
 from farm.verdict.rules.symptoms import Kind, Symptom
+from farm.verdict.traffic.replies import Replies
 from farm_workers.audits.observations import Audit, SamplerAudit
 from farm_workers.audits.sampler import DEFAULT_SAMPLERS
 from farm_workers.interface import PRECISIONS
@@ -45,6 +46,21 @@ def of_samplers(history: History, run: Run) -> tuple[Symptom, ...]:
             text = f"{describe(sampler)} worked with {run.engine} {other.engine_version}, but now: {cause}"
             lost.append(Symptom(Kind.DROPPED, text, signature=content_hash(sampler)[:8]))
     return tuple(lost)
+
+
+def of_options(history: History, run: Run) -> tuple[Symptom, ...]:
+    """For a traffic run whose engine refused an option that it took elsewhere."""
+    replies, lost = history.replies(run.id), []
+    for name, cause in replies.audit.left_out.items() if replies else ():
+        others = (*_other_side(history, run), *_before(history, run))
+        if other := next((o for o in others if _has_used(history.replies(o.id), name)), None):
+            text = f"`{name}` worked with {run.engine} {other.engine_version}, but now: {cause}"
+            lost.append(Symptom(Kind.DROPPED, text, signature=name))
+    return tuple(lost)
+
+
+def _has_used(replies: Replies | None, option: str) -> bool:
+    return replies is not None and any(option in each.ask.options for each in replies.audit.exchanges)
 
 
 def _has_drawn(audit: Audit | None, sampler: Mapping[str, float]) -> bool:

@@ -26,6 +26,7 @@ from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import Twin, twin_for
 from farm_workers.devices import CPU
+from farm_workers.paths import READING
 from farm_workers.protocol import Order
 from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
@@ -57,6 +58,9 @@ class Need:
     #: For flips, as `Order.ties` has them.
     ties: tuple[tuple[int, int, float], ...] = ()
     arithmetic: str | None = None
+    #: For a reading: the record of the traffic, and its JSON.
+    record_id: int = 0
+    given: str = ""
 
     @property
     def model(self) -> PlannedModel:
@@ -70,7 +74,7 @@ class Need:
     @property
     def name(self) -> tuple[str, str]:
         """The model, and the role or the kind of signatures."""
-        return self.pinned.model.name, self.path if self.path in SIGNATURE_PATHS else self.role
+        return self.pinned.model.name, self.role if self.path == "prefill" else self.path
 
 
 @dataclass(frozen=True)
@@ -148,6 +152,8 @@ class References:
                 coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
                 ties=need.ties,
                 arithmetic=need.arithmetic,
+                given=need.given,
+                record_id=need.record_id,
             )
             for key, need in enumerate(needs, 1)
         )
@@ -213,7 +219,7 @@ def for_flips(one: Pinned, held: Held | None, widths: Mapping[int, Mapping[int, 
 
 
 def _missing(connection: Connection, need: Need) -> tuple[int, ...]:
-    if need.path == FLIPS:
+    if need.path in (FLIPS, READING):
         return need.slots or ()
     pin_id, prompt_ids = need.pinned.pin_id, need.pinned.stored.prompt_ids
     have = (
@@ -232,6 +238,8 @@ def _target(need: Need) -> PlannedTarget:
 
 def _label(needs: list[Need]) -> str:
     """For a progress line, which a new user reads too."""
+    if any(need.path == READING for need in needs):
+        return "reference, reading replies"
     logits = {need.role for need in needs if need.path not in SIGNATURE_PATHS}
     if REFERENCE in logits:
         return "reference"
@@ -244,6 +252,8 @@ def _label(needs: list[Need]) -> str:
 
 def lack(model: str, name: str, problem: Obstacle) -> str:
     """`name` is a role, or a kind of signatures."""
+    if name == READING:
+        return f"{model}: the reference could not read the replies: {problem.cause}"
     if name in SIGNATURE_PATHS:
         return f"{model}: the reference could not work out its {name}: {problem.cause}"
     if ":" in name or not base_of(name):

@@ -20,6 +20,8 @@ from farm.verdict.rules.routing import UNPROVEN, Routing
 from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z
 from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick, compare, failing_prompts
+from farm.verdict.traffic.replies import Replies
+from farm.verdict.traffic.wrongs import BY_NUMBERS
 from farm.verdict.words import PASSES, Change, Verdict
 from farm_workers.audits.observations import Audit, SamplerAudit
 
@@ -94,6 +96,8 @@ class Case:
     #: A sampler's or tokenizer's audit in place of logits, and the good ones whose defaults it must share.
     audit: Audit | None = None
     good_audits: Mapping[Basis, Audit | None] = field(default_factory=dict)
+    #: A traffic run's replies, in place of logits.
+    replies: Replies | None = None
     unscored: Unscored | None = None
     #: Asked only if the run fails, with the decision that it would get.
     excuses: Callable[["Decision"], Iterable[Excuse]] = lambda decision: ()
@@ -142,7 +146,10 @@ class Decision:
 
 
 def decide(case: Case) -> Decision:
-    decision = _on_audit(case, case.audit) if case.audit else _on_logits(case)
+    if case.replies:
+        decision = _on_replies(case, case.replies)
+    else:
+        decision = _on_audit(case, case.audit) if case.audit else _on_logits(case)
     if (trouble := _trouble(case, decision)) is None:
         remark = f"; {budget.spent(case.errors, case.budget)}" if case.budget and case.errors else ""
         unverified = decision.verdict in PASSES and not decision.verified
@@ -170,6 +177,7 @@ def _trouble(case: Case, decision: Decision) -> Trouble | None:
         decision.failed,
         case.routing,
         audit=case.audit,
+        replies=case.replies,
         software_id=case.software_id,
     )
     return Trouble(decision.symptoms, fault)
@@ -200,6 +208,42 @@ def _on_audit(case: Case, audit: Audit) -> Decision:
     return replace(passed, verdict=Verdict.IDENTICAL, reason=reason, basis=Basis.BASELINE)
 
 
+def _on_replies(case: Case, replies: Replies) -> Decision:
+    measured = replies.measured
+    basis = Basis.TWIN if replies.twin is not None else Basis.LEVEL if replies.level else None
+    resting = Decision(Verdict.NOISE, replies.summary(), basis=basis)
+    if measured and measured.ratio is not None and basis:
+        resting = replace(resting, error_ratio=measured.ratio, detectable_ratio=measured.limit)
+    found = (
+        [Symptom(Kind.REPLIES, replies.complaint(), replies.patterns[0].ratio)] if replies.patterns else []
+    )
+    if symptoms := (*found, *case.changes):
+        reason = "; ".join(each.text for each in symptoms)
+        if not case.changes and {each.kind for each in replies.patterns} <= BY_NUMBERS:
+            for name, twin in replies.guesses.items():
+                if not replace(replies, twin=twin, factor=1.0).patterns:
+                    return _fits_arithmetic(reason, name)
+        return replace(resting, verdict=Verdict.REGRESSION, reason=reason, symptoms=symptoms)
+    if replies.exact is None:
+        return Decision(Verdict.ERROR, "the reference could not read the replies; the sweep's notes say why")
+    if not (measured and basis):
+        lacking = "there is no earlier run, and no twin shows what error to expect"
+        lacking = lacking if replies.rows else "none of their tokens is known"
+        return Decision(
+            Verdict.NEW, f"{resting.reason}, but nothing could check their numbers: {lacking}", teaches=True
+        )
+    verified = replies.level is None or replies.level.verified
+    if case.match:
+        reason = f"the same replies as {case.match.name}: {resting.reason}"
+        resting = replace(resting, verdict=Verdict.IDENTICAL, reason=reason)
+    return replace(resting, teaches=True, verified=verified)
+
+
+def _fits_arithmetic(reason: str, name: str) -> Decision:
+    advice = f"If the server computes that way, give the target `arithmetic: {name}`"
+    return Decision(Verdict.NEW, f"{reason}, which fits the arithmetic {name}. {advice}", teaches=True)
+
+
 def _on_logits(case: Case) -> Decision:
     if not case.errors:
         return _unmeasured(case)
@@ -224,10 +268,7 @@ def _by_another_arithmetic(
     for name, yardstick in case.guesses.items():
         found = compare(case.errors, yardstick, case.z, case.routing)
         if found and not found.symptom and found.whole_prompts == case.errors.keys():
-            advice = f"If the server computes that way, give the target `arithmetic: {name}`"
-            return Decision(
-                Verdict.NEW, f"{failed.reason}, which fits the arithmetic {name}. {advice}", teaches=True
-            )
+            return _fits_arithmetic(failed.reason, name)
     return None
 
 

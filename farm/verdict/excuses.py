@@ -83,6 +83,9 @@ def written(line: Sighting, trouble: Trouble, names: Names, rate: float) -> Sigh
         str(each.kind): math.ceil(each.extent * 100) / 100 for each in trouble.remarks if each.extent < 1
     }
     line = replace(line, also=tuple(str(each.kind) for each in trouble.remarks), extents=extents)
+    if fault.replies:
+        codes = tuple(pattern.code for pattern in fault.replies.patterns)
+        return replace(line, flaws=codes, extents=extents | fault.replies.extents())
     return with_errors(line, fault, names) if fault.errors else line
 
 
@@ -97,6 +100,9 @@ def _beside_line(excuse: Excuse, line: Sighting, trouble: Trouble, rate: float) 
         return _audit_beside_line(line, fault.audit, trouble.symptoms, rate)
     if not all(_lists(line, remark, fault.precision) for remark in trouble.remarks):
         return Likeness.UNLIKE
+    if fault.replies:
+        listed = dict.fromkeys(line.flaws, 1.0) | line.extents
+        return Likeness.SAME if fault.replies.is_within(listed) else Likeness.UNLIKE
     if not fault.errors:
         return Likeness.SAME
     return likeness(line, fault, excuse.names, same_version=excuse.same_version)

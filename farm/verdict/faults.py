@@ -32,6 +32,7 @@ from farm.verdict.rules.size import CORRELATED
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.rules.tolerances import LAST_BIT, Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
+from farm.verdict.traffic.replies import Replies
 from farm_workers.audits.observations import Audit, SamplerAudit, TokenizerAudit
 
 #: A fault is "no larger" within the limits that a 16-bit series has against its own history.
@@ -88,6 +89,7 @@ class Fault:
     #: False if its NaN may move from run to run, as on a GPU that has had no rerun to show otherwise.
     breaks_alike: bool = True
     audit: Audit | None = None
+    replies: Replies | None = None
     software_id: int | None = None
     #: Whether a flip of experts counts though it was never measured. That may group runs, but excuses none.
     guesses: bool = False
@@ -253,6 +255,8 @@ def _same_without_logits(first: Fault, later: Fault, rate: float) -> bool:
         return edits(later.audit) <= edits(first.audit)
     if isinstance(first.audit, SamplerAudit) and isinstance(later.audit, SamplerAudit):
         return same_sampler(later.audit, first.audit, rate)
+    if first.replies and later.replies:
+        return first.symptom.kind == later.symptom.kind and later.replies.is_within(first.replies.extents())
     return first.symptom.kind == later.symptom.kind == Kind.DROPPED
 
 

@@ -28,8 +28,17 @@ from farm_workers.calls import CallRows, Calls
 from farm_workers.collector import importing
 from farm_workers.devices import CPU
 from farm_workers.hardware import ARCHITECTURE, is_x86
-from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Rows, Scorer, Unsupported
-from farm_workers.paths import PATH_TABLE
+from farm_workers.interface import (
+    AUDIT_PATHS,
+    TRAFFIC_PATHS,
+    Engine,
+    Model,
+    Refused,
+    Rows,
+    Scorer,
+    Unsupported,
+)
+from farm_workers.paths import PATH_TABLE, READING, SHRINKING
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     Begin,
@@ -46,6 +55,7 @@ from farm_workers.protocol import (
     parse_request,
 )
 from farm_workers.signatures.arrays import SIGNATURE_PATHS
+from farm_workers.traffic import orders as traffic
 
 #: Python's cycle collector runs after a model with more bytes than this. Freeing a smaller one is not worth
 #: the time.
@@ -133,7 +143,9 @@ def _serve_model(
         spool.send(Begin(order.key))
         found, calls = b"", None
         try:
-            if order.path in AUDIT_PATHS:
+            if order.path in (*TRAFFIC_PATHS, READING, SHRINKING):
+                found = traffic.carry_out(order, request, engine, scorer, model)
+            elif order.path in AUDIT_PATHS:
                 found = json.dumps(_audit(scorer, request, order), default=fields_of).encode()
             elif order.path in SIGNATURE_PATHS:
                 from farm_workers.signatures.orders import carry_out

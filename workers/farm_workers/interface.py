@@ -15,8 +15,11 @@ from farm_workers.paths import PATH_TABLE
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from farm_workers.traffic.desk import Desk
+
 PATHS = tuple(PATH_TABLE)
 AUDIT_PATHS = tuple(name for name, path in PATH_TABLE.items() if path.is_audit)
+TRAFFIC_PATHS = tuple(name for name, path in PATH_TABLE.items() if path.has_replies)
 LOGIT_PATHS = tuple(name for name in PATHS if name not in AUDIT_PATHS)
 
 #: From finest to coarsest. Anything coarser than 16 bits, in weights or in the cache, is "quantised".
@@ -263,6 +266,10 @@ class Scorer(ABC):
     def tokenize(self, prompt: Prompt) -> list[int]:
         """The engine's own ids for a text or chat prompt, obtained as its users would."""
         raise Unsupported("this engine has no tokenizer path")
+
+    def desk(self, *, adapters: bool) -> Desk:
+        """What takes the traffic path's requests. `adapters` says whether some may name a seeded adapter."""
+        raise Unsupported("this engine has no traffic path")
 
     def close(self) -> None:  # noqa: B027 - optional
         """Free the model before the next one is loaded."""

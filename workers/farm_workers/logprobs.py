@@ -14,6 +14,9 @@ from typing import Any, NamedTuple
 
 from farm_workers.secrets import shortened
 
+#: Servers write this, or less, for a token that they give no probability.
+NO_SCORE = -9999.0
+
 _TOKEN_KEYS = ("token", "tok_str", "decoded_token")
 _VALUE_KEYS = ("logprob", "prob", "probability")
 _TOP_KEYS = ("top_logprobs", "top_probs", "probs")
@@ -146,7 +149,7 @@ def _joined(prompt: ScoredSequence | None, rest: ScoredSequence) -> ScoredSequen
     # The prompt is given twice. `prompt_logprobs` has the ids, and the echo has the tokens that were chosen.
     merged = []
     for own, echo in zip(prompt.positions, rest.positions, strict=False):
-        if not {number for _, number in echo.entries if number > -9999} <= {n for _, n in own.entries}:
+        if not {number for _, number in echo.entries if number > NO_SCORE} <= {n for _, n in own.entries}:
             raise Unreadable(f"{echo.where} and {own.where} give different scores for one position")
         merged.append(replace(own, chosen=own.chosen or _fuller(echo.chosen, own.entries)))
     return replace(rest, positions=merged + rest.positions[len(merged) :], first=prompt.first or rest.first)
@@ -293,9 +296,9 @@ def _entries(value: Any, where: str) -> list[tuple[Token, float]]:
 
 def _entry(value: Any, where: str) -> tuple[Token, float]:
     if isinstance(value, list | tuple) and len(value) == 2:
-        token, number = _named(value[0]), value[1]
+        token, number = token_named(value[0]), value[1]
     elif isinstance(value, Mapping) and _is_entry(value):
-        token, number = _token(value), value[_first(value, _VALUE_KEYS)]
+        token, number = token_in(value), value[_first(value, _VALUE_KEYS)]
     else:
         raise Unreadable(f"{where}: expected a token and its probability, not {_brief(value)}")
     if type(number) is not float and (
@@ -306,7 +309,7 @@ def _entry(value: Any, where: str) -> tuple[Token, float]:
     return token, float(number)
 
 
-def _named(token: Any) -> Token:
+def token_named(token: Any) -> Token:
     text = str(token.item() if hasattr(token, "item") else token)
     # vLLM writes ids so under --return-tokens-as-token-ids.
     if text.startswith("token_id:") and text[9:].isdecimal():
@@ -314,8 +317,8 @@ def _named(token: Any) -> Token:
     return Token(None, text)
 
 
-def _token(entry: Mapping[str, Any]) -> Token:
-    id_, text = _named(entry[str(_first(entry, (*_TOKEN_KEYS, "content")))])
+def token_in(entry: Mapping[str, Any]) -> Token:
+    id_, text = token_named(entry[str(_first(entry, (*_TOKEN_KEYS, "content")))])
     # Parts of a character all have the same text.
     if text is not None and entry.get("bytes") and (not text or "\ufffd" in text):
         text = f"bytes {entry['bytes']}"
@@ -327,7 +330,7 @@ def _step(value: Any, where: str) -> Written:
         raise Unreadable(f"{where}: expected `token`, `logprob` and `top_logprobs`, not {_brief(value)}")
     entries = _entries(value.get(_first(value, _TOP_KEYS)), where)
     own = [_entry(value, where)] if not entries and _is_entry(value) else []
-    return Written(where, entries or own, _token(value))
+    return Written(where, entries or own, token_in(value))
 
 
 def _legacy(value: Mapping[str, Any], where: str) -> list[Written]:
@@ -340,5 +343,5 @@ def _legacy(value: Mapping[str, Any], where: str) -> list[Written]:
     for index, (token, own, top) in enumerate(zip(*(c or [None] * count for c in columns), strict=True)):
         here = f"{where}.top_logprobs[{index}]"
         entries = _entries(top or ([(token, own)] if None not in (token, own) else None), here)
-        written.append(Written(here, entries, None if token is None else _named(token)))
+        written.append(Written(here, entries, None if token is None else token_named(token)))
     return written

@@ -17,6 +17,9 @@ Method = Callable[[Sequence["Prompt"]], Iterator["Rows"]]
 #: Tokens in a step of the chunked path. A prime, so that steps straddle windows and cache pages.
 CHUNK = 7
 
+#: The paths of two orders that make no run: a reference reads replies, and an engine shrinks a trace.
+READING, SHRINKING = "reading", "shrinking"
+
 
 @dataclass(frozen=True)
 class Path:
@@ -43,10 +46,16 @@ class Path:
     first_half_of: str | None = None
     #: It needs each prompt's text or chat, and not its ids.
     needs_text: bool = False
+    #: The engine writes replies of its own, which the reference reads afterwards.
+    has_replies: bool = False
 
     @property
     def is_audit(self) -> bool:
         return self.method is None
+
+    @property
+    def needs_reference(self) -> bool:
+        return self.has_replies or not self.is_audit
 
 
 _PADDED = (
@@ -151,6 +160,13 @@ _ROWS = (
     ),
     Path("sampler", "by drawing its next token many times", whole_length=True, shares_state=True),
     Path("tokenizer", "by tokenising its text", whole_length=True, shares_state=True, needs_text=True),
+    Path(
+        "traffic",
+        "by replying to it among other requests",
+        whole_length=True,
+        shares_state=True,
+        has_replies=True,
+    ),
 )
 #: By name, in the order that they run.
 PATH_TABLE = {path.name: path for path in _ROWS}

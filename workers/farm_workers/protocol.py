@@ -56,6 +56,10 @@ class Order:
     ties: tuple[tuple[int, int, float], ...] = ()
     #: For a twin: the arithmetic to imitate.
     arithmetic: str | None = None
+    #: As JSON: the load of a traffic run, or the traffic that is to be read or shrunk.
+    given: str = ""
+    #: For the farm only: the record of the traffic that is read.
+    record_id: int = 0
 
 
 @dataclass(frozen=True)

@@ -26,6 +26,8 @@ from typing import Protocol
 from farm_workers.devices import isolated
 from farm_workers.fingerprints import Masking
 from farm_workers.harmless import may_be_stored
+from farm_workers.interface import TRAFFIC_PATHS
+from farm_workers.paths import SHRINKING
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     POLL_SECONDS,
@@ -113,7 +115,8 @@ class Supervisor:
                         case Scored():
                             settings = _cleaned(message.settings, request)
                             raised = {call: _scrubbed(why, request) for call, why in message.refusals.items()}
-                            yield replace(message, settings=settings, refusals=raised)
+                            found = _scrubbed_replies(message, request)
+                            yield replace(message, settings=settings, refusals=raised, payload=found)
                         case Failed():
                             yield _examined(message, request, spool)
                         case _:
@@ -268,6 +271,18 @@ def _death(status: int, spool: Path) -> Died:
 
 def _withheld(request: Request) -> set[str]:
     return Masking(request.secrets, request.harmless).withheld(request.settings())
+
+
+def _scrubbed_replies(scored: Scored, request: Request) -> bytes:
+    """Traffic holds the errors that requests met. Any other payload is returned as it is."""
+    path = next((order.path for order in request.orders if order.key == scored.key), None)
+    if path not in (*TRAFFIC_PATHS, SHRINKING):
+        return scored.payload
+    found = json.loads(scored.payload)
+    found["left_out"] = {name: _scrubbed(why, request) for name, why in found.get("left_out", {}).items()}
+    for reply in (exchange["reply"] for exchange in found["exchanges"]):
+        reply["error"] = reply["error"] and _scrubbed(reply["error"], request)
+    return json.dumps(found).encode()
 
 
 def _scrubbed(text: str, request: Request) -> str:

@@ -7,6 +7,7 @@ from sqlalchemy import (
     Column,
     Index,
     Integer,
+    LargeBinary,
     Table,
     Text,
     UniqueConstraint,
@@ -174,7 +175,7 @@ run_choices = Table(
     Column("share", Number),
 )
 
-#: What a sampler or tokenizer run found, in place of logits.
+#: What a sampler, tokenizer or traffic run found, in place of logits.
 audits = Table(
     "audits", metadata, link("run_id", "runs", primary_key=True), link("record_id", "audit_records")
 )
@@ -195,6 +196,32 @@ audit_counts = Table(
     required("draws", Integer),
     required("expected", Number),
     sqlite_with_rowid=False,
+)
+
+reply_choices = Table(
+    "reply_choices",
+    metadata,
+    link("record_id", "audit_records", primary_key=True),
+    Column("request", Integer, primary_key=True),
+    Column("choice", Integer, primary_key=True),
+    required("options", Text),
+    required("prompt_tokens", Integer),
+    required("in_flight", Integer),
+    Column("token_ids", Text),
+    Column("text", Words),
+    Column("finish", Words),
+    Column("logprob", Number),
+    Column("error", Words),
+)
+
+#: What a reference or a twin makes of a record's replies, as `farm_workers.traffic.readings` lays it out.
+reply_readings = Table(
+    "reply_readings",
+    metadata,
+    link("record_id", "audit_records", primary_key=True),
+    link("reference_id", "pins", primary_key=True),
+    Column("role", Text, primary_key=True),
+    required("data", LargeBinary),
 )
 
 # Operations.

@@ -12,9 +12,10 @@ from farm_workers.audits.fit import SLACK
 from farm_workers.audits.observations import Audit, Row, SamplerAudit, TokenizerAudit, Trial, fields_of
 from farm_workers.audits.sampler import PROBES
 from farm_workers.audits.steps import OFF
+from farm_workers.traffic.records import TrafficAudit
 
 
-def encode(audit: Audit) -> str:
+def encode(audit: Audit | TrafficAudit) -> str:
     return json.dumps(vars(audit), default=fields_of, sort_keys=True, separators=(",", ":"))
 
 

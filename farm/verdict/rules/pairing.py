@@ -24,7 +24,7 @@ Errors = Mapping[int, Positions]
 _FLOOR = 2.0**-23
 #: RoPE's angle is a float32 product of the position, so its rounding grows in step with that. By this
 #: position it is taken to match all other rounding. Over 1,024, llama.cpp has 4 times the twin's error.
-_GROWTH_POSITIONS = 256
+GROWTH_POSITIONS = 256
 #: That goes on for llama.cpp, which has 55 times the twin's error near position 6,000. But vLLM has 2.4 times
 #: there, and transformers 1. So beside the same engine, that rate holds only this far, and then a slower.
 _FAST_UNTIL, _SLOW_POSITIONS = 1024, 2048
@@ -151,7 +151,7 @@ def pair(
 
 
 def _growth(position: Ints, *, alike: bool) -> Floats:
-    fast: Floats = position / _GROWTH_POSITIONS
+    fast: Floats = position / GROWTH_POSITIONS
     return (
-        np.fmin(fast, np.fmax(_FAST_UNTIL / _GROWTH_POSITIONS, position / _SLOW_POSITIONS)) if alike else fast
+        np.fmin(fast, np.fmax(_FAST_UNTIL / GROWTH_POSITIONS, position / _SLOW_POSITIONS)) if alike else fast
     )

@@ -27,12 +27,12 @@ UNPROVEN = (
 _JUMP = 3.0
 #: A tie is near if its gap is under this many times the logits' relative error. On 14 routed canaries
 #: in 16 bits, a prompt's first flip was at up to 4 times, and a limit of 3 raised false alarms.
-_NEAR = 8.0
+NEAR = 8.0
 #: The share of a run's flips, beyond a few, that may take a tie in the far half of that.
 #: Set by judgement: those canaries had almost none.
 _UNLIKELY_SHARE = 0.1
 #: float32's error is too small to say much about a router's. This is about a hundred times that error.
-_NARROWEST = 1e-4
+NARROWEST = 1e-4
 #: Margins only spare the measuring of hopeless ties, and older ones are in a unit up to this much smaller.
 _MARGIN_UNIT = 4.0
 #: A run's flip and its wake may be this many times the reference's, since later layers choose again and
@@ -286,7 +286,7 @@ class _Search:
 
 
 def _width(relative_error: float) -> float:
-    return max(_NEAR * float(relative_error), _NARROWEST)
+    return max(NEAR * float(relative_error), NARROWEST)
 
 
 def _steady_wake(tie: Tie, positions: Ints, *, listed: bool) -> Floats:

@@ -36,6 +36,7 @@ class Kind(StrEnum):
     #: The sampler follows its logits, but takes what is not passed from another source than it did.
     DEFAULTS = "defaults"
     TOKENIZER = "tokenizer"
+    REPLIES = "replies"
     #: The engine no longer does what it used to.
     DROPPED = "dropped"
     #: The run is further from the reference than its target's `budget` allows, though nothing may be wrong.

@@ -46,7 +46,7 @@ def choose(scorer: Scorer, prompts: Mapping[int, Prompt], penalty: float) -> dic
     found = [
         _describe(slots[index], starts[index].ids[:length], logits, penalty)
         for index, start, values in cut(scorer.prefill(starts), [len(prompt.ids) for prompt in starts])
-        for length, logits in enumerate(_floats(values), start + 1)
+        for length, logits in enumerate(floats(values), start + 1)
     ]
     broad = max(found, key=lambda position: position.entropy)
     if broad.entropy < _LEAST_ENTROPY:
@@ -65,7 +65,7 @@ def choose(scorer: Scorer, prompts: Mapping[int, Prompt], penalty: float) -> dic
 def row_at(scorer: Scorer, position: Position) -> tuple[Row, NDArray[np.intp]]:
     """From a prefill of just these ids, as the sampler's will be. Also the level of every token."""
     for block in cut(scorer.prefill([Prompt(position.ids)]), [len(position.ids)]):
-        last = _floats(block.values[-1:])[0]
+        last = floats(block.values[-1:])[0]
     return pool(position.prompt, position.ids, last)
 
 
@@ -83,7 +83,7 @@ def pool(prompt: int, ids: Sequence[int], logits: NDArray[np.float64]) -> tuple[
     return row, np.argsort(order)[groups]
 
 
-def _floats(values: NDArray[Any]) -> NDArray[np.float64]:
+def floats(values: NDArray[Any]) -> NDArray[np.float64]:
     if dtype_name(values) == "bfloat16":
         values = (values.astype(np.uint32) << 16).view(np.float32)
     if not np.isfinite(values.max(axis=-1)).all():

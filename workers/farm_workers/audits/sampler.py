@@ -62,7 +62,7 @@ def audit_sampler(
     generate_options: Mapping[str, Any],
     seed: int = 0,
 ) -> SamplerAudit:
-    config = read_object(folder / "generation_config.json") or read_object(folder / "config.json")
+    config = model_defaults(folder)
     defaults = Defaults(_settings(config), dict(scorer.sampler_defaults))
     asked = [_settings(generate_options) | dict(sampler) for sampler in samplers or DEFAULT_SAMPLERS]
     penalties = [sampler.get("repetition_penalty", 1.0) for sampler in asked]
@@ -99,10 +99,10 @@ def audit_sampler(
         return least_surprise(row, case.counts(row), honest, scorer.precision) > _SUSPECT
 
     probes = drawer.probes() if any(map(is_suspect, cases)) else {}
-    unmodelled = _unmodelled({**config, **generate_options})
+    others = unmodelled({**config, **generate_options})
     rows = tuple(drawer.rows)
     return SamplerAudit(
-        scorer.precision, rows, tuple(cases), probes, seeds, defaults, tuple(left_out), unmodelled, greedy
+        scorer.precision, rows, tuple(cases), probes, seeds, defaults, tuple(left_out), others, greedy
     )
 
 
@@ -205,7 +205,11 @@ def _settings(options: Mapping[str, Any]) -> dict[str, float]:
     return found | ({"top_k": 0} if named.get("top_k", 0) is None else {})
 
 
-def _unmodelled(options: Mapping[str, Any]) -> tuple[str, ...]:
+def model_defaults(folder: Path) -> dict[str, Any]:
+    return read_object(folder / "generation_config.json") or read_object(folder / "config.json")
+
+
+def unmodelled(options: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(
         name
         for name, value in sorted(options.items())

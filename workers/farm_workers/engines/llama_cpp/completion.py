@@ -96,9 +96,13 @@ def _first_token(llama: Any, ids: Sequence[int], sampler: Mapping[str, float], s
     return next(_intercept(llama, llama.create_completion, list(ids), seed=seed, **options).tokens)
 
 
+def has_tokenizer(llama: Any) -> bool:
+    return llama.metadata.get("tokenizer.ggml.model") not in ("no_vocab", "none")
+
+
 def tokenize(llama: Any, prompt: Prompt) -> list[int]:
     """The ids that a completion or a chat completion would start from."""
-    if llama.metadata.get("tokenizer.ggml.model") in ("no_vocab", "none"):
+    if not has_tokenizer(llama):
         raise Unsupported(
             "the GGUF has no tokenizer: the model has none, or one that llama.cpp's converter does not know"
         )

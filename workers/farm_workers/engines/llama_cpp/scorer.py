@@ -11,6 +11,7 @@ from farm_workers.calls import Calls
 from farm_workers.drafts import DRAFT, SPECULATED, draft_after
 from farm_workers.engines.llama_cpp import completion, crowd, flags
 from farm_workers.engines.llama_cpp.context import Context, Span, another_context
+from farm_workers.engines.llama_cpp.desk import CompletionDesk
 from farm_workers.engines.llama_cpp.resolved import ModelFacts
 from farm_workers.interface import (
     CHUNK,
@@ -142,6 +143,10 @@ class LlamaCppScorer(Scorer):
     def tokenize(self, prompt: Prompt) -> list[int]:
         self._clear()
         return completion.tokenize(self._llama, prompt)
+
+    def desk(self, *, adapters: bool) -> CompletionDesk:
+        self._clear()
+        return CompletionDesk(self._llama, self._generate_options)
 
     def close(self) -> None:
         self._llama.close()

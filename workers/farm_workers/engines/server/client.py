@@ -8,7 +8,11 @@ import time
 import urllib.error
 import urllib.request
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from functools import partial
 from http.client import HTTPException
+from itertools import islice
 from typing import Any
 
 from farm_workers.interface import Refused
@@ -17,6 +21,8 @@ from farm_workers.secrets import scrub, shortened, without
 
 _TIMEOUT_SECONDS = 120
 _BUSY = (429, 503)
+#: Hosted APIs fail now and then, and their own clients try twice more after these or a dropped connection.
+_PASSING, _HOSTED_TRIES = (408, 409, *range(500, 600)), 3
 #: With waits that double from a second, about a minute of patience.
 _TRIES = 7
 _LONGEST_WAIT_SECONDS = 60
@@ -25,6 +31,9 @@ _LARGEST_REPLY = 2 << 30
 _MOST_QUOTED = 400
 #: More is read than quoted, so that a key is taken out whole before the reply is cut.
 _MOST_READ = 64 << 10
+
+#: Makes a reply of an HTTP response.
+Reader = Callable[[Any], Any]
 
 
 class Rejected(Refused):
@@ -44,6 +53,17 @@ class Dropped(Refused):
     """The connection failed, or closed before the reply was whole."""
 
 
+def _whole(response: Any) -> Any:
+    return json.loads(response.read(_LARGEST_REPLY) if response.length is None else response.read())
+
+
+def events(response: Any, most: int | None = None) -> list[Any]:
+    """A `Reader` of a stream. It hangs up after the `most` that are wanted."""
+    lines = iter(partial(response.readline, _LARGEST_REPLY), b"")
+    sent = (line[5:].strip() for line in lines if line.startswith(b"data:"))
+    return list(islice((json.loads(data) for data in sent if data != b"[DONE]"), most))
+
+
 class Client:
     def __init__(
         self, root: str, variable: str, options: Mapping[str, Any], check: Callable[[], None] | None
@@ -54,6 +74,8 @@ class Client:
         loopback, which no proxy could reach.
         """
         self.root, self._variable, self._check = root, variable, check
+        #: Whether a failure may be the passing one of a hosted API, and no fault to report.
+        self.is_hosted = False
         self._key = key = os.environ.get(variable, "").strip()
         if not (key.isascii() and key.isprintable()):
             raise Refused(f"the key in {variable} holds a character that cannot be sent in a header")
@@ -64,25 +86,28 @@ class Client:
             NoRedirects, urllib.request.ProxyHandler({} if check else None)
         )
 
-    def call(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+    def call(self, path: str, body: Mapping[str, Any] | None = None, read: Reader = _whole) -> Any:
         """A POST if there is a body, and a GET if not."""
         try:
-            return self._patiently(path, body)
+            return self._patiently(path, body, read)
         except Dropped:
             if self._check:
                 self._check()
             raise
 
-    def _patiently(self, path: str, body: Mapping[str, Any] | None) -> Any:
-        for attempt in range(_TRIES - 1):
+    def _patiently(self, path: str, body: Mapping[str, Any] | None, read: Reader) -> Any:
+        attempt = 0
+        while True:
+            attempt += 1
             try:
-                return self.once(path, body)
-            except Rejected as error:
-                if error.status not in _BUSY:
+                return self.once(path, body, read)
+            except (Rejected, Dropped) as error:
+                status = getattr(error, "status", None)
+                passing = self.is_hosted and status in (None, *_PASSING)
+                if attempt >= (_TRIES if status in _BUSY else _HOSTED_TRIES if passing else 1):
                     raise
-                asked = getattr(error.__cause__, "headers", {}).get("Retry-After", "")
-                time.sleep(min(int(asked[:6]) if asked.isdecimal() else 2**attempt, _LONGEST_WAIT_SECONDS))
-        return self.once(path, body)
+                asked = _asked_wait(getattr(error.__cause__, "headers", {}))
+                time.sleep(min(2 ** (attempt - 1) if asked is None else asked, _LONGEST_WAIT_SECONDS))
 
     def quoted(self, said: object) -> str:
         """The start of something that the server said, which may repeat the request and its key."""
@@ -99,12 +124,12 @@ class Client:
             raise
         return found if isinstance(found, Mapping) else {}
 
-    def once(self, path: str, body: Mapping[str, Any] | None = None) -> Any:
+    def once(self, path: str, body: Mapping[str, Any] | None = None, read: Reader = _whole) -> Any:
         url = self.root + path
         request = urllib.request.Request(url, body and json.dumps(body).encode(), self._headers)  # type: ignore[arg-type]
         try:
             with self._opener.open(request, timeout=self._timeout) as response:
-                reply = response.read(_LARGEST_REPLY) if response.length is None else response.read()
+                return read(response)
         except urllib.error.HTTPError as error:
             with error:
                 said = self.quoted(error.read(_MOST_READ).decode(errors="replace"))
@@ -119,8 +144,17 @@ class Client:
                     f"{url} was silent for {self._timeout:g} s; see `options.request_timeout`"
                 ) from None
             raise Dropped(f"cannot reach {url}: {cause}") from None
-        try:
-            return json.loads(reply)
-        except (ValueError, RecursionError):
-            problem = "cut short, or is not JSON" if reply.strip() else "empty"
+        except (ValueError, RecursionError) as error:
+            problem = "cut short, or is not JSON" if getattr(error, "doc", "text").strip() else "empty"
             raise Dropped(f"the reply of {url} is {problem}") from None
+
+
+def _asked_wait(headers: Mapping[str, str]) -> float | None:
+    """In seconds. A server may give milliseconds, seconds or a date."""
+    for name, unit in (("Retry-After-Ms", 1e-3), ("Retry-After", 1.0)):
+        with suppress(ValueError):
+            if (seconds := float(headers.get(name, "")) * unit) >= 0:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        return max(0.0, parsedate_to_datetime(headers.get("Retry-After", "")).timestamp() - time.time())
+    return None

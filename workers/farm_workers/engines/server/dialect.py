@@ -10,10 +10,15 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from farm_workers.engines.server import precision
-from farm_workers.engines.server.client import Client, Rejected
+from farm_workers.engines.server.client import Client, Dropped, Rejected
 from farm_workers.interface import Model, Prompt, Refused, Target, Unsupported
 from farm_workers.logprobs import ScoredSequence, Unreadable, Written, prompts_in
 from farm_workers.vocabulary import Vocabulary
+
+#: The most that OpenAI lists in a chat, and that vLLM lists by default.
+TOP_K = 20
+LENGTH_FIELDS = ("max_tokens", "max_completion_tokens", "n_predict")
+_OURS = (*LENGTH_FIELDS, "stream", "stream_options")
 
 
 class Dialect(ABC):
@@ -26,13 +31,20 @@ class Dialect(ABC):
     may_give_whole_rows: ClassVar[bool] = True
     #: Whether it runs a checkpoint in 16 bits, unless its command gives a `--dtype`.
     narrows_checkpoints: ClassVar[bool] = False
+    may_be_hosted: ClassVar[bool] = False
     #: The key of the text in a reply from `/detokenize`, if it has that.
     detokenized_key: ClassVar[str | None] = None
 
     def __init__(self, client: Client, target: Target, model: Model) -> None:
         self.client, self.target, self.model = client, target, model
+        client.is_hosted = self.may_be_hosted and target.url is not None
+        #: The target's fields for every request, less those that say how long a reply is or how it comes.
+        self.options = {name: value for name, value in target.generate_options.items() if name not in _OURS}
         listed = client.offered(self.models_path).get("data") or []
-        self.entry = self._choose([each for each in listed if isinstance(each, Mapping) and "id" in each])
+        listed = [each for each in listed if isinstance(each, Mapping) and "id" in each]
+        self.entry = self._choose(listed)
+        # vLLM lists a model once for each of its names, and answers with the first.
+        self._other_names = [each["id"] for each in listed if _same_weights(each, self.entry)]
 
     @staticmethod
     def root(url: str) -> str:
@@ -45,6 +57,21 @@ class Dialect(ABC):
 
     def version(self) -> str:
         return "unknown"
+
+    def context(self) -> int | None:
+        """The most tokens in a request and its reply, if it says."""
+        length = self.entry.get("max_model_len")
+        return length if type(length) is int else None
+
+    def is_up(self) -> bool:
+        try:
+            self.client.offered(self.models_path)
+        except Dropped:
+            return False
+        return True
+
+    def post(self, path: str, body: Mapping[str, Any]) -> Any:
+        return self.client.call(path, body)
 
     def precision(self) -> str | None:
         """The coarsest in use, as the job says or else as far as it can be found out."""
@@ -68,8 +95,11 @@ class Dialect(ABC):
         """The scores at these positions, each from a step of one token onto the cache."""
         raise Unsupported("this server cannot be held to a given token while it decodes")
 
-    def generated(self, prompt: Prompt, k: int) -> Sequence[Written] | None:
-        """The scores of what it generates after a prompt. None if it takes no prompt of that kind."""
+    def most_listed(self, prompts: Sequence[Prompt]) -> int:
+        return TOP_K
+
+    def generated(self, prompt: Prompt, k: int) -> tuple[Sequence[Written], str | None] | None:
+        """The scores and the text of what it generates. None if it scores no prompt of that kind."""
         raise Unsupported("this server scores given tokens, so it need not generate any")
 
     @abstractmethod
@@ -100,12 +130,12 @@ class Dialect(ABC):
     def complete(self, path: str, body: Mapping[str, Any], tokens: int) -> Any:
         """`tokens` is the prompt's length, which the server must agree with."""
         asked = body.get("model", self.entry["id"])
-        reply = self.client.call(path, {**body, "model": asked})
+        reply = self.post(path, {**body, "model": asked})
         if not isinstance(reply, Mapping) or reply.get("error"):
             raise Refused(f"the server's reply is no completion: {self.client.quoted(reply)}")
         # A hosted model answers under its name with a date added.
         answering = str(reply.get("model") or asked)
-        if not (self.target.serve or answering.startswith(asked)):
+        if not (self.target.serve or answering.startswith(asked) or answering in self._other_names):
             answering = self.client.quoted(answering)
             raise Refused(f"the server answered as the model {answering!r}, not {asked!r}")
         usage = reply.get("usage") or reply.get("meta_info") or {}
@@ -151,12 +181,16 @@ class Dialect(ABC):
         else:
             wanted = _squashed(re.split("[/+]", self.model.name.partition("@")[0].rstrip("/"))[-1])
             found = [each for each in listed if wanted in _squashed(f"{each['id']} {each.get('root')}")]
-        if len(found) != 1:
+        if not found or not all(_same_weights(each, found[0]) for each in found[1:]):
             raise Refused(
                 f"the server serves {names}, and the job's model is {self.model.name}. "
                 "If one of those is that model, name it in `options: {model: NAME}`"
             )
         return found[0]
+
+
+def _same_weights(entry: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    return bool(entry.get("root")) and entry["root"] == other.get("root")
 
 
 def _squashed(name: str) -> str:

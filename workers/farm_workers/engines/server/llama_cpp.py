@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,16 @@ class LlamaServer(Dialect):
         file = quantised(Path(str(model.gguf)), quant, Path(model.cache), target.threads)
         return str(file)
 
+    @cached_property
+    def props(self) -> Mapping[str, Any]:
+        return self.client.offered("/props")
+
     def version(self) -> str:
-        return str(self.client.offered("/props").get("build_info", "unknown"))
+        return str(self.props.get("build_info", "unknown"))
+
+    def context(self) -> int | None:
+        length = (self.props.get("default_generation_settings") or {}).get("n_ctx")
+        return length if type(length) is int else None
 
     def precision(self) -> str | None:
         """What the job declares comes first, so that a server with coarser weights than that fails."""
@@ -81,7 +90,7 @@ class LlamaServer(Dialect):
         body = {"prompt": list(ids), "n_predict": 1, "temperature": 0}
         if "n_probs" in more and (plain := self.vocabulary.plain_token) is not None:
             body["logit_bias"] = [[plain, 1000]]
-        return self.complete("/completion", {**body, **self.target.generate_options, **more}, len(ids))
+        return self.complete("/completion", {**body, **self.options, **more}, len(ids))
 
 
 def _quant(target: Target) -> str | None:

@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
 from farm_workers.engines.server.client import Rejected
-from farm_workers.engines.server.dialect import Dialect
+from farm_workers.engines.server.completions import PARSED
+from farm_workers.engines.server.dialect import LENGTH_FIELDS, TOP_K, Dialect
 from farm_workers.interface import Prompt, Unsupported
 from farm_workers.logprobs import Written
 
 _GENERATED_TOKENS = 32
+_FEW = 5
 
 
 class OpenAi(Dialect):
     key_variable = "OPENAI_API_KEY"
     models_path = "/models"
     may_give_whole_rows = False
+    may_be_hosted = True
+    _renames_length = False
+    _completes: bool | None = None
 
     @staticmethod
     def root(url: str) -> str:
@@ -33,18 +39,56 @@ class OpenAi(Dialect):
             return None
         return self.echoed(self._complete(list(ids), len(ids), logprobs=k, echo=True), ids)
 
-    def generated(self, prompt: Prompt, k: int) -> Sequence[Written] | None:
+    def most_listed(self, prompts: Sequence[Prompt]) -> int:
+        """OpenAI and TGI list only a few tokens in a completion that is no chat."""
+        if text := next((prompt for prompt in prompts if not prompt.chat), None):
+            for k in (TOP_K, _FEW):
+                with suppress(Rejected):
+                    self._complete(text.text or list(text.ids), len(text.ids), logprobs=k)
+                    return k
+        return TOP_K
+
+    def generated(self, prompt: Prompt, k: int) -> tuple[Sequence[Written], str | None] | None:
+        lengths = (self.target.generate_options.get(name) for name in LENGTH_FIELDS)
+        length = next(filter(None, lengths), _GENERATED_TOKENS)
         if prompt.chat:
             body = {"messages": prompt.chat, **prompt.chat_options, "logprobs": True, "top_logprobs": k}
-            body |= {"max_tokens": _GENERATED_TOKENS, "temperature": 0, **self.target.generate_options}
-            return self.read(self.complete("/chat/completions", body, len(prompt.ids))).positions
-        try:
-            reply = self._complete(prompt.text, len(prompt.ids), logprobs=k, max_tokens=_GENERATED_TOKENS)
-        except Rejected as error:
-            if error.status != 404:
-                raise
+            body |= {"max_tokens": length, "temperature": 0, **self.options}
+            reply = self.complete("/chat/completions", body, len(prompt.ids))
+            return self.read(reply).positions, _text(reply)
+        if not self._scores_texts(prompt, k):
             return None
-        return self.read(reply).positions
+        reply = self._complete(prompt.text, len(prompt.ids), logprobs=k, max_tokens=length)
+        return self.read(reply).positions, _text(reply)
+
+    def post(self, path: str, body: Mapping[str, Any]) -> Any:
+        """Some models take only `max_completion_tokens`, which some servers pass over."""
+        if path == "/chat/completions" and not self._renames_length:
+            try:
+                return self.client.call(path, body)
+            except Rejected as error:
+                if error.status != 400:
+                    raise
+                with suppress(Rejected):
+                    reply = self.client.call(path, _renamed(body))
+                    self._renames_length = True
+                    return reply
+                raise
+        return self.client.call(path, _renamed(body) if path == "/chat/completions" else body)
+
+    def _scores_texts(self, prompt: Prompt, k: int) -> bool:
+        """Some servers only chat. Ollama and TGI complete a text too, but give no scores with it."""
+        if self._completes is None:
+            body = {"model": self.entry["id"], "prompt": prompt.text, "max_tokens": 1, "logprobs": k}
+            try:
+                reply = self.client.call("/completions", {**body, "temperature": 0, **self.options})
+            except Rejected as error:
+                if error.status != 404:
+                    raise
+                reply = {"choices": [{"logprobs": None}]}
+            # A reply that is no completion at all is for the real request to report.
+            self._completes = not (choice := _first_choice(reply)) or bool(choice.get("logprobs"))
+        return self._completes
 
     def busy(self, ids: Sequence[int], tokens: int) -> None:
         self._require_ids()
@@ -81,5 +125,24 @@ class OpenAi(Dialect):
         return [self.vocabulary.plain_token or 3] * 2
 
     def _complete(self, prompt: Any, tokens: int, **more: Any) -> Any:
-        body = {"prompt": prompt, "max_tokens": 1, "temperature": 0, **self.target.generate_options, **more}
+        body = {"prompt": prompt, "max_tokens": 1, "temperature": 0, **self.options, **more}
         return self.complete("/completions", body, tokens)
+
+
+def _renamed(body: Mapping[str, Any]) -> dict[str, Any]:
+    return {"max_completion_tokens" if name == "max_tokens" else name: value for name, value in body.items()}
+
+
+def _first_choice(reply: Any) -> Mapping[str, Any]:
+    choices = reply.get("choices") if isinstance(reply, Mapping) else None
+    return choices[0] if isinstance(choices, list) and choices and isinstance(choices[0], Mapping) else {}
+
+
+def _text(reply: Any) -> str | None:
+    """None if the server has moved some of it elsewhere, as it does with reasoning."""
+    choice = _first_choice(reply)
+    message = (
+        choice["message"] if isinstance(choice.get("message"), Mapping) else {"content": choice.get("text")}
+    )
+    whole = isinstance(message.get("content"), str) and not any(map(message.get, PARSED))
+    return message["content"] if whole else None

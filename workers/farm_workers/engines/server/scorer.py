@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.typing import NDArray
 from farm_workers import arithmetic
 from farm_workers.blocks import listed_row
 from farm_workers.engines.server.client import Rejected
+from farm_workers.engines.server.desks import DESKS
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.hardware import is_x86
 from farm_workers.interface import (
@@ -26,17 +29,14 @@ from farm_workers.interface import (
     Target,
     Unsupported,
 )
-from farm_workers.logprobs import Written
+from farm_workers.logprobs import NO_SCORE, Written
+from farm_workers.traffic.desk import Desk
 
-#: The most that OpenAI gives, and that vLLM gives by default.
-_TOP_K = 20
 #: Whole rows are asked for if a run has no more logits than this. Each takes up to 100 bytes of JSON.
 _BEARABLE_LOGITS = 4_000_000
 #: One request gives every position's scores. With more than this in it, the kept ones are asked for singly.
 _MOST_IN_A_REPLY = 2_000_000
 _CONCURRENCY = 4
-#: Servers write this, or less, for a token that they give no probability.
-_NO_SCORE = -9999.0
 
 
 class ServerScorer(Scorer):
@@ -99,15 +99,11 @@ class ServerScorer(Scorer):
     def continued(self, prompts: Sequence[Prompt]) -> Iterator[Continuation]:
         k, given = self._begin(prompts), 0
         for place, prompt in enumerate(prompts):
-            ids, rows = [], []
-            for position in self._dialect.generated(prompt, k) or ():
-                token = position.chosen and self._dialect.vocabulary.id_of(position.chosen)
-                # Past a token whose id is not known, the reference could not be given the same text.
-                if token is None or not position.entries:
-                    break
-                ids.append(token)
-                rows.append(self._row(position))
-            if ids:
+            positions, text = self._dialect.generated(prompt, k) or ((), None)
+            positions = list(takewhile(lambda each: each.chosen and each.entries, positions))
+            # Past a token whose id is not known, the reference could not be given the same text.
+            ids = self._dialect.vocabulary.ids_spelling([p.chosen for p in positions if p.chosen], text)
+            if rows := [self._row(position) for position in positions[: len(ids)]]:
                 given += 1
                 yield Continuation(place, tuple(ids), np.stack(rows))
         if not given:
@@ -122,6 +118,10 @@ class ServerScorer(Scorer):
     def detokenize(self, ids: Sequence[int]) -> str:
         return self._dialect.detokenize(ids)
 
+    def desk(self, *, adapters: bool) -> Desk:
+        self.settings = self._settings
+        return DESKS[type(self._dialect)](self._dialect)
+
     def close(self) -> None:
         self.on_close()
 
@@ -132,7 +132,9 @@ class ServerScorer(Scorer):
         whole = asked == "all" or (
             asked is None and logits <= _BEARABLE_LOGITS and self._gives_whole_rows(prompts[0])
         )
-        self.listed_tokens = k = vocabulary if whole else min(int(asked or _TOP_K), vocabulary)
+        self.listed_tokens = k = (
+            vocabulary if whole else min(int(asked or self._dialect.most_listed(prompts)), vocabulary)
+        )
         self.settings = self._settings | {"rows": "whole" if k == vocabulary else f"top {k}"}
         self._at_once = False
         return k
@@ -145,7 +147,7 @@ class ServerScorer(Scorer):
             if error.is_about_the_request:
                 return False
             raise
-        return bool(given and sum(value > _NO_SCORE for _, value in given.entries) == vocabulary)
+        return bool(given and sum(value > NO_SCORE for _, value in given.entries) == vocabulary)
 
     def _prefilled(self, prompt: Prompt, k: int) -> Iterator[Written]:
         fits = len(prompt.ids) * k <= _MOST_IN_A_REPLY or prompt.kept is None
@@ -158,19 +160,18 @@ class ServerScorer(Scorer):
         return (KeptRows(place, self._row(position)[None]) for position in positions)
 
     def _row(self, position: Written) -> NDArray[Any]:
-        vocabulary, k, id_of = (
-            self._model.vocab_size,
-            int(self.listed_tokens or 0),
-            self._dialect.vocabulary.id_of,
-        )
-        listed = [(id_of(token), value) for token, value in position.entries if not value <= _NO_SCORE]
+        vocabulary, k, names = self._model.vocab_size, int(self.listed_tokens or 0), self._dialect.vocabulary
+        spaced = names.keeps_spaces(token for token, _ in position.entries)
+        id_of = partial(names.id_of, spaced=spaced)
+        listed = [(id_of(token), value) for token, value in position.entries if not value <= NO_SCORE]
         known = {token: value for token, value in listed if token is not None}
         if known and not 0 <= min(known) <= max(known) < vocabulary:
             raise Refused(
                 f"the server gave token {max(known)}, which {self._model.name} lacks. Is it another model?"
             )
-        # A map keyed by text loses tokens that print alike, so a few may be missing.
-        if len(known) < (k if k == vocabulary else k // 2) or len(listed) > k + 1:
+        # A map keyed by text loses tokens that print alike, and a hosted API may list fewer anyway.
+        fewest = k if k == vocabulary else 1 if self._dialect.may_be_hosted else k // 2
+        if len(known) < fewest or len(listed) > k + 1:
             fix = "Set `options.top_k` to what it allows, and turn off any sampler that changes its scores"
             raise Refused(f"the server listed {len(known)} known tokens where {k} were asked for. {fix}")
         if k == vocabulary:

@@ -47,7 +47,7 @@ class Sglang(Dialect):
 
     def _generate(self, ids: Sequence[int], tokens: int, **more: Any) -> Any:
         sampling = {"max_new_tokens": tokens, "temperature": 0, "ignore_eos": True}
-        body = {"input_ids": list(ids), "sampling_params": sampling, **self.target.generate_options, **more}
+        body = {"input_ids": list(ids), "sampling_params": sampling, **self.options, **more}
         if self.entry.get("parent"):
             body["lora_path"] = self.entry["id"]
         return self.complete("/generate", body, len(ids))

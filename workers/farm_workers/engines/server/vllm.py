@@ -55,4 +55,4 @@ class VllmServer(Dialect):
     def _complete(self, ids: Sequence[int], k: int | None, **more: Any) -> Any:
         body = {"prompt": list(ids), "max_tokens": 1, "temperature": 0, "logprobs": k}
         body |= {"return_tokens_as_token_ids": True, "return_token_ids": "prompt_logprobs" in more}
-        return self.complete("/v1/completions", {**body, **self.target.generate_options, **more}, len(ids))
+        return self.complete("/v1/completions", {**body, **self.options, **more}, len(ids))

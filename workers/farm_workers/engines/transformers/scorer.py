@@ -19,6 +19,7 @@ from farm_workers.engines.transformers import resolved, sampling
 from farm_workers.engines.transformers.batching import require_batching
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.crowd import BatchingCrowd
+from farm_workers.engines.transformers.desk import GenerateDesk
 from farm_workers.engines.transformers.flags import flag_calls
 from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.loader import apply_adapter
@@ -196,6 +197,10 @@ class TransformersScorer(Scorer):
         else:
             raise Unsupported("a prompt given as ids has no text to tokenise")
         return list(encoded["input_ids"] if isinstance(encoded, Mapping) else encoded)
+
+    def desk(self, *, adapters: bool) -> GenerateDesk:
+        self._reset()
+        return GenerateDesk(self._call, lambda: self._tokenizer, self.tokenize)
 
     def close(self) -> None:
         if self.network is None:

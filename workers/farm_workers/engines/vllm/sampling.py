@@ -38,7 +38,7 @@ class Drawer:
         )
 
     def together(self, ids: Sequence[int], requests: Sequence[Draw]) -> list[int]:
-        self._llm.collective_rpc(_seed_shared_generators)
+        self._llm.collective_rpc(seed_shared_generators)
         return self._draw(ids, [self._params(*request) for request in requests])
 
     def greedily(self, ids: Sequence[int], count: int) -> dict[str, list[int]]:
@@ -78,7 +78,7 @@ class Drawer:
         return any(self._llm.collective_rpc(tap.hold, args=(tuple(ids),)))
 
 
-def _seed_shared_generators(worker: Any) -> None:
+def seed_shared_generators(worker: Any) -> None:
     """Requests with no seed draw from torch's generator, or in the V2 runner get a seed from numpy's."""
     torch.manual_seed(0)
     np.random.seed(0)

@@ -22,6 +22,7 @@ from farm_workers.drafts import DRAFT, SPECULATED, draft_after
 from farm_workers.engines.vllm import start_check
 from farm_workers.engines.vllm.arguments import precision, resolved_settings
 from farm_workers.engines.vllm.crowd import Crowd
+from farm_workers.engines.vllm.desk import EngineDesk
 from farm_workers.engines.vllm.failures import explaining, outside_range
 from farm_workers.engines.vllm.sampling import Drawer
 from farm_workers.engines.vllm.stepper import PromptRequest, Stepper
@@ -39,6 +40,8 @@ from farm_workers.interface import (
     truncated_length,
 )
 from farm_workers.torch_facts import module_for
+from farm_workers.traffic.adapters import RANK
+from farm_workers.traffic.options import ADAPTER_NAMES
 
 _BATCH = 8
 #: For the speculative path of a target that names no drafter. It needs no second model.
@@ -50,6 +53,9 @@ _DRAFTER = {
         "prompt_lookup_max": 3,
     }
 }
+_ADAPTERS = {"enable_lora": True, "max_loras": len(ADAPTER_NAMES), "max_lora_rank": RANK}
+#: On a CPU the farm sizes the cache, and traffic needs this many times the usual for prefixes to stay in it.
+_BUSY_CACHE = 4
 #: Arguments of `SamplingParams` that send a request through other code, but leave its raw logits alone.
 _FLAGS: tuple[dict[str, Any], ...] = (
     {"logprobs": 1},
@@ -275,6 +281,18 @@ class VllmScorer(Scorer):
             raise Unsupported("a prompt of ids has no text to tokenise")
         return list(output.prompt_token_ids)
 
+    def desk(self, *, adapters: bool) -> EngineDesk:
+        """A model that takes no adapters, or a target that turns them off, gets its traffic without."""
+        added = {}
+        if self._target.device == CPU and "kv_cache_memory_bytes" not in self._target.options:
+            added = {k: _BUSY_CACHE * v for k, v in self._arguments.items() if k == "kv_cache_memory_bytes"}
+        self.start(self._added)
+        if adapters and self._llm.apply_model(_takes_adapters)[0]:
+            added |= {name: value for name, value in _ADAPTERS.items() if name not in self._arguments}
+        self.start(added)
+        self.settings = self._resolved
+        return EngineDesk(self._llm, self._stepper.adapted, self._target.generate_options)
+
     def close(self) -> None:
         if self._llm is not None:
             with imports_kept_frozen():
@@ -312,6 +330,12 @@ class VllmScorer(Scorer):
 
     def _discard(self, ids: Sequence[int]) -> None:
         deque(self._run([PromptRequest(ids)]), maxlen=0)
+
+
+def _takes_adapters(network: Any) -> bool:
+    from vllm.model_executor.models import supports_lora
+
+    return bool(supports_lora(network))
 
 
 def _allow_scan_of_llvmlite() -> None:

@@ -1,0 +1,1 @@
+"""The rules for the replies of a traffic run."""

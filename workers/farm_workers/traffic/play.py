@@ -1,0 +1,169 @@
+"""Sends a trace through an engine's desk, and records what comes back."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from farm_workers.audits.observations import read_object
+from farm_workers.audits.sampler import model_defaults, unmodelled
+from farm_workers.interface import Model, Prompt, Refused, Scorer, Unsupported
+from farm_workers.traffic.adapters import seeded_adapters
+from farm_workers.traffic.desk import Desk, failure
+from farm_workers.traffic.options import OPTIONS
+from farm_workers.traffic.records import Ask, Exchange, Load, Reply, Tokens, TrafficAudit
+from farm_workers.traffic.trace import Trace
+from farm_workers.vocabulary import Vocabulary
+
+#: The most tokens that the OpenAI API takes a bias for.
+_MOST_BIASED = 300
+_FEWEST_TOKENS = 16
+
+Done = Mapping[int, Exchange]
+
+
+def audit_traffic(
+    scorer: Scorer, model: Model, prompts: Sequence[Prompt], load: Load, generate_options: Mapping[str, Any]
+) -> TrafficAudit:
+    with open_desk(scorer, model, adapters=load.adapters) as desk:
+        tokens = min(load.tokens, desk.context or load.tokens)
+        if tokens < _FEWEST_TOKENS:
+            raise Unsupported(f"a context of {tokens} tokens is too short for traffic")
+        concurrency = min(load.concurrency, desk.most_in_flight or load.concurrency)
+        load = replace(load, tokens=tokens, concurrency=concurrency)
+        if not desk.manner.takes_ids:
+            prompts = [
+                p for p in prompts if (p.text or p.chat) and not p.tools and len(p.ids) < 0.85 * tokens
+            ]
+        trace = Trace(load, prompts, desk.vocabulary, desk.tokens, desk.manner, desk.encode, (), desk.apart)
+        offers, left_out = _tried(desk, trace)
+        trace = replace(trace, offers=offers)
+
+        def follows(number: int) -> list[int]:
+            return [earlier] if (earlier := trace.follows(number)) is not None else []
+
+        def ask(number: int, done: Done) -> Ask:
+            return trace.ask(number, next(map(done.get, follows(number)), None))
+
+        exchanges = play(desk, model, range(load.requests), concurrency, follows, ask)
+    defaults = model_defaults(Path(model.folder))
+    penalty = 1.0 if "repetition_penalty" in offers else float(defaults.get("repetition_penalty") or 1)
+    others = unmodelled({**defaults, **generate_options})
+    return TrafficAudit(
+        scorer.precision, load.seed, desk.manner, desk.tokens, exchanges, left_out, others, penalty
+    )
+
+
+@contextmanager
+def open_desk(scorer: Scorer, model: Model, *, adapters: bool) -> Iterator[Desk]:
+    with ExitStack() as stack:
+        folders = stack.enter_context(seeded_adapters(Path(model.folder))) if adapters else []
+        desk = stack.enter_context(closing(scorer.desk(adapters=bool(folders))))
+        desk.adapters, desk.vocabulary = folders, Vocabulary(Path(model.folder))
+        desk.tokens = _tokens(model, desk.vocabulary, by_name=desk.manner.ends_by_name)
+        yield desk
+
+
+def play(
+    desk: Desk,
+    model: Model,
+    numbers: Iterable[int],
+    concurrency: int,
+    follows: Callable[[int], Iterable[int]],
+    make: Callable[[int, Done], Ask],
+) -> tuple[Exchange, ...]:
+    """Requests go in order. Each waits for room, for those that it `follows`, and for its adapter's name."""
+    flying: dict[int, Exchange] = {}
+    done: dict[int, Exchange] = {}
+
+    def collect() -> None:
+        for number, reply in desk.collect().items():
+            reply = _spelt(reply, desk.vocabulary, model.vocab_size)
+            done[number] = replace(flying.pop(number), reply=reply, ended=len(done))
+
+    for number in numbers:
+        while len(flying) >= concurrency or not done.keys() >= set(follows(number)):
+            collect()
+        ask = make(number, done)
+        while any(_displaces(ask, other.ask) for other in flying.values()):
+            collect()
+        flying[number] = Exchange(ask, Reply(), len(done), in_flight=len(flying) + 1)
+        desk.send(ask)
+    while flying:
+        collect()
+    return tuple(done[number] for number in sorted(done))
+
+
+def _displaces(ask: Ask, other: Ask) -> bool:
+    mine, theirs = ask.options.get("adapter"), other.options.get("adapter")
+    return bool(mine and theirs and mine[0] == theirs[0] and mine != theirs)
+
+
+def _tried(desk: Desk, trace: Trace) -> tuple[set[str], dict[str, str]]:
+    """The options that the engine takes in a request by itself, and its reason for each that it refuses."""
+    offers = {name for name, option in OPTIONS.items() if option.shapes_prompt or name in desk.offers}
+    offers -= set() if desk.adapters else {"adapter"}
+    offers -= set() if 0 < len(desk.tokens.broken) <= _MOST_BIASED else {"whole_characters"}
+    if not desk.manner.takes_ids:
+        offers -= {form for form in ("text", "chat") if not any(getattr(p, form) for p in trace.prompts)}
+    elif not trace.vocabulary.spells:
+        offers -= {"text", "chat", "stop"}
+    trace, left_out = replace(trace, offers=offers), {}
+
+    def refusal(*names: str) -> str | None:
+        try:
+            ask = trace.trial(-1, names)
+        except Exception as error:
+            return failure(error).error
+        if ask is None:
+            return None
+        desk.send(ask)
+        while not (replies := desk.collect()):
+            pass
+        counted = replies[-1].prompt_tokens
+        if not desk.manner.takes_ids and counted not in (None, len(ask.ids)):
+            return f"it read a prompt of {len(ask.ids)} tokens as {counted}"
+        return replies[-1].error
+
+    if desk.manner.takes_ids and (problem := refusal()):
+        raise Refused(f"the engine failed the plainest request: {problem}")
+    for names in (("text", "chat"), OPTIONS.keys() - {"text", "chat"}):
+        for name in (name for name in OPTIONS if name in names and name in offers):
+            if not OPTIONS[name].shapes_prompt and (problem := refusal(name)):
+                left_out[name] = problem
+                offers.remove(name)
+        if not (desk.manner.takes_ids or offers & {"text", "chat"}):
+            if left_out:
+                raise Refused(f"the server took no prompt: {'; '.join(left_out.values())}")
+            raise Unsupported("this server takes no token ids, and no text or chat prompt fits the traffic")
+    return offers, left_out
+
+
+def _tokens(model: Model, vocabulary: Vocabulary, *, by_name: bool) -> Tokens:
+    """Engines read a model's end tokens from different files, which need not agree."""
+    folder = Path(model.folder)
+    config = read_object(folder / "config.json")
+    named = [(config | (config.get("text_config") or {})).get("eos_token_id")]
+    if generation := read_object(folder / "generation_config.json"):
+        named.append(generation.get("eos_token_id"))
+    if token := read_object(folder / "tokenizer_config.json").get("eos_token"):
+        named.append(vocabulary.id_named(token.get("content") if isinstance(token, dict) else token))
+    every = set(range(model.vocab_size))
+    accounts = [every.intersection(each if isinstance(each, list) else [each]) for each in named]
+    declared = set.union(*accounts)
+    broken = every - vocabulary.whole - declared if vocabulary.spells else set()
+    may_end = declared | (vocabulary.special & every if by_name else set())
+    return Tokens(*(tuple(sorted(each)) for each in (set.intersection(*accounts), may_end, broken)))
+
+
+def _spelt(reply: Reply, vocabulary: Vocabulary, size: int) -> Reply:
+    scores = (*reply.prompt_scores, *(score for choice in reply.choices for score in choice.scores))
+    named = [token for score in scores if score for token, _ in score.listed]
+    named += [token for choice in reply.choices for token in choice.tokens or ()]
+    if strange := [token for token in named if not 0 <= token < size]:
+        return Reply(error=f"it names token {strange[0]}, and the model has only {size}")
+    choices = (replace(choice, pieces=vocabulary.pieces(choice.tokens or ())) for choice in reply.choices)
+    return replace(reply, choices=tuple(choices))
