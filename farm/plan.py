@@ -221,6 +221,7 @@ class Traffic:
     concurrency: int | None = None
     tokens: int = 256
     seed: int = 1
+    without: tuple[str, ...] = ()
     adapters: bool = False
 
 

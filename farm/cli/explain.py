@@ -11,6 +11,8 @@ from farm.cli.output import print_json, print_table, say
 from farm.diagnose.explain.driver import SUMMARY, explain
 from farm.diagnose.explain.explanation import Contender, Explanation, Modules, TopToken
 from farm.diagnose.explain.summary import ratio_text
+from farm.diagnose.traffic.reproducer import describe_fault
+from farm.diagnose.traffic.shrinking import TrafficExplanation
 from farm.errors import BadInput, Exit
 from farm.store.migrate import open_database
 
@@ -58,6 +60,10 @@ def _print_explanation(found: Explanation) -> None:
         ("good", _side(found.good)),
     ]
     print_table(None, [*facts, ("changed", ", ".join(found.changes) or "nothing that is recorded")])
+    for fault in found.faults if isinstance(found, TrafficExplanation) else ():
+        say(f"\n{_sentence(fault.fault)[:-1]}, in {fault.replies} of the replies", "bold")
+        for line in describe_fault(fault):
+            say(line)
     if found.signatures:
         _print_causes(found)
     if found.modules:

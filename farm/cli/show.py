@@ -5,12 +5,13 @@ from typing import Any
 
 from numpy import format_float_positional
 
-from farm.cli import options, show_audit
+from farm.cli import options, show_audit, show_traffic
 from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.report.details import path_gaps, run_details
 from farm.store.blocks import Blocks
 from farm.store.migrate import open_database
 from farm.store.stored_runs import load_run
+from farm.store.sweep_history import has_replies
 from farm.verdict.words import PASSES, shown
 from farm_workers.interface import AUDIT_PATHS
 
@@ -20,7 +21,9 @@ def run(run_id: options.Run, as_json: options.Json = False, db: options.Db = Non
     found = database.read(lambda connection: load_run(connection, run_id))
     details = database.read(lambda connection: run_details(connection, found))
     details["paths"] = path_gaps(Blocks(database), found)
-    if found.path in AUDIT_PATHS and found.state == "scored":
+    if has_replies(found):
+        details["traffic"] = database.read(lambda connection: show_traffic.details(connection, found))
+    elif found.path in AUDIT_PATHS and found.state == "scored":
         details["audit"] = database.read(lambda connection: show_audit.details(connection, found))
     (print_json if as_json else _print)(details)
 
@@ -65,6 +68,8 @@ def _print(run: dict[str, Any]) -> None:
     if run["dequantised_rms_error"] is not None:
         own = [("mean KL", run["dequantised_mean_kl"]), ("RMS error", run["dequantised_rms_error"])]
         _section("Against the same reference on the run's own weights, dequantised", None, own)
+    if "traffic" in run:
+        show_traffic.print_details(run["traffic"])
     if "audit" in run:
         show_audit.print_details(run["audit"])
     _section(

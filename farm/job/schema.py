@@ -12,6 +12,7 @@ from farm.job import values
 from farm.job.origin import KeyProblem
 from farm.plan import Traffic
 from farm.text import did_you_mean, shown, unknown
+from farm_workers.traffic.options import OPTIONS
 
 MOST_MODELS = 1_000
 MOST_TARGETS = 1_000
@@ -166,6 +167,14 @@ class TrafficKeys(Keys):
     concurrency: int | None = Field(default=None, ge=1, le=1024)
     tokens: int = Field(default=Traffic.tokens, ge=16, le=131_072)
     seed: int | Literal["fresh"] = Traffic.seed
+    without: Words = []
+
+    @field_validator("without")
+    @classmethod
+    def _known_options(cls, names: list[str]) -> list[str]:
+        if strange := [name for name in names if name not in OPTIONS]:
+            raise ValueError(unknown("option", strange[0], OPTIONS))
+        return names
 
     @field_validator("seed", mode="before")
     @classmethod

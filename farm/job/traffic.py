@@ -17,7 +17,7 @@ _MOST_ADAPTED = 50_000_000
 
 def read_traffic(keys: TrafficKeys) -> Traffic:
     seed = secrets.randbelow(1 << 31) if keys.seed == "fresh" else keys.seed
-    return Traffic(keys.requests, keys.concurrency, keys.tokens, seed)
+    return Traffic(keys.requests, keys.concurrency, keys.tokens, seed, tuple(keys.without))
 
 
 def fitted(traffic: Traffic, model: PlannedModel, shape: Shape) -> Traffic:
@@ -39,5 +39,6 @@ def load_for(traffic: Traffic, target: PlannedTarget) -> Load:
         traffic.concurrency or concurrency,
         traffic.tokens,
         traffic.seed,
+        traffic.without,
         traffic.adapters and not target.url,
     )

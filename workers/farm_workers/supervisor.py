@@ -27,7 +27,6 @@ from farm_workers.devices import isolated
 from farm_workers.fingerprints import Masking
 from farm_workers.harmless import may_be_stored
 from farm_workers.interface import TRAFFIC_PATHS
-from farm_workers.paths import SHRINKING
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     POLL_SECONDS,
@@ -276,10 +275,10 @@ def _withheld(request: Request) -> set[str]:
 def _scrubbed_replies(scored: Scored, request: Request) -> bytes:
     """Traffic holds the errors that requests met. Any other payload is returned as it is."""
     path = next((order.path for order in request.orders if order.key == scored.key), None)
-    if path not in (*TRAFFIC_PATHS, SHRINKING):
+    if path not in TRAFFIC_PATHS:
         return scored.payload
     found = json.loads(scored.payload)
-    found["left_out"] = {name: _scrubbed(why, request) for name, why in found.get("left_out", {}).items()}
+    found["left_out"] = {name: _scrubbed(why, request) for name, why in found["left_out"].items()}
     for reply in (exchange["reply"] for exchange in found["exchanges"]):
         reply["error"] = reply["error"] and _scrubbed(reply["error"], request)
     return json.dumps(found).encode()

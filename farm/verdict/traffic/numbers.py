@@ -57,6 +57,14 @@ def level_of(rows: Rows) -> float | None:
     return _median((values / rows.exact["spread"])[shown]) if shown.sum() >= _FEWEST else None
 
 
+def broken(rows: Rows) -> Iterator[Wrong]:
+    def describe(at: int) -> Wrong:
+        number, choice, step = rows.places[at]
+        return Wrong(Wrongness.BROKEN, number, choice, f"has one {_place(step)}", step)
+
+    return _firsts(rows, rows.is_broken, describe)
+
+
 def unrelated(rows: Rows) -> Iterator[Wrong]:
     """What is wrong at any precision."""
     if (level_of(rows) or 0) > _UNRELATED:
@@ -73,7 +81,7 @@ class Measured:
     @cached_property
     def ratio(self) -> float | None:
         """The run's error as a multiple of the usual one. None if it gave too few scores."""
-        if (chosen := self.rows.is_scored & self._known).sum() < _FEWEST:
+        if (chosen := self._counted).sum() < _FEWEST:
             return None
         return _median(self.rows.error[chosen]) / _median(self.ruler.paired[chosen])
 
@@ -91,16 +99,15 @@ class Measured:
     def wrongs(self) -> Iterator[Wrong]:
         """The first of each kind in each reply."""
         rows, bound = self.rows, self.ruler.size * self.ruler.usual
-        broken = np.isinf(rows.error)
-        yield from self._firsts(broken | (self.alone & (rows.error > _ROW * bound)), self._wrong_score)
-        if not self.rows.audit.unmodelled:
+        yield from _firsts(rows, self._wild, self._wrong_score)
+        if not rows.audit.unmodelled:
             short = rows.exact["shortfall"]
-            yield from self._firsts(
-                np.isinf(short) | (self.alone & (short > _TOKEN * bound)), self._wrong_token
+            yield from _firsts(
+                rows, np.isinf(short) | (self.alone & (short > _TOKEN * bound)), self._wrong_token
             )
-        yield from self._firsts(self.alone & (self._unlisted > _TOKEN * bound), self._wrong_listing)
+        yield from _firsts(rows, self.alone & (self._unlisted > _TOKEN * bound), self._wrong_listing)
         if (self.ratio or 0) > self.limit:
-            yield self._too_far(self.rows.is_scored & self._known, self.ratio or 0, Wrongness.DRIFT)
+            yield self._too_far(self._counted, self.ratio or 0, Wrongness.DRIFT)
             return
         for reply in range(len(rows.starts)):
             own = (rows.reply == reply) & rows.is_scored & self.alone
@@ -108,6 +115,15 @@ class Measured:
             ratio = _median((rows.error / self.ruler.usual)[own]) if own.sum() >= _FEWEST_IN_REPLY else 0
             if ratio > _REPLY * self.ruler.size:
                 yield self._too_far(own, ratio, Wrongness.ERROR)
+
+    @cached_property
+    def _wild(self) -> Mask:
+        return self.alone & (self.rows.error > _ROW * self.ruler.size * self.ruler.usual)
+
+    @cached_property
+    def _counted(self) -> Mask:
+        """The rows that show the run's level of error. A reply that is wrong by itself does not."""
+        return self.rows.is_scored & self._known & ~np.isin(self.rows.reply, self.rows.reply[self._wild])
 
     @cached_property
     def _known(self) -> Mask:
@@ -122,26 +138,27 @@ class Measured:
             exchange, reading = self.rows.exchanges[number], self.rows.exact[at]
             score = score_at(exchange, choice, step)
             count = exchange.ask.options.get("prompt_scores" if step < 0 else "scores")
-            if score and count:
+            # A beam's list is cut from a longer one, which begins with another beam's token.
+            if score and count and "beams" not in exchange.ask.options and not self.rows.is_broken[at]:
                 pairs = zip(score.listed, reading["listed"], strict=False)
                 others = [value for (token, _), value in pairs if token != reading["token"]]
                 found[at] = reading["top"][count - 1] - min(others, default=np.inf)
         return found
 
-    def _firsts(self, marked: Mask, describe: Callable[[int], Wrong]) -> Iterator[Wrong]:
-        return map(describe, np.flatnonzero(marked & ~self.rows.after(marked)).tolist())
-
     def _wrong_score(self, at: int) -> Wrong:
         rows = self.rows
-        worst = int(np.nanargmax(np.abs(rows.said[at] - rows.expected[at])))
+        gaps = np.where(np.isfinite(rows.said[at]), np.abs(rows.said[at] - rows.expected[at]), 0)
+        worst = int(gaps.argmax())
         number, choice, step = rows.places[at]
         score = score_at(rows.exchanges[number], choice, step)
         token = score.listed[worst - 1][0] if score and worst else rows.exact["token"][at]
-        said = f"{rows.said[at, worst]:.5g}" if np.isfinite(rows.said[at, worst]) else "no finite score"
+        said = f"{rows.said[at, worst]:.6g}"
         text = (
-            f"gives {said} for token {token} {_place(step)}, and the reference {rows.expected[at, worst]:.5g}"
+            f"gives {said} for token {token} {_place(step)}, and the reference {rows.expected[at, worst]:.6g}"
         )
-        return self._wrong(Wrongness.SCORE, at, text, rows.error[at], slack=rows.error[at] / 2)
+        return self._wrong(
+            Wrongness.SCORE, at, text, rows.error[at], slack=_ROW * self.ruler.size * self.ruler.usual[at] / 2
+        )
 
     def _wrong_token(self, at: int) -> Wrong:
         token, step, short = self.rows.exact[["token", "step", "shortfall"]][at].tolist()
@@ -152,7 +169,7 @@ class Measured:
     def _wrong_listing(self, at: int) -> Wrong:
         gap, step = self._unlisted[at], self.rows.places[at][2]
         text = f"lists a token {_place(step)} that is {gap:.3g} below the likeliest ones"
-        return self._wrong(Wrongness.LISTING, at, text, gap, slack=gap / 2)
+        return self._wrong(Wrongness.LISTING, at, text, gap)
 
     def _too_far(self, chosen: Mask, ratio: float, kind: Wrongness) -> Wrong:
         at = int(np.argmax(np.where(chosen, self.rows.error / self.ruler.usual, 0)))
@@ -167,6 +184,10 @@ class Measured:
             return Wrong(kind, number, choice, text, step)
         text = f"{text} ({times(ratio)} times {self.ruler.name})"
         return Wrong(kind, number, choice, text, step, ratio, slack and float(slack))
+
+
+def _firsts(rows: Rows, marked: Mask, describe: Callable[[int], Wrong]) -> Iterator[Wrong]:
+    return map(describe, np.flatnonzero(marked & ~rows.after(marked)).tolist())
 
 
 def _place(step: int) -> str:

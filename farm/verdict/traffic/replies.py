@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import groupby
 from statistics import median
 from typing import NamedTuple
 
@@ -12,9 +13,9 @@ from farm.text import names
 from farm.verdict.rules.symptoms import times
 from farm.verdict.rules.tolerances import tolerance_for
 from farm.verdict.traffic.endings import wrong_endings
-from farm.verdict.traffic.numbers import Measured, Ruler, level_of, level_ruler, twin_ruler, unrelated
+from farm.verdict.traffic.numbers import Measured, Ruler, broken, level_of, level_ruler, twin_ruler, unrelated
 from farm.verdict.traffic.rows import Readings, Rows
-from farm.verdict.traffic.wrongs import Wrong, Wrongness
+from farm.verdict.traffic.wrongs import BY_NUMBERS, Wrong, Wrongness
 from farm_workers.traffic.options import describe, traits_of
 from farm_workers.traffic.records import TrafficAudit
 
@@ -23,6 +24,7 @@ _CHANCE = 0.01
 #: How much more often, and how much more badly, a fault may show on another night. Set by judgement.
 _OFTENER, _FEW_MORE, _LARGER, _LARGER_OVERALL = 2.0, 3, 3.0, 1.25
 _MOST_DESCRIBED = 3
+_ADAPTER, _NO_ADAPTER = "adapter", "no adapter"
 
 
 class Level(NamedTuple):
@@ -78,18 +80,22 @@ class Replies:
         return Measured(self.rows, ruler) if self.rows and (ruler := self._ruler(self.rows)) else None
 
     @cached_property
+    def wrongs(self) -> list[Wrong]:
+        """The gravest first. Of all that is wrong with a request's numbers, only the gravest is kept."""
+        found = [*wrong_endings(self.audit), *(self.measured.wrongs() if self.measured else ())]
+        found += broken(self.rows) if self.rows else ()
+        if self.rows and self.twin is None and not any(wrong.is_general for wrong in found):
+            found += [*unrelated(self.rows), *self._above_level(self.rows)][:1]
+        found.sort(key=lambda wrong: list(Wrongness).index(wrong.kind))
+        singles = [wrong for wrong in found if wrong.kind in BY_NUMBERS and not wrong.is_general]
+        gravest = {wrong.request: wrong.kind for wrong in singles[::-1]}
+        return [wrong for wrong in found if wrong not in singles or gravest[wrong.request] == wrong.kind]
+
+    @cached_property
     def patterns(self) -> list[Pattern]:
-        """The gravest first. A request is counted only under the gravest thing that is wrong with it."""
-        wrongs = [*wrong_endings(self.audit), *(self.measured.wrongs() if self.measured else ())]
-        if self.rows and self.twin is None:
-            general = [*unrelated(self.rows), *self._above_level(self.rows)]
-            wrongs += [] if any(wrong.is_general for wrong in wrongs) else general[:1]
-        gravest: dict[int, Wrongness] = {}
-        by_kind = defaultdict(list)
-        for wrong in sorted(wrongs, key=lambda wrong: list(Wrongness).index(wrong.kind)):
-            if wrong.is_general or gravest.setdefault(wrong.request, wrong.kind) == wrong.kind:
-                by_kind[wrong.kind].append(wrong)
-        return [Pattern(kind, found, self._shared_by(found)) for kind, found in by_kind.items()]
+        kinds = (list(alike) for _, alike in groupby(self.wrongs, key=lambda wrong: wrong.kind))
+        groups = (group for alike in kinds for group in self._by_weights(alike))
+        return [Pattern(group[0].kind, group, self._shared_by(group)) for group in groups]
 
     def summary(self) -> str:
         """What was checked, and what was not."""
@@ -138,20 +144,47 @@ class Replies:
 
     def is_within(self, extents: Mapping[str, float]) -> bool:
         """Whether they show just the faults in another run's `extents`, no oftener and no worse."""
-        traits = {each.ask.number: traits_of(each.ask.options) for each in self.audit.exchanges}
+        # A wrong reply counts against the most exact description that fits it.
+        codes, shown = sorted(extents, key=len, reverse=True), defaultdict(list)
+        for wrong in self.wrongs:
+            fitting = [code for code in codes if self._fits(wrong, code)]
+            if not fitting:
+                return False
+            shown[fitting[0]].append(wrong)
+        for code, wrongs in shown.items():
+            found = Pattern(wrongs[0].kind, wrongs, ())
+            larger = _LARGER_OVERALL if wrongs[0].is_general else _LARGER
+            if len(found.requests) > _OFTENER * extents[code] * len(self._traits) + _FEW_MORE:
+                return False
+            if (found.ratio or 0) > larger * extents.get(f"size of {code}", math.inf):
+                return False
+        return True
 
-        def fits(pattern: Pattern, code: str) -> bool:
-            kind, _, options = code.partition(" with ")
-            needed = set(filter(None, options.split(", ")))
-            larger = _LARGER_OVERALL if kind == Wrongness.DRIFT else _LARGER
-            return (
-                kind == pattern.kind
-                and all(needed <= traits[number] for number in pattern.requests)
-                and len(pattern.requests) <= _OFTENER * extents[code] * len(traits) + _FEW_MORE
-                and (pattern.ratio or 0) <= larger * extents.get(f"size of {code}", math.inf)
-            )
+    def _fits(self, wrong: Wrong, code: str) -> bool:
+        """Wrong logits show in other ways where they are only a little wrong, or the reply has no scores."""
+        (kind, _, options), traits = code.partition(" with "), self._traits[wrong.request]
+        unscored = wrong.kind == Wrongness.TOKEN and traits.isdisjoint(("scores", "named_scores"))
+        follows = kind == Wrongness.SCORE and (unscored or wrong.kind == Wrongness.ERROR)
+        return (kind == wrong.kind or follows) and traits >= set(filter(None, options.split(", ")))
 
-        return all(any(fits(pattern, code) for code in extents) for pattern in self.patterns)
+    @cached_property
+    def _traits(self) -> dict[int, set[str]]:
+        """By request, the options that it uses."""
+        found = {each.ask.number: traits_of(each.ask.options) for each in self.audit.exchanges}
+        mixed = any(_ADAPTER in each for each in found.values())
+        return {
+            n: each | ({_NO_ADAPTER} if mixed and _ADAPTER not in each else set())
+            for n, each in found.items()
+        }
+
+    def _by_weights(self, wrongs: list[Wrong]) -> list[list[Wrong]]:
+        """Replies with and without an adapter have two faults, if they fail at very different rates."""
+        groups, rates = [], []
+        for trait in (_ADAPTER, _NO_ADAPTER):
+            groups.append([wrong for wrong in wrongs if trait in self._traits[wrong.request]])
+            asked = sum(trait in each for each in self._traits.values())
+            rates.append(len({wrong.request for wrong in groups[-1]}) / max(asked, 1))
+        return groups if 0 < _OFTENER * min(rates) < max(rates) else [wrongs]
 
     def _ruler(self, rows: Rows) -> Ruler | None:
         tolerance = tolerance_for(self.audit.precision, alike=False, history=False)
@@ -176,8 +209,7 @@ class Replies:
         return [Wrong(Wrongness.DRIFT, number, choice, text, step, ratio)]
 
     def _shared_by(self, wrongs: Sequence[Wrong]) -> tuple[str, ...]:
-        traits = {each.ask.number: traits_of(each.ask.options) for each in self.audit.exchanges}
-        numbers = {wrong.request for wrong in wrongs}
+        traits, numbers = self._traits, {wrong.request for wrong in wrongs}
         shared = set.intersection(*(traits[number] for number in numbers))
         shares = {name: sum(name in each for each in traits.values()) / len(traits) for name in shared}
         return tuple(sorted(name for name, share in shares.items() if share ** len(numbers) < _CHANCE))

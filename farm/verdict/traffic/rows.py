@@ -55,13 +55,18 @@ class Rows:
 
     @cached_property
     def is_scored(self) -> Mask:
-        return np.asarray(~np.isnan(self.said).all(axis=1))
+        return np.asarray(np.isfinite(self.said).any(axis=1))
+
+    @cached_property
+    def is_broken(self) -> Mask:
+        """A model may rightly give some tokens no chance at all."""
+        return np.asarray((np.isinf(self.said) & (self.said != self.expected)).any(axis=1))
 
     @cached_property
     def error(self) -> Floats:
-        """NaN for a row with no scores."""
+        """Over its finite scores. NaN for a row with none."""
         with np.errstate(invalid="ignore"):
-            return _rms(self.said - self.expected)
+            return _rms(_finite(self.said) - self.expected)
 
     @cached_property
     def floor(self) -> Floats:

@@ -11,6 +11,7 @@ class Wrongness(StrEnum):
     PROMPT = "misread prompt"
     #: The run as a whole is too far from the reference. Its worst reply stands for it.
     DRIFT = "too much error everywhere"
+    BROKEN = "NaN or infinite score"
     SCORE = "wrong score"
     TOKEN = "impossible token"
     LISTING = "wrong top tokens"
@@ -39,7 +40,7 @@ class Wrong:
     step: int | None = None
     #: How many times the usual error.
     ratio: float | None = None
-    #: How far a score must move to be no longer this wrong.
+    #: For wrong scores: an error above which the same row is still clearly wrong.
     slack: float | None = None
 
     @property

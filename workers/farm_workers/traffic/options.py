@@ -79,6 +79,11 @@ def _bias(material: Material) -> list[list[float]]:
     return [[token, material.random.choice((-6.0, 2.0, 5.0))] for token in tokens]
 
 
+def _stop_tokens(material: Material) -> list[int]:
+    """With many, a reply is likely to meet one, even that of a model with random weights."""
+    return material.some(material.random.choice((2, 12, 12)))
+
+
 def _stop_strings(material: Material) -> list[str] | None:
     return sorted(material.random.sample(material.texts, min(2, len(material.texts)))) or None
 
@@ -109,7 +114,7 @@ _ROWS = (
     Option("logit_bias", 0.15, _bias, "a logit bias", excludes=_BEAMS),
     Option("allowed_tokens", 0.05, lambda material: material.some(12), "a few allowed tokens", (), _BEAMS),
     Option("whole_characters", 0.5, _YES, "whole characters only", excludes=(*_BEAMS, "allowed_tokens")),
-    Option("stop_tokens", 0.3, lambda m: m.some(4), "stop tokens {}", (), (*_BEAMS, "allowed_tokens")),
+    Option("stop_tokens", 0.35, _stop_tokens, "stop tokens {}", (), (*_BEAMS, "allowed_tokens")),
     Option("stop", 0.25, _stop_strings, "stop strings {}", excludes=_BEAMS),
     Option("ignore_eos", 0.1, _YES, "the end token ignored", excludes=_BEAMS),
     Option("min_tokens", 0.1, (2, 6), "at least {} tokens", excludes=(*_BEAMS, "stop", "ignore_eos")),
@@ -119,7 +124,7 @@ _ROWS = (
     Option("other_layout", 0.3, _YES, "scores in the engine's other layout", ("scores",), _BEAMS),
     Option("stream", 0.35, _YES, "streamed", excludes=(*_BEAMS, "prompt_scores")),
     Option("cancel", 0.25, (1, 3, 6), "cancelled after {} tokens", ("stream",), ("n",)),
-    Option("draft", 0.35, ("lookup", "model", "blocks"), "drafts by {}", excludes=(*_BEAMS, "n")),
+    Option("draft", 0.45, ("lookup", "model", "blocks"), "drafts by {}", excludes=(*_BEAMS, "n")),
     Option("uncached", 0.08, _YES, "without the prefix cache", excludes=_BEAMS),
 )
 #: By name, in the order that they are drawn. Stored replies and known faults hold the names.

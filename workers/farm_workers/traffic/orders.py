@@ -11,11 +11,12 @@ from numpy.typing import NDArray
 
 from farm_workers.audits.observations import fields_of
 from farm_workers.interface import Engine, Model, Prompt, Scorer
-from farm_workers.paths import READING
+from farm_workers.paths import READING, SHRINKING
 from farm_workers.protocol import Order, Request
 from farm_workers.traffic.play import audit_traffic
 from farm_workers.traffic.readings import Margins, read_replies
 from farm_workers.traffic.records import Load, audit_of
+from farm_workers.traffic.shrink import Witness, shrink
 
 
 def carry_out(order: Order, request: Request, engine: Engine, scorer: Scorer, model: Model) -> bytes:
@@ -27,6 +28,11 @@ def carry_out(order: Order, request: Request, engine: Engine, scorer: Scorer, mo
             buffer, read_replies(audit_of(given), engine, scorer, model, _margins(scorer, model, prompts))
         )
         return buffer.getvalue()
+    if order.path == SHRINKING:
+        # Each trial loads its own.
+        scorer.close()
+        witnesses = [Witness(**each) for each in given["witnesses"]]
+        return json.dumps(shrink(audit_of(json.loads(given["audit"])), witnesses, engine, model)).encode()
     prompts = tuple(request.prompts[order.model][slot] for slot in order.slots)
     audit = audit_traffic(scorer, model, prompts, Load(**given), request.target.generate_options)
     return json.dumps(audit, default=fields_of).encode()

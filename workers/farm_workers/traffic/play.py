@@ -28,7 +28,7 @@ Done = Mapping[int, Exchange]
 def audit_traffic(
     scorer: Scorer, model: Model, prompts: Sequence[Prompt], load: Load, generate_options: Mapping[str, Any]
 ) -> TrafficAudit:
-    with open_desk(scorer, model, adapters=load.adapters) as desk:
+    with open_desk(scorer, model, adapters=load.adapters and "adapter" not in load.without) as desk:
         tokens = min(load.tokens, desk.context or load.tokens)
         if tokens < _FEWEST_TOKENS:
             raise Unsupported(f"a context of {tokens} tokens is too short for traffic")
@@ -75,25 +75,31 @@ def play(
     follows: Callable[[int], Iterable[int]],
     make: Callable[[int, Done], Ask],
 ) -> tuple[Exchange, ...]:
-    """Requests go in order. Each waits for room, for those that it `follows`, and for its adapter's name."""
+    """A request waits for those that it `follows`, and for its adapter's name. Later ones overtake it."""
+    unsent = list(numbers)
+    made: dict[int, Ask] = {}
     flying: dict[int, Exchange] = {}
     done: dict[int, Exchange] = {}
 
-    def collect() -> None:
+    def next_ready() -> Ask | None:
+        ahead = [each.ask for each in flying.values()]
+        for number in unsent[:concurrency]:
+            if done.keys() >= set(follows(number)):
+                ask = made[number] = made.get(number) or make(number, done)
+                if not any(_displaces(ask, other) for other in ahead):
+                    return ask
+                ahead.append(ask)
+        return None
+
+    while unsent or flying:
+        if len(flying) < concurrency and (ask := next_ready()):
+            unsent.remove(ask.number)
+            flying[ask.number] = Exchange(made.pop(ask.number), Reply(), len(done), in_flight=len(flying) + 1)
+            desk.send(ask)
+            continue
         for number, reply in desk.collect().items():
             reply = _spelt(reply, desk.vocabulary, model.vocab_size)
             done[number] = replace(flying.pop(number), reply=reply, ended=len(done))
-
-    for number in numbers:
-        while len(flying) >= concurrency or not done.keys() >= set(follows(number)):
-            collect()
-        ask = make(number, done)
-        while any(_displaces(ask, other.ask) for other in flying.values()):
-            collect()
-        flying[number] = Exchange(ask, Reply(), len(done), in_flight=len(flying) + 1)
-        desk.send(ask)
-    while flying:
-        collect()
     return tuple(done[number] for number in sorted(done))
 
 
@@ -105,6 +111,7 @@ def _displaces(ask: Ask, other: Ask) -> bool:
 def _tried(desk: Desk, trace: Trace) -> tuple[set[str], dict[str, str]]:
     """The options that the engine takes in a request by itself, and its reason for each that it refuses."""
     offers = {name for name, option in OPTIONS.items() if option.shapes_prompt or name in desk.offers}
+    offers -= set(trace.load.without)
     offers -= set() if desk.adapters else {"adapter"}
     offers -= set() if 0 < len(desk.tokens.broken) <= _MOST_BIASED else {"whole_characters"}
     if not desk.manner.takes_ids:

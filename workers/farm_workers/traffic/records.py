@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,6 +19,7 @@ class Load:
     #: The most tokens in a request and its reply together.
     tokens: int
     seed: int
+    without: Sequence[str] = ()
     #: Whether the model gets seeded adapters.
     adapters: bool = False
 
@@ -130,22 +131,22 @@ class TrafficAudit:
 
 def audit_of(data: Mapping[str, Any]) -> TrafficAudit:
     """Undoes the trip through JSON, for a record that the farm has checked."""
-
-    def scores(listed: Any) -> tuple[Score | None, ...]:
-        return tuple(each and Score(each["own"], tuple(map(tuple, each["listed"]))) for each in listed)
-
-    def exchange(one: Mapping[str, Any]) -> Exchange:
-        said = one["reply"]
-        choices = tuple(replace(Choice(**_tuples(c)), scores=scores(c["scores"])) for c in said["choices"])
-        reply = Reply(**said | {"choices": choices, "prompt_scores": scores(said["prompt_scores"])})
-        return Exchange(**{**one, "ask": Ask(**_tuples(one["ask"])), "reply": reply})
-
     parts: dict[str, Any] = {
         "manner": Manner(**data["manner"]),
         "tokens": Tokens(**_tuples(data["tokens"])),
-        "exchanges": tuple(map(exchange, data["exchanges"])),
+        "exchanges": tuple(map(exchange_of, data["exchanges"])),
     }
     return TrafficAudit(**_tuples(data) | parts)
+
+
+def exchange_of(data: Mapping[str, Any]) -> Exchange:
+    def scores(listed: Any) -> tuple[Score | None, ...]:
+        return tuple(each and Score(each["own"], tuple(map(tuple, each["listed"]))) for each in listed)
+
+    said = data["reply"]
+    choices = tuple(replace(Choice(**_tuples(c)), scores=scores(c["scores"])) for c in said["choices"])
+    reply = Reply(**said | {"choices": choices, "prompt_scores": scores(said["prompt_scores"])})
+    return Exchange(**{**data, "ask": Ask(**_tuples(data["ask"])), "reply": reply})
 
 
 def _tuples(data: Mapping[str, Any]) -> dict[str, Any]:

@@ -118,7 +118,11 @@ class VllmDesk(OpenAiDesk):
     def __init__(self, dialect: Dialect) -> None:
         super().__init__(dialect)
         # Loading an adapter changes a server, so it is done only to one that the farm started.
-        self.offers = {*self.offers, "adapter"} if dialect.target.serve else self.offers
+        loads = "--enable-lora" in (dialect.target.serve or "")
+        self.offers = {*self.offers, *["adapter"] * loads}
+        if (loads or dialect.entry.get("parent")) and not dialect.target.gpus:
+            # On a CPU, a prompt's scores in a batch that has an adapter bring the server down.
+            self.offers -= {"prompt_scores", "other_layout"}
         self._loaded: dict[str, int] = {}
 
     def send(self, ask: Ask) -> None:
@@ -145,6 +149,14 @@ class VllmDesk(OpenAiDesk):
         ):
             body["echo"] = True
         return path, body
+
+    def read(self, said: Sequence[Any], body: Mapping[str, Any]) -> Reply:
+        """A beam does not show its end token."""
+        reply = super().read(said, body)
+        beams = tuple(
+            replace(choice, trimmed=True, count=len(choice.tokens or ())) for choice in reply.choices
+        )
+        return replace(reply, choices=beams) if "use_beam_search" in body else reply
 
     def _load(self, name: str, version: int) -> None:
         call = partial(self._client.call, read=lambda response: response.read())

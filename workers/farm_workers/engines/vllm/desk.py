@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from farm_workers.devices import CPU
 from farm_workers.engines.vllm import tap
 from farm_workers.engines.vllm.failures import explaining
 from farm_workers.engines.vllm.sampling import seed_shared_generators
@@ -46,7 +47,10 @@ class EngineDesk(Desk):
             not config.model_config.skip_tokenizer_init,
         )
         self.offers = {*_NAMES, "logit_bias", "whole_characters", "stream", "cancel", "beams", "text", "chat"}
-        self.offers |= {"adapter"} if config.lora_config else set()
+        if config.lora_config:
+            # On a CPU, `prompt_logprobs` in a batch that has an adapter brings the whole engine down.
+            fatal = {"prompt_scores"} if config.device_config.device_type == CPU else set()
+            self.offers = (self.offers | {"adapter"}) - fatal
         # Ranking log-probabilities would otherwise start a compiler.
         self._stance = "default" if config.compilation_config.mode else "force_eager"
         self._open: dict[str, _Open] = {}

@@ -1,0 +1,1 @@
+"""`farm explain` for a traffic run."""
