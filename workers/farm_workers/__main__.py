@@ -108,7 +108,10 @@ def serve(request: Request, spool: SpoolWriter) -> None:
             _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION and _on_gpu(request))
             continue
         spool.send(loading := Loading(_keys(orders), software, hardware))
-        _serve_model(engine, request, orders, spool, loading)
+        if orders[0].path == SHRINKING:
+            _shrink(engine, request, orders, spool)
+        else:
+            _serve_model(engine, request, orders, spool, loading)
         if _weight_bytes(request.models[name]) > _WORTH_COLLECTING:
             gc.collect()
 
@@ -143,7 +146,7 @@ def _serve_model(
         spool.send(Begin(order.key))
         found, calls = b"", None
         try:
-            if order.path in (*TRAFFIC_PATHS, READING, SHRINKING):
+            if order.path in (*TRAFFIC_PATHS, READING):
                 found = traffic.carry_out(order, request, engine, scorer, model)
             elif order.path in AUDIT_PATHS:
                 found = json.dumps(_audit(scorer, request, order), default=fields_of).encode()
@@ -166,6 +169,18 @@ def _serve_model(
             made = (calls.sources, calls.refusals) if calls else ({}, {})
             spool.send(Scored(order.key, scorer.precision, settings, size, *made), found)
     scorer.close()
+
+
+def _shrink(engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter) -> None:
+    """No model is loaded first, since each trial loads its own."""
+    for order in orders:
+        spool.send(Begin(order.key))
+        try:
+            found = traffic.shrunk(order, engine, request.models[order.model])
+        except Exception as error:
+            _report(spool, _failed([order], error), fatal=True)
+        else:
+            spool.send(Scored(order.key, "", {}), found)
 
 
 def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:

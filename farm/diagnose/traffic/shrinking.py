@@ -10,8 +10,9 @@ import numpy as np
 from farm.diagnose.explain.explanation import Explanation
 from farm.diagnose.explain.passes import Ready, prepare
 from farm.diagnose.setups import Setup
-from farm.errors import FarmError
+from farm.errors import FarmError, Obstacle
 from farm.fleet.engine_process import request_for, run_engine
+from farm.fleet.provision import provision
 from farm.fleet.ray_session import restore_home
 from farm.verdict.audits.encoding import encode
 from farm.verdict.traffic.replies import Pattern, Replies
@@ -82,9 +83,14 @@ def searches_in(replies: Replies) -> list[Search]:
 
 
 def get_ready(setup: Setup) -> Ready:
-    """A Ray task."""
+    """A Ray task. A server's version is not that of a package, so it is taken as it is now."""
     restore_home()
-    return prepare(setup)
+    if not (setup.target.url or setup.target.serve):
+        return prepare(setup)
+    provisions = provision(setup.target, setup.lock, {setup.model.name: setup.model})
+    if isinstance(files := provisions.files[setup.model.name], Obstacle):
+        raise FarmError(f"cannot prepare {setup} again: {files.cause}")
+    return Ready(provisions.python, files)
 
 
 def shrink(setup: Setup, audit: str, witnesses: list[list[Witness]], threads: int, ready: Ready) -> list[str]:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from farm_workers.audits.observations import fields_of
 from farm_workers.interface import Engine, Model, Prompt, Scorer
-from farm_workers.paths import READING, SHRINKING
+from farm_workers.paths import READING
 from farm_workers.protocol import Order, Request
 from farm_workers.traffic.play import audit_traffic
 from farm_workers.traffic.readings import Margins, read_replies
@@ -28,14 +28,15 @@ def carry_out(order: Order, request: Request, engine: Engine, scorer: Scorer, mo
             buffer, read_replies(audit_of(given), engine, scorer, model, _margins(scorer, model, prompts))
         )
         return buffer.getvalue()
-    if order.path == SHRINKING:
-        # Each trial loads its own.
-        scorer.close()
-        witnesses = [Witness(**each) for each in given["witnesses"]]
-        return json.dumps(shrink(audit_of(json.loads(given["audit"])), witnesses, engine, model)).encode()
     prompts = tuple(request.prompts[order.model][slot] for slot in order.slots)
     audit = audit_traffic(scorer, model, prompts, Load(**given), request.target.generate_options)
     return json.dumps(audit, default=fields_of).encode()
+
+
+def shrunk(order: Order, engine: Engine, model: Model) -> bytes:
+    given = json.loads(order.given)
+    witnesses = [Witness(**each) for each in given["witnesses"]]
+    return json.dumps(shrink(audit_of(json.loads(given["audit"])), witnesses, engine, model)).encode()
 
 
 def _margins(scorer: Scorer, model: Model, prompts: tuple[Prompt, ...]) -> Margins:

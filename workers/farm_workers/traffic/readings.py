@@ -146,6 +146,7 @@ class _Reader:
             for guessed, logits in zip(guess, list(self._logits(ask, tokens + guess, steps)), strict=True):
                 fitting = vocabulary.starts_of(rest, is_first=not tokens)
                 logits = _adjusted(logits, ask, tokens, self._audit, self._audit.default_penalty)
+                logits[list(self._audit.tokens.ends)] = -np.inf
                 best, *others = sorted(fitting, key=lambda token: -logits[token])
                 leads.append(logits[best] - logits[others[0]] if others else np.inf)
                 tokens.append(best)
