@@ -81,8 +81,8 @@ class _Reply:
         mine, *theirs = (
             each.strip() if self.ask.chat else each.removeprefix(" ") for each in (text, *fitting)
         )
-        # A stream holds back what may turn out to be a stop string, and such a string may be left unlisted.
-        partial = choice.finish == CANCELLED or (choice.trimmed and self._strings)
+        # A stream holds back what may turn out to be a stop string. Trimmed tokens spell only a start.
+        partial = choice.finish == CANCELLED or choice.trimmed
         if any(
             each == mine or (partial and (each.startswith(mine) or mine.startswith(each))) for each in theirs
         ):
@@ -101,9 +101,10 @@ class _Reply:
         )
         # The tokens of a stop string may lose their scores with their text.
         unlisted = max(map(len, self._strings), default=0) if self.choice.finish == STOP else 0
-        if len(self._tokens) - unlisted <= given:
+        count = max(len(self._tokens), (self.choice.count or 0) - 1)
+        if count - unlisted <= given:
             return None
-        return Wrongness.UNSCORED, f"has all its scores for {given} of its {len(self._tokens)} tokens"
+        return Wrongness.UNSCORED, f"has all its scores for {given} of its {count} tokens"
 
     @cached_property
     def _due(self) -> tuple[int, str] | None:

@@ -99,7 +99,7 @@ class _Reader:
         tokens, leads = (
             (list(choice.tokens), []) if choice.tokens is not None else self._spelling(ask, choice)
         )
-        whole = choice.tokens is not None or self._vocabulary.text_of(tokens) == choice.text
+        whole = choice.text is not None and self._vocabulary.text_of(tokens).strip() == choice.text.strip()
         tokens, ends = tokens[: ask.options["max_tokens"]], list(self._audit.tokens.may_end)
         # An engine that hides the end token must still have had a reason to draw it.
         hidden = choice.trimmed and choice.finish == STOP and "stop" not in ask.options and whole
