@@ -10,6 +10,7 @@ import re
 from dataclasses import dataclass
 
 from farm.errors import BadInput
+from farm.verdict.rules.tolerances import SAME_QUANTISED, SAME_QUANTISED_TOP
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Limit:
 
 FLOAT32 = Limit("float32", 2e-5, 2e-5, grows=True)
 #: The same quantised weights on both sides. What differs is the rounding of activations, whatever the type.
-QUANTISED = Limit("the same quantised weights", 0.26, 0.18)
+QUANTISED = Limit("the same quantised weights", SAME_QUANTISED, SAME_QUANTISED_TOP)
 #: The finest first.
 SAME_WEIGHTS = (FLOAT32, Limit("float16", 0.027, 0.02), Limit("bfloat16", 0.2, 0.17), QUANTISED)
 #: Quantised weights against finer ones, by the bits of the coarser side. 6 bits take the limits of 5.

@@ -11,7 +11,7 @@ from farm.verdict.decide import Case, Decision, decide
 from farm.verdict.rules.pairing import Usual, pair, positions_of
 from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.symptoms import times
-from farm.verdict.rules.tolerances import Tolerance
+from farm.verdict.rules.tolerances import PEAK, Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick
 from farm.verdict.words import Verdict
 
@@ -21,8 +21,6 @@ MAY_BE_FLIPS = (
 )
 #: Standard errors that make a regression. A sweep needs more, but a limit already lies beyond honest runs.
 _Z = 3.0
-#: A row's largest error is 3 to 5.5 times its RMS in honest runs.
-_PEAK = 5.5
 #: The honest scale error, as a share of the limit. Top tokens alone show a scale less clearly.
 _SCALE_SHARE, _TOP_SCALE_SHARE = 0.1, 0.3
 #: Numbers that must agree before agreement means anything. At float32 two cannot do so by chance.
@@ -94,7 +92,7 @@ def _held_to(measured: Measured, limit: Limit, *, routed: bool) -> CompareResult
     error = limit.top_error if measured.top_only else limit.error
     share = _TOP_SCALE_SHARE if measured.top_only else _SCALE_SHARE
     usual = {
-        place: Usual(positions_of(rows), *(np.full(len(rows), each) for each in (error, _PEAK * error, 0.0)))
+        place: Usual(positions_of(rows), *(np.full(len(rows), each) for each in (error, PEAK * error, 0.0)))
         for place, rows in measured.errors.items()
     }
     name = f"the limit for {limit.name}"

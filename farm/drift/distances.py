@@ -48,7 +48,7 @@ def measure_pairs(database: Database, pairs: Sequence[Pair]) -> Iterator[dict[Pa
                 by_prompt[prompt_id].add(matrices)
         rows: dict[Matrices, Positions] = {}
         for wanted in by_prompt.values():
-            rows |= _measure(blocks, wanted)
+            rows |= measure_matrices(blocks, wanted)
         yield database.read(partial(_distances, shared=shared, rows=rows))
 
 
@@ -68,7 +68,7 @@ def _shared_prompts(connection: Connection, pairs: Iterable[Pair]) -> dict[Pair,
     return found
 
 
-def _measure(blocks: Blocks, wanted: Collection[Matrices]) -> dict[Matrices, Positions]:
+def measure_matrices(blocks: Blocks, wanted: Collection[Matrices]) -> dict[Matrices, Positions]:
     """For one prompt. It goes block by block, so each is decoded once and memory stays small."""
     read = blocks.database.read
     layouts = {a: read(partial(layout_of, matrix_id=a)) for a, b in wanted if a == b}

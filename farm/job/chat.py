@@ -18,6 +18,8 @@ from farm.models.folder import read_json
 
 #: The date that a template is told, so that a chat has the same ids every night.
 TODAY = datetime(2025, 1, 1)
+#: The folder of a model's other templates, each named for its use.
+_MORE = "additional_chat_templates"
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class ChatTemplate:
         try:
             return (self.tool_template if tools else self.template).render(
                 self.special_tokens,
-                messages=list(messages),
+                messages=list(map(_with_reasoning, messages)),
                 tools=list(tools) if tools else None,
                 documents=None,
                 add_generation_prompt=True,
@@ -69,12 +71,23 @@ def load_template(folder: Path) -> ChatTemplate:
     try:
         if (file := folder / "chat_template.jinja").is_file():
             source = file.read_text(encoding="utf-8")
+        named |= {file.stem: file.read_text(encoding="utf-8") for file in (folder / _MORE).glob("*.jinja")}
+        source = source or named.get("default")
         if not isinstance(source, str):
             raise BadInput("it has no chat template. Write the prompt as text, or name an instruct model.")
         templates = map(_environment().from_string, (source, str(named.get("tool_use") or source)))
         return ChatTemplate(next(templates), next(templates), _special_tokens(folder, config))
     except (jinja2.TemplateError, OSError, ValueError, SyntaxError, RecursionError) as error:
         raise BadInput(f"its chat template is broken ({error}). Write the prompt as text.") from None
+
+
+def _with_reasoning(message: dict[str, Any]) -> dict[str, Any]:
+    """Templates read a turn's reasoning under different names, so transformers gives it under both."""
+    given = (message.get(name) for name in ("reasoning_content", "thinking", "reasoning"))
+    reasoning = next((each for each in given if each is not None), None)
+    return (
+        message if reasoning is None else {"thinking": reasoning, **message, "reasoning_content": reasoning}
+    )
 
 
 def _special_tokens(folder: Path, config: dict[str, Any]) -> dict[str, str]:

@@ -10,9 +10,10 @@ from farm.job.origin import Origin
 from farm.job.schema import TargetKeys
 from farm.plan import PlannedTarget
 from farm.text import unknown
+from farm_workers import kv_caches
 from farm_workers.secrets import hide
 
-_OPTIONS = ("model", "top_k", "concurrency", "request_timeout", "key_variable")
+_OPTIONS = ("model", "top_k", "cache", "concurrency", "request_timeout", "key_variable")
 _PLACEHOLDERS = ("port", "model", "gguf", "adapter", "threads")
 #: With fewer, a near-tie could leave an honest row with too little in common with the reference's.
 _FEWEST_TOKENS = 5
@@ -84,6 +85,8 @@ def _check_options(target: PlannedTarget, origin: Origin) -> None:
         least = {"top_k": _FEWEST_TOKENS, "concurrency": 1, "request_timeout": 0.001}.get(name)
         if least is None and not isinstance(value, str):
             raise origin[name].error("must be text. Put it in quotes.")
+        if name == "cache" and value not in (types := (*kv_caches.PLAIN[1:], *kv_caches.FORMATS)):
+            raise origin[name].error(unknown("type of cache", value, types))
         if (
             least
             and (name, value) != ("top_k", "all")

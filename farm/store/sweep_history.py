@@ -14,7 +14,7 @@ from farm.measure.projections import Projection
 from farm.plan import content_hash
 from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of, in_force
 from farm.store.catalogue import load_facts, prompts_by_text, prompts_with
-from farm.store.dequantised import Held, held_by
+from farm.store.dequantised import Held, held_by, with_likely_cache
 from farm.store.findings import members_in
 from farm.store.judgements import Repeat, failed_in, repeats_in
 from farm.store.lineage import Stay, Stays, stays_of
@@ -223,6 +223,10 @@ class History:
         plan = self.plan if run.sweep_id == self.sweep.id else self.plan_of(run.sweep_id)
         return held_by(self.connection, run, plan.model(run.model), plan.target(run.target))
 
+    def likely_cache(self, run: Run) -> Held | None:
+        held = self.held(run)
+        return held and with_likely_cache(held, self.facts(run.settings_id))
+
     def reading_twin(self, run: Run) -> Twin | None:
         """The twin that reads a traffic run's replies, unless the farm has its quantised weights."""
         dtype = self.pin(run.reference_id).recipe.target.dtype
@@ -357,7 +361,9 @@ class History:
         audit = traffic.decode(audit_data(self.connection, run.id))
         read = {role: traffic.readings_in(data) for role, data in self.readings(run).items()}
         if (held := self.held(run)) and read.keys() >= {held.role, held.twin_role}:
-            return Replies(audit, read[held.role], read[held.twin_role])
+            likely = self.likely_cache(run)
+            coarser = {likely.cache[0]: read[likely.twin_role]} if likely and likely.twin_role in read else {}
+            return Replies(audit, read[held.role], read[held.twin_role], guesses=coarser)
         if (twin := self.reading_twin(run) if read else None) is None:
             return Replies(audit, read.get(REFERENCE))
         guesses = {
@@ -373,7 +379,7 @@ class History:
         ):
             first = self._read(self.run(baseline.first_run_id))
             if first.rows and first.twin is None and (error := level_of(first.rows)):
-                return Level(baseline.first_run_id, error, baseline.verified)
+                return Level(baseline.first_run_id, error, baseline.verified, first.rows)
         return None
 
     def _usual(self, baseline: Baseline) -> Learned:

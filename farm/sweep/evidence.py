@@ -161,6 +161,13 @@ class Evidence:
         def needs(connection: Connection) -> Iterator[Need]:
             history = History(connection, self.sweep_id)
             for run in map(history.run, failed):
+                if (
+                    (one := self.pinned.get(run.model))
+                    and _held(history, run, one)
+                    and (likely := history.likely_cache(run))
+                ):
+                    _, twin = for_held(one, likely)
+                    yield from _unread(history, run, [twin]) if has_replies(run) else [twin]
                 if has_logits(run) and run.model in self.pinned and history.rounding(run):
                     yield from for_cause(self.pinned[run.model], history.dequantised(run))
                     yield from (for_twin(self._as_scored(history, run), t) for t in history.likely_twins(run))
@@ -169,7 +176,7 @@ class Evidence:
 
         wanted = self.references.database.read(lambda connection: list(needs(connection)))
         self.compute(wanted)
-        return self.measure(failed) or any(need.arithmetic for need in wanted)
+        return self.measure(failed) or any(need.is_imitation for need in wanted)
 
     def measure(self, failed: Collection[int] = ()) -> bool:
         """False if every run was up to date."""

@@ -47,7 +47,9 @@ def _is_suspect(history: History, run: Run) -> bool:
     if traits(run.engine).weights is not WeightFormat.GGUF or not (held := history.dequantised(run)):
         return False
     pairs = pair(dequantised_errors(history.connection, run, held.role), history.rounding(run))
-    return pairs is not None and float(np.exp(np.median(pairs.log_ratio))) > _SUSPECT
+    # A quantised cache has a bias of its own, which could pass for a signature.
+    has_plain_cache = not (held.cache or history.likely_cache(run))
+    return has_plain_cache and pairs is not None and float(np.exp(np.median(pairs.log_ratio))) > _SUSPECT
 
 
 def signed_by(history: History, run: Run, baselines: list[Baseline]) -> Signed | None:

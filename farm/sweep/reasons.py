@@ -22,6 +22,15 @@ from farm_workers.interface import AUDIT_PATHS
 _MOST_CHANGES = 3
 #: As many characters of a commit's hash as git itself shows in a large repository.
 _COMMIT = 10
+#: What a server says of itself, in words.
+_SERVED = {
+    "served_file": "file",
+    "served_root": "model path",
+    "served_bytes": "size of weights",
+    "served_template": "chat template",
+    "served_context": "context",
+}
+_LATER_FACTS = ("type_k", "type_v", "quantization")
 
 
 def with_context(
@@ -113,8 +122,19 @@ def _what_changed(history: History, run: Run, good: Run | None) -> str:
         # That run was stored before engines were probed.
         then.pop("float32_products", None)
         now.pop(SETTING, None)
-    found += changes(then, now)
+    # Nor did an older run record all that a server says.
+    now = {name: value for name, value in now.items() if name in then or name not in _LATER_FACTS}
+    found = [
+        *_served_changes(then, now),
+        *found,
+        *changes(*({k: v for k, v in each.items() if k not in _SERVED} for each in (then, now))),
+    ]
     return f"{run.engine} {name}, {', '.join(found[:_MOST_CHANGES]) or 'no software change seen'}"
+
+
+def _served_changes(then: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
+    changed = (name for name in _SERVED if then.get(name, now.get(name)) != now.get(name, then.get(name)))
+    return [f"the server's {_SERVED[name]} changed ({then[name]} → {now[name]})" for name in changed]
 
 
 def _release(software: Mapping[str, str]) -> str:
@@ -139,6 +159,8 @@ def series_notes(history: History) -> Iterator[str]:
     before = _scored(sweep_runs(history.connection, previous.id))
     for key, run in _scored(history.runs).items():
         old = before.get(key)
+        facts = (history.facts(each.settings_id) for each in (old or run, run))
+        yield from (f"{run.target}: {change}" for change in _served_changes(*facts))
         if old is None or old.series_id == run.series_id:
             continue
         old_settings, settings = dict(old.settings or {}), dict(run.settings or {})

@@ -66,10 +66,19 @@ class Need:
     def model(self) -> PlannedModel:
         """With the files that the reference is to load, under a name that no other files have."""
         model, held = self.pinned.model, self.held
-        if held is None:
+        if held is None or held.weights is None:
             read = CHECKPOINT if READER in model.reference.target.packages else None
             return replace(model, source=self.pinned.recipe.source, gguf=None, dequantised=read)
         return replace(model, name=f"{model.name} ({held.role})", dequantised=held.weights)
+
+    @property
+    def rounded(self) -> Held | None:
+        """For the twin of a quantised run: what it rounds as."""
+        return self.held if self.held and self.role != self.held.role else None
+
+    @property
+    def is_imitation(self) -> bool:
+        return bool(self.arithmetic or self.rounded)
 
     @property
     def name(self) -> tuple[str, str]:
@@ -148,7 +157,8 @@ class References:
                 need.dtype,
                 need.pinned.pin_id,
                 need.role,
-                rounds_activations=need.held is not None and need.role != need.held.role,
+                rounds_activations=bool(need.rounded and need.rounded.weights),
+                rounds_cache=need.rounded.cache if need.rounded else (),
                 coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
                 ties=need.ties,
                 arithmetic=need.arithmetic,

@@ -3,17 +3,23 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import replace
 
+import numpy as np
+
 from farm.engines import WeightFormat, traits
 from farm.store.baselines import Baseline, in_force, nearest_first, prompts_in
 from farm.store.dequantised import dequantised_errors
 from farm.store.findings import members_in
 from farm.store.judgements import has_failed_against
-from farm.store.pins import REFERENCE
+from farm.store.last_night import errors_since, own_past
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries, series_since
-from farm.verdict.rules.pairing import Usual, only, usual_of
+from farm.verdict.rules.pairing import Usual, is_listed, only, positions_of, usual_of
 from farm.verdict.rules.tolerances import (
+    PEAK,
+    SAME_QUANTISED,
+    SAME_QUANTISED_TOP,
+    Tolerance,
     tolerance_between_like_runs,
     tolerance_for,
     tolerance_for_dequantised,
@@ -93,6 +99,8 @@ def yardsticks(
         yield yardstick
     if dequantised := _dequantised(history, run):
         yield dequantised
+    if own_logits := _own_logits(history, run):
+        yield own_logits
     # A baseline's own flips of experts widen its limits, so the twin is asked as well.
     if wanted := set(history.errors(run.id)) if run.routed else unverified:
         yield _twin(history, run, wanted)
@@ -282,7 +290,7 @@ def _twin(history: History, run: Run, prompts: Set[int]) -> Yardstick:
 
 
 def guesses(history: History, run: Run) -> dict[str, Yardstick]:
-    """For a server that declares no arithmetic: by name, the yardstick that each likely one would give."""
+    """For a server that declares no arithmetic or cache: by name, the yardstick of each likely one."""
     found = {}
     for twin in history.likely_twins(run):
         name = str(twin.arithmetic)
@@ -290,21 +298,43 @@ def guesses(history: History, run: Run) -> dict[str, Yardstick]:
         found[name] = Yardstick(
             Basis.TWIN, name, history.pinned_errors(run.reference_id, twin.role), tolerance
         )
+    if (likely := history.likely_cache(run)) and (plain := _dequantised(history, run)):
+        usual = history.pinned_errors(run.reference_id, likely.twin_role)
+        found[likely.cache[0]] = replace(plain, usual=usual)
     return found
+
+
+def _own_logits(history: History, run: Run) -> Yardstick | None:
+    """Quantised weights have so much error that a fault adds little. But theirs cancels between nights."""
+    if not (past := own_past(history, run)) or not (errors := errors_since(history.connection, run, past)):
+        return None
+    limit = SAME_QUANTISED_TOP if is_listed(errors) else SAME_QUANTISED
+    usual = {
+        prompt_id: Usual(
+            positions_of(rows), *(np.full(len(rows), each) for each in (limit, PEAK * limit, 0.0))
+        )
+        for prompt_id, rows in errors.items()
+    }
+    name = f"the most that the same quantised weights should differ from run {past.id}"
+    return Yardstick(
+        Basis.OWN_LOGITS, name, usual, Tolerance(1.0, None), standing=Standing.ACCUSES, errors=errors
+    )
 
 
 def _dequantised(history: History, run: Run) -> Yardstick | None:
     """What the quantisation costs is taken out, so that only the engine's own error is left."""
-    if (role := history.role(run)) == REFERENCE:
+    if (held := history.dequantised(run)) is None:
         return None
-    on_cpu = run.device == CPU and not history.plan.target(run.target).serve
-    alike = on_cpu and traits(run.engine).weights is WeightFormat.GGUF
+    target = history.plan.target(run.target)
+    on_cpu = run.device == CPU and not (target.serve or target.url)
+    alike = on_cpu and traits(run.engine).weights is WeightFormat.GGUF and not held.cache
+    held_name = "this quantised cache" if held.cache else "these quantised weights"
     return Yardstick(
         Basis.DEQUANTISED,
-        "the error that rounding gives with these quantised weights",
+        f"the error that rounding gives with {held_name}",
         history.rounding(run),
         tolerance_for_dequantised(alike=alike),
-        errors=dequantised_errors(history.connection, run, role),
+        errors=dequantised_errors(history.connection, run, held.role),
     )
 
 

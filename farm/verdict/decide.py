@@ -23,11 +23,12 @@ from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick,
 from farm.verdict.traffic.replies import Replies
 from farm.verdict.traffic.wrongs import BY_NUMBERS
 from farm.verdict.words import PASSES, Change, Verdict
+from farm_workers.arithmetic import ARITHMETICS
 from farm_workers.audits.observations import Audit, SamplerAudit
 
 _HISTORY = (Basis.BASELINE, Basis.LAST_GOOD)
 #: These can accuse a run merely for its arithmetic. Its own past and its `against` target always count.
-_OTHERS = {Basis.TWIN, Basis.PEER, Basis.PATH, Basis.HARDWARE, Basis.LIKE}
+_OTHERS = {Basis.TWIN, Basis.DEQUANTISED, Basis.PEER, Basis.PATH, Basis.HARDWARE, Basis.LIKE}
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ class Case:
     routing: Routing | None = None
     #: The error that rounding alone gives at this precision.
     honest: Mapping[int, Usual] = field(default_factory=dict)
-    #: If the run's arithmetic is not known: by name, the twin's yardstick for each one that it may have.
+    #: If a server's arithmetic or cache is not known: by name, a yardstick for each that it may have.
     guesses: Mapping[str, Yardstick] = field(default_factory=dict)
     #: What a passing run of the series had on other prompts. It is all that a new prompt may have.
     other_prompts: Errors = field(default_factory=dict)
@@ -222,7 +223,7 @@ def _on_replies(case: Case, replies: Replies) -> Decision:
         if not case.changes and {each.kind for each in replies.patterns} <= BY_NUMBERS:
             for name, twin in replies.guesses.items():
                 if not replace(replies, twin=twin, factor=1.0).patterns:
-                    return _fits_arithmetic(reason, name)
+                    return _fits_guess(reason, name)
         return replace(resting, verdict=Verdict.REGRESSION, reason=reason, symptoms=symptoms)
     if replies.exact is None:
         return Decision(Verdict.ERROR, "the reference could not read the replies; the sweep's notes say why")
@@ -239,9 +240,11 @@ def _on_replies(case: Case, replies: Replies) -> Decision:
     return replace(resting, teaches=True, verified=verified)
 
 
-def _fits_arithmetic(reason: str, name: str) -> Decision:
-    advice = f"If the server computes that way, give the target `arithmetic: {name}`"
-    return Decision(Verdict.NEW, f"{reason}, which fits the arithmetic {name}. {advice}", teaches=True)
+def _fits_guess(reason: str, name: str) -> Decision:
+    advice = f"the arithmetic {name}. If the server computes that way, give the target `arithmetic: {name}`"
+    if name not in ARITHMETICS:
+        advice = f"a {name} cache. Give the type of the server's KV cache, as in `options: {{cache: f16}}`"
+    return Decision(Verdict.NEW, f"{reason}, which fits {advice}", teaches=True)
 
 
 def _on_logits(case: Case) -> Decision:
@@ -268,7 +271,7 @@ def _by_another_arithmetic(
     for name, yardstick in case.guesses.items():
         found = compare(case.errors, yardstick, case.z, case.routing)
         if found and not found.symptom and found.whole_prompts == case.errors.keys():
-            return _fits_arithmetic(failed.reason, name)
+            return _fits_guess(failed.reason, name)
     return None
 
 

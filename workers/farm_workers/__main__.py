@@ -89,7 +89,7 @@ def serve(request: Request, spool: SpoolWriter) -> None:
     """Each model is loaded once per dtype. A failure costs only the orders that depend on what failed."""
     groups: dict[tuple[str, str | None, object], list[Order]] = defaultdict(list)
     for order in request.orders:
-        imitated = order.rounds_activations, order.arithmetic
+        imitated = order.rounds_activations, order.rounds_cache, order.arithmetic
         groups[order.model, order.dtype or request.target.dtype, imitated].append(order)
     engine: Engine | None = None
     for (name, dtype, _), orders in groups.items():
@@ -129,6 +129,7 @@ def _serve_model(
         request.models[first.model],
         for_reference=first.role is not None,
         rounds_activations=first.rounds_activations,
+        rounds_cache=first.rounds_cache,
         arithmetic=first.arithmetic,
     )
     try:

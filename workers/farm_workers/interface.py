@@ -84,6 +84,8 @@ class Model:
     dequantise: bool = False
     #: For a twin of dequantised weights: round each layer's inputs, as kernels for the quantised ones do.
     rounds_activations: bool = False
+    #: For a twin: round keys and values to these two types of `farm_workers.kv_caches`.
+    rounds_cache: Sequence[str] = ()
     #: For a twin: the arithmetic to imitate.
     arithmetic: str | None = None
 

@@ -50,6 +50,8 @@ class Order:
     role: str | None = None
     #: For the twin of dequantised weights.
     rounds_activations: bool = False
+    #: For the twin of a quantised KV cache: the types of its keys and of its values.
+    rounds_cache: tuple[str, ...] = ()
     #: For the farm only: logits of a coarser precision than this are refused.
     coarsest: str | None = None
     #: For flips: each token's slot and position, and the widest gap at which to try another expert.

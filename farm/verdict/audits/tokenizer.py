@@ -14,6 +14,8 @@ _DATE_WORDS = {*calendar.month_name[1:], *calendar.month_abbr[1:], *calendar.day
 _MOST_SHOWN = 6
 #: Characters shown on each side of the first difference in a text.
 _AROUND = 12
+#: Characters shown of each rendering of a chat.
+_RENDERED = 120
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,8 @@ class Difference:
     edits: tuple[tuple[Ids, Ids], ...]
     #: doubled BOS, extra BOS or missing BOS.
     bos: str | None
+    #: For a chat that is not even the same text: the model's rendering, and the engine's.
+    renderings: tuple[str, str] | None = None
 
 
 def judge_tokenizer(audit: TokenizerAudit) -> Outcome:
@@ -35,7 +39,7 @@ def judge_tokenizer(audit: TokenizerAudit) -> Outcome:
         back = f", and those of {len(audit.decoded)} decode to their text" if audit.decoded else ""
         return Outcome(True, text + back)
     # The first of each kind, so that a BOS fault on every prompt does not hide another.
-    firsts = {difference.bos: difference for difference in reversed(found)}
+    firsts = {bool(difference.renderings) or difference.bos: difference for difference in reversed(found)}
     texts = [describe(audit, each) for each in sorted(firsts.values(), key=lambda each: each.prompt)]
     faults = (*texts, *map(describe_text, garbled[:1]))
     if found:
@@ -76,6 +80,12 @@ def _text_edits(one: Decoded) -> list[tuple[str, str]]:
 
 
 def describe(audit: TokenizerAudit, difference: Difference) -> str:
+    if difference.renderings:
+        at = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(*difference.renderings, strict=False))))
+        start = 0 if at < _RENDERED // 2 else at - _AROUND
+        mine, theirs = (_excerpt(each, start) for each in difference.renderings)
+        both = f"the engine renders {theirs} where the model's renders {mine}"
+        return f"another chat template in prompt {difference.prompt}: {both}"
     wanted, given = (_spelt(audit, ids) for ids in difference.edits[0])
     return (
         f"{difference.bos or 'other ids'} in prompt {difference.prompt}: at position {difference.position} "
@@ -106,7 +116,22 @@ def _difference(audit: TokenizerAudit, prompt: Tokenised) -> Difference | None:
             found.append((rest[start:end], their_rest[their_start:their_end]))
             starts.append(had + shared + start)
     position = placed[starts[0]][0] if starts[0] < len(placed) else len(prompt.expected)
+    # Compared without the BOS and white space, which a tokenizer alone can get wrong.
+    bare = ["".join(_text(audit, ids).split()) for ids in (wanted[had:], given[has:])]
+    if prompt.is_chat and bare[0] != bare[1]:
+        renderings = _text(audit, prompt.expected), _text(audit, prompt.ids)
+        return Difference(prompt.prompt, position, tuple(found), None, renderings)
     return Difference(prompt.prompt, position, tuple(found), bos)
+
+
+def _text(audit: TokenizerAudit, ids: Ids) -> str:
+    return "".join(audit.texts.get(token, f"<{token}>") for token in ids)
+
+
+def _excerpt(text: str, start: int) -> str:
+    return repr(
+        "..." * bool(start) + text[start : start + _RENDERED] + "..." * (len(text) > start + _RENDERED)
+    )
 
 
 def _is_date(audit: TokenizerAudit, token: int) -> bool:

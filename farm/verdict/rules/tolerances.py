@@ -18,6 +18,13 @@ FALSE_ALARM_RATE = 1e-3
 _TESTS_PER_RUN = 200
 #: The last bit of each 16-bit precision, as a share of a value.
 LAST_BIT = {"bfloat16": 2.0**-8, "float16": 2.0**-11}
+#: The median error that honest results of the same quantised weights stay under, against each other: for
+#: whole rows, and for the top few tokens. `farm.compare.noise` says how they were found.
+SAME_QUANTISED, SAME_QUANTISED_TOP = 0.26, 0.18
+#: Rolling the rounding again moves a run's error by a few percent. With less than this share, it is better.
+NO_BETTER = 0.9
+#: A row's largest error is 3 to 5.5 times its RMS in honest runs.
+PEAK = 5.5
 
 
 @dataclass(frozen=True)

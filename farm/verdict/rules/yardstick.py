@@ -34,6 +34,8 @@ class Basis(StrEnum):
     EARLIER_SERIES = "earlier series"
     #: The error that the target had on other text.
     LEVEL = "level"
+    #: A quantised server's own earlier logits, which it is measured against directly.
+    OWN_LOGITS = "own logits"
     TWIN = "twin"
     #: The twin of the reference on the run's own quantised weights.
     DEQUANTISED = "dequantised"

@@ -57,6 +57,15 @@ def level_of(rows: Rows) -> float | None:
     return _median((values / rows.exact["spread"])[shown]) if shown.sum() >= _FEWEST else None
 
 
+def gap_between(rows: Rows, earlier: Rows) -> float:
+    """The median RMS difference of two runs' scores, for the same tokens after the same text."""
+    theirs, gaps = earlier.scores_by_text, []
+    for text, scores in rows.scores_by_text.items():
+        if shared := scores.keys() & theirs.get(text, {}).keys():
+            gaps.append(np.sqrt(np.mean([(scores[token] - theirs[text][token]) ** 2 for token in shared])))
+    return _median(np.array(gaps)) if len(gaps) >= _FEWEST else 0.0
+
+
 def broken(rows: Rows) -> Iterator[Wrong]:
     def describe(at: int) -> Wrong:
         number, choice, step = rows.places[at]

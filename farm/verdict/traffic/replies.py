@@ -11,9 +11,18 @@ from typing import NamedTuple
 
 from farm.text import names
 from farm.verdict.rules.symptoms import times
-from farm.verdict.rules.tolerances import tolerance_for
+from farm.verdict.rules.tolerances import NO_BETTER, SAME_QUANTISED_TOP, tolerance_for
 from farm.verdict.traffic.endings import wrong_endings
-from farm.verdict.traffic.numbers import Measured, Ruler, broken, level_of, level_ruler, twin_ruler, unrelated
+from farm.verdict.traffic.numbers import (
+    Measured,
+    Ruler,
+    broken,
+    gap_between,
+    level_of,
+    level_ruler,
+    twin_ruler,
+    unrelated,
+)
 from farm.verdict.traffic.rows import Readings, Rows
 from farm.verdict.traffic.wrongs import BY_NUMBERS, Wrong, Wrongness
 from farm_workers.traffic.options import describe, traits_of
@@ -33,6 +42,7 @@ class Level(NamedTuple):
     run_id: int
     error: float
     verified: bool
+    rows: Rows
 
 
 @dataclass(frozen=True)
@@ -202,10 +212,17 @@ class Replies:
     def _above_level(self, rows: Rows) -> list[Wrong]:
         """A level is of the very same engine, so it is held more tightly than a twin."""
         own, size = level_of(rows), tolerance_for(self.audit.precision, alike=True, history=False).size
-        if not (self.level and own and (ratio := own / self.level.error) > size):
+        if not (self.level and own):
+            return []
+        if (ratio := own / self.level.error) > size:
+            text = f"the replies have {times(ratio)} times the error of run {self.level.run_id}"
+        # On the same text, the error of the same quantised weights cancels. Finer weights may differ freely.
+        elif ratio >= NO_BETTER and (ratio := gap_between(rows, self.level.rows) / SAME_QUANTISED_TOP) > 1:
+            most = "the most that the same quantised weights should"
+            text = f"the scores differ from those of run {self.level.run_id} by {ratio:.2f} times {most}"
+        else:
             return []
         number, choice, step = rows.places[int(rows.exact["shortfall"].argmax())]
-        text = f"the replies have {times(ratio)} times the error of run {self.level.run_id}"
         return [Wrong(Wrongness.DRIFT, number, choice, text, step, ratio)]
 
     def _shared_by(self, wrongs: Sequence[Wrong]) -> tuple[str, ...]:

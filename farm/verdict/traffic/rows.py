@@ -72,6 +72,18 @@ class Rows:
     def floor(self) -> Floats:
         return np.asarray(_LAST_BIT * np.fmax(_rms(_finite(self.expected)), self.exact["spread"]))
 
+    @cached_property
+    def scores_by_text(self) -> dict[int, dict[int, float]]:
+        """The replies' scores by token, under a hash of the ids and the adapter that they were given for."""
+        found = {}
+        for (number, choice, step), token in zip(self.places, self.exact["token"].tolist(), strict=True):
+            ask, reply = self.exchanges[number].ask, self.exchanges[number].reply
+            if score := score_at(self.exchanges[number], choice, step):
+                ids = (*ask.ids, *(reply.choices[choice].tokens or ()))[: len(ask.ids) + step]
+                own = {} if score.own is None else {token: score.own}
+                found[hash((ids, ask.options.get("adapter", (0, -1))[1]))] = dict(score.listed) | own
+        return found
+
     def errors_of(self, twin: Readings) -> tuple[Floats, Floats]:
         """A twin's error over all that was read of each row, and over just what the reply gave."""
         theirs = {place: at for at, place in enumerate(places_of(twin))}

@@ -120,6 +120,7 @@ class Tokenised:
     ids: tuple[int, ...]
     #: It went through a chat template that writes today's date, which the farm holds fixed.
     dated: bool = False
+    is_chat: bool = False
 
 
 @dataclass(frozen=True)

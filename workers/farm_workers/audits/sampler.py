@@ -62,6 +62,9 @@ def audit_sampler(
     generate_options: Mapping[str, Any],
     seed: int = 0,
 ) -> SamplerAudit:
+    if getattr(scorer.draw, "__func__", None) is Scorer.draw:
+        # It has none, and says so before a position is sought in rows that a server may only list.
+        scorer.draw((), {}, 0, seed)
     config = model_defaults(folder)
     defaults = Defaults(_settings(config), dict(scorer.sampler_defaults))
     asked = [_settings(generate_options) | dict(sampler) for sampler in samplers or DEFAULT_SAMPLERS]

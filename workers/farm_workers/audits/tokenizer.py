@@ -18,10 +18,15 @@ _MOST_DECODED = 512
 
 
 def audit_tokenizer(scorer: Scorer, prompts: Mapping[int, Prompt], folder: Path) -> TokenizerAudit:
-    files = (folder / name for name in _TEMPLATE_FILES)
-    dated = any(b"strftime_now" in file.read_bytes() for file in files if file.is_file())
+    dated = writes_date(folder)
     found = tuple(
-        Tokenised(slot, prompt.ids, tuple(map(int, scorer.tokenize(prompt))), dated and bool(prompt.chat))
+        Tokenised(
+            slot,
+            prompt.ids,
+            tuple(map(int, scorer.tokenize(prompt))),
+            dated and bool(prompt.chat),
+            bool(prompt.chat),
+        )
         for slot, prompt in prompts.items()
     )
     decoded = tuple(_decoded(scorer, prompts, Vocabulary(folder)))
@@ -31,6 +36,12 @@ def audit_tokenizer(scorer: Scorer, prompts: Mapping[int, Prompt], folder: Path)
     pieces = _pieces(folder)
     texts = {token: pieces[token].translate(_SPACES) for token in sorted(shown & pieces.keys())}
     return TokenizerAudit(found, _bos(folder, pieces), texts, decoded)
+
+
+def writes_date(folder: Path) -> bool:
+    """Whether the model's chat template may write today's date, which the farm holds fixed."""
+    files = (folder / name for name in _TEMPLATE_FILES)
+    return any(b"strftime_now" in file.read_bytes() for file in files if file.is_file())
 
 
 def _decoded(scorer: Scorer, prompts: Mapping[int, Prompt], vocabulary: Vocabulary) -> Iterator[Decoded]:

@@ -10,6 +10,7 @@ from typing import Any
 
 from farm_workers.audits.observations import read_object
 from farm_workers.audits.sampler import model_defaults, unmodelled
+from farm_workers.audits.tokenizer import writes_date
 from farm_workers.interface import Model, Prompt, Refused, Scorer, Unsupported
 from farm_workers.traffic.adapters import seeded_adapters
 from farm_workers.traffic.desk import Desk, failure
@@ -35,6 +36,8 @@ def audit_traffic(
         concurrency = min(load.concurrency, desk.most_in_flight or load.concurrency)
         load = replace(load, tokens=tokens, concurrency=concurrency)
         if not desk.manner.takes_ids:
+            # A server would write today's date into a chat, so the reference could not know its text.
+            prompts = [p for p in prompts if not (p.chat and writes_date(Path(model.folder)))]
             prompts = [
                 p for p in prompts if (p.text or p.chat) and not p.tools and len(p.ids) < 0.85 * tokens
             ]

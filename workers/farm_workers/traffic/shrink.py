@@ -50,7 +50,11 @@ class Witness:
             return False
         said = self._scores(again)
         if self.sign == "score":
-            gaps = [said[token] - value for token, value in self.expected if token in said]
+            gaps = [
+                said[token] - value
+                for token, value in self.expected
+                if math.isfinite(said.get(token, math.inf))
+            ]
             return bool(gaps) and math.sqrt(sum(gap * gap for gap in gaps) / len(gaps)) > self.slack
         return self.sign == "token" or said.keys() == self._scores(first).keys()
 

@@ -53,7 +53,7 @@ class Dropped(Refused):
     """The connection failed, or closed before the reply was whole."""
 
 
-def _whole(response: Any) -> Any:
+def whole(response: Any) -> Any:
     return json.loads(response.read(_LARGEST_REPLY) if response.length is None else response.read())
 
 
@@ -86,7 +86,7 @@ class Client:
             NoRedirects, urllib.request.ProxyHandler({} if check else None)
         )
 
-    def call(self, path: str, body: Mapping[str, Any] | None = None, read: Reader = _whole) -> Any:
+    def call(self, path: str, body: Mapping[str, Any] | None = None, read: Reader = whole) -> Any:
         """A POST if there is a body, and a GET if not."""
         try:
             return self._patiently(path, body, read)
@@ -124,7 +124,7 @@ class Client:
             raise
         return found if isinstance(found, Mapping) else {}
 
-    def once(self, path: str, body: Mapping[str, Any] | None = None, read: Reader = _whole) -> Any:
+    def once(self, path: str, body: Mapping[str, Any] | None = None, read: Reader = whole) -> Any:
         url = self.root + path
         request = urllib.request.Request(url, body and json.dumps(body).encode(), self._headers)  # type: ignore[arg-type]
         try:

@@ -78,7 +78,7 @@ class OpenAiDesk(Desk):
         (path, body), patience = self.request(ask), ask.options.get("cancel")
         try:
             if "stream" in body:
-                said = self._client.call(path, body, partial(events, most=patience))
+                said = self._dialect.post(path, body, partial(events, most=patience))
             else:
                 said = [self._dialect.post(path, body)]
         except (Rejected, Dropped) as error:

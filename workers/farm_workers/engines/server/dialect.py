@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from farm_workers.engines.server import precision
-from farm_workers.engines.server.client import Client, Dropped, Rejected
+from farm_workers.engines.server.client import Client, Dropped, Reader, Rejected, whole
 from farm_workers.interface import Model, Prompt, Refused, Target, Unsupported
+from farm_workers.kv_caches import UNDECLARED
 from farm_workers.logprobs import ScoredSequence, Unreadable, Written, prompts_in
 from farm_workers.vocabulary import Vocabulary
 
@@ -70,12 +71,29 @@ class Dialect(ABC):
             return False
         return True
 
-    def post(self, path: str, body: Mapping[str, Any]) -> Any:
-        return self.client.call(path, body)
+    def post(self, path: str, body: Mapping[str, Any], read: Reader = whole) -> Any:
+        return self.client.call(path, body, read)
 
     def precision(self) -> str | None:
         """The coarsest in use, as the job says or else as far as it can be found out."""
         return "quantised" if self.target.quant else self.target.dtype or self.found_precision()
+
+    def caches(self) -> tuple[str, str]:
+        """The types of its keys and of its values."""
+        if declared := self.target.options.get("cache"):
+            return declared, declared
+        return precision.caches_of(self.target.serve) if self.target.serve else (UNDECLARED, UNDECLARED)
+
+    def has_plain_weights(self) -> bool:
+        if weights := precision.of_gguf(self.entry):
+            return weights != "quantised"
+        return not (precision.quantises(self.target.serve) if self.target.serve else self.target.quant)
+
+    def served(self) -> dict[str, object]:
+        """What it says of the model that it serves. A server that the farm starts has the farm's own file."""
+        meta = found if isinstance(found := self.entry.get("meta"), Mapping) else {}
+        said = {"served_bytes": meta.get("size"), "served_root": self.entry.get("root")}
+        return {"served_context": self.context(), **(said if self.target.url else {})}
 
     def found_precision(self) -> str | None:
         command = self.target.serve

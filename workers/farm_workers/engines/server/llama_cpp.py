@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +51,14 @@ class LlamaServer(Dialect):
         length = (self.props.get("default_generation_settings") or {}).get("n_ctx")
         return length if type(length) is int else None
 
+    def served(self) -> dict[str, object]:
+        template, path = self.props.get("chat_template"), self.target.url and self.props.get("model_path")
+        digest = template and hashlib.sha256(str(template).encode(errors="replace")).hexdigest()[:12]
+        return super().served() | {
+            "served_template": digest,
+            "served_file": path and re.split(r"[/\\]", str(path))[-1],
+        }
+
     def precision(self) -> str | None:
         """What the job declares comes first, so that a server with coarser weights than that fails."""
         converted = "f32" if self.model.gguf_converted else None
@@ -85,10 +95,10 @@ class LlamaServer(Dialect):
         return self.read(reply, 1).positions[0]
 
     def _complete(self, ids: Sequence[int], **more: Any) -> Any:
-        # After a token that is only part of a character, it gives no scores. So a plain one is drawn, which
-        # leaves the scores as they are.
+        # After a token that is only part of a character, it gives no scores, or an error. So a plain one is
+        # drawn, which leaves the scores as they are.
         body = {"prompt": list(ids), "n_predict": 1, "temperature": 0}
-        if "n_probs" in more and (plain := self.vocabulary.plain_token) is not None:
+        if (plain := self.vocabulary.plain_token) is not None:
             body["logit_bias"] = [[plain, 1000]]
         return self.complete("/completion", {**body, **self.options, **more}, len(ids))
 

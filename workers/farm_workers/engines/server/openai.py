@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from farm_workers.engines.server.client import Rejected
+from farm_workers.audits.sampler import model_defaults
+from farm_workers.engines.server.client import Reader, Rejected, whole
 from farm_workers.engines.server.completions import PARSED
 from farm_workers.engines.server.dialect import LENGTH_FIELDS, TOP_K, Dialect
 from farm_workers.interface import Prompt, Unsupported
@@ -17,13 +18,15 @@ from farm_workers.logprobs import Written
 _GENERATED_TOKENS = 32
 _FEW = 5
 
+Form = Callable[[Mapping[str, Any]], Mapping[str, Any]]
+
 
 class OpenAi(Dialect):
     key_variable = "OPENAI_API_KEY"
     models_path = "/models"
     may_give_whole_rows = False
     may_be_hosted = True
-    _renames_length = False
+    _form: Form | None = None
     _completes: bool | None = None
 
     @staticmethod
@@ -43,9 +46,13 @@ class OpenAi(Dialect):
         """OpenAI and TGI list only a few tokens in a completion that is no chat."""
         if text := next((prompt for prompt in prompts if not prompt.chat), None):
             for k in (TOP_K, _FEW):
-                with suppress(Rejected):
-                    self._complete(text.text or list(text.ids), len(text.ids), logprobs=k)
-                    return k
+                try:
+                    self._trial(text, k)
+                except Rejected as error:
+                    if error.is_about_the_request:
+                        continue
+                    raise
+                return k
         return TOP_K
 
     def generated(self, prompt: Prompt, k: int) -> tuple[Sequence[Written], str | None] | None:
@@ -61,27 +68,41 @@ class OpenAi(Dialect):
         reply = self._complete(prompt.text, len(prompt.ids), logprobs=k, max_tokens=length)
         return self.read(reply).positions, _text(reply)
 
-    def post(self, path: str, body: Mapping[str, Any]) -> Any:
-        """Some models take only `max_completion_tokens`, which some servers pass over."""
-        if path == "/chat/completions" and not self._renames_length:
+    def post(self, path: str, body: Mapping[str, Any], read: Reader = whole) -> Any:
+        """A chat goes in the first form that the server takes, and in that one from then on."""
+        if not path.endswith("/chat/completions"):
+            return self.client.call(path, body, read)
+        refusals = []
+        for form in [self._form] if self._form else self._forms:
             try:
-                return self.client.call(path, body)
+                reply = self.client.call(path, form(body), read)
             except Rejected as error:
-                if error.status != 400:
+                if error.status not in (400, 422):
                     raise
-                with suppress(Rejected):
-                    reply = self.client.call(path, _renamed(body))
-                    self._renames_length = True
-                    return reply
-                raise
-        return self.client.call(path, _renamed(body) if path == "/chat/completions" else body)
+                refusals.append(error)
+            else:
+                self._form = form
+                return reply
+        raise refusals[0]
+
+    @cached_property
+    def _forms(self) -> list[Form]:
+        """Some models take only `max_completion_tokens`, which some servers pass over.
+
+        SGLang applies the model's own repetition penalty before its scores, unless it is told not to.
+        """
+        has_penalty = model_defaults(Path(self.model.folder)).get("repetition_penalty") not in (None, 1)
+        return [*[lambda body: {"repetition_penalty": 1.0, **body}] * has_penalty, dict, _renamed]
+
+    def _trial(self, prompt: Prompt, k: int) -> Any:
+        body = {"model": self.entry["id"], "prompt": prompt.text or list(prompt.ids), "max_tokens": 1}
+        return self.client.call("/completions", {**body, "temperature": 0, **self.options, "logprobs": k})
 
     def _scores_texts(self, prompt: Prompt, k: int) -> bool:
         """Some servers only chat. Ollama and TGI complete a text too, but give no scores with it."""
         if self._completes is None:
-            body = {"model": self.entry["id"], "prompt": prompt.text, "max_tokens": 1, "logprobs": k}
             try:
-                reply = self.client.call("/completions", {**body, "temperature": 0, **self.options})
+                reply = self._trial(prompt, k)
             except Rejected as error:
                 if error.status != 404:
                     raise
@@ -144,5 +165,5 @@ def _text(reply: Any) -> str | None:
     message = (
         choice["message"] if isinstance(choice.get("message"), Mapping) else {"content": choice.get("text")}
     )
-    whole = isinstance(message.get("content"), str) and not any(map(message.get, PARSED))
-    return message["content"] if whole else None
+    is_whole = isinstance(message.get("content"), str) and not any(map(message.get, PARSED))
+    return message["content"] if is_whole else None

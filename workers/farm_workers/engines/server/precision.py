@@ -47,10 +47,22 @@ def of_gguf(entry: Mapping[str, Any]) -> str | None:
 
 def of_llama_server(weights: str, command: str | None) -> str:
     """It does not report its cache's type, which is float16 unless it was started with another."""
-    caches = flags(command, "-ct[kv]|--cache-type-[kv]|LLAMA_ARG_CACHE_TYPE_[KV]")
-    if command:
-        caches += filter(None, (os.environ.get(f"LLAMA_ARG_CACHE_TYPE_{part}") for part in "KV"))
-    return coarsest(weights, "f16", *caches)
+    return coarsest(weights, "f16", *(caches_of(command) if command else ()))
+
+
+def caches_of(command: str) -> tuple[str, str]:
+    """The types of the keys and of the values, for a server that the farm starts."""
+
+    def given(part: str) -> str:
+        variable = f"LLAMA_ARG_CACHE_TYPE_{part.upper()}"
+        named = flags(command, f"-ct{part}|--cache-type-{part}|{variable}|--kv[-_]cache[-_]dtype")
+        return [os.environ.get(variable) or "f16", *named][-1].replace("auto", "f16")
+
+    return given("k"), given("v")
+
+
+def quantises(command: str) -> bool:
+    return bool(flags(command, "-q|--quantization|--torchao-config"))
 
 
 def of_command(command: str, folder: str, *, defaults: bool) -> str | None:
@@ -59,7 +71,7 @@ def of_command(command: str, folder: str, *, defaults: bool) -> str | None:
     With `defaults`, it is known to choose the checkpoint's 16-bit type when it is given none.
     """
     config = json.loads(Path(folder, "config.json").read_bytes())
-    if config.get("quantization_config") or flags(command, "-q|--quantization|--torchao-config"):
+    if config.get("quantization_config") or quantises(command):
         return "quantised"
     caches = [each for each in flags(command, r"--[\w-]*cache[-_]dtype") if each != "auto"]
     named = flags(command, "--dtype")[-1:]

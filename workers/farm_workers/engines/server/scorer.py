@@ -7,13 +7,16 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from farm_workers import arithmetic
+from farm_workers.audits.tokenizer import writes_date
 from farm_workers.blocks import listed_row
+from farm_workers.engines.server import precision
 from farm_workers.engines.server.client import Rejected
 from farm_workers.engines.server.desks import DESKS
 from farm_workers.engines.server.dialect import Dialect
@@ -45,7 +48,9 @@ class ServerScorer(Scorer):
     def __init__(self, dialect: Dialect, target: Target, model: Model, weights: dict[str, str]) -> None:
         self._dialect, self._target, self._model = dialect, target, model
         self.late_software = {"engine_version": dialect.client.quoted(dialect.version())}
-        declared = dialect.precision()
+        declared, caches = dialect.precision(), dialect.caches()
+        if declared and target.options.get("cache"):
+            declared = precision.coarsest(declared, *caches)
         # No twin is made for quantised weights, so nothing is assumed of the error.
         self.precision = arithmetic.precision_with(target.arithmetic or "", declared or "quantised")
         # The farm knows how each engine rounds on x86. Anything else would have to be probed.
@@ -53,6 +58,9 @@ class ServerScorer(Scorer):
         rounding = target.arithmetic or (arithmetic.UNDECLARED if unseen else None)
         known = {"dtype": target.dtype, arithmetic.SETTING: rounding, **weights}
         known["precision_set_by"] = None if declared else "nothing: give the target a `dtype` or `quant`"
+        known |= {"type_k": caches[0], "type_v": caches[1]}
+        known["quantization"] = "none" if declared and dialect.has_plain_weights() else None
+        known |= {name: dialect.client.quoted(said) for name, said in dialect.served().items() if said}
         self._settings = {name: value for name, value in known.items() if value}
         self.settings = self._settings
 
@@ -97,8 +105,13 @@ class ServerScorer(Scorer):
                     yield from waiting.popleft().result()
 
     def continued(self, prompts: Sequence[Prompt]) -> Iterator[Continuation]:
+        # A server would write today's date into a chat, so the reference could not know its text.
+        dated = writes_date(Path(self._model.folder))
+        known = {place: prompt for place, prompt in enumerate(prompts) if not (dated and prompt.chat)}
+        if not known:
+            raise Unsupported("the model's chat template writes today's date, so give the job text prompts")
         k, given = self._begin(prompts), 0
-        for place, prompt in enumerate(prompts):
+        for place, prompt in known.items():
             positions, text = self._dialect.generated(prompt, k) or ((), None)
             positions = list(takewhile(lambda each: each.chosen and each.entries, positions))
             # Past a token whose id is not known, the reference could not be given the same text.

@@ -25,6 +25,7 @@ from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.loader import apply_adapter
 from farm_workers.engines.transformers.padding import packed_calls, padded_calls
 from farm_workers.engines.transformers.reference import step_for
+from farm_workers.engines.transformers.rounded_cache import with_rounded_cache
 from farm_workers.engines.transformers.speculation import speculative_calls
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
 from farm_workers.interface import (
@@ -67,6 +68,8 @@ class TransformersScorer(Scorer):
             from farm_workers.engines.transformers.imitation import Imitation
 
             network.forward = _within(Imitation(ARITHMETICS[model.arithmetic]), network.forward)
+        if model.rounds_cache:
+            network.forward = with_rounded_cache(network.forward, model.rounds_cache)
         self._call = Caller(network, peft, quantised, model.vocab_size, target.generate_options)
 
     @property
