@@ -5,6 +5,8 @@ from pathlib import Path
 
 import pytest
 
+# In each process that imports numpy, this one too, idle threads would spin for a while.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 pytest_plugins = ["tests.support.fixtures"]
 
 #: `make quick` leaves out the tests that use these fixtures.
@@ -15,8 +17,6 @@ _MARKERS["shared_converter"] = "slow"
 def pytest_configure(config):
     # Environments, canaries and GGUF files are kept between test runs, as they are for a user.
     os.environ["FARM_CACHE"] = str(Path(config.rootpath, ".test_cache"))
-    # In each process that imports numpy, idle threads would spin for a while.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     # Without bytecode, each of the many `farm` processes would start by compiling the same files.
     for name in ("FARM_DB", "FARM_WEBHOOK", "FARM_REPORT", "RAY_ADDRESS", "PYTHONDONTWRITEBYTECODE"):
         os.environ.pop(name, None)

@@ -12,6 +12,7 @@ from farm.fleet.nodes import Node
 from farm.plan import PlannedModel, PlannedTarget
 from farm.store.catalogue import StoredModel
 from farm_workers.interface import AUDIT_PATHS
+from farm_workers.paths import READING
 from farm_workers.protocol import Message, Order, Restarted
 
 #: A second process pays off only from this many models, since it must import the engine again.
@@ -63,6 +64,8 @@ class NodeOrders:
 
     def size(self) -> str:
         """In words. A token counts once, however many paths or twins score it."""
+        if all(order.path == READING for order in self.orders):
+            return f"the replies of {len({order.record_id for order in self.orders})} of the runs"
         scored = ((self.models[order.model], slot) for order in self.orders for slot in order.slots)
         tokens = sum({(m.source.weights_hash, slot): len(m.prompts[slot].ids) for m, slot in scored}.values())
         ways = len({(order.path, order.role) for order in self.orders})

@@ -248,8 +248,6 @@ def _target(need: Need) -> PlannedTarget:
 
 def _label(needs: list[Need]) -> str:
     """For a progress line, which a new user reads too."""
-    if any(need.path == READING for need in needs):
-        return "reference, reading replies"
     logits = {need.role for need in needs if need.path not in SIGNATURE_PATHS}
     if REFERENCE in logits:
         return "reference"

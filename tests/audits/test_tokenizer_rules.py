@@ -94,3 +94,16 @@ def test_text_that_decoding_changes_is_shown_and_known_again(decoding):
     )
     assert edits(decoding(tidied, "a , b , c")) == edits(found)
     assert not edits(decoding(lambda text: text.replace("é", "?"), "café")) <= edits(found)
+
+
+def test_another_chat_template_is_called_that_with_both_renderings():
+    texts = {1: "<s>", 5: "[INST]", 6: "Hi", 7: "<|user|>", 8: "H", 9: "i"}
+
+    def said(ids, *, is_chat=True):
+        prompt = Tokenised(0, (1, 5, 6), ids, is_chat=is_chat)
+        return judge_tokenizer(TokenizerAudit((prompt,), 1, texts)).text
+
+    both = "the engine renders '<|user|>Hi' where the model's renders '<s>[INST]Hi'"
+    assert said((7, 6)).startswith(f"another chat template in prompt 0: {both}")
+    assert said((5, 6)).startswith("missing BOS") and said((1, 5, 8, 9)).startswith("other ids")
+    assert said((7, 6), is_chat=False).startswith("missing BOS")

@@ -10,6 +10,7 @@ import numpy as np
 from farm.diagnose.explain.explanation import Explanation
 from farm.diagnose.explain.passes import Ready, prepare
 from farm.diagnose.setups import Setup
+from farm.engines import traits
 from farm.errors import FarmError, Obstacle
 from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.provision import provision
@@ -83,9 +84,9 @@ def searches_in(replies: Replies) -> list[Search]:
 
 
 def get_ready(setup: Setup) -> Ready:
-    """A Ray task. A server's version is not that of a package, so it is taken as it is now."""
+    """A Ray task. A server or a plug-in has no package to install at the run's version, so is taken as it is."""
     restore_home()
-    if not (setup.target.url or setup.target.serve):
+    if traits(setup.target.engine).package and not (setup.target.url or setup.target.serve):
         return prepare(setup)
     provisions = provision(setup.target, setup.lock, {setup.model.name: setup.model})
     if isinstance(files := provisions.files[setup.model.name], Obstacle):

@@ -18,6 +18,9 @@ from farm_workers.traffic.readings import score_at
 _ROW, _TOKEN, _REPLY, _RUN = 8.0, 5.0, 3.0, 1.25
 #: Fewer rows than this say too little about the level of an error.
 _FEWEST_IN_REPLY, _FEWEST = 8, 32
+#: The share of the logits' spread by which flipped experts may move most of a reply's rows. Nine routed
+#: canaries in bfloat16 had up to about 0.1, and 3 in a single row.
+_FLIPPED = 0.6
 #: As `farm.verdict.rules.sanity` has it: with this share of the logits' spread, nothing is left of them.
 _UNRELATED = 0.9
 
@@ -118,12 +121,12 @@ class Measured:
         if (self.ratio or 0) > self.limit:
             yield self._too_far(self._counted, self.ratio or 0, Wrongness.DRIFT)
             return
+        most = np.fmax(_REPLY * bound, np.where(self.alone, 0, _FLIPPED * rows.exact["spread"]))
         for reply in range(len(rows.starts)):
-            own = (rows.reply == reply) & rows.is_scored & self.alone
-            # One reply has too few rows for the twin's luck in them to even out.
-            ratio = _median((rows.error / self.ruler.usual)[own]) if own.sum() >= _FEWEST_IN_REPLY else 0
-            if ratio > _REPLY * self.ruler.size:
-                yield self._too_far(own, ratio, Wrongness.ERROR)
+            own = (rows.reply == reply) & rows.is_scored & self._known
+            # One reply has too few rows for the twin's luck in them to even out, so `paired` is not used.
+            if own.sum() >= _FEWEST_IN_REPLY and _median((rows.error / most)[own]) > 1:
+                yield self._too_far(own, _median((rows.error / self.ruler.usual)[own]), Wrongness.ERROR)
 
     @cached_property
     def _wild(self) -> Mask:

@@ -121,7 +121,7 @@ class Replies:
             )
             if not alone.all():
                 parts.append(
-                    f"{(~alone).sum()} of {len(alone)} tokens follow a near tie, so count only together"
+                    f"{(~alone).sum()} of {len(alone)} tokens follow a near tie, so only gross faults show"
                 )
         if audit.unmodelled:
             parts.append(f"the choice of tokens was not judged, since {names(audit.unmodelled)} changes it")

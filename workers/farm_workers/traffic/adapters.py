@@ -19,8 +19,8 @@ from farm_workers.audits.observations import read_object
 from farm_workers.traffic.options import ADAPTER_VERSIONS
 
 RANK = 8
-#: Every engine that has adapters takes them on these, under these names.
-_ADAPTED = re.compile(r"(model\.layers\.\d+\.self_attn\.([qvo]_proj))\.weight")
+#: Every engine that has adapters takes them on these, under these names. Layers may share their values.
+_ADAPTED = re.compile(r"(model\.layers\.\d+\.self_attn\.([qo]_proj))\.weight")
 #: How much an adapter changes a layer's outputs, as a share of its inputs.
 _STRENGTH = 0.5
 

@@ -53,6 +53,8 @@ class Option:
 
     def allows(self, value: Any, vocabulary: int) -> bool:
         """Whether a value from elsewhere has the form of one that it could have made."""
+        if self.values is _adapter:
+            return value in [[name, each] for name in ADAPTER_NAMES for each in range(ADAPTER_VERSIONS)]
         if not callable(self.values):
             return value in self.values
         return _is_like(value, self.values(Material(Random(0), 0, [0], ["a"], [])), vocabulary)

@@ -1,0 +1,146 @@
+"""Where servers that share an API differ, and what a server says of itself."""
+
+import json
+import time
+from email.utils import formatdate
+from pathlib import Path
+
+import pytest
+
+from farm_workers.engines.server.client import _asked_wait
+from farm_workers.engines.server.completions import read_reply
+from farm_workers.logprobs import Token
+from farm_workers.vocabulary import Vocabulary
+from tests.servers.test_dialects import job, model, server  # noqa: F401
+from tests.support.cli import verdicts
+
+# ruff: noqa: F811
+
+PIECES = ["cat", "▁cat", "▁a", "s", "<0xC3>", "<0xA9>"]
+
+
+@pytest.fixture
+def pieces(tmp_path):
+    tokenizer = {
+        "model": {"vocab": {p: n for n, p in enumerate(PIECES)}},
+        "decoder": {"type": "ByteFallback"},
+    }
+    (tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    return Vocabulary(tmp_path)
+
+
+def answering(server, change):
+    """`change` is given each request, and returns the status to refuse it with, or None."""
+    honest = server.answer
+    server.answer = lambda path, body: change(path, body) or honest(path, body)
+
+
+def test_a_token_that_lost_its_space_is_known_by_the_text_or_not_at_all(pieces):
+    cat, a = Token(None, "cat"), Token(None, "a")
+    assert pieces.ids_spelling([a, cat, cat], " a catcat") == [2, 1, 0]
+    assert pieces.id_of(cat, spaced=pieces.keeps_spaces([cat, a])) is None
+    assert pieces.id_of(cat, spaced=pieces.keeps_spaces([cat, Token(None, " a")])) == 0
+
+
+def test_tokens_after_one_that_the_server_left_out_are_not_scored(pieces):
+    listed = [Token(0, "cat"), Token(5, "é"), Token(3, "s")]
+    assert pieces.ids_spelling(listed, "catés") == [0]
+    steps = [{"id": token.id, "token": token.text, "logprob": -1.0} for token in listed]
+    reply = read_reply([{"choices": [{"text": "catés", "logprobs": {"content": steps}}]}], pieces)
+    assert (reply.choices[0].tokens, reply.choices[0].text) == (None, "catés")
+
+
+def test_a_hosted_api_with_all_its_ways(farm, server, job, model):
+    Path(model, "generation_config.json").write_text('{"repetition_penalty": 1.3}')
+    failures = [500, 408]
+
+    def hosted(path, body):
+        if path == "/v1/completions" and body["logprobs"] > 5:
+            return 400
+        if path == "/v1/chat/completions":
+            if failures or body.keys() & {"max_tokens", "repetition_penalty"}:
+                return failures.pop() if failures else 400
+            body |= {"max_tokens": body["max_completion_tokens"], "top_logprobs": 2}
+        return None
+
+    answering(server, hosted)
+    [run] = farm.submit(job("openai", ["generate"], generate_options={"max_tokens": 6}))["runs"]
+    assert "top 5" in run["reason"] and not failures
+    assert farm.sql("select position_count from drift") == [{"position_count": 3 * 6}]
+
+
+def test_chats_are_told_to_drop_the_models_penalty_and_texts_without_scores_are_passed_over(
+    farm, server, job, model
+):
+    Path(model, "generation_config.json").write_text('{"repetition_penalty": 1.3}')
+    penalties = []
+
+    def unscored(path, body):
+        penalties.append(body.get("repetition_penalty"))
+        return {"choices": [{"text": "w3"}]} if path == "/v1/completions" else None
+
+    answering(server, unscored)
+    assert verdicts(farm.submit(job("openai", ["generate"]))) == {"live": "noise"}
+    assert farm.sql("select position_count from drift") == [{"position_count": 32}] and penalties[-1] == 1
+
+
+def test_a_chat_that_would_hold_todays_date_is_not_continued(farm, server, job, model):
+    Path(model, "chat_template.jinja").write_text("{{ strftime_now('w%d') }} {{ messages[0].content }}")
+    farm.submit(job("openai", ["generate"]))
+    assert farm.sql("select position_count from drift") == [{"position_count": 2 * 32}]
+
+
+def test_fields_for_generating_and_the_sampler_path_break_nothing(farm, server, job):
+    answering(server, lambda path, body: 400 if body.get("stream") else None)
+    ours = job(
+        paths=["prefill", "sampler"],
+        generate_options={"max_tokens": 7, "stream": True},
+        options={"top_k": 20},
+    )
+    assert verdicts(farm.submit(ours), "path") == {"prefill": "noise", "sampler": "skipped"}
+
+
+def test_a_model_with_several_names_answers_under_the_first(farm, server, job):
+    names = {"data": [{"id": name, "root": "/models/model"} for name in (server.name, "second")]}
+    answering(server, lambda path, body: names if path.endswith("/models") else None)
+    assert verdicts(farm.submit(job(options={"model": "second"}))) == {"live": "noise"}
+    names["data"][1]["root"] = "/models/other"
+    [run] = farm.submit(job(options={"model": "second"}), status=3)["runs"]
+    assert "answered as the model" in run["reason"]
+
+
+def test_a_change_of_file_template_or_context_is_named(farm, server, job):
+    props = {"model_path": "/m/a.gguf", "chat_template": "one", "default_generation_settings": {"n_ctx": 512}}
+    answering(server, lambda path, body: props if path == "/props" else None)
+    ours = job("llama.cpp", options={"top_k": 20})
+    farm.submit(ours)
+    props |= {"chat_template": "two", "default_generation_settings": {"n_ctx": 256}}
+    template, context = farm.submit(ours)["notes"]
+    assert "chat template changed" in template and context == "live: the server's context changed (512 → 256)"
+    props["model_path"], server.noise = "/m/b.gguf", 1.0
+    assert "the server's file changed (a.gguf → b.gguf)" in farm.submit(ours, status=1)["runs"][0]["reason"]
+
+
+def test_a_quantised_server_is_held_to_its_own_logits(farm, server, job):
+    server.noise, ours = 1.0, job(dtype=None, quant="q4_k_m")
+    farm.submit(ours, status=3)
+    server.scorer.config["rope_theta"] = 9990.0
+    assert verdicts(farm.submit(ours, "--trial")) == {"live": "noise"}
+    server.scorer.config["rope_theta"] = 7000.0
+    [run] = farm.submit(ours, status=1)["runs"]
+    assert "the same quantised weights should differ from run 1" in run["reason"]
+    # Finer weights differ too, and that is no fault.
+    server.noise, server.scorer.config["rope_theta"] = 0.1, 10000.0
+    assert verdicts(farm.submit(ours)) == {"live": "improved"}
+
+
+def test_each_way_to_ask_for_a_wait():
+    soon = formatdate(time.time() + 30, usegmt=True)
+    waits = [
+        {"Retry-After-Ms": "250"},
+        {"Retry-After": "1.5"},
+        {"Retry-After": soon},
+        {"Retry-After": "x"},
+        {},
+    ]
+    assert list(map(_asked_wait, waits)) == [0.25, 1.5, pytest.approx(30, abs=20), None, None]
