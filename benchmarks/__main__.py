@@ -23,6 +23,7 @@ PARTS = (
     "driver",
     "canaries",
     "zoo",
+    "traffic",
     "report",
     "reservation",
 )

@@ -126,7 +126,7 @@ def test_a_quantised_server_is_held_to_its_own_logits(farm, server, job):
     farm.submit(ours, status=3)
     server.scorer.config["rope_theta"] = 9990.0
     assert verdicts(farm.submit(ours, "--trial")) == {"live": "noise"}
-    server.scorer.config["rope_theta"] = 7000.0
+    server.scorer.config["rope_theta"] = 3000.0
     [run] = farm.submit(ours, status=1)["runs"]
     assert "the same quantised weights should differ from run 1" in run["reason"]
     # Finer weights differ too, and that is no fault.

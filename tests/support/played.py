@@ -16,8 +16,8 @@ from tests.support.cli import ROOT
 from tests.support.spelling_model import TEXTS
 
 sys.path[:0] = [str(ROOT / "examples"), str(ROOT / "tests" / "support")]
-from numpy_llama import NumpyScorer
-from serving_engine import Scheduler
+from numpy_llama import NumpyScorer  # noqa: E402
+from serving_engine import Scheduler  # noqa: E402
 
 SMALL = Load(requests=60, concurrency=8, tokens=128, seed=1)
 

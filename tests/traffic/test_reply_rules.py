@@ -72,7 +72,8 @@ def test_a_seed_gives_one_trace_and_an_option_that_is_left_out_changes_no_other(
         ({"lists_from": 1}, "wrong top tokens"),
         ({"nan_scores": True}, "NaN or infinite score"),
         ({"noise": 1e-3}, "wrong score"),
-        ({"noise": 4e-5}, "too much error everywhere"),
+        ({"noise": 4e-5}, "too much error"),
+        ({"noise": 2e-5}, "too much error everywhere"),
         ({"fails": ["stream", "stop_tokens"]}, "failed request"),
     ],
     ids=str,
@@ -164,7 +165,8 @@ def test_a_known_fault_excuses_itself_under_another_seed_and_nothing_more(model,
     def is_excused(replies):
         return judged(replies, excuses=lambda _: [Excuse("known", line=line)]).allowed_by is not None
 
-    assert is_excused(again := played(model, {"clips": True}, replace(SMALL, seed=2)))
+    again = played(model, {"clips": True}, replace(SMALL, seed=2))
+    assert is_excused(again)
     assert not is_excused(played(model, {"clips": True, "ignores": ["top_k"]}))
     unstreamed = [replace(e, ask=replace(e.ask, options=e.ask.options.copy())) for e in again.audit.exchanges]
     del unstreamed[again.wrongs[0].request].ask.options["stream"]

@@ -1,4 +1,4 @@
-"""Traffic through a whole sweep, on the simulated engine: history, findings, SQL, bundles and `farm explain`."""
+"""Traffic through a whole sweep, simulated: history, findings, SQL, bundles and `farm explain`."""
 
 import json
 import subprocess

@@ -84,7 +84,7 @@ def searches_in(replies: Replies) -> list[Search]:
 
 
 def get_ready(setup: Setup) -> Ready:
-    """A Ray task. A server or a plug-in has no package to install at the run's version, so is taken as it is."""
+    """A Ray task. A server or a plug-in has no package to install again, so is taken as it is."""
     restore_home()
     if traits(setup.target.engine).package and not (setup.target.url or setup.target.serve):
         return prepare(setup)
