@@ -16,6 +16,8 @@ from farm_workers.traffic.readings import score_at
 #: Each of these multiplies the tolerated size of the error. One row's error is very noisy, one reply's
 #: less so, and the whole run's hardly at all. A token's shortfall is the difference of two errors.
 _ROW, _TOKEN, _REPLY, _RUN = 8.0, 5.0, 3.0, 1.25
+#: With no twin, nothing shows which rows amplify error. One of SmolLM2's had 12 times the level.
+_UNPAIRED = 2.0
 #: Fewer rows than this say too little about the level of an error.
 _FEWEST_IN_REPLY, _FEWEST = 8, 32
 #: The share of the logits' spread by which flipped experts may move most of a reply's rows. Nine routed
@@ -48,7 +50,7 @@ def twin_ruler(rows: Rows, twin: Readings, factor: float, size: float, *, grows:
 
 def level_ruler(rows: Rows, level: float, name: str, size: float) -> Ruler:
     usual = np.fmax(level * rows.exact["spread"], rows.floor)
-    return Ruler(name, usual, usual, size)
+    return Ruler(name, _UNPAIRED * usual, usual, size)
 
 
 def level_of(rows: Rows) -> float | None:
