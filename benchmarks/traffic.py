@@ -42,6 +42,9 @@ def _targets(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:
         # The CPU build goes by another name, and the `vllm` command looks up its own version.
         (folder / "vllm-0.dist-info").mkdir()
         (folder / "vllm-0.dist-info" / "METADATA").write_text("Name: vllm\nVersion: 0+cpu\n")
-        small = "--enforce-eager --max-model-len 256 --kv-cache-memory-bytes 100000000 --gpu-memory-utilization 0.1"
+        small = "--enforce-eager --max-model-len 256 --kv-cache-memory-bytes 100000000"
         command = f"env PYTHONPATH={folder} TORCHDYNAMO_DISABLE=1 {python.with_name('vllm')} serve {{model}}"
-        yield "vllm serve", vllm | {"serve": f"{command} {_LISTEN} --dtype bfloat16 {small}"}
+        yield (
+            "vllm serve",
+            vllm | {"serve": f"{command} {_LISTEN} --dtype bfloat16 --gpu-memory-utilization 0.1 {small}"},
+        )

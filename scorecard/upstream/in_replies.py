@@ -2,7 +2,7 @@
 
     python in_replies.py FAULT
 
-Each prints what the engine replies, and what it replies once the cause is taken away. The two should be equal.
+Each prints what the engine replies, and what it replies once the cause is taken away. They should be equal.
 """
 
 import json

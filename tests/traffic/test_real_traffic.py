@@ -1,11 +1,17 @@
 """Traffic through the real engines and servers, on a canary."""
 
 import os
+from contextlib import ExitStack
+from dataclasses import replace
 
 import pytest
 
+from farm.places import cache_dir
+from farm_workers.engines.server.llama_cpp import LlamaServer
+from farm_workers.interface import Target
 from tests.servers.test_real_servers import llama, running, vllm  # noqa: F401
 from tests.support.cli import hf, verdicts
+from tests.support.gguf_models import model_in
 from tests.support.spelling_model import TEXTS
 
 PYTHON = os.environ.get("FARM_TEST_VLLM_PYTHON")
@@ -53,6 +59,41 @@ def test_llama_cpp_and_its_server_pass_when_quantised_and_a_wrong_rope_base_does
     assert verdicts(sweep) == {"library": "noise", "server": "noise", "wrong": "regression"}
     assert options_of(farm, sweep["runs"][0]) >= {"chat", "draft", "scores", "stop", "stream"}
     assert options_of(farm, sweep["runs"][1]) >= {"chat", "n", "other_layout", "stop", "cancel"}
+
+
+@pytest.mark.tools
+@pytest.mark.long
+def test_a_running_server_with_named_quantised_weights_is_judged_on_its_first_night(farm, model, llama):  # noqa: F811
+    file = LlamaServer.weights_file(
+        Target("llama.cpp", quant="q8_0"), replace(model_in(model), cache=str(cache_dir()))
+    )
+    command = llama.replace("{gguf}", file) + " --alias m"
+    with ExitStack() as stack:
+        flags = ("", " --rope-freq-base 100", " -ctk q4_0 -ctv q4_0")
+        honest, wrong, coarse = (
+            stack.enter_context(running("llama.cpp", command + each, model)) for each in flags
+        )
+        servers = {"honest": (honest, None), "wrong": (wrong, None), "undeclared": (coarse, None)}
+        servers |= {"declared": (coarse, "q4_0"), "misdeclared": (coarse, "f16")}
+        targets = [
+            {
+                "name": name,
+                "engine": "llama.cpp",
+                "url": url,
+                "options": {"model": "m"} | ({"cache": cache} if cache else {}),
+            }
+            for name, (url, cache) in servers.items()
+        ]
+        named = {"models": [{"source": str(model), "gguf": file}], "paths": ["prefill", "traffic"]}
+        found = verdicts(farm.submit(job(model, *targets) | named, "--trial", status=1), "path", "target")
+    for path in named["paths"]:
+        assert [found[path, name] for name in servers] == [
+            "noise",
+            "regression",
+            "new",
+            "noise",
+            "regression",
+        ]
 
 
 @pytest.mark.tools

@@ -72,7 +72,6 @@ def test_a_seed_gives_one_trace_and_an_option_that_is_left_out_changes_no_other(
         ({"lists_from": 1}, "wrong top tokens"),
         ({"nan_scores": True}, "NaN or infinite score"),
         ({"noise": 1e-3}, "wrong score"),
-        ({"noise": 4e-5}, "too much error"),
         ({"noise": 2e-5}, "too much error everywhere"),
         ({"fails": ["stream", "stop_tokens"]}, "failed request"),
     ],

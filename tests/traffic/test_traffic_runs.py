@@ -89,6 +89,16 @@ def test_replies_from_a_bundle_are_read_on_import_and_outlast_a_new_reference(fa
     assert "impossible token" in farm.json("show", run["run_id"])["reason"]
 
 
+def test_a_gate_tells_what_a_candidate_broke_from_what_both_have(farm, job):
+    ours = job({"clips": True})
+    faults = {"same": {"clips": True}, "worse": {"clips": True, "extra": 1}, "mended": None}
+    ours["targets"] += [
+        job(fault)["targets"][0] | {"name": name, "against": "t"} for name, fault in faults.items()
+    ]
+    runs = farm.submit(ours, "--trial", status=1)["runs"]
+    assert [run["change"] for run in runs[1:]] == ["both", "broken", "fixed"]
+
+
 def test_a_running_server_gets_a_gentle_load_and_no_adapters(plan):
     def load(target, **traffic):
         [model] = plan("canary:llama", paths="traffic", traffic=traffic).models

@@ -52,6 +52,7 @@ def stored_run(
             and _decisive(plan, theirs, experiment, lock)
             == _decisive(experiment.plan, target, experiment, lock)
             and plan.model(row.model).gguf == model.gguf
+            and (not PATH_TABLE[cell.path].has_replies or plan.model(row.model).traffic == model.traffic)
             and (cell.path != "sampler" or plan.samplers == experiment.plan.samplers)
             and (scored == wanted if whole else all(prompt in scored for prompt in wanted))
             and _same_torch(connection, run := load_run(connection, row.id), lock, torch)

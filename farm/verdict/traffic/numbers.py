@@ -95,9 +95,7 @@ class Measured:
     @cached_property
     def ratio(self) -> float | None:
         """The run's error as a multiple of the usual one. None if it gave too few scores."""
-        if (chosen := self._counted).sum() < _FEWEST:
-            return None
-        return _median(self.rows.error[chosen]) / _median(self.ruler.paired[chosen])
+        return max((self._ratio_of(part) for part in self._parts), default=None)
 
     @property
     def limit(self) -> float:
@@ -121,7 +119,7 @@ class Measured:
             )
         yield from _firsts(rows, self.alone & (self._unlisted > _TOKEN * bound), self._wrong_listing)
         if (self.ratio or 0) > self.limit:
-            yield self._too_far(self._counted, self.ratio or 0, Wrongness.DRIFT)
+            yield self._too_far(max(self._parts, key=self._ratio_of), self.ratio or 0, Wrongness.DRIFT)
             return
         most = np.fmax(_REPLY * bound, np.where(self.alone, 0, _FLIPPED * rows.exact["spread"]))
         for reply in range(len(rows.starts)):
@@ -135,9 +133,18 @@ class Measured:
         return self.alone & (self.rows.error > _ROW * self.ruler.size * self.ruler.usual)
 
     @cached_property
-    def _counted(self) -> Mask:
-        """The rows that show the run's level of error. A reply that is wrong by itself does not."""
-        return self.rows.is_scored & self._known & ~np.isin(self.rows.reply, self.rows.reply[self._wild])
+    def _parts(self) -> list[Mask]:
+        """The rows that show the run's level of error. A reply that is wrong by itself does not.
+
+        Prompts and replies take other kernels, so neither may hide the other's error.
+        """
+        rows = self.rows
+        counted = rows.is_scored & self._known & ~np.isin(rows.reply, rows.reply[self._wild])
+        parts = (counted & (rows.exact["step"] < 0), counted & (rows.exact["step"] >= 0))
+        return [part for part in parts if part.sum() >= _FEWEST]
+
+    def _ratio_of(self, part: Mask) -> float:
+        return _median(self.rows.error[part]) / _median(self.ruler.paired[part])
 
     @cached_property
     def _known(self) -> Mask:

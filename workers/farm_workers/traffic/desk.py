@@ -109,3 +109,17 @@ VLLM_NAMES |= {
     "allowed_tokens": "allowed_token_ids",
     "prompt_scores": "prompt_logprobs",
 }
+_DECIDED = {
+    *VLLM_NAMES.values(),
+    "stop_strings",
+    "repeat_penalty",
+    "logit_bias",
+    "logprobs",
+    "top_logprobs",
+    "echo",
+}
+
+
+def beside_trace(generate_options: Mapping[str, Any]) -> dict[str, Any]:
+    """A target's own settings, less those that the trace decides for each request."""
+    return {name: value for name, value in generate_options.items() if name not in _DECIDED}

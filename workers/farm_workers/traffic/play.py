@@ -13,7 +13,7 @@ from farm_workers.audits.sampler import model_defaults, unmodelled
 from farm_workers.audits.tokenizer import writes_date
 from farm_workers.interface import Model, Prompt, Refused, Scorer, Unsupported
 from farm_workers.traffic.adapters import seeded_adapters
-from farm_workers.traffic.desk import Desk, failure
+from farm_workers.traffic.desk import Desk, beside_trace, failure
 from farm_workers.traffic.options import OPTIONS
 from farm_workers.traffic.records import Ask, Exchange, Load, Reply, Tokens, TrafficAudit
 from farm_workers.traffic.trace import Trace
@@ -54,7 +54,7 @@ def audit_traffic(
         exchanges = play(desk, model, range(load.requests), concurrency, follows, ask)
     defaults = model_defaults(Path(model.folder))
     penalty = 1.0 if "repetition_penalty" in offers else float(defaults.get("repetition_penalty") or 1)
-    others = unmodelled({**defaults, **generate_options})
+    others = unmodelled({**defaults, **beside_trace(generate_options)})
     return TrafficAudit(
         scorer.precision, load.seed, desk.manner, desk.tokens, exchanges, left_out, others, penalty
     )

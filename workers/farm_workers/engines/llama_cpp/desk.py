@@ -9,7 +9,7 @@ from typing import Any
 
 from farm_workers.engines.llama_cpp import completion
 from farm_workers.interface import Prompt, Unsupported
-from farm_workers.traffic.desk import TurnTaking, renamed, same_names
+from farm_workers.traffic.desk import TurnTaking, beside_trace, renamed, same_names
 from farm_workers.traffic.records import CANCELLED, Ask, Choice, Manner, Reply, Score
 
 _NAMES = same_names(
@@ -27,7 +27,7 @@ class CompletionDesk(TurnTaking):
         if not completion.has_tokenizer(llama):
             raise Unsupported("llama.cpp writes no reply from a GGUF that has no tokenizer")
         llama.set_seed(0)
-        self._llama, self._options = llama, generate_options
+        self._llama, self._options = llama, beside_trace(generate_options)
         self.context = llama.n_ctx()
         window = llama.last_n_tokens_size
         self.manner = Manner(False, window=window, ends_by_name=True, lists_all=False, whole_only=True)

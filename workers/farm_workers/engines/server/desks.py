@@ -16,7 +16,7 @@ from farm_workers.engines.server.openai import OpenAi
 from farm_workers.engines.server.sglang import Sglang
 from farm_workers.engines.server.vllm import VllmServer
 from farm_workers.interface import Prompt
-from farm_workers.traffic.desk import VLLM_NAMES, Desk, renamed, same_names
+from farm_workers.traffic.desk import VLLM_NAMES, Desk, beside_trace, renamed, same_names
 from farm_workers.traffic.records import CANCELLED, LENGTH, STOP, Ask, Choice, Manner, Reply
 
 #: A thread is started only when the others are busy.
@@ -57,7 +57,7 @@ class OpenAiDesk(Desk):
 
     def request(self, ask: Ask) -> tuple[str, dict[str, Any]]:
         """The path and the body."""
-        body = {**self._dialect.options, "model": self._dialect.entry["id"], **self.fixed}
+        body = {**beside_trace(self._dialect.options), "model": self._dialect.entry["id"], **self.fixed}
         body |= renamed(ask.options, self.names)
         if bias := self.bias(ask):
             body["logit_bias"] = {str(token): value for token, value in bias.items()}

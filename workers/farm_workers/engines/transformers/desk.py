@@ -15,7 +15,7 @@ import transformers
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
 from farm_workers.interface import Prompt
-from farm_workers.traffic.desk import TurnTaking, renamed, same_names
+from farm_workers.traffic.desk import TurnTaking, beside_trace, renamed, same_names
 from farm_workers.traffic.options import OPTIONS
 from farm_workers.traffic.records import CANCELLED, Ask, Choice, Reply, Score
 
@@ -95,7 +95,7 @@ class GenerateDesk(TurnTaking):
         own = self._network.generation_config.eos_token_id
         ends = [] if own is None or "ignore_eos" in options else [own] if isinstance(own, int) else own
         arguments = {
-            **self._caller.generate_options,
+            **beside_trace(self._caller.generate_options),
             "do_sample": bool(options["temperature"]),
             "num_beams": 1,
             "num_return_sequences": options.get("beams", 1),

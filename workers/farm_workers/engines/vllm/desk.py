@@ -14,7 +14,7 @@ from farm_workers.engines.vllm import tap
 from farm_workers.engines.vllm.failures import explaining
 from farm_workers.engines.vllm.sampling import seed_shared_generators
 from farm_workers.interface import Prompt
-from farm_workers.traffic.desk import VLLM_NAMES, Desk, failure, renamed
+from farm_workers.traffic.desk import VLLM_NAMES, Desk, beside_trace, failure, renamed
 from farm_workers.traffic.records import CANCELLED, Ask, Choice, Reply, Score
 
 _NAMES = VLLM_NAMES | {
@@ -38,7 +38,12 @@ class EngineDesk(Desk):
 
     def __init__(self, llm: Any, adapted: Mapping[str, Any], generate_options: Mapping[str, Any]) -> None:
         """`adapted` has the arguments that apply the model's own adapter."""
-        self._llm, self._engine, self._adapted, self._options = llm, llm.llm_engine, adapted, generate_options
+        self._llm, self._engine, self._adapted, self._options = (
+            llm,
+            llm.llm_engine,
+            adapted,
+            beside_trace(generate_options),
+        )
         llm.collective_rpc(tap.follow, args=({},))
         llm.collective_rpc(seed_shared_generators)
         config = self._engine.vllm_config
