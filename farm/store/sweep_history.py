@@ -63,8 +63,16 @@ def grade(run: Run) -> str:
 
 
 def same_precision(run: Run, other: Run) -> bool:
-    """Bits that are wrong for one run are wrong for the other, whatever their settings."""
-    return (run.precision, run.quant) == (other.precision, other.quant)
+    """Bits that are wrong for one run are wrong for the other, whatever their other settings."""
+    return (
+        len(
+            {
+                (each.precision, each.quant, (each.settings or {}).get("options.cache"))
+                for each in (run, other)
+            }
+        )
+        == 1
+    )
 
 
 def has_replies(run: Run) -> bool:
