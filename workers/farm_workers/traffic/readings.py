@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -113,13 +114,14 @@ class _Reader:
         closest = np.full(len(ids), np.inf) if closest is None else np.minimum.accumulate(closest)
         for step, logits in zip(steps, self._logits(ask, tokens, steps), strict=True):
             at = len(ask.ids) + step
-            token = ids[at] if at < len(ids) else ends[int(np.argmax(logits[ends]))]
+            short_of = partial(shortfall, logits, ask=ask, before=tokens[:step], audit=self._audit)
+            token = ids[at] if at < len(ids) else min(ends, key=short_of)
             scores = logits - np.logaddexp.reduce(logits)
             said, listed = score_at(exchange, place, step), np.full(LISTED, np.nan)
             named = [each for each, _ in said.listed[:LISTED]] if said else []
             listed[: len(named)] = scores[named]
             top = -np.sort(np.partition(-scores, MOST_LISTED)[:MOST_LISTED])
-            short = shortfall(logits, token, ask, tokens[:step], self._audit) if step >= 0 else 0.0
+            short = short_of(token) if step >= 0 else 0.0
             lead = leads[step] if 0 <= step < len(leads) else np.inf
             measures = logits[np.isfinite(logits)].std(), short, closest[at - 1], lead
             yield ask.number, place, step, token, scores[token], listed, top, scores[self._sample], *measures
