@@ -126,13 +126,18 @@ class References:
     def compute(self, needs: Iterable[Need]) -> dict[tuple[str, str], Obstacle]:
         """Works out whatever is not stored yet. Returns the problems, by `Need.name`."""
         problems: dict[tuple[str, str], Obstacle] = {}
-        groups: dict[tuple[str, str | None], list[Need]] = defaultdict(list)
+        groups: dict[tuple[str, str | None, int], list[Need]] = defaultdict(list)
+        # One process knows a model by one list of prompts, and what a server generated makes another.
+        lists: dict[str, dict[StoredModel, int]] = defaultdict(dict)
         for need in needs:
             if slots := self.database.read(partial(_missing, need=need)):
                 place = content_hash(asdict(_target(need))), need.held.node if need.held else None
-                groups[place].append(replace(need, slots=slots))
+                own = lists[need.model.name]
+                groups[*place, own.setdefault(need.pinned.stored, len(own))].append(
+                    replace(need, slots=slots)
+                )
         planned = []
-        for (_, node), group in groups.items():
+        for (_, node, _), group in groups.items():
             try:
                 planned.append((self._orders(group, node), group))
             except FarmError as error:

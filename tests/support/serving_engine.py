@@ -100,6 +100,7 @@ class Scheduler(Desk):
                 row = self.scorer.forward(tokens[-1:], len(ids) + len(tokens) - 1, cache)[0]
         text = text[1:] if self.fault.get("clips") and "stream" in options else text
         if self.fault.get("text_only"):
+            text = text.replace("\ufffd", "") if self.fault.get("drops_bytes") else text
             return Choice(None, text, finish, trimmed=True, count=len(tokens))
         return Choice(tuple(tokens), text, finish, tuple(scores[: self.fault.get("scored")]))
 

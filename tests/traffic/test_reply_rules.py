@@ -103,6 +103,8 @@ def test_replies_with_no_scores_still_show_wrong_logits(model):
     ("fault", "config", "found"),
     [
         ({}, {}, set()),
+        ({"drops_bytes": True}, {}, set()),
+        ({"drops_bytes": True}, {"rope_theta": 5000.0}, {"impossible token"}),
         ({}, {"rope_theta": 5000.0}, {"impossible token"}),
         ({"quits": 3}, {}, {"impossible token"}),
         ({"extra": 1}, {}, {"late stop"}),

@@ -100,6 +100,8 @@ class _Reader:
         tokens, leads = (
             (list(choice.tokens), []) if choice.tokens is not None else self._spelling(ask, choice)
         )
+        if choice.trimmed and not self._audit.manner.lists_all and not _adds_up(choice, len(tokens)):
+            return
         whole = choice.text is not None and self._vocabulary.text_of(tokens).strip() == choice.text.strip()
         tokens, ends = tokens[: ask.options["max_tokens"]], list(self._audit.tokens.may_end)
         # An engine that hides the end token must still have had a reason to draw it.
@@ -156,6 +158,11 @@ class _Reader:
                 if best != guessed:
                     break
         return tokens, leads
+
+
+def _adds_up(choice: Choice, known: int) -> bool:
+    """Ollama drops a byte that makes no character, and only its count of tokens shows that one is missing."""
+    return choice.count is not None and choice.count - known <= (choice.finish == STOP)
 
 
 def shortfall(logits: Floats, token: int, ask: Ask, before: Sequence[int], audit: TrafficAudit) -> float:

@@ -62,11 +62,16 @@ class OpenAi(Dialect):
             body = {"messages": prompt.chat, **prompt.chat_options, "logprobs": True, "top_logprobs": k}
             body |= {"max_tokens": length, "temperature": 0, **self.options}
             reply = self.complete("/chat/completions", body, len(prompt.ids))
-            return self.read(reply).positions, _text(reply)
-        if not self._scores_texts(prompt, k):
+        elif self._scores_texts(prompt, k):
+            reply = self._complete(prompt.text, len(prompt.ids), logprobs=k, max_tokens=length)
+        else:
             return None
-        reply = self._complete(prompt.text, len(prompt.ids), logprobs=k, max_tokens=length)
-        return self.read(reply).positions, _text(reply)
+        positions, text = self.read(reply).positions, _text(reply)
+        # Ollama drops a byte that makes no character, from its text too. Nothing then shows where that was.
+        shown = len(positions) + (_first_choice(reply).get("finish_reason") != "length")
+        counted = (reply.get("usage") or {}).get("completion_tokens")
+        is_seamless = text == "".join(str(each.chosen and each.chosen.text) for each in positions)
+        return None if is_seamless and isinstance(counted, int) and counted > shown else (positions, text)
 
     def post(self, path: str, body: Mapping[str, Any], read: Reader = whole) -> Any:
         """A chat goes in the first form that the server takes, and in that one from then on."""
