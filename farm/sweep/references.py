@@ -26,6 +26,7 @@ from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import Twin, twin_for
 from farm_workers.devices import CPU
+from farm_workers.paths import READING
 from farm_workers.protocol import Order
 from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
@@ -57,20 +58,32 @@ class Need:
     #: For flips, as `Order.ties` has them.
     ties: tuple[tuple[int, int, float], ...] = ()
     arithmetic: str | None = None
+    #: For a reading: the record of the traffic, and its JSON.
+    record_id: int = 0
+    given: str = ""
 
     @property
     def model(self) -> PlannedModel:
         """With the files that the reference is to load, under a name that no other files have."""
         model, held = self.pinned.model, self.held
-        if held is None:
+        if held is None or held.weights is None:
             read = CHECKPOINT if READER in model.reference.target.packages else None
             return replace(model, source=self.pinned.recipe.source, gguf=None, dequantised=read)
         return replace(model, name=f"{model.name} ({held.role})", dequantised=held.weights)
 
     @property
+    def rounded(self) -> Held | None:
+        """For the twin of a quantised run: what it rounds as."""
+        return self.held if self.held and self.role != self.held.role else None
+
+    @property
+    def is_imitation(self) -> bool:
+        return bool(self.arithmetic or self.rounded)
+
+    @property
     def name(self) -> tuple[str, str]:
         """The model, and the role or the kind of signatures."""
-        return self.pinned.model.name, self.path if self.path in SIGNATURE_PATHS else self.role
+        return self.pinned.model.name, self.role if self.path == "prefill" else self.path
 
 
 @dataclass(frozen=True)
@@ -113,13 +126,18 @@ class References:
     def compute(self, needs: Iterable[Need]) -> dict[tuple[str, str], Obstacle]:
         """Works out whatever is not stored yet. Returns the problems, by `Need.name`."""
         problems: dict[tuple[str, str], Obstacle] = {}
-        groups: dict[tuple[str, str | None], list[Need]] = defaultdict(list)
+        groups: dict[tuple[str, str | None, int], list[Need]] = defaultdict(list)
+        # One process knows a model by one list of prompts, and what a server generated makes another.
+        lists: dict[str, dict[StoredModel, int]] = defaultdict(dict)
         for need in needs:
             if slots := self.database.read(partial(_missing, need=need)):
                 place = content_hash(asdict(_target(need))), need.held.node if need.held else None
-                groups[place].append(replace(need, slots=slots))
+                own = lists[need.model.name]
+                groups[*place, own.setdefault(need.pinned.stored, len(own))].append(
+                    replace(need, slots=slots)
+                )
         planned = []
-        for (_, node), group in groups.items():
+        for (_, node, _), group in groups.items():
             try:
                 planned.append((self._orders(group, node), group))
             except FarmError as error:
@@ -144,10 +162,13 @@ class References:
                 need.dtype,
                 need.pinned.pin_id,
                 need.role,
-                rounds_activations=need.held is not None and need.role != need.held.role,
+                rounds_activations=bool(need.rounded and need.rounded.weights),
+                rounds_cache=need.rounded.cache if need.rounded else (),
                 coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
                 ties=need.ties,
                 arithmetic=need.arithmetic,
+                given=need.given,
+                record_id=need.record_id,
             )
             for key, need in enumerate(needs, 1)
         )
@@ -213,7 +234,7 @@ def for_flips(one: Pinned, held: Held | None, widths: Mapping[int, Mapping[int, 
 
 
 def _missing(connection: Connection, need: Need) -> tuple[int, ...]:
-    if need.path == FLIPS:
+    if need.path in (FLIPS, READING):
         return need.slots or ()
     pin_id, prompt_ids = need.pinned.pin_id, need.pinned.stored.prompt_ids
     have = (
@@ -244,6 +265,8 @@ def _label(needs: list[Need]) -> str:
 
 def lack(model: str, name: str, problem: Obstacle) -> str:
     """`name` is a role, or a kind of signatures."""
+    if name == READING:
+        return f"{model}: the reference could not read the replies: {problem.cause}"
     if name in SIGNATURE_PATHS:
         return f"{model}: the reference could not work out its {name}: {problem.cause}"
     if ":" in name or not base_of(name):

@@ -28,8 +28,17 @@ from farm_workers.calls import CallRows, Calls
 from farm_workers.collector import importing
 from farm_workers.devices import CPU
 from farm_workers.hardware import ARCHITECTURE, is_x86
-from farm_workers.interface import AUDIT_PATHS, Engine, Model, Refused, Rows, Scorer, Unsupported
-from farm_workers.paths import PATH_TABLE
+from farm_workers.interface import (
+    AUDIT_PATHS,
+    TRAFFIC_PATHS,
+    Engine,
+    Model,
+    Refused,
+    Rows,
+    Scorer,
+    Unsupported,
+)
+from farm_workers.paths import PATH_TABLE, READING, SHRINKING
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     Begin,
@@ -46,6 +55,7 @@ from farm_workers.protocol import (
     parse_request,
 )
 from farm_workers.signatures.arrays import SIGNATURE_PATHS
+from farm_workers.traffic import orders as traffic
 
 #: Python's cycle collector runs after a model with more bytes than this. Freeing a smaller one is not worth
 #: the time.
@@ -79,7 +89,7 @@ def serve(request: Request, spool: SpoolWriter) -> None:
     """Each model is loaded once per dtype. A failure costs only the orders that depend on what failed."""
     groups: dict[tuple[str, str | None, object], list[Order]] = defaultdict(list)
     for order in request.orders:
-        imitated = order.rounds_activations, order.arithmetic
+        imitated = order.rounds_activations, order.rounds_cache, order.arithmetic
         groups[order.model, order.dtype or request.target.dtype, imitated].append(order)
     engine: Engine | None = None
     for (name, dtype, _), orders in groups.items():
@@ -98,7 +108,10 @@ def serve(request: Request, spool: SpoolWriter) -> None:
             _report(spool, failed, fatal=failed.failure is Failure.EXCEPTION and _on_gpu(request))
             continue
         spool.send(loading := Loading(_keys(orders), software, hardware))
-        _serve_model(engine, request, orders, spool, loading)
+        if orders[0].path == SHRINKING:
+            _shrink(engine, request, orders, spool)
+        else:
+            _serve_model(engine, request, orders, spool, loading)
         if _weight_bytes(request.models[name]) > _WORTH_COLLECTING:
             gc.collect()
 
@@ -116,6 +129,7 @@ def _serve_model(
         request.models[first.model],
         for_reference=first.role is not None,
         rounds_activations=first.rounds_activations,
+        rounds_cache=first.rounds_cache,
         arithmetic=first.arithmetic,
     )
     try:
@@ -133,7 +147,9 @@ def _serve_model(
         spool.send(Begin(order.key))
         found, calls = b"", None
         try:
-            if order.path in AUDIT_PATHS:
+            if order.path in (*TRAFFIC_PATHS, READING):
+                found = traffic.carry_out(order, request, engine, scorer, model)
+            elif order.path in AUDIT_PATHS:
                 found = json.dumps(_audit(scorer, request, order), default=fields_of).encode()
             elif order.path in SIGNATURE_PATHS:
                 from farm_workers.signatures.orders import carry_out
@@ -154,6 +170,18 @@ def _serve_model(
             made = (calls.sources, calls.refusals) if calls else ({}, {})
             spool.send(Scored(order.key, scorer.precision, settings, size, *made), found)
     scorer.close()
+
+
+def _shrink(engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter) -> None:
+    """No model is loaded first, since each trial loads its own."""
+    for order in orders:
+        spool.send(Begin(order.key))
+        try:
+            found = traffic.shrunk(order, engine, request.models[order.model])
+        except Exception as error:
+            _report(spool, _failed([order], error), fatal=True)
+        else:
+            spool.send(Scored(order.key, "", {}), found)
 
 
 def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:

@@ -15,8 +15,11 @@ from farm_workers.paths import PATH_TABLE
 if TYPE_CHECKING:
     from numpy.typing import NDArray
 
+    from farm_workers.traffic.desk import Desk
+
 PATHS = tuple(PATH_TABLE)
 AUDIT_PATHS = tuple(name for name, path in PATH_TABLE.items() if path.is_audit)
+TRAFFIC_PATHS = tuple(name for name, path in PATH_TABLE.items() if path.has_replies)
 LOGIT_PATHS = tuple(name for name in PATHS if name not in AUDIT_PATHS)
 
 #: From finest to coarsest. Anything coarser than 16 bits, in weights or in the cache, is "quantised".
@@ -81,6 +84,8 @@ class Model:
     dequantise: bool = False
     #: For a twin of dequantised weights: round each layer's inputs, as kernels for the quantised ones do.
     rounds_activations: bool = False
+    #: For a twin: round keys and values to these two types of `farm_workers.kv_caches`.
+    rounds_cache: Sequence[str] = ()
     #: For a twin: the arithmetic to imitate.
     arithmetic: str | None = None
 
@@ -263,6 +268,10 @@ class Scorer(ABC):
     def tokenize(self, prompt: Prompt) -> list[int]:
         """The engine's own ids for a text or chat prompt, obtained as its users would."""
         raise Unsupported("this engine has no tokenizer path")
+
+    def desk(self, *, adapters: bool) -> Desk:
+        """What takes the traffic path's requests. `adapters` says whether some may name a seeded adapter."""
+        raise Unsupported("this engine has no traffic path")
 
     def close(self) -> None:  # noqa: B027 - optional
         """Free the model before the next one is loaded."""

@@ -50,12 +50,18 @@ class Order:
     role: str | None = None
     #: For the twin of dequantised weights.
     rounds_activations: bool = False
+    #: For the twin of a quantised KV cache: the types of its keys and of its values.
+    rounds_cache: tuple[str, ...] = ()
     #: For the farm only: logits of a coarser precision than this are refused.
     coarsest: str | None = None
     #: For flips: each token's slot and position, and the widest gap at which to try another expert.
     ties: tuple[tuple[int, int, float], ...] = ()
     #: For a twin: the arithmetic to imitate.
     arithmetic: str | None = None
+    #: As JSON: the load of a traffic run, or the traffic that is to be read or shrunk.
+    given: str = ""
+    #: For the farm only: the record of the traffic that is read.
+    record_id: int = 0
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import hashlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +40,24 @@ class LlamaServer(Dialect):
         file = quantised(Path(str(model.gguf)), quant, Path(model.cache), target.threads)
         return str(file)
 
+    @cached_property
+    def props(self) -> Mapping[str, Any]:
+        return self.client.offered("/props")
+
     def version(self) -> str:
-        return str(self.client.offered("/props").get("build_info", "unknown"))
+        return str(self.props.get("build_info", "unknown"))
+
+    def context(self) -> int | None:
+        length = (self.props.get("default_generation_settings") or {}).get("n_ctx")
+        return length if type(length) is int else None
+
+    def served(self) -> dict[str, object]:
+        template, path = self.props.get("chat_template"), self.target.url and self.props.get("model_path")
+        digest = template and hashlib.sha256(str(template).encode(errors="replace")).hexdigest()[:12]
+        return super().served() | {
+            "served_template": digest,
+            "served_file": path and re.split(r"[/\\]", str(path))[-1],
+        }
 
     def precision(self) -> str | None:
         """What the job declares comes first, so that a server with coarser weights than that fails."""
@@ -76,12 +95,12 @@ class LlamaServer(Dialect):
         return self.read(reply, 1).positions[0]
 
     def _complete(self, ids: Sequence[int], **more: Any) -> Any:
-        # After a token that is only part of a character, it gives no scores. So a plain one is drawn, which
-        # leaves the scores as they are.
+        # After a token that is only part of a character, it gives no scores, or an error. So a plain one is
+        # drawn, which leaves the scores as they are.
         body = {"prompt": list(ids), "n_predict": 1, "temperature": 0}
-        if "n_probs" in more and (plain := self.vocabulary.plain_token) is not None:
+        if (plain := self.vocabulary.plain_token) is not None:
             body["logit_bias"] = [[plain, 1000]]
-        return self.complete("/completion", {**body, **self.target.generate_options, **more}, len(ids))
+        return self.complete("/completion", {**body, **self.options, **more}, len(ids))
 
 
 def _quant(target: Target) -> str | None:

@@ -19,11 +19,13 @@ from farm_workers.engines.transformers import resolved, sampling
 from farm_workers.engines.transformers.batching import require_batching
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.engines.transformers.crowd import BatchingCrowd
+from farm_workers.engines.transformers.desk import GenerateDesk
 from farm_workers.engines.transformers.flags import flag_calls
 from farm_workers.engines.transformers.hub_kernels import GATE
 from farm_workers.engines.transformers.loader import apply_adapter
 from farm_workers.engines.transformers.padding import packed_calls, padded_calls
 from farm_workers.engines.transformers.reference import step_for
+from farm_workers.engines.transformers.rounded_cache import with_rounded_cache
 from farm_workers.engines.transformers.speculation import speculative_calls
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
 from farm_workers.interface import (
@@ -66,6 +68,8 @@ class TransformersScorer(Scorer):
             from farm_workers.engines.transformers.imitation import Imitation
 
             network.forward = _within(Imitation(ARITHMETICS[model.arithmetic]), network.forward)
+        if model.rounds_cache:
+            network.forward = with_rounded_cache(network.forward, model.rounds_cache)
         self._call = Caller(network, peft, quantised, model.vocab_size, target.generate_options)
 
     @property
@@ -196,6 +200,10 @@ class TransformersScorer(Scorer):
         else:
             raise Unsupported("a prompt given as ids has no text to tokenise")
         return list(encoded["input_ids"] if isinstance(encoded, Mapping) else encoded)
+
+    def desk(self, *, adapters: bool) -> GenerateDesk:
+        self._reset()
+        return GenerateDesk(self._call, lambda: self._tokenizer, self.tokenize)
 
     def close(self) -> None:
         if self.network is None:
