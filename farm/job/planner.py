@@ -46,7 +46,11 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
     """
     sources = (source for entry in job.models for source in (entry.source, entry.reference.source) if source)
     miniatures = with_recipes(sources)
-    pin = cache(lambda source: _pin(miniatures.get(source, source), peek))
+
+    @cache
+    def pin(source: SourceEntry) -> tuple[Source, Contents, Shape]:
+        return _pin(miniatures.get(source, source), peek)
+
     models, tokens = [], 0
     cells: list[Cell] = []
     for entry in job.models:

@@ -70,7 +70,9 @@ def small_files(names: Collection[str]) -> list[str]:
     return [
         name
         for name in names
-        if "/" not in name and name.endswith(_SMALL) and not name.endswith(("_state.json", "_results.json"))
+        if "/" not in name.removeprefix("additional_chat_templates/")
+        and name.endswith(_SMALL)
+        and not name.endswith(("_state.json", "_results.json"))
     ]
 
 
