@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import json
 import inspect
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,7 @@ from farm_workers.devices import CPU
 from farm_workers.interface import PRECISIONS, Model, Refused, Target, Unsupported
 
 _TOKENIZER_FILES = ("tokenizer.json", "tokenizer.model", "tokenizer_config.json", "vocab.json", "tekken.json")
+_TOWERS = {"vision_config", "audio_config", "thinker_config"}
 
 #: Room for the drawn token, and for a tokenizer that gives more ids than it should.
 _SPARE_TOKENS = 64
@@ -34,13 +36,8 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
         arguments["dtype"] = target.dtype
     if target.gpus > 1 and "pipeline_parallel_size" not in target.options:
         arguments["tensor_parallel_size"] = target.gpus
-    if "tokenizer" not in target.options and not any(
-        Path(model.folder, name).exists() for name in _TOKENIZER_FILES
-    ):
-        arguments["skip_tokenizer_init"] = True
-    if "skip_tokenizer_init" in arguments or not any(Path(model.folder).glob("*processor_config.json")):
-        # A model that takes images too would look for their processor, and fail.
-        arguments["language_model_only"] = True
+    if "tokenizer" not in target.options and not _can_read_input(Path(model.folder)):
+        arguments |= {"skip_tokenizer_init": True, "language_model_only": True}
     if model.adapter:
         arguments |= _lora_arguments(Path(model.adapter))
     # vLLM edits the dictionaries that it is given, and these serve the next model too.
@@ -55,6 +52,14 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
         # Left alone, the CPU backend takes nine tenths of the machine's memory.
         arguments.setdefault("kv_cache_memory_bytes", _cache_bytes(config, context))
     return arguments
+
+
+def _can_read_input(folder: Path) -> bool:
+    """Beside the tokenizer of a model that takes images or sound too, vLLM loads their processor."""
+    config = folder / "config.json"
+    has_towers = config.exists() and bool(_TOWERS & json.loads(config.read_bytes()).keys())
+    has_tokenizer = any((folder / name).exists() for name in _TOKENIZER_FILES)
+    return has_tokenizer and (not has_towers or any(folder.glob("*processor_config.json")))
 
 
 def _lora_arguments(folder: Path) -> dict[str, Any]:
