@@ -43,6 +43,12 @@ def test_honest_replies_pass_under_a_trace_that_uses_every_option(honest):
     assert max(len(each.ask.ids) + each.ask.options["max_tokens"] for each in exchanges) < DEFAULT.tokens
 
 
+def test_no_prompt_ends_inside_a_character(model, monkeypatch):
+    monkeypatch.setattr("tests.support.played.TEXTS", ["東京 is 首都"])
+    audit = played(model, load=replace(SMALL, requests=20, without=["text"])).audit
+    assert not {each.ask.ids[-1] for each in audit.exchanges} & set(audit.tokens.broken)
+
+
 def test_a_seed_gives_one_trace_and_an_option_that_is_left_out_changes_no_other(model):
     def asked(load):
         return [each.ask for each in played(model, load=replace(load, requests=8)).audit.exchanges]

@@ -108,6 +108,10 @@ class Trace:
             start = (*earlier.ask.ids, *(self._written(earlier) if "turn" in options else ()))
         fresh = self._fresh(random, 0 if "again" in options else 1 + int(random.random() ** 3 * room))
         ids = (*start, *fresh)[:room]
+        # No text ends inside a character. After ids that do, vLLM puts the whole prompt in its reply.
+        while ids and ids[-1] in self._broken:
+            ids = ids[:-1]
+        ids = ids or tuple(self._usual[:1])
         if not self._is_worded(options):
             return Prompt(ids)
         before = earlier if "turn" in options else None
