@@ -118,7 +118,7 @@ def test_replies_with_no_scores_still_show_wrong_logits(model):
 )
 def test_replies_that_are_only_text_are_read_back_into_tokens(model, fault, config, found):
     replies = played(model, {"text_only": True} | fault, config=config)
-    assert kinds(replies) == found and len(replies.exact) > 30
+    assert kinds(replies) == found and (found or len(replies.exact) > 30)
 
 
 def test_an_option_that_the_engine_refuses_is_left_out_and_named(model):

@@ -100,7 +100,9 @@ class _Reader:
         tokens, leads = (
             (list(choice.tokens), []) if choice.tokens is not None else self._spelling(ask, choice)
         )
-        if choice.trimmed and not self._audit.manner.lists_all and not _adds_up(choice, len(tokens)):
+        # A special token that was only guessed could stand for one that is missing.
+        known = sum(choice.tokens is not None or each not in self._vocabulary.special for each in tokens)
+        if choice.trimmed and not self._audit.manner.lists_all and not _adds_up(choice, known):
             return
         whole = choice.text is not None and self._vocabulary.text_of(tokens).strip() == choice.text.strip()
         tokens, ends = tokens[: ask.options["max_tokens"]], list(self._audit.tokens.may_end)
