@@ -53,8 +53,10 @@ class Traits:
     on_torch: bool = False
     #: By precision, its coarsest arithmetic on x86. It stands for that of a run which recorded none.
     arithmetic_on_cpu: Mapping[str, str] = field(default_factory=dict)
-    #: A subclass of the engine, as `module:Class`, that records each module's output for `farm explain`.
+    #: A subclass of the engine, as `module:Class`, that records each layer's output for `farm explain`.
     capturing_engine: str | None = None
+    #: Whether that records every module, and a plain script can make the engine's calls.
+    captures_modules: bool = False
     #: Whether a target can load it as a library, and whether it can be a server, by `url` or `serve`.
     library: bool = True
     server: bool = False
@@ -82,6 +84,7 @@ BUILT_IN = {
         on_torch=True,
         arithmetic_on_cpu=_PLAIN,
         capturing_engine="farm_workers.capture.engine:CapturingEngine",
+        captures_modules=True,
     ),
     "llama.cpp": Traits(
         package="llama-cpp-python",
@@ -91,6 +94,7 @@ BUILT_IN = {
         computes_in_dtype=False,
         arithmetic_on_cpu=_PLAIN,
         server=True,
+        capturing_engine="farm_workers.capture.llama_cpp:CapturingEngine",
         lacks_paths=("padded",),
         server_paths=(*Traits.server_paths, "decode", "tokenizer"),
     ),
@@ -101,6 +105,7 @@ BUILT_IN = {
         on_torch=True,
         arithmetic_on_cpu=_PLAIN | {"bfloat16": "bfloat16-cut"},
         server=True,
+        capturing_engine="farm_workers.capture.vllm:CapturingEngine",
         lacks_paths=("generate", "padded", "packed"),
         server_paths=(*Traits.server_paths, "decode", "tokenizer"),
         # Its CPU build, with a torch of its own. One for CUDA is several times as large.

@@ -10,9 +10,9 @@ from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
 from farm.diagnose.explain.driver import SUMMARY, explain
 from farm.diagnose.explain.explanation import Contender, Explanation, Modules, TopToken
-from farm.diagnose.explain.summary import ratio_text
 from farm.diagnose.traffic.reproducer import describe_fault
 from farm.diagnose.traffic.shrinking import TrafficExplanation
+from farm.diagnose.explain.summary import own_options, ratio_text
 from farm.errors import BadInput, Exit
 from farm.store.migrate import open_database
 
@@ -48,7 +48,8 @@ def run(
         return Exit.OK
     _print_explanation(found)
     if folder:
-        say(f"\nThe reproducer is in {folder}. Its {SUMMARY} is ready to paste into an issue.")
+        ready = "" if own_options(found) else f" Its {SUMMARY} is ready to paste into an issue."
+        say(f"\nThe reproducer is in {folder}.{ready}")
     return Exit.OK
 
 
@@ -64,6 +65,8 @@ def _print_explanation(found: Explanation) -> None:
         say(f"\n{_sentence(fault.fault)[:-1]}, in {fault.replies} of the replies", "bold")
         for line in describe_fault(fault):
             say(line)
+    if caveat := own_options(found):
+        say(f"\n{caveat}", "bold")
     if found.signatures:
         _print_causes(found)
     if found.modules:

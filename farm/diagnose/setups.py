@@ -67,9 +67,13 @@ def lock_in(locks: dict[str, list[str]], target: PlannedTarget) -> tuple[str, ..
 
 def good_setup(connection: Connection, bad: Setup) -> Setup:
     """The `against` target, or else the series' last good run, or else the reference."""
-    assert bad.run is not None and bad.run.reference_id is not None, "only a scored run has a good side"
-    if good := _good_run(connection, bad.run, bad.target):
-        return setup_of(connection, good)
+    assert bad.run is not None, "only a run has a good side"
+    good = _good_run(connection, bad.run, bad.target)
+    return setup_of(connection, good) if good else reference_setup(connection, bad)
+
+
+def reference_setup(connection: Connection, bad: Setup) -> Setup:
+    assert bad.run is not None and bad.run.reference_id is not None, "only a scored run has a reference"
     pin = load_pin(connection, bad.run.reference_id)
     assert pin is not None, "a run's reference is a foreign key"
     scored = next(iter(pinned(connection, pin.id, REFERENCE).values()), None)

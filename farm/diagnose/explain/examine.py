@@ -1,13 +1,16 @@
 """Carries out an inquiry on a node. Module outputs stay there; only their errors come back."""
 
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import count
 from pathlib import Path
 
+from farm.diagnose.explain.counterpart import Counterpart
 from farm.diagnose.explain.explanation import Modules
-from farm.diagnose.explain.inquiry import Inquiry
+from farm.diagnose.explain.inquiry import Form, Inquiry
 from farm.diagnose.explain.modules import compare_captures, locate
+from farm.diagnose.explain.options import causing_options
 from farm.diagnose.explain.passes import Pass, Ready, prepare, run_passes
 from farm.diagnose.explain.reproducer import Reproducer, make_reproducer
 from farm.diagnose.explain.ruler import Ruler
@@ -21,53 +24,71 @@ _FINER = {"float64": None, "float32": "float64"}
 
 @dataclass(frozen=True)
 class Examination:
-    modules: Modules
+    modules: Modules | None
+    #: The options that cause the error. None if it did not show, so that none could be tried.
+    options: tuple[str, ...] | None
     reproducer: Reproducer | None
     notes: tuple[str, ...]
 
 
-def get_ready(inquiry: Inquiry) -> tuple[Ready, Ready]:
-    """A Ray task, apart from `examine` so that downloads hold no GPU. The good side, then the bad."""
+def get_ready(*sides: Setup) -> tuple[Ready, ...]:
+    """A Ray task, apart from those that run an engine, so that downloads hold no GPU."""
     restore_home()
-    return prepare(inquiry.good), prepare(inquiry.bad)
+    return tuple(map(prepare, sides))
 
 
-def examine(inquiry: Inquiry, ready: tuple[Ready, Ready]) -> Examination:
-    """A Ray task."""
+def examine(
+    inquiry: Inquiry, counterpart: Counterpart, suspects: Sequence[str], ready: tuple[Ready, Ready]
+) -> Examination:
+    """A Ray task. `ready` has the good side, then the bad. `suspects` are options to try it without."""
     restore_home()
     with tempfile.TemporaryDirectory(prefix="farm-explain-") as scratch:
-        dtypes, forms, folder = [inquiry.bad.target.dtype], list(inquiry.forms), Path(scratch, "bad")
-        [bad] = run_passes(inquiry.bad, ready[1], forms, inquiry.path, dtypes, inquiry.threads, folder)
+        folders = (Path(scratch, str(number)) for number in count())
+
+        def run(setup: Setup, forms: Sequence[Form] = inquiry.forms[:1]) -> Pass:
+            dtypes, folder = [setup.target.dtype], next(folders)
+            return run_passes(setup, ready[1], list(forms), inquiry.path, dtypes, inquiry.threads, folder)[0]
+
+        bad = run(inquiry.bad, inquiry.forms)
         _require(bad, inquiry.bad)
-        good, *finer = _good_passes(inquiry, ready[0], Path(scratch, "good"))
+        good, *finer = _good_passes(inquiry, counterpart, ready[0], next(folders))
         _require(good, inquiry.good)
         notes = [*_drift(inquiry.good, good), *_drift(inquiry.bad, bad)]
         exact = finer[0] if finer and 0 in finer[0].logits else None
         if exact is None:
             why = finer[0].problem if finer else "none is finer than float64"
             notes.append(f"rounding is assumed and not measured, for want of a finer pass: {why}")
-        ruler = Ruler(good.precision, inquiry.bad.model.routed)
+        ruler = Ruler((bad if counterpart.imitation else good).precision, inquiry.bad.model.routed)
         events, unmatched = compare_captures(bad.folder, good.folder, exact.folder if exact else None, ruler)
         if not events or events[-1].module:
             raise FarmError("the two environments' logits cannot be laid side by side")
+        modules = locate(events, unmatched, ruler)
+
+        def is_right(done: Pass) -> bool:
+            truth = exact.logits[0] if exact else None
+            return (
+                0 in done.logits and ruler.gap(done.logits[0], good.logits[0], truth).ratio <= modules.limit
+            )
+
+        options = causing_options(inquiry.bad, suspects, run, is_right) if modules.first else None
         reproducer = None
         if inquiry.reproduce:
-            reproducer = make_reproducer(
-                inquiry, ready, (bad, good, exact), ruler, Path(scratch, "reproducer")
-            )
-        return Examination(locate(events, unmatched, ruler), reproducer, tuple(notes))
+            reproducer = make_reproducer(inquiry, ready, (bad, good, exact), ruler, next(folders))
+        if events[-1].is_opaque and not modules.layers:
+            notes.append("missing: the layers' outputs, which the engine does not give as the reference does")
+            return Examination(None, options, reproducer, tuple(notes))
+        return Examination(modules, options, reproducer, tuple(notes))
 
 
-def _good_passes(inquiry: Inquiry, ready: Ready, folder: Path) -> list[Pass]:
-    """The good side at its own precision, and then at a finer one, which measures its rounding."""
-    good, run = inquiry.good, inquiry.good.run or inquiry.bad.run
-    assert run is not None, "the bad side is a run"
-    path, forms, dtype = inquiry.path, list(inquiry.forms), good.target.dtype
+def _good_passes(inquiry: Inquiry, counterpart: Counterpart, ready: Ready, folder: Path) -> list[Pass]:
+    """The good side at the run's precision, and then at a finer one, which measures its rounding."""
+    good, path, forms = inquiry.good, inquiry.path, list(inquiry.forms)
     if good.run is None:
-        # The reference's software is trusted only on `prefill`, so it runs that, at the run's dtype.
-        path, forms, dtype = "prefill", [replace(form, others=()) for form in forms], run.dtype
-    finer = _FINER.get(str(run.dtype), "float32")
-    return run_passes(good, ready, forms, path, [dtype, finer] if finer else [dtype], inquiry.threads, folder)
+        # The reference's software is trusted only on `prefill`.
+        path, forms = "prefill", [replace(form, others=()) for form in forms]
+    finer = _FINER.get(str(good.run.dtype if good.run else counterpart.dtype), "float32")
+    dtypes = [counterpart.dtype, finer] if finer else [counterpart.dtype]
+    return run_passes(good, ready, forms, path, dtypes, inquiry.threads, folder, counterpart.imitation)
 
 
 def _require(done: Pass, setup: Setup) -> None:
@@ -78,3 +99,5 @@ def _require(done: Pass, setup: Setup) -> None:
 def _drift(setup: Setup, done: Pass) -> Iterator[str]:
     if changed := changes(setup.software, done.software):
         yield f"the environment of {setup} is not quite as it was: {', '.join(changed)}"
+    if setup.run and (execution := setup.settings.get("execution")) != done.settings.get("execution"):
+        yield f"the run was {execution}, but its layers can be watched only without that"

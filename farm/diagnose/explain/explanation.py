@@ -103,6 +103,10 @@ class Explanation:
     reference_top_tokens: tuple[TopToken, ...] = ()
     first_module: str | None = None
     modules: Modules | None = None
+    #: The target's own options without which its logits are right.
+    caused_by_options: tuple[str, ...] = ()
+    #: Options that the good side lacks, and without which the prompt could not be tried.
+    untried_options: tuple[str, ...] = ()
     likely_cause: str | None = None
     #: Both have the best first.
     signatures: tuple[SignatureFit, ...] = ()

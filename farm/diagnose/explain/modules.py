@@ -28,6 +28,8 @@ class _Captured:
     callers: list[str]
     positions: list[int]
     file: Path
+    #: Only from an engine that records just its layers: how many tensors, side by side, may be the output.
+    readings: int | None = None
 
     def at(self, positions: Sequence[int]) -> Floats:
         rows = [self.positions.index(position) for position in positions]
@@ -46,6 +48,8 @@ class Event:
     callers: tuple[str, ...]
     width: int
     gap: Gap
+    #: Whether nothing within it was recorded.
+    is_opaque: bool = False
 
     @property
     def is_layer(self) -> bool:
@@ -62,10 +66,15 @@ def compare_captures(
         others = [found[key] for found in (honest, finer) if key in found] if key in honest else []
         shared = sorted(set(mine.positions).intersection(*(other.positions for other in others)))
         values = [one.at(shared) for one in (mine, *others)]
-        if others and shared and len({array.shape for array in values}) == 1:
-            gap = ruler.gap(values[0], values[1], values[2] if len(values) > 2 else None)
+        readings = np.split(values[0], mine.readings or 1, axis=1)
+        if others and shared and len({array.shape for array in (readings[0], *values[1:])}) == 1:
+            gaps = (ruler.gap(one, values[1], values[2] if len(values) > 2 else None) for one in readings)
+            gap, opaque = min(gaps, key=lambda gap: gap.error), mine.readings is not None
+            # Layers go by the model's own names, whatever the engine calls them.
+            named = others[0] if opaque else mine
+            width = readings[0].shape[1]
             events.append(
-                Event(mine.module, mine.direction, mine.kind, tuple(mine.callers), values[0].shape[1], gap)
+                Event(named.module, mine.direction, named.kind, tuple(mine.callers), width, gap, opaque)
             )
         elif mine.direction == "output":
             unmatched.append(mine.module)
@@ -107,6 +116,10 @@ def _heals(event: Event, later: Sequence[Event], right: float) -> bool:
 
 
 def _blame(event: Event, outputs: Sequence[Event]) -> tuple[ModuleError, str]:
+    if event.is_opaque and not event.module:
+        return _described(event), "every layer is right, so the fault is in the last norm or the output layer"
+    if event.is_opaque and event is outputs[0]:
+        return _described(event), "no earlier value is compared, so the embedding may be at fault too"
     if event.direction == "output":
         return _described(event), "its output is the first value beyond rounding"
     # No module produced this value, so the code of the one that passed it on did.

@@ -2,10 +2,11 @@
 
 import json
 import subprocess
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,14 @@ from farm_workers import capture, interface
 from farm_workers.blocks import values_of
 from farm_workers.protocol import Begin, Block, Failed, Loading, Message, Order, Scored
 
-_ASK_VERSION = "import importlib.metadata, sys; print(importlib.metadata.version(sys.argv[1]))"
+#: A build for other hardware may be published under another name, with the same module.
+_ASK_VERSION = """
+import importlib.metadata as m, sys
+try:
+    print(m.version(sys.argv[1]))
+except m.PackageNotFoundError:
+    print(m.version(m.packages_distributions()[sys.argv[1]][0]))
+"""
 
 
 @dataclass(frozen=True)
@@ -43,17 +51,14 @@ class Pass:
     problem: str | None = None
     precision: str = ""
     software: dict[str, str] = field(default_factory=dict)
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 def prepare(setup: Setup) -> Ready:
     """The run's own environment. One that has been upgraded in place is built again at the run's release."""
     target, package = setup.target, str(traits(setup.target.engine).package)
     released = not {"engine_source", "engine_commit"} & setup.software.keys()
-    if (
-        released
-        and not target.packages
-        and (not target.python or _version_in(target.python, package) != setup.version)
-    ):
+    if released and not target.packages and not (target.python and _still_has(target.python, package, setup)):
         target = replace(target, python=None, packages=(f"{package}=={setup.version}",))
     provisions = provision(target, setup.lock, {setup.model.name: setup.model})
     files = provisions.files[setup.model.name]
@@ -70,8 +75,12 @@ def run_passes(
     dtypes: list[str | None],
     threads: int,
     folder: Path,
+    imitation: Mapping[str, Any] | None = None,
 ) -> list[Pass]:
-    """One for each dtype, in one process. The first form's modules are captured into `folder`."""
+    """One for each dtype, in one process. The first form's modules are captured into `folder`.
+
+    `imitation` has further fields for the first dtype's orders.
+    """
     folder.mkdir()
     (folder / capture.POSITIONS).write_text(json.dumps(forms[0].positions))
     prompts = list(dict.fromkeys(ids for form in forms for ids in (form.ids, *form.others)))
@@ -82,6 +91,7 @@ def run_passes(
         for number, dtype in enumerate(dtypes)
         for place in range(len(forms))
     ]
+    orders[: len(forms)] = (replace(order, **imitation or {}) for order in orders[: len(forms)])
     env = setup.target.env | {capture.FOLDER_VARIABLE: str(folder)}
     engine = str(traits(setup.target.engine).capturing_engine)
     target = replace(setup.target, engine=engine, dtype=None, env=env)
@@ -111,16 +121,18 @@ def _follow(
                 )
             case Scored():
                 passes[number].logits[place] = np.concatenate(rows)
-                passes[number].precision = message.precision
+                passes[number].precision, passes[number].settings = message.precision, message.settings
             case Failed():
                 for one in (passes[key // len(forms)] for key in message.keys):
                     one.problem = one.problem or message.reason
 
 
-def _version_in(python: str, package: str) -> str | None:
+def _still_has(python: str, package: str, setup: Setup) -> bool:
     try:
-        return subprocess.run(
+        found = subprocess.run(
             [python, "-c", _ASK_VERSION, package], capture_output=True, text=True, timeout=120
         ).stdout.strip()
     except (OSError, subprocess.SubprocessError):
-        return None
+        return False
+    # What follows a plus names the build, which a package and its module need not both say.
+    return found.partition("+")[0] == setup.version.partition("+")[0]

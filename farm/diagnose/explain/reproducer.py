@@ -3,8 +3,8 @@
 import io
 import json
 import subprocess
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +30,6 @@ from farm_workers.supervisor import environment
 SCRIPT = "reproduce.py"
 MODEL_FOLDER = "model"
 
-#: The script's limit lies between rounding and the fault, but never further above rounding than this.
-_WIDEST_MARGIN = 100.0
-
 
 @dataclass(frozen=True)
 class Tried:
@@ -50,6 +47,8 @@ class Reproducer:
     #: None where there is no script.
     good: Tried | None = None
     bad: Tried | None = None
+    #: The script's options for files that are not included, with where each file is on the node.
+    lacks: dict[str, str] = field(default_factory=dict)
 
 
 def make_reproducer(
@@ -82,7 +81,7 @@ def make_reproducer(
     case: dict[str, Any] = _settings(inquiry) | {
         "ids": form.ids,
         "positions": [form.positions[row] for row in rows],
-        "limit": rounding * float(np.clip(np.sqrt(ratio), ruler.least, _WIDEST_MARGIN)),
+        "limit": rounding * ruler.margin(ratio),
     }
     if PATH_TABLE[inquiry.path].shares_state:
         calls = json.loads((bad.folder / capture.calls_file(place)).read_text())
@@ -91,16 +90,20 @@ def make_reproducer(
         SCRIPT: script_for(inquiry.path).encode(),
         **data_files(case, (exact or good).logits[place][rows]),
     }
-    folder.mkdir()
-    for name, contents in files.items():
-        (folder / name).write_bytes(contents)
+    write_files(folder, files)
     # Both get the run's own model: a reference's may be other weights.
     model = ready[1].files.folder
     tried = (
-        _try(setup, one.python, inquiry.threads, folder, model, case.get("left_out", ()))
+        try_script(setup, one.python, inquiry.threads, folder, [model], case.get("left_out", ()))
         for setup, one in zip((inquiry.good, inquiry.bad), ready, strict=True)
     )
     return Reproducer(form.ids, files, *tried)
+
+
+def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, contents in files.items():
+        (folder / name).write_bytes(contents)
 
 
 def data_files(case: dict[str, Any], expected: Floats) -> dict[str, bytes]:
@@ -157,8 +160,8 @@ def _settings(inquiry: Inquiry) -> dict[str, Any]:
     return settings
 
 
-def _try(
-    setup: Setup, python: str, threads: int, folder: Path, model: str, left_out: Collection[str]
+def try_script(
+    setup: Setup, python: str, threads: int, folder: Path, arguments: Sequence[str], left_out: Collection[str]
 ) -> Tried:
     """Without the variables that were left out, since a reader will not have them either."""
     target = setup.target
@@ -168,7 +171,7 @@ def _try(
     )
     try:
         done = subprocess.run(
-            [python, SCRIPT, model],
+            [python, SCRIPT, *arguments],
             cwd=folder,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -179,7 +182,9 @@ def _try(
         )
     except (OSError, subprocess.TimeoutExpired) as error:
         return Tried(None, type(error).__name__)
-    lines = done.stdout.splitlines()[-3:]
-    outcome = {"OK": False, "MISMATCH": True}.get(lines[-1]) if lines else None
-    shown = lines if outcome is not None else done.stderr.splitlines()[-1:]
+    # An engine may log before the verdict, and after it.
+    lines = done.stdout.splitlines()
+    end = max((at for at, line in enumerate(lines, 1) if line in ("OK", "MISMATCH")), default=0)
+    outcome = lines[end - 1] == "MISMATCH" if end else None
+    shown = lines[:end][-3:] if end else done.stderr.splitlines()[-1:]
     return Tried(outcome, scrub(target.scrub("\n".join(shown)), env, listed=target.secrets))

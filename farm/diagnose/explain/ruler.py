@@ -15,6 +15,8 @@ _COARSE_UNIT = 2.0**-8
 _ASSUMED_ROUNDINGS = 8
 #: Past this ratio, a value is wrong however much worse the logits are.
 _SURELY_WRONG = 100.0
+#: A script's limit lies between rounding and the fault, but never further above rounding than this.
+_WIDEST_MARGIN = 100.0
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,15 @@ class Ruler:
         """Summing in another order keeps the logits' error below this multiple of rounding."""
         return 2.0 if self.fine else 1.4
 
+    @property
+    def assumed(self) -> float:
+        """The relative error of a value whose rounding is not measured."""
+        return _ASSUMED_ROUNDINGS * _UNITS.get(self.precision, _COARSE_UNIT)
+
+    def margin(self, ratio: float) -> float:
+        """The multiple of rounding that a script allows, for a fault of this multiple."""
+        return float(np.clip(np.sqrt(ratio), self.least, _WIDEST_MARGIN))
+
     def limit(self, logit_ratio: float) -> float:
         """The ratio from which one value counts as wrong.
 
@@ -57,7 +68,7 @@ class Ruler:
         unit = _UNITS.get(self.precision, _COARSE_UNIT)
         truth = good if exact is None else exact
         size = self._typical(rms(np.where(np.isfinite(truth), truth, 0))) or 1.0
-        honest = _ASSUMED_ROUNDINGS * unit if exact is None else self._typical(row_errors(good, exact)) / size
+        honest = self.assumed if exact is None else self._typical(row_errors(good, exact)) / size
         rounding = max(honest, unit) if math.isfinite(honest) else unit
         return Gap(self._typical(row_errors(bad, truth)) / size, rounding)
 

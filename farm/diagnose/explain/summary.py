@@ -1,15 +1,17 @@
 """The reproducer's Markdown summary, written to be pasted into an upstream issue."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from farm.diagnose.explain.explanation import Explanation, Modules
+from farm.diagnose.explain.replay import CALLS, GGUF
 from farm.diagnose.explain.reproducer import MODEL_FOLDER, SCRIPT, Reproducer, public_settings
 from farm.diagnose.setups import Setup
-from farm.engines import BUILT_IN
+from farm.engines import BUILT_IN, traits
 from farm.plan import SEEDED
 from farm.text import printable
 from farm.verdict.rules.symptoms import times
+from farm_workers.capture.replay import FILES
 from farm_workers.harmless import is_harmless
 from farm_workers.paths import PATH_TABLE
 
@@ -18,9 +20,26 @@ def ratio_text(ratio: float) -> str:
     return "not finite" if ratio == float("inf") else times(ratio)
 
 
+def own_options(found: Explanation, quote: Callable[[str], str] = str) -> str | None:
+    """What a reader should know of the target's options before blaming the engine."""
+    if not (names := found.caused_by_options or found.untried_options):
+        return None
+    listed, it = ", ".join(map(quote, names)), "it" if len(names) == 1 else "them"
+    if found.caused_by_options:
+        return (
+            f"The target's own {listed} in `options` causes the error: without {it}, the logits are right. "
+            "An option that is meant to change the model is no fault of the engine, and is nothing to report."
+        )
+    return f"The target sets {listed} in `options`, and was not tried without {it}. Rule that out first."
+
+
 def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
+    architecture, options = _code(bad.model.architecture), ", ".join(map(_code, found.caused_by_options))
     parts = [
-        f"# {_code(bad)} gives wrong logits for {_code(bad.model.architecture)} models",
+        f"# Setting {options} changes the logits of {architecture} models in {_named(bad)}"
+        if options
+        else f"# {_named(bad)} gives wrong logits for {architecture} models",
+        *filter(None, [own_options(found, _code)]),
         _what_happens(found, reproducer, good, bad),
         *(_where(found.modules) if found.modules else ()),
         "## To reproduce",
@@ -29,6 +48,14 @@ def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup)
         _table(("", "good", "bad"), _facts(good, bad)),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _named(setup: Setup) -> str:
+    """The version of a binding means nothing to the makers of the library within it."""
+    if commit := setup.software.get("ggml_commit"):
+        binding = f"{traits(setup.target.engine).package} {setup.version}"
+        return f"{_code(setup.target.engine)} at commit {_code(commit)} ({_code(binding)})"
+    return _code(setup)
 
 
 def _what_happens(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
@@ -41,7 +68,7 @@ def _what_happens(found: Explanation, reproducer: Reproducer, good: Setup, bad: 
     return (
         f"Scoring a prompt {PATH_TABLE[found.path].how}, the logits' RMS error against a high-precision "
         f"reference reaches {worst.error:.3g}{usual}.{since}{cause} "
-        f"The comparison is with {_code(good)}{'' if good.run else ', in one call'}.\n\n"
+        f"The comparison is with {_named(good)}{'' if good.run else ', in one call'}.\n\n"
         f"Token ids: {_code(list(reproducer.ids))}"
     )
 
@@ -64,18 +91,23 @@ def _steps(reproducer: Reproducer, good: Setup, bad: Setup) -> Iterator[str]:
         yield f"The model is {_code(source.location)} at revision {_code(source.revision)}."
     elif source.kind in SEEDED:
         yield f"The model, in `{MODEL_FOLDER}/`, is a tiny one with seeded random weights."
-    else:
+    elif CALLS not in reproducer.files:
         yield f"The model is not included. Put its files in `{MODEL_FOLDER}/`."
+    if GGUF in reproducer.files:
+        yield f"`{GGUF}` is the file that the engine loaded."
+    for name in reproducer.lacks:
+        yield f"Give `--{name}` the path of {FILES[name]}, which is not included."
     yield "`case.json` has the ids and the settings, and `expected.npy` the right logits at its `positions`."
     if left_out := public_settings(bad).get("left_out"):
         yield f"It leaves out the values of {', '.join(map(_code, left_out))}, which may be private."
+    command = " ".join(["python", SCRIPT, *(f"--{name} PATH" for name in reproducer.lacks)])
     for setup, tried in ((bad, reproducer.bad), (good, reproducer.good)):
         if tried:
             # An error message can quote anything on the machine, so only the script's verdict is shown.
             output = "(it failed before comparing)" if tried.shows_gap is None else tried.output
-            yield f"With {_code(setup)}:"
-            yield _block(f"$ python {SCRIPT}\n{output}")
-    if SCRIPT in reproducer.files:
+            yield f"With {_named(setup)}:"
+            yield _block(f"$ {command}\n{output}")
+    if SCRIPT in reproducer.files and CALLS not in reproducer.files:
         script = _block(reproducer.files[SCRIPT].decode().strip(), "python")
         yield f"<details><summary>{SCRIPT}</summary>\n\n{script}\n\n</details>"
 

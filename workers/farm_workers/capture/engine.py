@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from itertools import count
-from pathlib import Path
 
 from farm_workers import capture
 from farm_workers.capture.recorder import Recorder
@@ -25,11 +23,8 @@ class CapturingEngine(TransformersEngine):
     def load(self, model: Model) -> Scorer:
         scorer = super().load(model)
         assert isinstance(scorer, TransformersScorer)
-        root = Path(os.environ[capture.FOLDER_VARIABLE])
-        folder = root / capture.subfolder(self.target.dtype)
-        folder.mkdir()
+        folder, positions = capture.begin(self.target.dtype)
         tracker = Tracker(scorer.network)
-        positions = json.loads((root / capture.POSITIONS).read_text())
         orders = count()
 
         def watched(score: Method, stepping: bool) -> Method:
