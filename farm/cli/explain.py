@@ -10,9 +10,9 @@ from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
 from farm.diagnose.explain.driver import SUMMARY, explain
 from farm.diagnose.explain.explanation import Contender, Explanation, Modules, TopToken
+from farm.diagnose.explain.summary import own_options, ratio_text
 from farm.diagnose.traffic.reproducer import describe_fault
 from farm.diagnose.traffic.shrinking import TrafficExplanation
-from farm.diagnose.explain.summary import own_options, ratio_text
 from farm.errors import BadInput, Exit
 from farm.store.migrate import open_database
 

@@ -6,6 +6,7 @@ from typing import Any
 from farm.diagnose.explain.script import has_script
 from farm.diagnose.setups import Setup, reference_setup
 from farm.engines import traits
+from farm.plan import PlannedPrompt
 from farm.store.database import Connection
 from farm.store.sweep_history import History
 
@@ -24,13 +25,15 @@ def can_run_again(setup: Setup) -> bool:
     return bool(traits(target.engine).capturing_engine) and not (target.url or target.serve)
 
 
-def counterpart_of(connection: Connection, good: Setup, bad: Setup) -> Counterpart | str:
+def counterpart_of(
+    connection: Connection, good: Setup, bad: Setup, prompt: PlannedPrompt
+) -> Counterpart | str:
     """The good side if its modules match the run's, and otherwise the reference. Or why there is none."""
     run, engine = bad.run, traits(bad.target.engine)
     assert run is not None, "the bad side is a run"
     if not can_run_again(bad):
         return "a server or a plug-in"
-    if bad.model.source.adapter or any(prompt.kept for prompt in bad.model.prompts):
+    if bad.model.source.adapter or prompt.kept:
         return "an adapter, or a prompt cut by `keep`"
     if engine.captures_modules and not has_script(run.path):
         return f"the {run.path} path of {run.engine}"
@@ -44,8 +47,10 @@ def counterpart_of(connection: Connection, good: Setup, bad: Setup) -> Counterpa
     history = History(connection, run.sweep_id)
     if held := history.dequantised(run):
         model = replace(bad.model, dequantised=held.weights)
-        imitation = {"rounds_activations": True, "arithmetic": held.arithmetic}
-        return Counterpart(replace(reference, model=model), held.dtype, imitation)
+        rounds = {"rounds_activations": bool(held.weights), "rounds_cache": held.cache}
+        return Counterpart(
+            replace(reference, model=model), held.dtype, rounds | {"arithmetic": held.arithmetic}
+        )
     if run.precision == "quantised":
         return "a quantisation that the reference cannot imitate"
     if twin := history.imitating_twin(run):

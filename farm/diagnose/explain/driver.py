@@ -1,10 +1,10 @@
 """Drives `farm explain` from a run's id to its explanation and reproducer."""
 
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,17 +14,25 @@ from farm import models
 from farm.diagnose.explain import archive
 from farm.diagnose.explain.archive import WorstPrompt
 from farm.diagnose.explain.causes import with_causes
+from farm.diagnose.explain.counterpart import Counterpart, can_run_again, counterpart_of
 from farm.diagnose.explain.examine import Examination, examine, get_ready
 from farm.diagnose.explain.explanation import Contender, Explanation
 from farm.diagnose.explain.inquiry import inquiry_into
-from farm.diagnose.explain.reproducer import MODEL_FOLDER, Reproducer, data_files, public_settings
-from farm.diagnose.explain.script import has_script
+from farm.diagnose.explain.options import suspects
+from farm.diagnose.explain.replay import Replay, make_replay, replay_of
+from farm.diagnose.explain.reproducer import (
+    MODEL_FOLDER,
+    Reproducer,
+    data_files,
+    public_settings,
+    write_files,
+)
 from farm.diagnose.explain.summary import summary
 from farm.diagnose.setups import Setup, good_setup, node_for, setup_of
 from farm.diagnose.traffic import shrinking
 from farm.diagnose.traffic.reproducer import write_reproducer
 from farm.diagnose.traffic.shrinking import TrafficExplanation
-from farm.engines import BUILT_IN, traits
+from farm.engines import traits
 from farm.errors import BadInput, FarmError
 from farm.fleet.autoscaling import keep, keeping, wake
 from farm.fleet.cluster import Cluster, describe_failure, open_cluster
@@ -76,23 +84,8 @@ def explain(
         return replace(found, notes=(missing,))
     subject = _Subject(run, good, bad, worst)
     found = database.read(partial(with_causes, run=run, found=_from_archive(database, subject, found)))
-    reproducer = None
-    if worst.prompt.kept or bad.model.source.adapter:
-        missing = (
-            "missing: module outputs and a script are not made for an adapter, or a prompt cut by `keep`"
-        )
-        found = replace(found, notes=(*found.notes, missing))
-    elif not has_script(run.path):
-        missing = f"missing: module outputs and a script are not made for the {run.path} path"
-        found = replace(found, notes=(*found.notes, missing))
-    elif good.target.engine == bad.target.engine and traits(bad.target.engine).capturing_engine:
-        progress.say(f"running prompt {worst.prompt.label} again with {good} and {bad}")
-        examination = _examine(subject, address, progress, reproduce=folder is not None)
-        found, reproducer = _with_modules(found, examination), examination.reproducer
-    else:
-        able = " or ".join(name for name, engine in BUILT_IN.items() if engine.capturing_engine)
-        missing = f"module outputs, error by layer and a script to reproduce it need {able} on both sides"
-        found = replace(found, notes=(*found.notes, f"missing: {missing}"))
+    found = replace(found, untried_options=suspects(good, bad) if run.symptoms else ())
+    found, reproducer = _run_again(database, subject, found, address, progress, reproduce=folder is not None)
     if folder:
         _write(folder, found, reproducer or _data_only(database, subject), subject)
     return found
@@ -144,11 +137,56 @@ def _from_archive(database: Database, subject: _Subject, found: Explanation) -> 
     return replace(found, top_tokens=mine, reference_top_tokens=theirs)
 
 
-def _examine(subject: _Subject, address: str | None, progress: Progress, *, reproduce: bool) -> Examination:
+def _run_again(
+    database: Database,
+    subject: _Subject,
+    found: Explanation,
+    address: str | None,
+    progress: Progress,
+    *,
+    reproduce: bool,
+) -> tuple[Explanation, Reproducer | None]:
+    """The node is taken once, and only if there is something for it to do."""
+    good, bad, worst = subject.good, subject.bad, subject.worst
+    counterpart = database.read(partial(counterpart_of, good=good, bad=bad, prompt=worst.prompt))
+    beside = counterpart.setup if isinstance(counterpart, Counterpart) else good
+    reproducer = None
+    with ExitStack() as stack:
+        node = cache(lambda: stack.enter_context(_node_of(bad, beside, address, progress)))
+        if isinstance(counterpart, str):
+            found = _noting(found, f"missing: module outputs, which are not made for {counterpart}")
+        else:
+            progress.say(f"running prompt {worst.prompt.label} again with {beside} and {bad}")
+            try:
+                examination = _examine(
+                    node(), subject, counterpart, found.untried_options, reproduce=reproduce
+                )
+                found, reproducer = _with_modules(found, examination), examination.reproducer
+            except FarmError as error:
+                # What the archive says is still worth having.
+                found = _noting(found, f"missing: module outputs, since {error}")
+        if reproduce and reproducer is None and can_run_again(bad):
+            reproducer = _replay(node(), subject, replay_of(database, bad, worst))
+    return (_noting(found, *_trouble_with(reproducer)) if reproducer else found), reproducer
+
+
+def _examine(
+    node: "_Node", subject: _Subject, counterpart: Counterpart, options: Sequence[str], *, reproduce: bool
+) -> Examination:
+    good, bad = counterpart.setup, subject.bad
+    has_plain_script = traits(bad.target.engine).captures_modules and not bad.target.weights
+    inquiry = inquiry_into(good, bad, subject.worst, node.threads, reproduce=reproduce and has_plain_script)
+    return node.run(
+        examine, inquiry, counterpart, options, node.cluster.call(get_ready, node.node, good, bad)
+    )
+
+
+def _replay(node: "_Node", subject: _Subject, replay: Replay) -> Reproducer:
     good, bad = subject.good, subject.bad
-    with _node_of(bad, good, address, progress) as node:
-        inquiry = inquiry_into(good, bad, subject.worst, node.threads, reproduce=reproduce)
-        return node.run(examine, inquiry, node.cluster.call(get_ready, node.node, inquiry))
+    sides = (
+        [bad, good] if good.run and good.target.engine == bad.target.engine and can_run_again(good) else [bad]
+    )
+    return node.run(make_replay, replay, sides, node.cluster.call(get_ready, node.node, *sides), node.threads)
 
 
 def _explain_traffic(
@@ -233,27 +271,36 @@ def _node_of(bad: Setup, good: Setup, address: str | None, progress: Progress) -
         yield _Node(cluster, node, good, bad)
 
 
+def _noting(found: Explanation, *notes: str) -> Explanation:
+    return replace(found, notes=(*found.notes, *notes))
+
+
 def _with_modules(found: Explanation, examination: Examination) -> Explanation:
-    modules, reproducer, notes = (
-        examination.modules,
-        examination.reproducer,
-        [*found.notes, *examination.notes],
-    )
-    if modules.first is None and found.verdict == "regression":
-        notes.append(
+    modules, found = examination.modules, _noting(found, *examination.notes)
+    if examination.options is not None:
+        found = replace(found, caused_by_options=examination.options, untried_options=())
+    if modules and modules.first is None and found.verdict == "regression":
+        found = _noting(
+            found,
             "the fault did not stand out when the prompt ran again. It may be flaky, or belong to one node, "
-            "or be too small to see at this precision: explain a float32 run if there is one"
+            "or be too small to see at this precision: explain a float32 run if there is one",
         )
-    if reproducer and reproducer.bad and not reproducer.bad.shows_gap:
-        notes.append(f"the reproducer does not show the gap on the bad side: {reproducer.bad.output}")
-    if reproducer and reproducer.good and reproducer.good.shows_gap is not False:
-        notes.append(f"the reproducer does not pass on the good side either: {reproducer.good.output}")
-    first = modules.first.module if modules.first else None
-    return replace(found, first_module=first, modules=modules, notes=tuple(notes))
+    return replace(
+        found, first_module=modules.first.module if modules and modules.first else None, modules=modules
+    )
+
+
+def _trouble_with(reproducer: Reproducer) -> Iterator[str]:
+    if reproducer.bad and not reproducer.bad.shows_gap:
+        yield f"the reproducer does not show the gap on the bad side: {reproducer.bad.output}"
+    if reproducer.good and reproducer.good.shows_gap is not False:
+        yield f"the reproducer does not pass on the good side either: {reproducer.good.output}"
+    for name, place in reproducer.lacks.items():
+        yield f"the reproducer needs `--{name}`, which on the run's node is {place}"
 
 
 def _data_only(database: Database, subject: _Subject) -> Reproducer:
-    """For an engine that has no script: the run's own ids, since no shorter ones have been tried."""
+    """For a server or a plug-in: the run's own ids, since no shorter ones have been tried."""
     worst = subject.worst
     positions = sorted({worst.worst, worst.worst if worst.first is None else worst.first})
     expected = np.stack([archive.stored_row(database, worst.reference_matrix_id, p) for p in positions])
@@ -264,9 +311,7 @@ def _data_only(database: Database, subject: _Subject) -> Reproducer:
 
 
 def _write(folder: Path, found: Explanation, reproducer: Reproducer, subject: _Subject) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    for name, contents in reproducer.files.items():
-        (folder / name).write_bytes(contents)
+    write_files(folder, reproducer.files)
     (folder / SUMMARY).write_text(summary(found, reproducer, subject.good, subject.bad), "utf-8")
     if (source := subject.bad.model.source).kind in SEEDED:
         shutil.copytree(models.fetch(source), folder / MODEL_FOLDER, ignore=shutil.ignore_patterns(".*"))

@@ -39,7 +39,7 @@ class Inquiry:
 def inquiry_into(good: Setup, bad: Setup, worst: WorstPrompt, threads: int, *, reproduce: bool) -> Inquiry:
     assert bad.run is not None, "the bad side is a run"
     path = PATH_TABLE[bad.run.path].first_half_of or bad.run.path
-    ids = worst.prompt.ids[: len(worst.errors)]
+    ids = worst.prompt.for_engine().on(bad.run.path).ids
     others = tuple(dict.fromkeys(p.ids for p in worst.others)) if PATH_TABLE[path].shares_state else ()
     forms = [Form(ids, others, _positions(len(ids), worst.first or 0, worst.worst))]
     if reproduce:

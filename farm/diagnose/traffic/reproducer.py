@@ -2,13 +2,12 @@
 
 import json
 import shutil
-import zipfile
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import farm_workers
 from farm import models
+from farm.diagnose.explain.replay import CALLS, GGUF, zipped_calls
 from farm.diagnose.explain.reproducer import MODEL_FOLDER, public_settings
 from farm.diagnose.setups import Setup
 from farm.diagnose.traffic.shrinking import ShrunkFault, TrafficExplanation
@@ -17,7 +16,7 @@ from farm_workers.traffic.records import TrafficAudit
 from farm_workers.traffic.reproducer import TRACE
 from farm_workers.traffic.shrink import has_adapters
 
-SCRIPT, _CALLS, _GGUF = "replay.py", "calls.zip", "model.gguf"
+SCRIPT = "replay.py"
 _SCRIPT = f'''"""Sends the requests in {TRACE}, and exits with 1 if a reply is still wrong. See README.md."""
 
 import os
@@ -25,7 +24,7 @@ import sys
 from pathlib import Path
 
 here = Path(__file__).resolve().parent
-sys.path.insert(0, str(here / "{_CALLS}"))
+sys.path.insert(0, str(here / "{CALLS}"))
 os.environ.update({{env}})
 
 from farm_workers.traffic.reproducer import main
@@ -48,7 +47,7 @@ def write_reproducer(
         )
         included["model"] = MODEL_FOLDER
         if files.gguf and files.gguf_converted and Path(files.gguf).is_file():
-            included["gguf"] = shutil.copyfile(files.gguf, folder / _GGUF).name
+            included["gguf"] = shutil.copyfile(files.gguf, folder / GGUF).name
     lacks = [name for name, file in needed.items() if file and name not in included]
     trace = {
         "target": {"engine": target.engine, "dtype": target.dtype, "quant": target.quant}
@@ -66,10 +65,7 @@ def write_reproducer(
     }
     (folder / TRACE).write_text(json.dumps(trace), "utf-8")
     (folder / SCRIPT).write_text(_SCRIPT.replace("{env}", repr(settings["env"])), "utf-8")
-    root = Path(farm_workers.__file__).parent
-    with zipfile.ZipFile(folder / _CALLS, "w", zipfile.ZIP_DEFLATED) as archive:
-        for file in sorted(root.rglob("*.py")):
-            archive.write(file, file.relative_to(root.parent))
+    (folder / CALLS).write_bytes(zipped_calls())
     flags = [f"--{name} PATH" for name in lacks]
     flags += ["--url URL"] if target.url else ["--serve COMMAND"] if target.serve else []
     return _report(found, " ".join(["python", SCRIPT, *flags]), settings.get("left_out", ()))
