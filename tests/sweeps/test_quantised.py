@@ -43,8 +43,10 @@ def test_a_k_quant_passes_on_its_first_night_and_a_wrong_base_is_named(farm):
     run = sweep["runs"][0]
     assert 0 < run["dequantised_rms_error"] < run["rms_error"] / 4
     assert "dequantised" in farm.run("show", run["run_id"]).stdout
-    assert NAMED in farm.run("explain", 1).stdout
-    first = farm.json("explain", 1)["positions"][0]
+    found = farm.json("explain", 1)
+    assert (found["likely_cause"], found["first_module"]) == (NAMED, "model.layers.0")
+    assert found["caused_by_options"] == ["rope_freq_base"]
+    first = found["positions"][0]
     assert first["error"] < 3 * first["usual_error"], "RoPE leaves position 0 alone"
 
     farm.run("reference", "pin", 1, "--dtype", "float32", "--reason", "a test")

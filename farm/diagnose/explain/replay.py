@@ -109,7 +109,7 @@ def make_replay(replay: Replay, sides: Sequence[Setup], ready: Sequence[Ready], 
     if bad.model.source.kind in SEEDED:
         included = {"model": MODEL_FOLDER} | ({} if bad.model.gguf else {"gguf": GGUF})
     facts = ("weights_hash", "vocab_size", "longest_prompt", "gguf_converted")
-    case = replay.case | {
+    case: dict[str, Any] = replay.case | {
         "model": {"name": Path(files.name).name} | {name: getattr(files, name) for name in facts},
         "files": {name: included.get(name) for name in places},
     }

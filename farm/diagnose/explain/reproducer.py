@@ -35,6 +35,7 @@ MODEL_FOLDER = "model"
 class Tried:
     """What the script did in one environment."""
 
+    setup: Setup
     #: True if it showed the gap, False if it did not, None if it did not get that far.
     shows_gap: bool | None
     output: str
@@ -93,11 +94,11 @@ def make_reproducer(
     write_files(folder, files)
     # Both get the run's own model: a reference's may be other weights.
     model = ready[1].files.folder
-    tried = (
+    on_good, on_bad = (
         try_script(setup, one.python, inquiry.threads, folder, [model], case.get("left_out", ()))
         for setup, one in zip((inquiry.good, inquiry.bad), ready, strict=True)
     )
-    return Reproducer(form.ids, files, *tried)
+    return Reproducer(form.ids, files, on_good, on_bad)
 
 
 def write_files(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -181,10 +182,10 @@ def try_script(
             timeout=setup.target.timeout,
         )
     except (OSError, subprocess.TimeoutExpired) as error:
-        return Tried(None, type(error).__name__)
+        return Tried(setup, None, type(error).__name__)
     # An engine may log before the verdict, and after it.
     lines = done.stdout.splitlines()
     end = max((at for at, line in enumerate(lines, 1) if line in ("OK", "MISMATCH")), default=0)
     outcome = lines[end - 1] == "MISMATCH" if end else None
     shown = lines[:end][-3:] if end else done.stderr.splitlines()[-1:]
-    return Tried(outcome, scrub(target.scrub("\n".join(shown)), env, listed=target.secrets))
+    return Tried(setup, outcome, scrub(target.scrub("\n".join(shown)), env, listed=target.secrets))

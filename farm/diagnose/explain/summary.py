@@ -43,7 +43,7 @@ def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup)
         _what_happens(found, reproducer, good, bad),
         *(_where(found.modules) if found.modules else ()),
         "## To reproduce",
-        *_steps(reproducer, good, bad),
+        *_steps(reproducer, bad),
         "## Environment",
         _table(("", "good", "bad"), _facts(good, bad)),
     ]
@@ -85,7 +85,7 @@ def _where(modules: Modules) -> Iterator[str]:
         yield _table(("layer", "relative error", "rounding", "ratio"), rows)
 
 
-def _steps(reproducer: Reproducer, good: Setup, bad: Setup) -> Iterator[str]:
+def _steps(reproducer: Reproducer, bad: Setup) -> Iterator[str]:
     source = bad.model.source
     if source.kind == "hub":
         yield f"The model is {_code(source.location)} at revision {_code(source.revision)}."
@@ -101,11 +101,11 @@ def _steps(reproducer: Reproducer, good: Setup, bad: Setup) -> Iterator[str]:
     if left_out := public_settings(bad).get("left_out"):
         yield f"It leaves out the values of {', '.join(map(_code, left_out))}, which may be private."
     command = " ".join(["python", SCRIPT, *(f"--{name} PATH" for name in reproducer.lacks)])
-    for setup, tried in ((bad, reproducer.bad), (good, reproducer.good)):
+    for tried in (reproducer.bad, reproducer.good):
         if tried:
             # An error message can quote anything on the machine, so only the script's verdict is shown.
             output = "(it failed before comparing)" if tried.shows_gap is None else tried.output
-            yield f"With {_named(setup)}:"
+            yield f"With {_named(tried.setup)}:"
             yield _block(f"$ {command}\n{output}")
     if SCRIPT in reproducer.files and CALLS not in reproducer.files:
         script = _block(reproducer.files[SCRIPT].decode().strip(), "python")

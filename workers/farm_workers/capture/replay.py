@@ -64,8 +64,8 @@ def _score(case: dict[str, Any], given: dict[str, Any]) -> tuple[str, NDArray[np
         Prompt(tuple(each["ids"]), kept=each["kept"] and tuple(each["kept"])) for each in case["prompts"]
     ]
     with tempfile.TemporaryDirectory() as cache:
-        files = {"folder": folder, "gguf": given.get("gguf"), "adapter": given.get("adapter"), "cache": cache}
-        with closing(engine.load(Model(**case["model"], **files))) as scorer:
+        files = {name: given.get(name) for name in ("gguf", "adapter")}
+        with closing(engine.load(Model(**case["model"] | files, folder=folder, cache=cache))) as scorer:
             rows = _rows(scorer, case["path"], case["call"], prompts, case["prompt"])
     # A call may give only the prompt's last rows.
     positions = list(prompts[case["prompt"]].on(case["path"]).positions)[-len(rows) :]
