@@ -34,11 +34,8 @@ def own_options(found: Explanation, quote: Callable[[str], str] = str) -> str | 
 
 
 def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup) -> str:
-    architecture, options = _code(bad.model.architecture), ", ".join(map(_code, found.caused_by_options))
     parts = [
-        f"# Setting {options} changes the logits of {architecture} models in {_named(bad)}"
-        if options
-        else f"# {_named(bad)} gives wrong logits for {architecture} models",
+        f"# {_title(found, bad)}",
         *filter(None, [own_options(found, _code)]),
         _what_happens(found, reproducer, good, bad),
         *(_where(found.modules) if found.modules else ()),
@@ -48,6 +45,16 @@ def summary(found: Explanation, reproducer: Reproducer, good: Setup, bad: Setup)
         _table(("", "good", "bad"), _facts(good, bad)),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def _title(found: Explanation, bad: Setup) -> str:
+    """It calls the engine wrong only once the target's own options are ruled out."""
+    engine, models = _named(bad), f"{_code(bad.model.architecture)} models"
+    if options := ", ".join(map(_code, found.caused_by_options)):
+        return f"Setting {options} changes the logits of {models} in {engine}"
+    if options := ", ".join(map(_code, found.untried_options)):
+        return f"With {options} set, {engine} differs from the reference for {models}"
+    return f"{engine} gives wrong logits for {models}"
 
 
 def _named(setup: Setup) -> str:
