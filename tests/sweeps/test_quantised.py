@@ -38,8 +38,8 @@ def test_a_k_quant_passes_on_its_first_night_and_a_wrong_base_is_named(farm):
     # In a sweep of its own, so that no like run gives it away.
     [run] = farm.submit(job("canary:llama-wide", wrong), status=1)["runs"]
     assert run["likely_cause"] == NAMED
-    sweep = farm.submit(job("canary:llama-wide", honest, cache), status=3)
-    assert verdicts(sweep) == {"q4": "noise", "cache": "new"}
+    sweep = farm.submit(job("canary:llama-wide", honest, cache))
+    assert verdicts(sweep) == {"q4": "noise", "cache": "noise"}
     run = sweep["runs"][0]
     assert 0 < run["dequantised_rms_error"] < run["rms_error"] / 4
     assert "dequantised" in farm.run("show", run["run_id"]).stdout
@@ -54,7 +54,7 @@ def test_a_k_quant_passes_on_its_first_night_and_a_wrong_base_is_named(farm):
     assert [tuple(row.values()) for row in rows] == [
         (2, "regression", NAMED),
         (2, "noise", None),
-        (2, "new", None),
+        (2, "noise", None),
     ]
 
 

@@ -129,7 +129,7 @@ def public_settings(setup: Setup) -> dict[str, Any]:
         settings["quant"] = target.quant
     left_out: list[str] = []
     for group in SETTING_GROUPS:
-        if group != "generate_options" or (setup.run and setup.run.path == "generate"):
+        if group != "generate_options" or (setup.run and setup.run.path in ("generate", "traffic")):
             # Secrets and search paths do not change logits, so a reader need not hear of them.
             relevant = {
                 name: value
