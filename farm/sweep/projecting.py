@@ -24,6 +24,7 @@ from farm.sweep.lineage import earlier_series
 from farm.verdict.rules.pairing import Usual, in_common, pair
 from farm.verdict.rules.signatures import Signed
 from farm_workers.arithmetic import ARITHMETICS
+from farm_workers.devices import CPU
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES, Arrays
 
@@ -43,13 +44,20 @@ def is_screened(history: History, run: Run) -> bool:
 
 
 def _is_suspect(history: History, run: Run) -> bool:
-    """Each quantised file needs signatures of its own. So they are sought only if its run has extra error."""
+    """Each quantised file needs signatures of its own. So on a CPU they are sought only for extra error.
+
+    A GPU need not round activations as the twin does, so there the twin's error can hide a fault.
+    """
     if traits(run.engine).weights is not WeightFormat.GGUF or not (held := history.dequantised(run)):
         return False
     pairs = pair(dequantised_errors(history.connection, run, held.role), history.rounding(run))
     # A quantised cache has a bias of its own, which could pass for a signature.
     has_plain_cache = not (held.cache or history.likely_cache(run))
-    return has_plain_cache and pairs is not None and float(np.exp(np.median(pairs.log_ratio))) > _SUSPECT
+    return (
+        has_plain_cache
+        and pairs is not None
+        and (run.device != CPU or float(np.exp(np.median(pairs.log_ratio))) > _SUSPECT)
+    )
 
 
 def signed_by(history: History, run: Run, baselines: list[Baseline]) -> Signed | None:
