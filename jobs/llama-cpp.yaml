@@ -3,7 +3,7 @@ name: llama.cpp
 known: shipped
 targets:
   # Type 0 is f32. llama.cpp's default cache is f16, whatever the weights are.
-  - {name: float32, engine: llama.cpp, options: {type_k: 0, type_v: 0}}
+  - {name: float32, engine: llama.cpp, quant: f32, options: {type_k: 0, type_v: 0}}
 models:
   - canary:zoo/afmoe/published
   - canary:zoo/apertus/plain

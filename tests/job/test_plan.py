@@ -39,9 +39,8 @@ def test_every_canary_takes_its_own_prompts():
 def test_which_prompts_a_canary_scores(plan, make_model):
     own = canaries.prompts("opt")
     assert ids_of(plan("canary:opt").models[0]) == own
-    assert ids_of(plan("canary:opt", prompts=["text"]).models[0]) == own
-    (prompt,) = plan("canary:opt", prompts=["text", {"ids": [3, 4]}]).models[0].prompts
-    assert (prompt.index, prompt.ids) == (1, (3, 4))
+    text, ids = plan("canary:opt", prompts=["the", {"ids": [3, 4]}]).models[0].prompts
+    assert (text.tokens, ids.index, ids.ids) == (("<s>", "t", "he"), 1, (3, 4))
     beside = plan("canary:opt", make_model(vocab_size=1000), prompts=[{"ids": [999]}])
     assert [ids_of(model) for model in beside.models] == [own, [[999]]]
     with pytest.raises(BadInput, match="outside its vocabulary"):
@@ -87,7 +86,7 @@ def test_the_audit_paths_leave_out_choices(plan, smollm_folder):
     prompts = [{"text": "a", "choices": [" b"]}, {"ids": [1]}, {"chat": [{"role": "user", "content": "c"}]}]
     cells = plan(smollm_folder, prompts=prompts, paths=["prefill", "sampler", "tokenizer"]).cells
     assert [cell.slots for cell in cells] == [(0, 1, 2, 3), (0, 2, 3), (0, 3)]
-    assert "no text" in plan("canary:opt", paths="tokenizer").cells[0].skip
+    assert "no text" in plan("canary:opt", prompts=[{"ids": [3]}], paths="tokenizer").cells[0].skip
 
 
 def test_a_reference_may_have_other_weights_but_not_another_vocabulary(plan, make_model):

@@ -21,8 +21,9 @@ def names(models, **keys):
 
 
 def test_an_architecture_brings_its_variants_and_those_of_its_text_tower():
-    tower = [f"zoo/gemma3_text/{variant}" for variant in ("plain", "options", "rope", "rope-parameters")]
-    assert names(["canary:zoo/gemma3"]) == ["zoo/gemma3/plain", *tower]
+    variants = ("plain", "options", "published", "rope", "rope-parameters")
+    tower = [f"zoo/gemma3_text/{variant}" for variant in variants]
+    assert names(["canary:zoo/gemma3"]) == ["zoo/gemma3/plain", "zoo/gemma3/published", *tower]
     assert names(["canary:zoo/gemma3_text/rope"]) == ["zoo/gemma3_text/rope"]
 
 

@@ -52,7 +52,7 @@ def test_history_outlasts_a_new_converter_and_hides_none_of_its_faults(farm):
         cpp("accepted", converter="./fork", options={"rope_freq_scale": 0.9}),
     )
     first = farm.submit(night, status=1)
-    assert verdicts(first) == {"f32": "noise", "q8": "noise", "cache": "new", "accepted": "regression"}
+    assert verdicts(first) == {"f32": "noise", "q8": "noise", "cache": "noise", "accepted": "regression"}
     farm.run("accept", 1, "--reason", "a test")
 
     edit(

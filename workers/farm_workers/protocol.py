@@ -93,7 +93,7 @@ def parse_request(data: Mapping[str, Any]) -> Request:
     parts = {
         "target": Target(**data["target"]),
         "orders": tuple(Order(**_with_tuples(order)) for order in data["orders"]),
-        "models": {name: Model(**model) for name, model in data["models"].items()},
+        "models": {name: Model(**_with_tuples(model)) for name, model in data["models"].items()},
         "prompts": {
             name: tuple(Prompt(**_with_tuples(prompt)) for prompt in prompts)
             for name, prompts in data["prompts"].items()
