@@ -20,6 +20,22 @@ _PRECISIONS = {
     LLAMA_CPP: ("f32", "f16", "bf16", "q8_0", "q4_k_m", "q4_0"),
 }
 _WITH_FAULTS = {TRANSFORMERS: ("float16", "bfloat16"), LLAMA_CPP: ("f16", "bf16", "q8_0")}
+#: On many other canaries llama.cpp has a known fault on any hardware, or cannot load the shape.
+_ON_LLAMA_CPP = (
+    "gpt2",
+    "llama",
+    "llama-faint",
+    "llama-far",
+    "llama-head-128",
+    "llama-head-64",
+    "llama-linear-rope",
+    "llama-long",
+    "llama-rope-parameters",
+    "llama-wide",
+    "llama3",
+    "mistral-nemo",
+    "qwen2",
+)
 _FAULTY_MODELS = ("llama", "mistral-nemo")
 #: Plain RoPE, and every engine runs them. Each back end of an engine gets its fault on another one.
 _BLAMED_MODELS = ("llama", "llama-head-64", "llama-head-128", "qwen2", "mistral-nemo", "llama-wide")
@@ -29,8 +45,10 @@ def jobs(root: Path, back_ends: Sequence[BackEnd], names: Sequence[str]) -> list
     copies = [models.folder_model(root, f"{name}+{fault}") for name in _FAULTY_MODELS for fault in PLANTED]
     planted = [_planting(root, b, precision) for b in back_ends for precision in _WITH_FAULTS[b.engine]]
     listed = [f"canary:{name}" for name in names or canaries.names()]
+    runs = {TRANSFORMERS: listed, LLAMA_CPP: listed if names else [f"canary:{n}" for n in _ON_LLAMA_CPP]}
     honest = {
-        b.name: [b.target(p) | {"models": listed[b.share]} for p in _PRECISIONS[b.engine]] for b in back_ends
+        b.name: [b.target(p) | {"models": runs[b.engine][b.share]} for p in _PRECISIONS[b.engine]]
+        for b in back_ends
     }
     # Under an emulator these paths would take hours, and on x86 the scorecard has them.
     stepping = [target for each in back_ends if "vulkan" in each.parts for target in honest[each.name]]

@@ -74,9 +74,9 @@ def test_length_dependent_rope_drops_long_prompts_from_some_paths(plan):
     slots = {
         c.path: c.slots for c in plan("canary:llama-dynamic-rope", prompts=[long, short], paths="all").cells
     }
-    assert slots == dict.fromkeys(PATHS, (1,)) | dict.fromkeys(["prefill", "repeat", "sampler"], (0, 1)) | {
-        "tokenizer": ()
-    }
+    assert slots == dict.fromkeys(PATHS, (1,)) | dict.fromkeys(
+        ["prefill", "repeat", "sampler", "traffic"], (0, 1)
+    ) | {"tokenizer": ()}
     prefill, decode = plan("canary:llama-dynamic-rope", prompts=[long], paths=["prefill", "decode"]).cells
     assert prefill.skip is None
     assert "longer than 32 tokens" in decode.skip
