@@ -76,7 +76,7 @@ def run(
     runs = database.read(partial(runs_in_view, sweep_id=sweep))
     runs = _having(_having(runs, "model", model), "path", path)
     if not runs and not as_json:
-        say("There are no runs with logits to compare.")
+        say("There are no judged runs with logits to compare. If a sweep was interrupted, resume it.")
     elif by == "quant":
         show_quantisations(database, runs, from_position or 0, as_json=as_json)
     else:

@@ -36,7 +36,9 @@ def _print(run: dict[str, Any]) -> None:
         "verdict": verdict_cell(shown(run["verdict"], run["accepted"])) + finding,
         "reason": run["reason"],
         "could detect": _sensitivity(run),
-        "reruns": ", ".join(f"{again['verdict']} on {again['node']}" for again in run["reruns"]),
+        "reruns": ", ".join(
+            f"{again['verdict'] or 'no verdict yet'} on {again['node']}" for again in run["reruns"]
+        ),
         "engine": " ".join(filter(None, (run["engine"], run["engine_version"], run["dtype"]))),
         "hardware": run["node"]
         and f"{run['hardware']}{', asked from' if run['url'] else ' on'} {run['node']}",

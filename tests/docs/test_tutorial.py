@@ -15,7 +15,7 @@ PAGE = (ROOT / "docs/tutorial.md").read_text()
 VARYING = [
     r"(?<![\w.])\d+(\.\d+(e-?\d+)?|e-?\d+)(?![\w.])",
     r"\d{4}-\d\d-\d\d \d\d:\d\d",
-    r"(?m)(?<=\d, )[^,\n]+ \(\w+\)$",
+    r"(?m)(?<=\d, )[^,\n]+ \([\w, =]+\)$",
     r"\(see prompt .*?\)",
 ]
 

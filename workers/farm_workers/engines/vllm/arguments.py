@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-import json
 import inspect
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
