@@ -66,7 +66,7 @@ def test_every_architecture_of_the_reference_is_in_the_zoo_or_has_its_reason():
     assert [kind for kind in missing if f"`{kind}`" not in PAGE.partition("## What is left out")[2]] == []
     present = len(CAUSAL) - len(missing)
     assert present >= 180
-    canaries = sum(map(len, ZOO.recipes.values()))
+    canaries = sum(map(len, zoo.shipped().recipes.values()))
     figures = f"{present} of the {len(CAUSAL)}", f"{len(ZOO.recipes) - present} more", f"{canaries} canaries"
     assert all(figure in PAGE for figure in figures)
 
