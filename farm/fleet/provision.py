@@ -11,6 +11,7 @@ from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.nodes import devices_here
+from farm.job.estimate import reads_gguf
 from farm.models import convert
 from farm.places import cache_dir
 from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget
@@ -83,7 +84,7 @@ def _failed(error: Exception, target: PlannedTarget) -> Obstacle:
 def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Converter) -> interface.Model:
     longest, source = model.longest, model.source
     only_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
-    needs_gguf = only_gguf or bool(target.weights)
+    needs_gguf = reads_gguf(target)
     digest = None if model.dequantised == CHECKPOINT else model.dequantised
     own = model.gguf if needs_gguf and not digest else None
     folder = models.fetch(source, weights=not (own or target.url))

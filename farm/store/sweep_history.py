@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from farm.measure.projections import Projection
 from farm.plan import content_hash
-from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of, in_force
+from farm.store.baselines import Baseline, Reach, baselines_of, evidence_of
 from farm.store.catalogue import load_facts, prompts_by_text, prompts_with
 from farm.store.dequantised import Held, held_by, with_likely_cache
 from farm.store.findings import members_in
@@ -21,6 +21,7 @@ from farm.store.lineage import Stay, Stays, stays_of
 from farm.store.measurements import load_measurements
 from farm.store.pins import REFERENCE, Pin, load_pin, pin_in_force, pinned
 from farm.store.replies import load_readings, record_of
+from farm.store.reply_evidence import replies_of
 from farm.store.roundings import arithmetic_of, likely_twins, twin_of
 from farm.store.runs import audit_data
 from farm.store.series import ROWS, WEIGHTS_FILE
@@ -34,9 +35,7 @@ from farm.verdict.faults import Fault, is_repeated
 from farm.verdict.rules.pairing import Errors, Usual
 from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, Twin, critical_z, twin_for
-from farm.verdict.traffic import encoding as traffic
-from farm.verdict.traffic.numbers import level_of
-from farm.verdict.traffic.replies import Level, Replies
+from farm.verdict.traffic.replies import Replies
 from farm_workers.audits.observations import Audit, TokenizerAudit
 from farm_workers.devices import CPU
 from farm_workers.interface import AUDIT_PATHS
@@ -64,15 +63,8 @@ def grade(run: Run) -> str:
 
 def same_precision(run: Run, other: Run) -> bool:
     """Bits that are wrong for one run are wrong for the other, whatever their other settings."""
-    return (
-        len(
-            {
-                (each.precision, each.quant, (each.settings or {}).get("options.cache"))
-                for each in (run, other)
-            }
-        )
-        == 1
-    )
+    caches = [(each.settings or {}).get("options.cache") for each in (run, other)]
+    return (run.precision, run.quant, caches[0]) == (other.precision, other.quant, caches[1])
 
 
 def has_replies(run: Run) -> bool:
@@ -359,36 +351,7 @@ class History:
         )
 
     def _replies(self, run_id: int) -> Replies | None:
-        run = self.run(run_id)
-        if not has_replies(run):
-            return None
-        found = self._read(run)
-        return found if found.twin is not None else replace(found, level=self._level(run))
-
-    def _read(self, run: Run) -> Replies:
-        audit = traffic.decode(audit_data(self.connection, run.id))
-        read = {role: traffic.readings_in(data) for role, data in self.readings(run).items()}
-        if (held := self.held(run)) and read.keys() >= {held.role, held.twin_role}:
-            likely = self.likely_cache(run)
-            coarser = {likely.cache[0]: read[likely.twin_role]} if likely and likely.twin_role in read else {}
-            return Replies(audit, read[held.role], read[held.twin_role], guesses=coarser)
-        if (twin := self.reading_twin(run) if read else None) is None:
-            return Replies(audit, read.get(REFERENCE))
-        guesses = {
-            str(each.arithmetic): read[each.role] for each in self.likely_twins(run) if each.role in read
-        }
-        return Replies(audit, read.get(REFERENCE), read.get(twin.role), twin.factor, guesses=guesses)
-
-    def _level(self, run: Run) -> Level | None:
-        """That of the target's first baseline at this precision, so that its error cannot creep."""
-        alike = (o for o in (*self.earlier(run), run) if (o.precision, o.quant) == (run.precision, run.quant))
-        for baseline in (
-            each for o in alike for each in in_force(run, self.baselines(o, mark=self.mark(run)))
-        ):
-            first = self._read(self.run(baseline.first_run_id))
-            if first.rows and first.twin is None and (error := level_of(first.rows)):
-                return Level(baseline.first_run_id, error, baseline.verified, first.rows)
-        return None
+        return replies_of(self, run) if has_replies(run := self.run(run_id)) else None
 
     def _usual(self, baseline: Baseline) -> Learned:
         found = evidence_of(self.connection, baseline)

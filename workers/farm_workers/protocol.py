@@ -92,14 +92,14 @@ def parse_request(data: Mapping[str, Any]) -> Request:
     """Undoes `asdict` and the trip through JSON."""
     parts = {
         "target": Target(**data["target"]),
-        "orders": tuple(Order(**_with_tuples(order)) for order in data["orders"]),
-        "models": {name: Model(**_with_tuples(model)) for name, model in data["models"].items()},
+        "orders": tuple(Order(**with_tuples(order)) for order in data["orders"]),
+        "models": {name: Model(**with_tuples(model)) for name, model in data["models"].items()},
         "prompts": {
-            name: tuple(Prompt(**_with_tuples(prompt)) for prompt in prompts)
+            name: tuple(Prompt(**with_tuples(prompt)) for prompt in prompts)
             for name, prompts in data["prompts"].items()
         },
     }
-    return Request(**_with_tuples({**data, **parts}))
+    return Request(**with_tuples({**data, **parts}))
 
 
 class Failure(str, Enum):
@@ -242,10 +242,10 @@ def parse_message(header: Mapping[str, Any], payload: bytes = b"") -> Message:
     """For messages that this package wrote. `farm.bundle` validates those that come from elsewhere."""
     known = MESSAGES[header["kind"]]
     names = {f.name for f in fields(known)} & header.keys()
-    return known(**_with_tuples({name: header[name] for name in names}), payload=payload)
+    return known(**with_tuples({name: header[name] for name in names}), payload=payload)
 
 
-def _with_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
+def with_tuples(data: Mapping[str, Any]) -> dict[str, Any]:
     return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
 
 

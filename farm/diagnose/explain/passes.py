@@ -17,7 +17,7 @@ from farm.engines import traits
 from farm.errors import FarmError, Obstacle
 from farm.fleet.engine_process import request_for, run_engine
 from farm.fleet.provision import provision
-from farm.plan import PlannedPrompt
+from farm.plan import PlannedPrompt, PlannedTarget
 from farm.verdict.rules.pairing import Floats
 from farm_workers import capture, interface
 from farm_workers.blocks import values_of
@@ -60,6 +60,10 @@ def prepare(setup: Setup) -> Ready:
     released = not {"engine_source", "engine_commit"} & setup.software.keys()
     if released and not target.packages and not (target.python and _still_has(target.python, package, setup)):
         target = replace(target, python=None, packages=(f"{package}=={setup.version}",))
+    return provided(setup, target)
+
+
+def provided(setup: Setup, target: PlannedTarget) -> Ready:
     provisions = provision(target, setup.lock, {setup.model.name: setup.model})
     files = provisions.files[setup.model.name]
     if isinstance(files, Obstacle):

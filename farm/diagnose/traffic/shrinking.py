@@ -8,12 +8,11 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from farm.diagnose.explain.explanation import Explanation
-from farm.diagnose.explain.passes import Ready, prepare
+from farm.diagnose.explain.passes import Ready, prepare, provided
 from farm.diagnose.setups import Setup
 from farm.engines import traits
-from farm.errors import FarmError, Obstacle
+from farm.errors import FarmError
 from farm.fleet.engine_process import request_for, run_engine
-from farm.fleet.provision import provision
 from farm.fleet.ray_session import restore_home
 from farm.verdict.audits.encoding import encode
 from farm.verdict.traffic.replies import Pattern, Replies
@@ -88,10 +87,7 @@ def get_ready(setup: Setup) -> Ready:
     restore_home()
     if traits(setup.target.engine).package and not (setup.target.url or setup.target.serve):
         return prepare(setup)
-    provisions = provision(setup.target, setup.lock, {setup.model.name: setup.model})
-    if isinstance(files := provisions.files[setup.model.name], Obstacle):
-        raise FarmError(f"cannot prepare {setup} again: {files.cause}")
-    return Ready(provisions.python, files)
+    return provided(setup, setup.target)
 
 
 def shrink(setup: Setup, audit: str, witnesses: list[list[Witness]], threads: int, ready: Ready) -> list[str]:

@@ -7,9 +7,9 @@ from typing import Any
 
 from gguf import GGUFValueType as Type
 
-from farm_workers.converter import read_json
 from farm_workers.converter.vocabulary import load_tokenizer
 from farm_workers.interface import Refused
+from farm_workers.model_files import read_json
 
 _SCALARS = {
     Type.UINT8: "<B",

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -11,6 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+
+from farm_workers.model_files import safetensors_header
 
 if TYPE_CHECKING:
     from numpy.typing import NDArray
@@ -22,8 +23,6 @@ STEP_BIAS = -2.0
 LOG_DECAY = -1.0
 #: A larger tensor is drawn in blocks of this many values, each from a stream of its own.
 _BLOCK = 1 << 22
-#: Each type's name in a safetensors file, and its bytes.
-_TYPES = {"float32": ("F32", 4), "float16": ("F16", 2), "bfloat16": ("BF16", 2), "int64": ("I64", 8)}
 
 
 @dataclass(frozen=True)
@@ -60,18 +59,9 @@ def _blocks(tensor: Tensor) -> Iterator[NDArray[Any]]:
 
 
 def write_safetensors(tensors: Iterable[Tensor], file: Path, dtype: str = "float32") -> None:
-    """The safetensors package is not in every target's environment."""
     typed = [(tensor, _type_of(tensor, dtype)) for tensor in sorted(tensors, key=lambda each: each.name)]
-    header: dict[str, object] = {"__metadata__": {"format": "pt"}}
-    end = 0
-    for tensor, kind in typed:
-        name, width = _TYPES[kind]
-        start, end = end, end + width * math.prod(tensor.shape)
-        header[tensor.name] = {"dtype": name, "shape": tensor.shape, "data_offsets": (start, end)}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    text += b" " * (-len(text) % 8)
     with file.open("wb") as stream:
-        stream.write(len(text).to_bytes(8, "little") + text)
+        stream.write(safetensors_header((tensor.name, kind, tensor.shape) for tensor, kind in typed))
         for tensor, kind in typed:
             for values in _blocks(tensor):
                 stream.write(

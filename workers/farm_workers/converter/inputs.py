@@ -9,7 +9,8 @@ from typing import Any
 from tokenizers import Tokenizer, decoders, models
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
 
-from farm_workers.converter import Config, read_json
+from farm_workers.converter import Config
+from farm_workers.model_files import read_json
 
 
 def complete_config(folder: Path) -> Config:

@@ -15,12 +15,13 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 
 from farm_workers.activations import Rounding, write_roundings
-from farm_workers.converter import Config, read_json
+from farm_workers.converter import Config
 from farm_workers.converter.inputs import complete_config, stand_in_tokenizer
 from farm_workers.converter.reading import read_tensors
 from farm_workers.converter.scripts import Scripts
 from farm_workers.converter.tracing import FLOAT_TYPES, Floats, Trace
 from farm_workers.interface import Refused, Unsupported
+from farm_workers.model_files import read_json, safetensors_header
 
 _EMBEDDINGS, _OUTPUT, _HEAD = "token_embd.weight", "output.weight", "lm_head.weight"
 _WEIGHTS, _OTHERS = "model-weights.safetensors", "model-others.safetensors"
@@ -35,14 +36,9 @@ class _Weights:
         self.shapes, self.names = shapes, list(shapes)
         self._edges = np.cumsum([0, *map(math.prod, shapes.values())])
         self.starts = dict(zip(shapes, self._edges.tolist(), strict=False))
-        header: dict[str, object] = {"__metadata__": {"format": "pt"}}
-        for name, start in self.starts.items():
-            offsets = 4 * start, 4 * (start + math.prod(shapes[name]))
-            header[name] = {"dtype": "F32", "shape": shapes[name], "data_offsets": offsets}
-        text = json.dumps(header).encode()
-        text += b" " * (-len(text) % 8)
-        file.write_bytes(len(text).to_bytes(8, "little") + text)
-        self.flat = np.memmap(file, "<f4", "r+", 8 + len(text), (int(self._edges[-1]),))
+        header = safetensors_header((name, "float32", shape) for name, shape in shapes.items())
+        file.write_bytes(header)
+        self.flat = np.memmap(file, "<f4", "r+", len(header), (int(self._edges[-1]),))
 
     def __getitem__(self, name: str) -> Floats:
         return self.flat[self.starts[name] :][: math.prod(self.shapes[name])].reshape(self.shapes[name])

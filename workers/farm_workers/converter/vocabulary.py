@@ -9,9 +9,10 @@ from typing import Any
 from gguf import GGUFWriter, TokenType
 from tokenizers import Tokenizer
 
-from farm_workers.converter import Config, read_json
+from farm_workers.converter import Config
 from farm_workers.converter.pre_tokenizers import byte_level_name, sentencepiece_prefix
 from farm_workers.interface import Refused
+from farm_workers.model_files import read_json
 
 
 def load_tokenizer(file: Path) -> Any:

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from farm_workers import lora
 from farm_workers.audits.observations import read_object
+from farm_workers.model_files import safetensors_header
 from farm_workers.traffic.options import ADAPTER_VERSIONS
 
 RANK = 8
@@ -54,19 +55,9 @@ def _write(folder: Path, shapes: Mapping[str, list[int]], version: int) -> None:
         stem = f"base_model.model.{module}"
         tensors[f"{stem}.lora_A.weight"] = _seeded(random, (RANK, inputs), inputs**-0.5)
         tensors[f"{stem}.lora_B.weight"] = _seeded(random, (outputs, RANK), _STRENGTH * RANK**-0.5)
-    header, end = {}, 0
-    for name, values in tensors.items():
-        header[name] = {
-            "dtype": "F32",
-            "shape": values.shape,
-            "data_offsets": [end, end := end + values.nbytes],
-        }
-    text = json.dumps(header).encode()
-    text += b" " * (-len(text) % 8)
+    header = safetensors_header((name, "float32", values.shape) for name, values in tensors.items())
     folder.mkdir()
-    (folder / lora.WEIGHTS).write_bytes(
-        b"".join([struct.pack("<Q", len(text)), text, *(each.tobytes() for each in tensors.values())])
-    )
+    (folder / lora.WEIGHTS).write_bytes(b"".join([header, *(each.tobytes() for each in tensors.values())]))
     targets = sorted({module.rpartition(".")[2] for module in shapes})
     config = {"peft_type": "LORA", "task_type": "CAUSAL_LM", "r": RANK, "lora_alpha": RANK, "bias": "none"}
     (folder / lora.CONFIG).write_text(json.dumps(config | {"target_modules": targets}))

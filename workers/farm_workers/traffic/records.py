@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from farm_workers.protocol import with_tuples
+
 #: Why a reply ended, as its engine says. A cancelled one was ended by the farm.
 STOP, LENGTH, CANCELLED = "stop", "length", "cancelled"
 
@@ -133,10 +135,10 @@ def audit_of(data: Mapping[str, Any]) -> TrafficAudit:
     """Undoes the trip through JSON, for a record that the farm has checked."""
     parts: dict[str, Any] = {
         "manner": Manner(**data["manner"]),
-        "tokens": Tokens(**_tuples(data["tokens"])),
+        "tokens": Tokens(**with_tuples(data["tokens"])),
         "exchanges": tuple(map(exchange_of, data["exchanges"])),
     }
-    return TrafficAudit(**_tuples(data) | parts)
+    return TrafficAudit(**with_tuples(data) | parts)
 
 
 def exchange_of(data: Mapping[str, Any]) -> Exchange:
@@ -144,10 +146,6 @@ def exchange_of(data: Mapping[str, Any]) -> Exchange:
         return tuple(each and Score(each["own"], tuple(map(tuple, each["listed"]))) for each in listed)
 
     said = data["reply"]
-    choices = tuple(replace(Choice(**_tuples(c)), scores=scores(c["scores"])) for c in said["choices"])
+    choices = tuple(replace(Choice(**with_tuples(c)), scores=scores(c["scores"])) for c in said["choices"])
     reply = Reply(**said | {"choices": choices, "prompt_scores": scores(said["prompt_scores"])})
-    return Exchange(**{**data, "ask": Ask(**_tuples(data["ask"])), "reply": reply})
-
-
-def _tuples(data: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: tuple(value) if isinstance(value, list) else value for name, value in data.items()}
+    return Exchange(**{**data, "ask": Ask(**with_tuples(data["ask"])), "reply": reply})

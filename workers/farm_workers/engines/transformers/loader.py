@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Mapping
 from importlib.util import find_spec
@@ -26,6 +25,7 @@ from farm_workers.engines.transformers.support import (
     require_switches,
 )
 from farm_workers.interface import Model, Refused, Target, Unsupported
+from farm_workers.model_files import read_json
 
 _DTYPES = ("float64", "float32", "float16", "bfloat16")
 _OWN_CODE = ("AutoModelForCausalLM", "AutoModelForImageTextToText")
@@ -34,7 +34,7 @@ _WRONG_WEIGHTS = "the weights do not fit config.json"
 
 def load_network(model: Model, target: Target) -> Any:
     """The model's torch module, on the target's device."""
-    config = _read_json(Path(model.folder, "config.json"))
+    config = read_json(Path(model.folder, "config.json"))
     with GATE.loading(target.options):
         network = _load(model, config, target)
     if model.rounds_activations:
@@ -179,7 +179,7 @@ def _refuse_pickles(folder: Path, config: Mapping[str, Any]) -> None:
     named = {config.get("transformers_weights") or "model.safetensors"}
     for index in folder.glob("*.safetensors.index*.json"):
         named.discard(index.name)
-        named.update(_read_json(index).get("weight_map", {}).values())
+        named.update(read_json(index).get("weight_map", {}).values())
     if (folder / "adapter_config.json").exists():
         named.update(file.name for file in folder.glob("adapter_model.bin"))
     if others := sorted(str(name) for name in named if not str(name).endswith(".safetensors")):
@@ -196,16 +196,6 @@ def _refuse_hub_kernels(config: Mapping[str, Any]) -> None:
             )
         if isinstance(value, Mapping):
             _refuse_hub_kernels(value)
-
-
-def _read_json(file: Path) -> dict[str, Any]:
-    try:
-        content = json.loads(file.read_bytes())
-    except (OSError, ValueError) as error:
-        raise Refused(f"cannot read {file}: {error}") from error
-    if not isinstance(content, dict):
-        raise Refused(f"{file} must hold a JSON object")
-    return content
 
 
 class LoadedState:

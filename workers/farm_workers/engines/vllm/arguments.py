@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import dataclasses
 import inspect
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from typing import Any
 from safetensors import safe_open
 
 from farm_workers import arithmetic, lora
+from farm_workers.audits.observations import read_object
 from farm_workers.devices import CPU
 from farm_workers.interface import PRECISIONS, Model, Refused, Target, Unsupported
 
@@ -56,8 +56,7 @@ def llm_arguments(target: Target, model: Model) -> dict[str, Any]:
 
 def _can_read_input(folder: Path) -> bool:
     """Beside the tokenizer of a model that takes images or sound too, vLLM loads their processor."""
-    config = folder / "config.json"
-    has_towers = config.exists() and bool(_TOWERS & json.loads(config.read_bytes()).keys())
+    has_towers = not _TOWERS.isdisjoint(read_object(folder / "config.json"))
     has_tokenizer = any((folder / name).exists() for name in _TOKENIZER_FILES)
     return has_tokenizer and (not has_towers or any(folder.glob("*processor_config.json")))
 
