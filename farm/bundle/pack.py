@@ -140,8 +140,7 @@ def _packed_model(
     files: dict[str, Path],
 ) -> interface.Model | Obstacle:
     if found is None:
-        longest = max(len(prompt.ids) for prompt in model.prompts)
-        return interface.Model(model.name, "", model.source.weights_hash, model.vocab_size, longest, "")
+        return interface.Model(model.name, "", model.source.weights_hash, model.vocab_size, model.longest, "")
     if isinstance(found, Obstacle):
         if found.retriable:
             raise FarmError(f"cannot pack {model.name} for {target.name}: {found.cause}")

@@ -11,6 +11,7 @@ from farm.diagnose.explain.replay import CALLS, GGUF, zipped_calls
 from farm.diagnose.explain.reproducer import MODEL_FOLDER, public_settings
 from farm.diagnose.setups import Setup
 from farm.diagnose.traffic.shrinking import ShrunkFault, TrafficExplanation
+from farm.plan import SEEDED
 from farm_workers.interface import Model
 from farm_workers.traffic.records import TrafficAudit
 from farm_workers.traffic.reproducer import TRACE
@@ -41,7 +42,7 @@ def write_reproducer(
     target, model, settings = setup.target, setup.model, public_settings(setup)
     needed = {"model": files.folder, "gguf": files.gguf, "adapter": files.adapter}
     included = {}
-    if model.source.kind == "canary":
+    if model.source.kind in SEEDED:
         shutil.copytree(
             models.fetch(model.source), folder / MODEL_FOLDER, ignore=shutil.ignore_patterns(".*")
         )
