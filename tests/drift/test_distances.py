@@ -105,7 +105,7 @@ def test_many_models_are_summed_up_and_one_can_be_chosen(lab, farm):
 
 
 def test_a_trial_is_seen_only_by_its_number(lab, farm):
-    assert "There are no runs" in farm.run("drift").stdout
+    assert "There are no judged runs" in farm.run("drift").stdout
     a, _ = sweep(lab, {"x86": X86, "arm": ARM}, trial=True)
     assert farm.json("drift") == {"runs": [], "pairs": []} and versions(farm) == []
     assert len(farm.json("drift", a.sweep_id)["pairs"]) == 1
