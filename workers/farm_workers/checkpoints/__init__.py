@@ -1,0 +1,98 @@
+"""A checkpoint as plain tensors that are read one at a time, however it is quantised.
+
+Planning imports this package too, so torch is imported only where a tensor is read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from farm_workers.activations import Rounding, read_roundings
+from farm_workers.checkpoints.formats import format_of, quantisation_of, without_quantisation
+from farm_workers.checkpoints.tensors import Tensor, stored_tensors
+from farm_workers.interface import Unsupported
+from farm_workers.model_files import read_json
+
+__all__ = ["Checkpoint", "Tensor", "open_checkpoint"]
+
+#: They say how an engine rounds its KV cache, which the reference does not round.
+_OF_THE_CACHE = re.compile(r"\.(k|v|q|kv|prob)_(scale|zero_point)$")
+#: The names that quantisers give to their own tensors.
+_OF_A_QUANTISER = re.compile(
+    r"[._](weight|input|output)_(\w*scale\w*|zero_point|packed|shape|g_idx|codebook)$"
+    r"|[._](scale_inv|pre_quant_scale)$|\.(qweight|qzeros|g_idx|SCB|absmax)$"
+)
+_PLAIN_TYPES = ("F64", "F32", "F16", "BF16", "I64", "I32", "BOOL")
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint(Mapping[str, Tensor]):
+    """By the names that its tensors would have if it were not quantised."""
+
+    #: config.json, without what it says of quantisation.
+    config: dict[str, Any]
+    #: Its `quant_method`, or None if it is plain.
+    method: str | None
+    #: How kernels round what each tensor multiplies, by the tensor's name less any `.weight`.
+    roundings: Mapping[str, Rounding]
+    _tensors: Mapping[str, Tensor]
+
+    def __getitem__(self, name: str) -> Tensor:
+        return self._tensors[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._tensors)
+
+    def __len__(self) -> int:
+        return len(self._tensors)
+
+    def refuse_unused(self, unused: Iterable[str], modules: Container[str]) -> None:
+        """`unused` are the tensors that a network with these `modules` had no place for.
+
+        A whole module may be left over, such as a head for drafts or an image tower.
+        """
+        if self.method:
+            strays = (name for name in unused if name.rpartition(".")[0] in modules)
+            _refuse(name for name in strays if not self._is_zero_bias(name))
+
+    def _is_zero_bias(self, name: str) -> bool:
+        """AutoGPTQ gives one to every layer. transformers may have changed the start of its name."""
+        end = name.rpartition("layers.")[2]
+        return name.endswith(".bias") and not any(self[key].read().any() for key in self if key.endswith(end))
+
+
+def open_checkpoint(folder: Path | str) -> Checkpoint:
+    """Reads no weights. Raises `Unsupported` unless every quantised tensor is understood."""
+    folder = Path(folder)
+    config = read_json(folder / "config.json")
+    tensors: dict[str, Tensor] = dict(stored := stored_tensors(folder, config))
+    roundings = read_roundings(folder)
+    if settings := quantisation_of(config, folder):
+        for packed in format_of(settings).read(settings, stored):
+            for part in (*packed.parts.values(), *packed.noted):
+                del tensors[part.name]
+            tensors[packed.name] = packed
+            if packed.rounding:
+                roundings[packed.name.removesuffix(".weight")] = packed.rounding
+        tensors = {name: each for name, each in tensors.items() if not _OF_THE_CACHE.search(name)}
+    _refuse(
+        name
+        for name, each in stored.items()
+        if tensors.get(name) is each
+        and (_OF_A_QUANTISER.search(name) or (each.kind not in _PLAIN_TYPES and len(each.shape) in (2, 3)))
+    )
+    method = str(settings["quant_method"]) if settings else None
+    return Checkpoint(without_quantisation(config), method, roundings, tensors)
+
+
+def _refuse(unused: Iterable[str]) -> None:
+    if names := sorted(unused):
+        raise Unsupported(
+            f"the farm does not understand how this checkpoint is quantised: {len(names)} of its tensors "
+            f"would be left unused or unscaled ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''}). "
+            "Give it `reference: {source: ...}` with the model that it was made from"
+        )

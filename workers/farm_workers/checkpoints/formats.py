@@ -1,0 +1,73 @@
+"""The kinds of quantised checkpoint that the farm can read, and how a folder says which it is."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from farm_workers.checkpoints import bitsandbytes, compressed, floats, integers
+from farm_workers.checkpoints.tensors import Packed, Stored
+from farm_workers.interface import Unsupported
+from farm_workers.model_files import read_json
+
+#: Where ModelOpt describes a checkpoint, whose config.json may say nothing of it.
+MODELOPT_FILE = "hf_quant_config.json"
+_KEYS = ("quantization_config", "compression_config")
+
+
+@dataclass(frozen=True)
+class Format:
+    #: Finds the quantised tensors among the stored ones, given the settings.
+    read: Callable[[Mapping[str, Any], Mapping[str, Stored]], Iterator[Packed]]
+    #: The release of its maker's library that does the arithmetic, which the reference is given.
+    library: str | None = None
+
+
+#: By `quant_method`.
+FORMATS = {
+    "compressed-tensors": Format(compressed.read, "compressed-tensors==0.21.0"),
+    "bitsandbytes": Format(bitsandbytes.read, "bitsandbytes==0.51.0"),
+    "fp8": Format(floats.read_fp8),
+    "fbgemm_fp8": Format(floats.read_fp8),
+    "modelopt": Format(floats.read_modelopt),
+    "mxfp4": Format(floats.read_mxfp4),
+    "awq": Format(integers.read_awq),
+    "gptq": Format(integers.read_gptq),
+}
+
+
+def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] | None:
+    """Its settings, always with a `quant_method`. None for a plain checkpoint."""
+    # A multimodal model may keep them with those of its language model.
+    levels = (level for level in (config.get("text_config"), config) if isinstance(level, Mapping))
+    found = (level.get(key) for level in levels for key in _KEYS)
+    settings = dict(next((each for each in found if each and isinstance(each, Mapping)), {}))
+    if (folder / MODELOPT_FILE).is_file():
+        described = read_json(folder / MODELOPT_FILE)
+        described = described.get("quantization", described)
+        if isinstance(described, Mapping) and described.get("quant_algo"):
+            settings = {**described, **settings}
+    if "quant_algo" in settings:
+        # A checkpoint that ModelOpt quantised further keeps the method of the one that it was made from.
+        settings["quant_method"] = "modelopt"
+    elif settings.get("load_in_4bit") or settings.get("load_in_8bit"):
+        settings.setdefault("quant_method", "bitsandbytes")
+    return settings | {"quant_method": str(settings.get("quant_method") or "unnamed")} if settings else None
+
+
+def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:
+    plain = {key: value for key, value in config.items() if key not in _KEYS}
+    if isinstance(text := config.get("text_config"), Mapping):
+        plain["text_config"] = without_quantisation(text)
+    return plain
+
+
+def format_of(settings: Mapping[str, Any]) -> Format:
+    if (method := settings["quant_method"]) not in FORMATS:
+        raise Unsupported(
+            f"the farm cannot read weights whose quant_method is {method!r}. It reads {', '.join(FORMATS)}. "
+            "Give the model `reference: {source: ...}` with the model that it was made from"
+        )
+    return FORMATS[method]
