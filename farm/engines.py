@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from importlib.metadata import distributions, entry_points
 
+from farm_workers.checkpoints.formats import FORMATS
 from farm_workers.engines import ENTRY_POINT_GROUP
 
 DEFAULT_ENGINE = "transformers"
@@ -16,8 +17,8 @@ DEFAULT_ENGINE = "transformers"
 ANY_SERVER = "openai"
 #: The default reference is an exact release, so that upgrading a node cannot change it.
 REFERENCE_PACKAGE = "transformers==5.27.1"
-#: The library with which the reference dequantises a checkpoint, and each `quant_method` that it reads.
-READER, READABLE = "compressed-tensors==0.21.0", ("compressed-tensors", "fp8", "awq")
+#: Each `quant_method` that the reference can dequantise.
+READABLE = tuple(FORMATS)
 
 
 class WeightFormat(Enum):

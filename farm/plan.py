@@ -165,6 +165,10 @@ class Reference:
     target: PlannedTarget
     #: False when the job says nothing about the reference.
     chosen: bool = False
+    #: The `quant_method` of `source`, if that is quantised.
+    quantisation: str | None = None
+    #: Whether it was pinned by a release that refuses weights which it cannot dequantise.
+    vetted: bool = False
 
     def hidden(self) -> dict[str, Any]:
         return asdict(self) | {"target": self.target.hidden()}

@@ -26,7 +26,6 @@ class Shape:
     routed: bool
     #: Positions at which attention or RoPE changes its ways.
     windows: tuple[int, ...] = ()
-    quantisation: str | None = None
 
 
 def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lambda: None) -> Shape:
@@ -47,12 +46,7 @@ def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lamb
     experts = _number(text | _mapping(text.get("ffn_config")), *_EXPERT_KEYS) or 0
     windows = {_number(each, key) for each in (text, *_ropes(text)) for key in _WINDOW_KEYS}
     marks = tuple(sorted(int(window) for window in windows if window))
-    quantised = _mapping(text.get("quantization_config"))
-    # No twin imitates a quantised cache.
-    method = None if quantised.get("kv_cache_scheme") else quantised.get("quant_method")
-    return Shape(
-        architecture, int(vocab_size), longest, stable_length, experts > 1, marks, method and str(method)
-    )
+    return Shape(architecture, int(vocab_size), longest, stable_length, experts > 1, marks)
 
 
 def _other_kind(config: dict[str, Any]) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 
-from farm.engines import READABLE, REFERENCE_PACKAGE, traits
+from farm.engines import REFERENCE_PACKAGE, traits
 from farm.errors import BadInput
 from farm.job.entries import Job, ModelEntry, SourceEntry
 from farm.job.long_prompts import kept_positions
@@ -82,7 +82,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                 routed=shape.routed,
                 gguf=_gguf(entry, peek),
                 signatures=job.signatures,
-                quantisation=shape.quantisation,
+                quantisation=contents.quantisation,
             )
         )
         if job.traffic:
@@ -102,7 +102,7 @@ def _reference(
     entry: ModelEntry, source: Source, shape: Shape, pinned: tuple[Source, Contents, Shape]
 ) -> Reference:
     """`source` and `shape` are the model's, and `pinned` is what its reference is computed from."""
-    reference_source, _, reference_shape = pinned
+    reference_source, contents, reference_shape = pinned
     if source.adapter and not reference_source.adapter:
         reference_source = _adapted(reference_source, source.adapter)
     if entry.reference.source and reference_shape.vocab_size != shape.vocab_size:
@@ -110,10 +110,11 @@ def _reference(
             f"{entry.reference.source.where}: its vocabulary has {reference_shape.vocab_size:,} tokens, "
             f"and that of {entry.name} has {shape.vocab_size:,}. Name its original model."
         )
-    target = entry.reference.target
-    if reference_shape.quantisation in READABLE and target.packages == (REFERENCE_PACKAGE,):
-        target = with_reader(target)
-    return Reference(reference_source, target, entry.reference.chosen)
+    target, chosen, method = entry.reference.target, entry.reference.chosen, contents.quantisation
+    if target.packages == (REFERENCE_PACKAGE,):
+        # A chosen reference is pinned under a hash of its packages, which for these two had that library.
+        target = with_reader(target, "compressed-tensors" if chosen and method in ("fp8", "awq") else method)
+    return Reference(reference_source, target, chosen, method)
 
 
 def _cells(

@@ -7,13 +7,14 @@ from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from farm.engines import BUILT_IN, READER, WeightFormat, traits
+from farm.engines import BUILT_IN, WeightFormat, traits
 from farm.job.gguf_keys import with_gguf
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
 from farm.job.servers import with_server
 from farm.plan import NodeChoice, PlannedTarget
 from farm.text import nearest, shown, unknown
+from farm_workers.checkpoints.formats import FORMATS
 from farm_workers.devices import CPU, DEVICES
 from farm_workers.secrets import hide
 
@@ -56,10 +57,13 @@ def reference_target(keys: EngineKeys, origin: Origin) -> PlannedTarget:
     )
 
 
-def with_reader(reference: PlannedTarget) -> PlannedTarget:
-    """With the library that dequantises a checkpoint, unless the job has chosen its version."""
-    chosen = reference.python or any(line.startswith(READER.partition("=")[0]) for line in reference.packages)
-    return reference if chosen else replace(reference, packages=(*reference.packages, READER))
+def with_reader(reference: PlannedTarget, method: str | None) -> PlannedTarget:
+    """With any library that dequantises such a checkpoint, unless the job has chosen its version."""
+    library = FORMATS[method].library if method in FORMATS else None
+    if not library or reference.python or not traits(reference.engine).reference_package:
+        return reference
+    chosen = any(line.replace("_", "-").startswith(library.partition("=")[0]) for line in reference.packages)
+    return reference if chosen else replace(reference, packages=(*reference.packages, library))
 
 
 def _target(name: str, keys: EngineKeys, origin: Origin) -> PlannedTarget:

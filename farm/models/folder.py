@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 import os
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -14,6 +13,8 @@ from typing import Any
 from farm import places
 from farm.errors import BadInput
 from farm_workers import lora
+from farm_workers.checkpoints import formats, headers
+from farm_workers.interface import Refused
 
 _INDEX = "model.safetensors.index.json"
 _PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
@@ -34,6 +35,8 @@ class Contents:
     weights_hash: str
     parameters: int
     revision: str | None = None
+    #: Its `quant_method`, if it is quantised.
+    quantisation: str | None = None
 
 
 def inspect(folder: Path, peek: bool = False) -> Contents:
@@ -41,12 +44,23 @@ def inspect(folder: Path, peek: bool = False) -> Contents:
     try:
         config = read_config(folder)
         names = weight_files(folder, [file.name for file in folder.iterdir()])
-        parameters = sum(
-            math.prod(shape) for name in names for shape in tensor_shapes(folder / name).values()
+        shapes = {key: shape for name in names for key, shape in tensor_shapes(folder / name).items()}
+        settings = quantisation(config, folder)
+        has_scales = any(map(headers.OF_A_QUANTISER.search, shapes))
+        method = settings["quant_method"] if settings else formats.UNNAMED if has_scales else None
+        digest = weights_hash(config, files_sha256(folder, names, peek))
+        return Contents(
+            folder, config, digest, headers.count_parameters(shapes, settings), quantisation=method
         )
-        return Contents(folder, config, weights_hash(config, files_sha256(folder, names, peek)), parameters)
     except OSError as error:
         raise BadInput(f"cannot read {error.filename}: {error.strerror}. Restore the file.") from None
+
+
+def quantisation(config: Mapping[str, Any], folder: Path) -> dict[str, Any] | None:
+    try:
+        return formats.quantisation_of(config, folder)
+    except Refused as error:
+        raise BadInput(f"{error}. Repair or replace it.") from None
 
 
 def read_config(folder: Path) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from pathlib import Path
 from farm import places
 from farm.errors import BadInput, FarmError
 from farm.models.folder import files_sha256, stand_in_hash
+from farm.models.folder import tensor_shapes as shapes_in_file
 
 _TIMEOUT = 10.0
 _log = logging.getLogger(__name__)
@@ -99,6 +100,8 @@ def first_bytes(files: RepoFiles, name: str, count: int) -> bytes:
 
 def tensor_shapes(files: RepoFiles, name: str) -> dict[str, list[int]]:
     """Downloads only the file's header, and only once."""
+    if not missing(files, [name]):
+        return shapes_in_file(download(files, []) / name)
     key = f"{files.repo} {files.commit} {name}"
     if not isinstance(shapes := places.recall("hub", key), dict):
         from huggingface_hub.hf_api import HfApi

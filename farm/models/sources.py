@@ -7,9 +7,12 @@ files, and checks that they are the planned ones.
 import os
 import re
 import tempfile
+from collections import ChainMap
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from farm import places
@@ -21,6 +24,7 @@ from farm.models.folder import (
     Contents,
     file_sha256,
     inspect,
+    quantisation,
     read_config,
     small_files,
     tensor_shapes,
@@ -31,6 +35,7 @@ from farm.models.folder import (
 from farm.models.miniatures import miniature
 from farm.plan import Gguf, Source, content_hash
 from farm_workers import lora
+from farm_workers.checkpoints.headers import count_parameters
 from farm_workers.file_cache import file_hash, gguf_files, gguf_parts, whole_hash
 from farm_workers.interface import Refused, Unsupported
 
@@ -191,8 +196,14 @@ def _hub_model(files: hub.RepoFiles, peek: bool) -> Contents:
     names = weight_files(folder, files.sizes)
     width = 4 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 2
     parameters = files.parameters or sum(files.sizes[name] for name in names) // width
+    if settings := quantisation(config, folder):
+        # The hub counts stored elements, and one of those may hold eight weights.
+        with suppress(FarmError), ThreadPoolExecutor(8) as pool:
+            each = pool.map(partial(hub.tensor_shapes, files), names)
+            parameters = count_parameters(dict(ChainMap(*each)), settings)
     digest = weights_hash(config, hub.hashes(files, names, peek))
-    return Contents(folder, config, digest, parameters, files.commit)
+    method = settings["quant_method"] if settings else None
+    return Contents(folder, config, digest, parameters, files.commit, method)
 
 
 def fetch(source: Source, weights: bool = True) -> Path:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 
-from farm.engines import READER, traits
+from farm.engines import READABLE, traits
 from farm.errors import FarmError, Obstacle
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
@@ -67,8 +67,7 @@ class Need:
         """With the files that the reference is to load, under a name that no other files have."""
         model, held = self.pinned.model, self.held
         if held is None or held.weights is None:
-            read = CHECKPOINT if READER in model.reference.target.packages else None
-            return replace(model, source=self.pinned.recipe.source, gguf=None, dequantised=read)
+            return replace(model, source=self.pinned.recipe.source, gguf=None, dequantised=CHECKPOINT)
         return replace(model, name=f"{model.name} ({held.role})", dequantised=held.weights)
 
     @property
@@ -111,6 +110,7 @@ class References:
         if pin is None:
             recipe = self.settle(model, _adapt(model.reference, model.reference, targets))
             pin = self.database.write(create)
+        _refuse_misread(pin, model)
         return Pinned(model, stored, pin.id, _adapt(pin.recipe, model.reference, targets))
 
     def settle(self, model: PlannedModel, reference: Reference) -> Reference:
@@ -121,7 +121,7 @@ class References:
             fits = _has_float64(target) and reference_memory(model, "float64") <= node.memory
             dtype = "float64" if fits else "float32"
         packages = (self.locks.of(target, node) if reference.chosen else ()) or target.packages
-        return replace(reference, target=replace(target, dtype=dtype, packages=packages))
+        return replace(reference, target=replace(target, dtype=dtype, packages=packages), vetted=True)
 
     def compute(self, needs: Iterable[Need]) -> dict[tuple[str, str], Obstacle]:
         """Works out whatever is not stored yet. Returns the problems, by `Need.name`."""
@@ -247,8 +247,28 @@ def _missing(connection: Connection, need: Need) -> tuple[int, ...]:
 
 
 def _target(need: Need) -> PlannedTarget:
-    target = need.pinned.recipe.target
-    return with_reader(target) if need.held and need.held.weights == CHECKPOINT else target
+    model = need.model
+    is_own = model.source.weights_hash == need.pinned.model.source.weights_hash
+    method = model.quantisation if is_own else need.pinned.recipe.quantisation
+    return with_reader(need.pinned.recipe.target, method if model.dequantised == CHECKPOINT else None)
+
+
+def _refuse_misread(pin: Pin, model: PlannedModel) -> None:
+    """Earlier releases left some formats to transformers, which loads their weights without the scales."""
+    asked, recipe = model.reference, pin.recipe
+    if recipe.vetted or not traits(recipe.target.engine).reference_package:
+        return
+    method = asked.quantisation if recipe.source.weights_hash == asked.source.weights_hash else None
+    if method and (method == "modelopt" or method not in READABLE):
+        remedy = (
+            f"Replace it with `farm reference pin {pin.id} --reason ...`"
+            if method in READABLE
+            else "Give the model `reference: {source: ...}` with the model that it was made from"
+        )
+        raise FarmError(
+            f"reference {pin.id} is not trusted: it was pinned by a release that could misread weights whose "
+            f"quant_method is {method!r}. {remedy}"
+        )
 
 
 def _label(needs: list[Need]) -> str:

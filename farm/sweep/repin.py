@@ -77,7 +77,7 @@ def plan_replacement(
         like is None and old.request == pins.DEFAULT and (release := traits(target.engine).reference_package)
     ):
         target = replace(target, packages=(release,), python=None)
-    recipe = Reference(old.recipe.source, replace(target, dtype=dtype or target.dtype), chosen=True)
+    recipe = replace(old.recipe, target=replace(target, dtype=dtype or target.dtype), chosen=True)
     stored = StoredModel(old.weights_id, tuple(prompts))
     held = dict(_held(connection, old.id))
     signatures = {

@@ -15,7 +15,12 @@ CONFIG, WEIGHTS = "adapter_config.json", "adapter_model.safetensors"
 
 _FACTOR = re.compile(r"(?:base_model\.model\.)?(.+)\.lora_([AB])\.weight")
 #: Each makes an adapter more than a sum of low-rank products.
-_VARIANTS = ("use_dora", "lora_bias", "layer_replication", "alora_invocation_tokens", "target_parameters")
+_VARIANTS = (
+    *("use_dora", "use_qalora", "use_bdlora", "lora_bias", "arrow_config", "kasa_config"),
+    *("layer_replication", "alora_invocation_tokens", "target_parameters"),
+)
+#: The values of `init_lora_weights` that set only the factors. Others, such as PiSSA, change the model too.
+_PLAIN_STARTS = ("true", "false", "none", "gaussian", "eva", "orthogonal", "mica", "nora")
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -28,8 +33,7 @@ def check(config: Mapping[str, Any]) -> None:
         raise Refused(f"its peft_type is {config.get('peft_type')!r}, and only LORA can be scored")
     if variant := next((name for name in _VARIANTS if config.get(name)), None):
         raise Refused(f"it has `{variant}`, and only plain LoRA can be scored")
-    # These change the model's own weights when the adapter is loaded.
-    if re.match("pissa|olora|corda|loftq", start := str(config.get("init_lora_weights"))):
+    if (start := str(config.get("init_lora_weights"))).lower() not in _PLAIN_STARTS:
         raise Refused(f"it was started with {start}, and only plain LoRA can be scored")
 
 

@@ -5,7 +5,6 @@ Planning imports this package too, so torch is imported only where a tensor is r
 
 from __future__ import annotations
 
-import re
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,19 +12,13 @@ from typing import Any
 
 from farm_workers.activations import Rounding, read_roundings
 from farm_workers.checkpoints.formats import format_of, quantisation_of, without_quantisation
+from farm_workers.checkpoints.headers import OF_A_QUANTISER, OF_THE_CACHE
 from farm_workers.checkpoints.tensors import Tensor, stored_tensors
 from farm_workers.interface import Unsupported
 from farm_workers.model_files import read_json
 
 __all__ = ["Checkpoint", "Tensor", "open_checkpoint"]
 
-#: They say how an engine rounds its KV cache, which the reference does not round.
-_OF_THE_CACHE = re.compile(r"\.(k|v|q|kv|prob)_(scale|zero_point)$")
-#: The names that quantisers give to their own tensors.
-_OF_A_QUANTISER = re.compile(
-    r"[._](weight|input|output)_(\w*scale\w*|zero_point|packed|shape|g_idx|codebook)$"
-    r"|[._](scale_inv|pre_quant_scale)$|\.(qweight|qzeros|g_idx|SCB|absmax)$"
-)
 _PLAIN_TYPES = ("F64", "F32", "F16", "BF16", "I64", "I32", "BOOL")
 
 
@@ -78,12 +71,12 @@ def open_checkpoint(folder: Path | str) -> Checkpoint:
             tensors[packed.name] = packed
             if packed.rounding:
                 roundings[packed.name.removesuffix(".weight")] = packed.rounding
-        tensors = {name: each for name, each in tensors.items() if not _OF_THE_CACHE.search(name)}
+        tensors = {name: each for name, each in tensors.items() if not OF_THE_CACHE.search(name)}
     _refuse(
         name
         for name, each in stored.items()
         if tensors.get(name) is each
-        and (_OF_A_QUANTISER.search(name) or (each.kind not in _PLAIN_TYPES and len(each.shape) in (2, 3)))
+        and (OF_A_QUANTISER.search(name) or (each.kind not in _PLAIN_TYPES and len(each.shape) in (2, 3)))
     )
     method = str(settings["quant_method"]) if settings else None
     return Checkpoint(without_quantisation(config), method, roundings, tensors)

@@ -11,6 +11,7 @@ from farm_workers.checkpoints.tensors import Packed, Stored, beside, needed
 from farm_workers.engines import not_installed
 from farm_workers.interface import Unsupported
 
+LIBRARY = "bitsandbytes==0.51.0"
 _STATE = ".quant_state.bitsandbytes__"
 
 
@@ -39,7 +40,7 @@ def _library() -> Any:
     try:
         from bitsandbytes import functional
     except ModuleNotFoundError as error:
-        raise not_installed(error, "bitsandbytes") from error
+        raise not_installed(error, LIBRARY) from error
     return functional
 
 

@@ -11,6 +11,7 @@ from farm_workers.checkpoints.tensors import Packed, Stored, beside, needed
 from farm_workers.engines import not_installed
 from farm_workers.interface import Unsupported
 
+LIBRARY = "compressed-tensors==0.21.0"
 _OF_INPUTS = ("input_scale", "input_zero_point", "input_global_scale")
 
 
@@ -19,8 +20,8 @@ def read(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[
         from compressed_tensors.compressors import BaseCompressor
         from compressed_tensors.compressors.format import infer_module_format
         from compressed_tensors.utils.match import match_name
-    except ModuleNotFoundError as error:
-        raise not_installed(error, "compressed-tensors") from error
+    except ImportError as error:
+        raise not_installed(error, LIBRARY) from error
     from torch.nn import Linear
 
     schemes = _schemes(settings)
@@ -30,7 +31,11 @@ def read(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[
         kind = "Embedding" if "embed" in module.rpartition(".")[2] else "Linear"
         if not (scheme := next(iter(named + [each for each in schemes if kind in each.targets]), None)):
             continue
-        compressor = BaseCompressor.get_value_from_registry(infer_module_format(Linear, scheme).value)
+        # Integers may be stored packed or not, whatever the library would choose for their scheme today.
+        form = infer_module_format(Linear, scheme).value
+        if scheme.weights.type == "int":
+            form = "naive-quantized" if f"{module}.weight" in stored else "pack-quantized"
+        compressor = BaseCompressor.get_value_from_registry(form)
         keys = [key for key in compressor.compression_param_names(scheme) if key not in _OF_INPUTS]
         parts = needed(stored, f"{module}.", *keys) | beside(stored, f"{module}.", "weight_g_idx")
         inputs = beside(stored, f"{module}.", *_OF_INPUTS)
@@ -44,13 +49,21 @@ def read(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[
         )
 
 
+def unreadable_variant(settings: Mapping[str, Any]) -> str | None:
+    """The library would decompress these without complaint, into other weights than an engine uses."""
+    if (settings.get("transform_config") or {}).get("config_groups"):
+        return "with a transform_config"
+    if (sparse := (settings.get("sparsity_config") or {}).get("format", "dense")) != "dense":
+        return f"stored as {sparse}"
+    schemes = (each for each in (settings.get("config_groups") or {}).values() if isinstance(each, Mapping))
+    if settings.get("format") in ("dense", "fakequant") and any(each.get("weights") for each in schemes):
+        return "saved uncompressed"
+    return None
+
+
 def _schemes(settings: Mapping[str, Any]) -> list[Any]:
     from compressed_tensors.quantization import QuantizationConfig
 
-    if (settings.get("transform_config") or {}).get("config_groups"):
-        raise Unsupported("the farm cannot apply the rotations in this checkpoint's transform_config")
-    if (sparse := (settings.get("sparsity_config") or {}).get("format", "dense")) != "dense":
-        raise Unsupported(f"compressed-tensors no longer reads weights that are stored as {sparse}")
     groups = {name: _in_order(group) for name, group in (settings.get("config_groups") or {}).items()}
     try:
         config = QuantizationConfig.model_validate({**settings, "config_groups": groups})
@@ -69,6 +82,8 @@ def _shape(parts: Mapping[str, Stored], bits: int) -> tuple[int, ...]:
     if "weight_shape" in parts:
         return tuple(parts["weight_shape"].read().tolist())
     if "weight" in parts:
+        if parts["weight"].kind in ("F32", "F16", "BF16"):
+            raise Unsupported(f"{parts['weight'].name} has a scale, though it is not quantised")
         return parts["weight"].shape
     *outputs, octets = parts["weight_packed"].shape
     return (*outputs, 8 * octets // bits)

@@ -14,6 +14,8 @@ from farm_workers.model_files import read_json
 
 #: Where ModelOpt describes a checkpoint, whose config.json may say nothing of it.
 MODELOPT_FILE = "hf_quant_config.json"
+#: The method of weights that are quantised, though nothing says how.
+UNNAMED = "unnamed"
 _KEYS = ("quantization_config", "compression_config")
 
 
@@ -27,8 +29,8 @@ class Format:
 
 #: By `quant_method`.
 FORMATS = {
-    "compressed-tensors": Format(compressed.read, "compressed-tensors==0.21.0"),
-    "bitsandbytes": Format(bitsandbytes.read, "bitsandbytes==0.51.0"),
+    "compressed-tensors": Format(compressed.read, compressed.LIBRARY),
+    "bitsandbytes": Format(bitsandbytes.read, bitsandbytes.LIBRARY),
     "fp8": Format(floats.read_fp8),
     "fbgemm_fp8": Format(floats.read_fp8),
     "modelopt": Format(floats.read_modelopt),
@@ -49,12 +51,14 @@ def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] |
         described = described.get("quantization", described)
         if isinstance(described, Mapping) and described.get("quant_algo"):
             settings = {**described, **settings}
-    if "quant_algo" in settings:
+    if settings.get("quant_algo"):
         # A checkpoint that ModelOpt quantised further keeps the method of the one that it was made from.
         settings["quant_method"] = "modelopt"
     elif settings.get("load_in_4bit") or settings.get("load_in_8bit"):
         settings.setdefault("quant_method", "bitsandbytes")
-    return settings | {"quant_method": str(settings.get("quant_method") or "unnamed")} if settings else None
+    elif variant := compressed.unreadable_variant(settings):
+        settings["quant_method"] = f"compressed-tensors {variant}"
+    return settings | {"quant_method": str(settings.get("quant_method") or UNNAMED)} if settings else None
 
 
 def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:

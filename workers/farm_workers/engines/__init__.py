@@ -40,7 +40,7 @@ def _locate(engine: str) -> str:
     return next((point.value for point in offered), engine)
 
 
-def not_installed(error: ModuleNotFoundError, package: str) -> Refused:
+def not_installed(error: ImportError, package: str) -> Refused:
     return Refused(
         f"{error} in this target's environment. Run `pip install {package}` there, "
         f"or give the target `packages: [{package}]`"
