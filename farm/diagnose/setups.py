@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 from farm.errors import FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
-from farm.plan import NodeChoice, Plan, PlannedModel, PlannedTarget
+from farm.job.targets import with_reader
+from farm.plan import CHECKPOINT, NodeChoice, Plan, PlannedModel, PlannedTarget
 from farm.store.baselines import baselines_of, last_good, latest_run_in
 from farm.store.catalogue import load_facts
 from farm.store.database import Connection
@@ -79,9 +80,11 @@ def reference_setup(connection: Connection, bad: Setup) -> Setup:
     scored = next(iter(pinned(connection, pin.id, REFERENCE).values()), None)
     asked = bad.model.reference
     same_weights = asked.source.weights_hash == pin.recipe.source.weights_hash
+    source = asked.source if same_weights else pin.recipe.source
+    target = restored(pin.recipe.target, asked.target, bad.target)[0]
     return Setup(
-        replace(bad.model, source=asked.source if same_weights else pin.recipe.source, gguf=None),
-        restored(pin.recipe.target, asked.target, bad.target)[0],
+        replace(bad.model, source=source, gguf=None, dequantised=CHECKPOINT),
+        with_reader(with_reader(target, pin.recipe.quantisation), bad.model.quantisation),
         (),
         load_facts(connection, scored.software_id if scored else None),
         {},
