@@ -1,6 +1,8 @@
-"""`canary:llama-wide` as quantised checkpoints, written here so that no library checks its own work."""
+"""Canaries as quantised checkpoints, written here so that no library checks its own work."""
 
 import json
+import re
+from functools import partial
 
 import torch
 from safetensors.torch import load_file, save_file
@@ -9,23 +11,33 @@ from tests.support.gguf_models import tiny
 
 _GROUP = 128
 _FLOAT8 = torch.float8_e4m3fn
+_FLOAT4 = torch.tensor([0, 0.5, 1, 1.5, 2, 3, 4, 6, -0.0, -0.5, -1, -1.5, -2, -3, -4, -6])
 
 
-def quantised(folder, kind):
+def quantised(folder, kind, canary="llama-wide"):
     """Returns the weights that the checkpoint stands for."""
-    settings, pack = FORMATS[kind]
-    tiny(folder, "llama-wide")
-    stored, meant = {}, load_file(folder / "model.safetensors")
+    tiny(folder, "gpt-oss" if kind == "mxfp4" else canary)
+    return rewrite(folder, *FORMATS[kind])
+
+
+def rewrite(folder, settings, pack):
+    """`pack` gives a matrix's stored tensors, and the weights that they stand for."""
+    plain = load_file(folder / "model.safetensors")
+    stored, meant = {}, {name: weight.clone() for name, weight in plain.items()}
     for name, weight in list(meant.items()):
-        if name.endswith("_proj.weight"):
+        if re.search(r"_proj$" if pack is _mxfp4 else r"(_proj|\.w\d)\.weight$", name):
             parts, meant[name] = pack(weight)
-            stored |= {name.replace("weight", key): part.contiguous() for key, part in parts.items()}
+            prefix = name.removesuffix("weight")
+            stored |= {prefix + key: part.contiguous() for key, part in parts.items()}
         else:
             stored[name] = weight
     save_file(stored, folder / "model.safetensors", {"format": "pt"})
-    config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
-    return meant
+    if "quantization" in settings:
+        (folder / "hf_quant_config.json").write_text(json.dumps(settings))
+    else:
+        config = json.loads((folder / "config.json").read_text())
+        (folder / "config.json").write_text(json.dumps(config | {"quantization_config": settings}))
+    return {name: weight.contiguous() for name, weight in meant.items()}
 
 
 def _int8(weight):
@@ -74,6 +86,60 @@ def _fp8_blocks(weight):
     return parts, (steps.float() * scale).reshape(weight.shape)
 
 
+def _scattered(weight):
+    """In 4 bits with a zero for each group, whose inputs are not neighbours."""
+    groups = torch.randperm(weight.shape[1], generator=torch.Generator().manual_seed(0)) // _GROUP
+    members = weight[:, groups.argsort()].unflatten(1, (-1, _GROUP))
+    scale = ((members.amax(2) - members.amin(2)) / 15).bfloat16().float()
+    zeros = (-members.amin(2) / scale).round().int()
+    steps = ((weight / scale[:, groups]).round().int() + zeros[:, groups]).clamp(0, 15)
+    return groups.int(), steps, zeros, scale, (steps - zeros[:, groups]) * scale[:, groups]
+
+
+def _gptq(offset, weight):
+    groups, steps, zeros, scale, meant = _scattered(weight)
+    parts = {"qweight": _nibbles(steps).T, "qzeros": _nibbles(zeros.T - offset), "scales": scale.T.half()}
+    return parts | {"g_idx": groups, "bias": torch.zeros(len(weight))}, meant
+
+
+def _int4_scattered(weight):
+    groups, steps, zeros, scale, meant = _scattered(weight)
+    parts = {"packed": _nibbles(steps), "zero_point": _nibbles(zeros.T).T, "scale": scale, "g_idx": groups}
+    return {
+        f"weight_{key}": each for key, each in (parts | {"shape": torch.tensor(weight.shape)}).items()
+    }, meant
+
+
+def _coded(blocks, scale, table=_FLOAT4):
+    """Each value's nearest code, two to a byte with the first lowest, and what the codes stand for."""
+    codes = ((blocks / scale)[..., None] - table).abs().argmin(-1)
+    return (codes[..., ::2] | codes[..., 1::2] << 4).to(torch.uint8), (table[codes] * scale).flatten(-2)
+
+
+def _nvfp4(weight):
+    blocks, whole = weight.unflatten(1, (-1, 16)), weight.abs().max() / (6 * 448)
+    scale = (blocks.abs().amax(2, keepdim=True) / 6 / whole).to(_FLOAT8)
+    pairs, meant = _coded(blocks, scale.float() * whole)
+    parts = {"weight": pairs.flatten(1), "weight_scale": scale[..., 0], "weight_scale_2": whole}
+    return parts | {"input_scale": torch.tensor(0.01)}, meant
+
+
+def _in_powers_of_two(weight):
+    blocks = weight.unflatten(-1, (-1, 32))
+    exponents = (blocks.abs().amax(-1, keepdim=True) / 6).log2().ceil()
+    return *_coded(blocks, exponents.exp2()), (exponents[..., 0] + 127).to(torch.uint8)
+
+
+def _mxfp4(stack):
+    pairs, meant, exponents = _in_powers_of_two(stack.mT)
+    return {"_blocks": pairs, "_scales": exponents}, meant.mT
+
+
+def _fp4_as_deepseek(weight):
+    pairs, meant, exponents = _in_powers_of_two(weight)
+    return {"weight": pairs.flatten(1).view(torch.int8), "scale": exponents.view(torch.float8_e8m0fnu)}, meant
+
+
 def _compressed(form, weights, inputs=None):
     integers = {"type": "int", "symmetric": True}
     group = {
@@ -92,7 +158,22 @@ def _compressed(form, weights, inputs=None):
 
 _BY_TOKEN = {"num_bits": 8, "strategy": "token", "dynamic": True}
 _FP8 = {"quant_method": "fp8", "activation_scheme": "dynamic"}
+_SCATTERED = {
+    "num_bits": 4,
+    "strategy": "group",
+    "group_size": _GROUP,
+    "actorder": "group",
+    "symmetric": False,
+}
+_GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": _GROUP, "desc_act": True, "sym": False}
 FORMATS = {
+    "w4a16-scattered": (_compressed("pack-quantized", _SCATTERED), _int4_scattered),
+    "gptq": (_GPTQ, partial(_gptq, 1)),
+    "gptq-v2": (_GPTQ | {"checkpoint_format": "gptq_v2"}, partial(_gptq, 0)),
+    "modelopt-fp8": ({"quantization": {"quant_algo": "FP8", "exclude_modules": ["lm_head"]}}, _fp8),
+    "nvfp4": ({"quant_method": "modelopt", "quant_algo": "NVFP4"}, _nvfp4),
+    "mxfp4": ({"quant_method": "mxfp4"}, _mxfp4),
+    "fp8-with-fp4": (_FP8 | {"weight_block_size": [_GROUP, _GROUP]}, _fp4_as_deepseek),
     "w8a8": (_compressed("int-quantized", {"num_bits": 8, "strategy": "channel"}, _BY_TOKEN), _int8),
     "w4a16": (
         _compressed("pack-quantized", {"num_bits": 4, "strategy": "group", "group_size": _GROUP}),

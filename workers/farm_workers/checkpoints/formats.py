@@ -17,6 +17,8 @@ MODELOPT_FILE = "hf_quant_config.json"
 #: The method of weights that are quantised, though nothing says how.
 UNNAMED = "unnamed"
 _KEYS = ("quantization_config", "compression_config")
+#: With these, GPTQModel's tensors have the usual names and other meanings: it divides by its FP8 scales.
+_OTHER_MATHS = ("weight_scale_semantics", "rotation", "adapter")
 
 
 @dataclass(frozen=True)
@@ -41,7 +43,10 @@ FORMATS = {
 
 
 def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] | None:
-    """Its settings, always with a `quant_method`. None for a plain checkpoint."""
+    """Its settings, always with a `quant_method`. None for a plain checkpoint.
+
+    A variant that the farm cannot read gets a method of its own, which is not among `FORMATS`.
+    """
     # A multimodal model may keep them with those of its language model.
     levels = (level for level in (config.get("text_config"), config) if isinstance(level, Mapping))
     found = (level.get(key) for level in levels for key in _KEYS)
@@ -56,9 +61,12 @@ def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] |
         settings["quant_method"] = "modelopt"
     elif settings.get("load_in_4bit") or settings.get("load_in_8bit"):
         settings.setdefault("quant_method", "bitsandbytes")
-    elif variant := compressed.unreadable_variant(settings):
-        settings["quant_method"] = f"compressed-tensors {variant}"
-    return settings | {"quant_method": str(settings.get("quant_method") or UNNAMED)} if settings else None
+    if not settings:
+        return None
+    method = str(settings.get("quant_method") or UNNAMED)
+    variant = next((f"with {key}" for key in _OTHER_MATHS if settings.get(key)), None)
+    variant = variant or compressed.unreadable_variant(settings)
+    return settings | {"quant_method": f"{method} {variant}" if variant else method}
 
 
 def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -31,6 +31,7 @@ def read_gptq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iter
     form = "marlin" if settings.get("is_marlin_format") else str(form).lower()
     if form not in _GPTQ_OFFSETS:
         raise Unsupported(f"the farm reads GPTQ in the formats {' and '.join(_GPTQ_OFFSETS)}, and not {form}")
+    by_word = "gptqmodel" in str(settings.get("meta"))
     for prefix in _modules(stored):
         parts = needed(
             stored, prefix, "qweight", "qzeros", "scales", *["g_idx"] * bool(settings.get("desc_act"))
@@ -44,7 +45,8 @@ def read_gptq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iter
                 f"{prefix}qzeros is not packed in {settings.get('bits')} bits, as config.json says"
             )
         shape = (outputs, 32 * parts["qweight"].shape[0] // bits)
-        yield Packed(f"{prefix}weight", shape, parts, partial(_decode_gptq, bits, _GPTQ_OFFSETS[form]))
+        decode = partial(_decode_gptq, bits, _GPTQ_OFFSETS[form], by_word and bits != 3)
+        yield Packed(f"{prefix}weight", shape, parts, decode)
 
 
 def _modules(stored: Mapping[str, Stored]) -> Iterator[str]:
@@ -65,11 +67,15 @@ def _decode_awq(parts: dict[str, Any]) -> Any:
     return (steps.to(scales.dtype) * scales[:, None]).flatten(0, 1).T
 
 
-def _decode_gptq(bits: int, offset: int, parts: dict[str, Any]) -> Any:
+def _decode_gptq(bits: int, offset: int, by_word: bool, parts: dict[str, Any]) -> Any:
     import torch
 
     steps, scales = _fields(parts["qweight"].T, bits).T, parts["scales"].float()
-    zeros = (_fields(parts["qzeros"], bits) + offset) % 2**bits
+    if by_word:
+        # GPTQModel takes the offsets from a whole word at once, so a zero of 0 borrows from the next.
+        zeros = _fields(parts["qzeros"] + offset * (2**32 - 1) // (2**bits - 1), bits)
+    else:
+        zeros = (_fields(parts["qzeros"], bits) + offset) % 2**bits
     in_order = torch.arange(len(steps)) // -(-len(steps) // len(scales))
     groups = parts.get("g_idx", in_order).long()
     return ((steps - zeros[groups]) * scales[groups]).T
