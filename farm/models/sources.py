@@ -7,7 +7,6 @@ files, and checks that they are the planned ones.
 import os
 import re
 import tempfile
-from collections import ChainMap
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -199,8 +198,9 @@ def _hub_model(files: hub.RepoFiles, peek: bool) -> Contents:
     if settings := quantisation(config, folder):
         # The hub counts stored elements, and one of those may hold eight weights.
         with suppress(FarmError), ThreadPoolExecutor(8) as pool:
-            each = pool.map(partial(hub.tensor_shapes, files), names)
-            parameters = count_parameters(dict(ChainMap(*each)), settings)
+            headers = pool.map(partial(hub.tensor_shapes, files), names)
+            shapes = {name: shape for header in headers for name, shape in header.items()}
+            parameters = count_parameters(shapes, settings)
     digest = weights_hash(config, hub.hashes(files, names, peek))
     method = settings["quant_method"] if settings else None
     return Contents(folder, config, digest, parameters, files.commit, method)

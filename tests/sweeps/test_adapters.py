@@ -33,6 +33,7 @@ def test_an_adapter_is_part_of_the_model_however_it_is_named(plan, lora, tmp_pat
     ("config", "message"),
     [
         ({"use_dora": True}, "it has `use_dora`"),
+        ({"init_lora_weights": "astra"}, "it was started with astra"),
         ({"peft_type": "IA3"}, "only LORA can be scored"),
         ({"base_model_name_or_path": "/nowhere"}, "its base model, '/nowhere', is not here"),
     ],
