@@ -1,7 +1,9 @@
 """Keeps tests out of the user's own data, marks them by what they use, and fails skipped ones in CI."""
 
 import os
+import shutil
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -32,9 +34,24 @@ def pytest_itemcollected(item):
         item.add_marker(_MARKERS[name])
 
 
+@pytest.fixture(autouse=True, scope="session")
+def data_directory(tmp_path_factory):
+    """One for all tests, since engine processes share their imports only while no variable changes."""
+    os.environ["XDG_DATA_HOME"] = str(folder := tmp_path_factory.mktemp("data"))
+    return folder
+
+
 @pytest.fixture(autouse=True)
-def private_data_directory(tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data"))
+def empty_data_directory(data_directory):
+    shutil.rmtree(data_directory, ignore_errors=True)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_pyfunc_call():
+    """For the same reason, engines do not inherit the test's name."""
+    with mock.patch.dict(os.environ):
+        del os.environ["PYTEST_CURRENT_TEST"]
+        return (yield)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -12,7 +12,6 @@ import json
 import os
 import shutil
 import signal
-import subprocess
 import tempfile
 import threading
 import time
@@ -20,13 +19,16 @@ from collections import Counter
 from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import ExitStack, closing, suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from farm_workers.devices import isolated
+from farm_workers.engines import template_for
 from farm_workers.fingerprints import Masking
 from farm_workers.harmless import may_be_stored
 from farm_workers.interface import TRAFFIC_PATHS
+from farm_workers.processes import Call, Process, Program
 from farm_workers.protocol import (
     DISK_FULL_STATUS,
     POLL_SECONDS,
@@ -64,6 +66,9 @@ _FULL_BYTES = 64 << 10
 #: Ray's and the database's credentials are not the engine's business, and without bytecode every start of an
 #: engine takes three times as long.
 _NOT_INHERITED = ("RAY_", "FARM_DB", "PGPASSWORD", "PYTHONDONTWRITEBYTECODE")
+#: By default a waiting thread spins for milliseconds. On a busy machine it then holds the core that another
+#: thread needs, and a run takes many times as long. This leaves it some 50 microseconds.
+_BRIEF_SPINS = {"OMP_WAIT_POLICY": "PASSIVE", "GOMP_SPINCOUNT": "2000"}
 
 
 class Gpus(Protocol):
@@ -123,34 +128,23 @@ class Supervisor:
             except Died as death:
                 yield _examined(death.message, request, spool) if spool else death.message
 
-    def _start(self, request: Request, stack: ExitStack) -> tuple[Path, subprocess.Popen[bytes]]:
+    def _start(self, request: Request, stack: ExitStack) -> tuple[Path, Process]:
         try:
             reaper = stack.enter_context(Reaper("farm-spool-", self.scratch))
         except OSError as error:
             raise Died(Failure.INFRASTRUCTURE, f"cannot make a temporary folder: {error}") from error
-        spool, library = reaper.folder, reaper.folder / "lib"
-        chosen = request.env
+        spool, chosen, target = reaper.folder, request.env, request.target
         if self.gpus:
             chosen = self.gpus.take(chosen)
             stack.callback(self.gpus.give_back)
-        env = environment(
-            self.python, chosen, request.target.threads, request.target.device, request.target.gpus, library
-        )
+        env = partial(environment, self.python, chosen, target.threads, target.device, target.gpus)
         try:
-            library.mkdir()
-            (library / "farm_workers").symlink_to(self.package)
             with (spool / "log").open("wb") as log, tempfile.TemporaryFile(dir=spool) as text:
                 text.write(json.dumps(asdict(request)).encode())
                 text.seek(0)
-                process = subprocess.Popen(
-                    [self.python, "-m", "farm_workers", str(spool), *map(str, _room(spool, request))],
-                    stdin=text,
-                    stdout=log,
-                    stderr=log,
-                    env=env | reaper.mark,
-                    cwd=library,
-                    start_new_session=True,
-                )
+                call = Call([str(spool), *map(str, _room(spool, request))], reaper.mark, text, log)
+                program = Program(self.python, self.package, env, template_for(target))
+                process = stack.enter_context(program.started(call, request.timeout))
             if self.gpus:
                 watcher = threading.Thread(target=_outlive, args=(process, self.gpus), daemon=True)
                 watcher.start()
@@ -162,7 +156,7 @@ class Supervisor:
             raise Died(failure, f"cannot start {self.python}: {error.strerror}") from error
         return spool, process
 
-    def _receive(self, request: Request, spool: Path, process: subprocess.Popen[bytes]) -> Iterator[Message]:
+    def _receive(self, request: Request, spool: Path, process: Process) -> Iterator[Message]:
         """Only time spent waiting for the engine counts towards its timeout."""
         waited = memory_checked = 0.0
         stopped = None
@@ -193,7 +187,7 @@ class Supervisor:
                 waited = 0.0
             yield message
 
-    def _over_memory(self, process: subprocess.Popen[bytes], limit: int | None) -> Died | None:
+    def _over_memory(self, process: Process, limit: int | None) -> Died | None:
         if limit and self.memory_of and (used := self.memory_of(process.pid)) > limit:
             return Died(
                 Failure.MEMORY,
@@ -209,7 +203,8 @@ def environment(
     """This process's variables and a target's `env`, for a `python` that can import from `library`."""
     found = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     found |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads))
-    found = isolated(found | {"PYTHONUNBUFFERED": "1", **env}, device, gpus)
+    found = found | {"PYTHONUNBUFFERED": "1", **env}
+    found = isolated(found if found.keys() & _BRIEF_SPINS else found | _BRIEF_SPINS, device, gpus)
     # As if its environment had been activated: engines that compile kernels look for ninja and nvcc there.
     own, programs = os.path.dirname(python), found.get("PATH", os.defpath).split(os.pathsep)
     search = [env.get("PYTHONPATH"), str(library), os.environ.get("PYTHONPATH")]
@@ -227,7 +222,7 @@ def _room(spool: Path, request: Request) -> tuple[int, ...]:
     return (limit, max(disk.free // 2, (disk.used + disk.free) // 5)) if request.target.gpus else (limit,)
 
 
-def _outlive(process: subprocess.Popen[bytes], gpus: Gpus) -> None:
+def _outlive(process: Process, gpus: Gpus) -> None:
     """Gives the GPUs back as the engine ends, though its messages may take much longer to store."""
     process.wait()
     # Its workers may still have the GPUs open.
@@ -316,7 +311,7 @@ def _examined(failed: Failed, request: Request, spool: Path) -> Failed:
     return failed
 
 
-def _kill(process: subprocess.Popen[bytes]) -> None:
+def _kill(process: Process) -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

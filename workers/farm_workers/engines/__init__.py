@@ -10,13 +10,32 @@ import json
 import pkgutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from importlib import import_module, metadata
 from pathlib import Path
+from typing import Any
 
-from farm_workers.devices import choose_here
+from farm_workers.devices import CPU, choose_here
 from farm_workers.interface import Engine, Refused, Target
 
 ENTRY_POINT_GROUP = "logit_farm.engines"
+#: Options that only make sense for a job that wants code from the hub.
+_CONSENTS = ("use_kernels", "kernel_config", "allow_all_kernels", "trust_remote_code")
+
+
+def allows_hub_code(options: Mapping[str, Any]) -> bool:
+    return any(options.get(name) for name in _CONSENTS)
+
+
+def template_for(target: Target) -> str | None:
+    """The module whose imports this target's processes can share. An engine offers it as `template.py`."""
+    folder = target.engine.replace(".", "_")
+    # A GPU's driver does not survive a fork, and nor do macOS's own libraries.
+    can_fork = target.device == CPU and sys.platform == "linux"
+    # Libraries decide on code from the hub as they are imported.
+    is_usual = not (target.url or target.serve or allows_hub_code(target.options))
+    has_one = Path(__path__[0], folder, "template.py").exists()
+    return f"{__name__}.{folder}.template" if can_fork and is_usual and has_one else None
 
 
 def start(target: Target) -> Engine:

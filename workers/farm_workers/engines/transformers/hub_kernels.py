@@ -16,15 +16,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
+from farm_workers.engines import allows_hub_code
 from farm_workers.interface import Refused
 
 _SWITCH = "USE_HUB_KERNELS"
-#: Options that only make sense for a job that wants code from the hub.
-_CONSENTS = ("use_kernels", "kernel_config", "allow_all_kernels", "trust_remote_code")
-
-
-def allows_any(options: Mapping[str, Any]) -> bool:
-    return any(options.get(name) for name in _CONSENTS)
 
 
 class _Gate:
@@ -43,7 +38,7 @@ class _Gate:
     def loading(self, options: Mapping[str, Any]) -> Iterator[None]:
         """These options stay in force after the block, since some kernels are fetched on first use."""
         self._options, self._refusal = options, None
-        if not allows_any(options):
+        if not allows_hub_code(options):
             os.environ[_SWITCH], self._switched_off = "NO", True
         elif self._switched_off:
             os.environ.pop(_SWITCH, None)
@@ -93,7 +88,7 @@ class _Gate:
 
     def _check(self, repo_id: str) -> None:
         named = re.findall(r"[\w.-]+/[\w.-]+", str(self._options.get("attn_implementation")))
-        if not allows_any(self._options) and repo_id not in named:
+        if not allows_hub_code(self._options) and repo_id not in named:
             self._refusal = Refused(
                 f"transformers wants to download and run the kernel {repo_id} from the hub. "
                 "To allow that, give the target `options: {use_kernels: true}`"
