@@ -33,6 +33,8 @@ class Device:
     #: ggml's back ends for it, and the option that builds the first.
     ggml: tuple[str, ...] = ()
     ggml_option: str = ""
+    #: A pattern for a file that any process which computes on it has open or mapped.
+    opens: str = ""
     #: By a key for its software: the start of a library's name, whose end is its version.
     libraries: tuple[tuple[str, str], ...] = ()
 
@@ -52,6 +54,7 @@ DEVICES = {
         torch_builds=("hip",),
         ggml=("ROCm",),
         ggml_option="GGML_HIP",
+        opens="/dev/(kfd|dxg)",
         libraries=_ROCM_LIBRARIES,
     ),
     "xpu": Device(
@@ -62,6 +65,7 @@ DEVICES = {
         torch_builds=("xpu",),
         ggml=("SYCL",),
         ggml_option="GGML_SYCL",
+        opens="/dev/(dri/|dxg)",
         libraries=(("driver", "libze_intel_gpu"),),
     ),
     "mps": Device(
@@ -76,6 +80,7 @@ DEVICES = {
         torch_builds=("cuda", "hip"),
         ggml=("CUDA", "ROCm"),
         ggml_option="GGML_CUDA",
+        opens="/dev/(nvidia|nvgpu|nvhost|kfd|dxg)",
         libraries=(("cuda", "libcudart"), ("cublas", "libcublas"), ("driver", "libcuda"), *_ROCM_LIBRARIES),
     ),
     "vulkan": Device(
@@ -86,6 +91,8 @@ DEVICES = {
         suffix=" (Vulkan)",
         ggml=("Vulkan",),
         ggml_option="GGML_VULKAN",
+        # A software driver has no device.
+        opens="/dev/(dri/|nvidia|nvgpu|nvhost|mali|kgsl|dxg)|libvulkan_lvp|swiftshader",
     ),
 }
 #: The variables through which Ray hands out GPUs.

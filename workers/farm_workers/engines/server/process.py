@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from farm_workers.engines.server.client import Client
+from farm_workers.engines.server.device_use import require_device
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.file_cache import gguf_facts
 from farm_workers.interface import Model, Refused, Target
@@ -37,7 +38,8 @@ def serving(
         has = "has an adapter, and `serve` lacks" if model.adapter else "has no adapter, and `serve` has"
         raise Refused(f"the model {has} {{adapter}}")
     file = dialect.weights_file(target, model)
-    values = {"port": _free_port(), "model": model.folder, "gguf": file, "adapter": model.adapter}
+    port = _free_port()
+    values = {"port": port, "model": model.folder, "gguf": file, "adapter": model.adapter}
     values |= {"threads": target.threads}
     pattern = re.compile(f"{{({'|'.join(values)})}}")
     words = [pattern.sub(lambda name: str(values[name[1]]), word) for word in shlex.split(command)]
@@ -46,8 +48,9 @@ def serving(
     except OSError as error:
         raise Refused(f"cannot start {words[0]}: {error.strerror}. Install it on the node") from None
     try:
-        url, check = f"http://127.0.0.1:{values['port']}", partial(_check, server)
+        url, check = f"http://127.0.0.1:{port}", partial(_check, server)
         _wait(server, Client(dialect.root(url), variable, {}, check), dialect.models_path)
+        require_device(target, server.pid, port)
         yield url, gguf_facts(Path(file), Path(model.cache)) if file else {}, check
     finally:
         server.terminate()
