@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from farm import places
-from farm.engines import READABLE, traits
+from farm.engines import traits
 from farm.environments import cache as environments
 from farm.job.estimate import gguf_type, holds_quantised, reads_gguf
 from farm.models.convert.files import converted_place, dequantised_place
 from farm.models.convert.releases import PINNED
 from farm.models.sources import config_folder, missing_files, missing_gguf_files
 from farm.plan import Plan, PlannedModel, PlannedTarget
-from farm_workers.file_cache import dequantised_checkpoint, known_hash, quantised_place
+from farm_workers.file_cache import known_hash, quantised_place
 
 #: What a quantisation's scales, and the tensors that it keeps finer, add to the bits in its name.
 _EXTRA_BITS = 0.9
@@ -63,18 +63,13 @@ def _pairs(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget]]:
 
 
 def _weights(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
-    cache, in_float32 = places.cache_dir(), 4 * model.parameters
+    in_float32 = 4 * model.parameters
     if model.source.kind == "gguf" or (model.gguf and holds_quantised(target, model)):
         assert model.gguf is not None
         if not dequantised_place(model.gguf.sha256, model.source.base_hash).exists():
             yield File(f"{model.name}, dequantised", in_float32)
     elif reads_gguf(target) and not model.gguf:
         yield from _converted(model, target)
-    elif (
-        model.quantisation in READABLE
-        and not dequantised_checkpoint(cache, model.source.weights_hash).exists()
-    ):
-        yield File(f"{model.name}, dequantised", in_float32)
 
 
 def _converted(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:

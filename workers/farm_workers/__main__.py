@@ -56,6 +56,7 @@ from farm_workers.protocol import (
 )
 from farm_workers.signatures.arrays import SIGNATURE_PATHS
 from farm_workers.traffic import orders as traffic
+from farm_workers.twins import Twins
 
 #: Python's cycle collector runs after a model with more bytes than this. Freeing a smaller one is not worth
 #: the time.
@@ -92,6 +93,7 @@ def serve(request: Request, spool: SpoolWriter) -> None:
         imitated = order.rounds_activations, order.rounds_cache, order.arithmetic
         groups[order.model, order.dtype or request.target.dtype, imitated].append(order)
     engine: Engine | None = None
+    twins = Twins(request)
     for (name, dtype, _), orders in groups.items():
         target = replace(request.target, dtype=dtype)
         try:
@@ -111,7 +113,7 @@ def serve(request: Request, spool: SpoolWriter) -> None:
         if orders[0].path == SHRINKING:
             _shrink(engine, request, orders, spool)
         else:
-            _serve_model(engine, request, orders, spool, loading)
+            _serve_model(engine, request, orders, spool, loading, twins)
         if _weight_bytes(request.models[name]) > _WORTH_COLLECTING:
             gc.collect()
 
@@ -122,16 +124,14 @@ def _weight_bytes(model: Model) -> int:
 
 
 def _serve_model(
-    engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter, loading: Loading
+    engine: Engine,
+    request: Request,
+    orders: Sequence[Order],
+    spool: SpoolWriter,
+    loading: Loading,
+    twins: Twins,
 ) -> None:
-    first = orders[0]
-    model = replace(
-        request.models[first.model],
-        for_reference=first.role is not None,
-        rounds_activations=first.rounds_activations,
-        rounds_cache=first.rounds_cache,
-        arithmetic=first.arithmetic,
-    )
+    model = request.model_for(orders[0])
     try:
         if model.adapter and not engine.applies_adapters:
             raise Unsupported("this engine applies no adapter")
@@ -159,7 +159,7 @@ def _serve_model(
                     order, engine, scorer, model, prompts, lambda count: spool.send(Worked(count))
                 )
             else:
-                calls = _score(scorer, request, order, spool)
+                calls = _score(scorer, request, order, spool, twins)
         except Exception as error:
             # A GPU that has faulted fails everything after it.
             failed = _failed([order], error)
@@ -192,7 +192,7 @@ def _audit(scorer: Scorer, request: Request, order: Order) -> Audit:
     return audit_sampler(scorer, prompts, request.samplers, folder, request.target.generate_options)
 
 
-def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -> Calls | None:
+def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter, twins: Twins) -> Calls | None:
     """Returns the calls that were made, on a path of several."""
     prompts = [request.prompts[order.model][slot] for slot in order.slots]
     if order.path == "generate" and (request.target.url or request.target.serve):
@@ -223,7 +223,7 @@ def _score(scorer: Scorer, request: Request, order: Order, spool: SpoolWriter) -
 
     method = PATH_TABLE[order.path].method
     assert method is not None, "an audit is not scored"
-    stream = method(scorer)(prompts)
+    stream = twins.prefill(scorer, order) if order in twins else method(scorer)(prompts)
     if isinstance(stream, Calls):
         stream.listener = send_call
     scored = [prompt.on(order.path) for prompt in prompts]

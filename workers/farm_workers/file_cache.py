@@ -42,10 +42,6 @@ def quantised_place(cache: Path, source_hash: str, quant: str) -> Path:
     return cache / "quantised" / f"{source_hash[:32]}-{quant}.gguf"
 
 
-def dequantised_checkpoint(cache: Path, weights_hash: str) -> Path:
-    return cache / "dequantised" / weights_hash[:32]
-
-
 def gguf_parts(file: str) -> list[str]:
     """The files of a GGUF. llama.cpp is given the first of a split one, and finds the rest beside it."""
     split = re.fullmatch(r"(.*)-00001-of-(\d{5})\.gguf", file)

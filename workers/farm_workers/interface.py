@@ -27,6 +27,9 @@ PRECISIONS = ("float64", "float32", "float16", "bfloat16", "quantised")
 
 #: A reference takes a longer prompt in steps, since one call's memory grows with the square of its length.
 ONE_CALL_TOKENS = 2048
+#: A reference holds a model of up to this many parameters whole, which is 2 GB in float64. Of a larger one
+#: it holds one matrix or one expert at a time, and of a larger matrix than this, one piece.
+WHOLE_PARAMETERS = 250_000_000
 #: The most tokens that the resumed path decodes.
 _RESUMED_TOKENS = 64
 
@@ -80,7 +83,7 @@ class Model:
     adapter: str | None = None
     #: True when its logits will be a reference or a twin, which no user's call needs to be imitated for.
     for_reference: bool = False
-    #: For a reference: load a quantised checkpoint as plain weights.
+    #: Load it as a reference does: as plain weights, which are read when they are needed.
     dequantise: bool = False
     #: For a twin of dequantised weights: round each layer's inputs, as kernels for the quantised ones do.
     rounds_activations: bool = False
@@ -146,6 +149,14 @@ class Continuation(NamedTuple):
     values: NDArray[Any]
 
 
+class Errand(NamedTuple):
+    """Prompts that a twin is going to be asked for."""
+
+    target: Target
+    model: Model
+    prompts: Sequence[Prompt]
+
+
 class Draw(NamedTuple):
     """A request for one token, with settings as for `Scorer.draw`. A seed of None is not passed."""
 
@@ -189,6 +200,12 @@ class Scorer(ABC):
     @abstractmethod
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """Each prompt in one call, from a clean state."""
+
+    def prefill_ahead(
+        self, prompts: Sequence[Prompt], later: Mapping[int, Errand], done: dict[int, Iterator[Rows]]
+    ) -> Iterator[Rows]:
+        """`prefill` for a reference, which may score `later` on its way, and leave their rows in `done`."""
+        return self.prefill(prompts)
 
     def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """One token at a time through the cache."""

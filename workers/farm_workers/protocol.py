@@ -15,7 +15,7 @@ import signal
 import time
 from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from enum import Enum
 from pathlib import Path
 from typing import Any, ClassVar, cast
@@ -80,6 +80,15 @@ class Request:
     harmless: tuple[str, ...] = ()
     timeout: float = 3600.0
     memory: int | None = None
+
+    def model_for(self, order: Order) -> Model:
+        return replace(
+            self.models[order.model],
+            for_reference=order.role is not None,
+            rounds_activations=order.rounds_activations,
+            rounds_cache=order.rounds_cache,
+            arithmetic=order.arithmetic,
+        )
 
     def settings(self) -> dict[str, Any]:
         """The target's fields that can hold any text at all."""

@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from farm_workers.engines.transformers.lazy import altered
 from farm_workers.signatures.sample import after
 
 
@@ -47,7 +48,7 @@ def rounded_weights(network: Any, size: float, dtype: Any, matrices: bool) -> Ab
     """
     scales = (values for name, values in network.named_buffers() if name.endswith("embed_scale"))
     chosen = (p for p in (*network.parameters(), *scales) if (p.ndim > 1) == matrices)
-    return _replaced(chosen, lambda values: _towards(values, dtype, size))
+    return _replaced(network, chosen, lambda values: _towards(values, dtype, size))
 
 
 def biased_modules(network: Any) -> dict[str, list[Any]]:
@@ -60,7 +61,7 @@ def biased_modules(network: Any) -> dict[str, list[Any]]:
 
 
 def no_bias(network: Any, name: str) -> AbstractContextManager[None]:
-    return _replaced((module.bias for module in biased_modules(network)[name]), torch.zeros_like)
+    return _replaced(network, (module.bias for module in biased_modules(network)[name]), torch.zeros_like)
 
 
 def epsilon(network: Any, size: float) -> None:
@@ -93,15 +94,18 @@ def gelu(network: Any, approximate: str) -> None:
 
 
 @contextmanager
-def _replaced(parameters: Iterable[Any], alter: Callable[[Any], Any]) -> Iterator[None]:
-    originals = [(parameter, parameter.data) for parameter in parameters]
+def _replaced(network: Any, chosen: Iterable[Any], alter: Callable[[Any], Any]) -> Iterator[None]:
+    """`alter` treats each value by itself. A tied weight is replaced wherever it is used."""
+    new = {id(each): altered(each, alter, pointwise=True) for each in chosen}
+    tables = (table for module in network.modules() for table in (module._parameters, module._buffers))
+    places = [(table, name, each) for table in tables for name, each in table.items() if id(each) in new]
     try:
-        for parameter, values in originals:
-            parameter.data = alter(values)
+        for table, name, original in places:
+            table[name] = new[id(original)]
         yield
     finally:
-        for parameter, values in originals:
-            parameter.data = values
+        for table, name, original in places:
+            table[name] = original
 
 
 def _towards(values: Any, dtype: Any, share: float) -> Any:

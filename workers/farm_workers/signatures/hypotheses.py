@@ -129,12 +129,18 @@ def _rebuilt(network: Any, config: Config) -> Any:
     changed._experts_implementation = "eager"
     with _weightless():
         other = type(network)(changed).eval()
-    report = other.load_state_dict(network.state_dict(), strict=False, assign=True)
-    if report.missing_keys:
-        raise KeyError(report.missing_keys[0])
+    weights = network.state_dict(keep_vars=True)
+    for name, empty in other.state_dict().items():
+        if weights[name].shape != empty.shape:
+            raise ValueError(name)
+        owner, _, own_name = name.rpartition(".")
+        setattr(other.get_submodule(owner), own_name, weights[name])
     if getattr(changed, "tie_word_embeddings", False) > getattr(network.config, "tie_word_embeddings", False):
         other.tie_weights()
-    return other.to(network.device)
+    for module in other.modules():
+        held = {name: each for name, each in module._buffers.items() if each is not None}
+        module._buffers.update({name: each.to(network.device) for name, each in held.items()})
+    return other
 
 
 @contextmanager

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
+from farm_workers.checkpoints import open_checkpoint
 from farm_workers.engines.transformers.caller import Caller
-from farm_workers.engines.transformers.dequantised import dequantised
 from farm_workers.interface import Engine, Model, Prompt
 from farm_workers.protocol import Order
 from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, Arrays, pack_prompts
@@ -39,7 +37,7 @@ def carry_out(
             for slot, prompt in prompts.items()
         ]
     elif order.path == HYPOTHESES:
-        config = json.loads(Path(dequantised(model).folder, "config.json").read_bytes())
+        config = open_checkpoint(model.folder).config
         found = list(hypotheses(Sampled(scorer.network), config, listed))
     else:
         routed, options = routes(call, listed), dict(engine.target.options)

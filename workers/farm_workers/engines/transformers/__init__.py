@@ -8,7 +8,6 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
-from farm_workers.engines.transformers.dequantised import dequantised
 from farm_workers.engines.transformers.loader import load_network
 from farm_workers.engines.transformers.scorer import TransformersScorer
 from farm_workers.interface import Engine, Model, Scorer, Target
@@ -50,7 +49,6 @@ class TransformersEngine(Engine):
         return torch_facts.hardware(self.target.device, self.target.gpus)
 
     def load(self, model: Model) -> Scorer:
-        model = dequantised(model)
         return TransformersScorer(load_network(model, self.target), model, self.target)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
+from farm_workers.checkpoints import open_checkpoint
 from farm_workers.devices import CPU
 from farm_workers.engines import not_installed
 from farm_workers.engines.transformers.from_gguf import reading_gguf
@@ -24,33 +26,59 @@ from farm_workers.engines.transformers.support import (
     require_architecture,
     require_switches,
 )
-from farm_workers.interface import Model, Refused, Target, Unsupported
+from farm_workers.interface import WHOLE_PARAMETERS, Model, Refused, Target, Unsupported
 from farm_workers.model_files import read_json
 
 _DTYPES = ("float64", "float32", "float16", "bfloat16")
 _OWN_CODE = ("AutoModelForCausalLM", "AutoModelForImageTextToText")
+#: A reference with one of these options is loaded whole, as a target is.
+_OWN_LOADING = {"quantization_config", "device_map", "variant", "subfolder"}
 _WRONG_WEIGHTS = "the weights do not fit config.json"
 
 
 def load_network(model: Model, target: Target) -> Any:
     """The model's torch module, on the target's device."""
     config = read_json(Path(model.folder, "config.json"))
-    with GATE.loading(target.options):
-        network = _load(model, config, target)
-    if model.rounds_activations:
-        round_activations(network, Path(model.folder))
-    return network
-
-
-def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
-    folder = Path(model.folder)
     if not target.options.get("trust_remote_code"):
         require_architecture(config)
         _refuse_hub_kernels(config)
     if model.name.startswith("canary:"):
         require_switches(config)
+    is_mapped = (model.for_reference or model.dequantise) and not model.gguf
+    own = sorted(target.options.keys() & _OWN_LOADING)
+    if is_mapped and own and open_checkpoint(model.folder).method:
+        raise Refused(
+            f"remove the reference's `options.{own[0]}`, with which it cannot dequantise a checkpoint"
+        )
+    with GATE.loading(target.options):
+        return (_load_mapped if is_mapped and not own else _load)(model, config, target)
 
-    arguments = _arguments(target, config, imitates=bool(model.arithmetic or model.rounds_activations))
+
+def _load_mapped(model: Model, config: Mapping[str, Any], target: Target) -> Any:
+    from farm_workers.engines.transformers.mapped import settle, taking_weights_from
+
+    folder = Path(model.folder)
+    if target.device != CPU:
+        torch_facts.require_gpus(target.device, target.gpus)
+    arguments = _arguments(replace(target, device=CPU), config, model)
+    _refuse_pickles(folder, config)
+    checkpoint = open_checkpoint(folder)
+    with taking_weights_from(checkpoint):
+        network, report = _from_pretrained(_auto_class(config, arguments), folder, arguments)
+    checkpoint.refuse_unused(report["unexpected_keys"], dict(network.named_modules()))
+    _refuse_wrong_weights(report)
+    sources = settle(network, checkpoint, torch_facts.torch_device(target.device))
+    stacks = (each for each in network.parameters() if each.ndim == 3)
+    if _can_choose_experts(config) and any(each.numel() > WHOLE_PARAMETERS for each in stacks):
+        # The default kernel would read all of a layer's experts at once.
+        network.set_experts_implementation("eager")
+    if model.rounds_activations:
+        round_activations(network, checkpoint.roundings, sources)
+    return network
+
+
+def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
+    folder, arguments = Path(model.folder), _arguments(target, config, model)
     if model.gguf:
         with reading_gguf():
             file = Path(model.gguf)
@@ -59,14 +87,8 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
             )
     else:
         _refuse_pickles(folder, config)
-        auto = _auto_class(config, bool(arguments["trust_remote_code"]))
-        network, report = _from_pretrained(auto, folder, arguments)
-    for kind in ("missing", "mismatched"):
-        if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
-            raise Refused(
-                f"{_WRONG_WEIGHTS}: {len(names)} {kind}, which transformers would fill with random "
-                f"numbers ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
-            )
+        network, report = _from_pretrained(_auto_class(config, arguments), folder, arguments)
+    _refuse_wrong_weights(report)
     device = torch_facts.torch_device(target.device)
     if "device_map" not in arguments:
         return _moved(network, device) if target.device != CPU else network
@@ -76,6 +98,15 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
     if offloaded and "device_map" not in target.options:
         raise Refused(f"the model does not fit in {max(target.gpus, 1)} GPU(s). Raise the target's `gpus`")
     return network
+
+
+def _refuse_wrong_weights(report: Mapping[str, Any]) -> None:
+    for kind in ("missing", "mismatched"):
+        if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
+            raise Refused(
+                f"{_WRONG_WEIGHTS}: {len(names)} {kind}, which transformers would fill with random "
+                f"numbers ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
+            )
 
 
 def apply_adapter(network: Any, model: Model) -> Any:
@@ -99,7 +130,7 @@ def _moved(network: Any, device: str) -> Any:
     return network
 
 
-def _arguments(target: Target, config: Mapping[str, Any], *, imitates: bool = False) -> dict[str, Any]:
+def _arguments(target: Target, config: Mapping[str, Any], model: Model) -> dict[str, Any]:
     if target.quant:
         raise Refused(
             "transformers takes no `quant`. Name a quantised checkpoint, or set `options.quantization_config`"
@@ -120,8 +151,8 @@ def _arguments(target: Target, config: Mapping[str, Any], *, imitates: bool = Fa
             raise Refused("the target sets its dtype both in `dtype` and in `options`. Keep one")
         arguments["dtype" if release() >= (4, 56) else "torch_dtype"] = getattr(torch, target.dtype)
     # The default kernel for routed experts has no float64, and its products cannot be imitated.
-    has_choice = hasattr(transformers.PreTrainedModel, "set_experts_implementation")
-    if (target.dtype == "float64" or imitates) and has_choice and routes_experts(config):
+    imitates = model.arithmetic or model.rounds_activations
+    if (target.dtype == "float64" or imitates) and _can_choose_experts(config):
         arguments.setdefault("experts_implementation", "eager")
 
     if target.device != CPU:
@@ -140,6 +171,10 @@ def _arguments(target: Target, config: Mapping[str, Any], *, imitates: bool = Fa
     return arguments
 
 
+def _can_choose_experts(config: Mapping[str, Any]) -> bool:
+    return hasattr(transformers.PreTrainedModel, "set_experts_implementation") and routes_experts(config)
+
+
 def routes_experts(config: Mapping[str, Any]) -> bool:
     """Whether a config, or one nested in it, counts experts."""
     return any(
@@ -149,9 +184,9 @@ def routes_experts(config: Mapping[str, Any]) -> bool:
     )
 
 
-def _auto_class(config: Mapping[str, Any], trusted: bool) -> Any:
+def _auto_class(config: Mapping[str, Any], arguments: Mapping[str, Any]) -> Any:
     """A model that may run its own code is loaded by the class that it names."""
-    named = (config.get("auto_map") or ()) if trusted else ()
+    named = (config.get("auto_map") or ()) if arguments["trust_remote_code"] else ()
     own = [name for name in named if name in _OWN_CODE and hasattr(transformers, name)]
     found = [*auto_classes(config.get("model_type")), *(getattr(transformers, name) for name in sorted(own))]
     return found[0] if found and _OWN_CODE[0] not in own else transformers.AutoModelForCausalLM

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -23,20 +24,25 @@ def merge_adapter(network: Any, folder: Path) -> None:
     """In float64, and without peft, so that a fault in peft is not the reference's too."""
     from safetensors.torch import load_file
 
+    from farm_workers.engines.transformers.lazy import altered
+
     config, tensors = lora.read_config(folder), load_file(folder / lora.WEIGHTS)
     modules = dict(network.named_modules())
     for name, (first, second) in lora.pairs(tensors).items():
         module = modules.get(name) or modules.get(f"{network.base_model_prefix}.{name}")
         a, b = tensors[first].double(), tensors[second].double()
-        change = lora.scale(config, name, len(a)) * b @ a
         # GPT-2's layers store their matrices inputs first.
-        change = change if isinstance(module, torch.nn.Linear) else change.T
-        weight = getattr(module, "weight", None)
-        if module is None or weight is None or weight.shape != change.shape or not weight.is_floating_point():
+        order = 1 if isinstance(module, torch.nn.Linear) else -1
+        weight, shape = getattr(module, "weight", None), (len(b), a.shape[-1])[::order]
+        if module is None or weight is None or weight.shape != shape or not weight.is_floating_point():
             raise Refused(f"the adapter changes {name}, and the model has no such matrix of that shape")
         # A new parameter, since the old one may be tied to the embeddings.
-        merged = (weight.detach().double() + change.to(weight.device)).to(weight.dtype)
-        module.weight = torch.nn.Parameter(merged, requires_grad=False)
+        module.weight = altered(weight, partial(_merged, lora.scale(config, name, len(a)) * b, a, order))
+
+
+def _merged(b: Any, a: Any, order: int, weight: Any) -> Any:
+    change = b @ a if order == 1 else (b @ a).T
+    return (weight.double() + change.to(weight.device)).to(weight.dtype)
 
 
 def step_for(network: Any, ids: Sequence[int], stepper: Stepper) -> int | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import cache, partial, wraps
 from typing import Any
-from unittest.mock import patch
 
 import torch
 import transformers
@@ -14,27 +14,39 @@ from farm_workers.interface import Unsupported
 from farm_workers.kv_caches import FORMATS, Format
 
 _BLOCK = 32
+#: What this thread's call rounds to. The reference and its other twins may be in mid-call in other threads.
+_call = threading.local()
 
 
 def with_rounded_cache(forward: Callable[..., Any], types: Sequence[str]) -> Callable[..., Any]:
     """`types` are those of the keys and of the values."""
-    update, (for_keys, for_values) = transformers.Cache.update, map(FORMATS.get, types)
+    _watch_caches()
+    return wraps(forward)(partial(_with_rounding, forward, types))
 
-    @wraps(forward)
-    def wrapped(*arguments: Any, **named: Any) -> Any:
-        used = []
 
-        def rounding(cache: Any, keys: Any, values: Any, *rest: Any, **more: Any) -> Any:
-            used.append(True)
-            return update(cache, _rounded(keys, for_keys), _rounded(values, for_values), *rest, **more)
+def _with_rounding(forward: Callable[..., Any], types: Sequence[str], *arguments: Any, **named: Any) -> Any:
+    _call.types, _call.used = types, False
+    try:
+        output = forward(*arguments, **named | {"use_cache": True})
+    finally:
+        _call.types = ()
+    if not _call.used:
+        raise Unsupported("this model keeps no keys and values that a twin could round")
+    return output
 
-        with patch.object(transformers.Cache, "update", rounding):
-            output = forward(*arguments, **named | {"use_cache": True})
-        if not used:
-            raise Unsupported("this model keeps no keys and values that a twin could round")
-        return output
 
-    return wrapped
+@cache
+def _watch_caches() -> None:
+    update = transformers.Cache.update
+
+    @wraps(update)
+    def rounding(own: Any, key_states: Any, value_states: Any, *rest: Any, **more: Any) -> Any:
+        if types := getattr(_call, "types", ()):
+            _call.used = True
+            key_states, value_states = map(_rounded, (key_states, value_states), map(FORMATS.get, types))
+        return update(own, key_states, value_states, *rest, **more)
+
+    transformers.Cache.update = rounding
 
 
 def _rounded(values: Any, form: Format | None) -> Any:

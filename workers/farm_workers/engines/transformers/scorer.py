@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property, wraps
-from itertools import cycle, islice
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from copy import deepcopy
+from functools import cached_property, partial, wraps
+from itertools import chain, cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,7 +24,7 @@ from farm_workers.engines.transformers.crowd import BatchingCrowd
 from farm_workers.engines.transformers.desk import GenerateDesk
 from farm_workers.engines.transformers.flags import flag_calls
 from farm_workers.engines.transformers.hub_kernels import GATE
-from farm_workers.engines.transformers.loader import apply_adapter
+from farm_workers.engines.transformers.loader import apply_adapter, load_network
 from farm_workers.engines.transformers.padding import packed_calls, padded_calls
 from farm_workers.engines.transformers.reference import step_for
 from farm_workers.engines.transformers.rounded_cache import with_rounded_cache
@@ -30,6 +32,7 @@ from farm_workers.engines.transformers.speculation import speculative_calls
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
 from farm_workers.interface import (
     CHUNK,
+    Errand,
     KeptRows,
     Model,
     Prompt,
@@ -67,7 +70,9 @@ class TransformersScorer(Scorer):
         if model.arithmetic:
             from farm_workers.engines.transformers.imitation import Imitation
 
-            network.forward = _within(Imitation(ARITHMETICS[model.arithmetic]), network.forward)
+            # Unlike a closure, this follows the network into a copy of it.
+            within = partial(_within, Imitation(ARITHMETICS[model.arithmetic]), network.forward)
+            network.forward = wraps(network.forward)(within)
         if model.rounds_cache:
             network.forward = with_rounded_cache(network.forward, model.rounds_cache)
         self._call = Caller(network, peft, quantised, model.vocab_size, target.generate_options)
@@ -79,16 +84,51 @@ class TransformersScorer(Scorer):
         return self._settings | self._call.noted | ({"hub_kernels": kernels} if kernels else {})
 
     def prefill(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
-        for place, prompt in enumerate(prompts):
-            if self._model.for_reference and (step := step_for(self.network, prompt.ids, self._call.steps)):
-                yield from (Rows(place, to_numpy(logits)) for logits in self._call.steps(prompt.ids, step))
-                continue
-            self._reset()
-            if prompt.kept and "logits_to_keep" in self._call.accepts:
-                logits = self._call([prompt.ids], logits_to_keep=self._call.tensor(prompt.kept)).logits[0]
-                yield from (KeptRows(*rows) for rows in _slices(place, logits))
-            else:
-                yield from _slices(place, self._call([prompt.ids]).logits[0])
+        if self._has_company:
+            return self.prefill_ahead(prompts, {}, {})
+        self._reset()
+        calls = (self._prefill(self._call, prompt, place) for place, prompt in enumerate(prompts))
+        return chain.from_iterable(chain.from_iterable(calls))
+
+    def prefill_ahead(
+        self, prompts: Sequence[Prompt], later: Mapping[int, Errand], done: dict[int, Iterator[Rows]]
+    ) -> Iterator[Rows]:
+        if not self._has_company:
+            return self.prefill(prompts)
+        from farm_workers.engines.transformers.company import Member, prefill_together
+
+        twins = {}
+        for key, (target, model, wanted) in later.items():
+            # A twin that cannot be loaded says so in its own turn.
+            with suppress(Exception):
+                twin = TransformersScorer(load_network(model, target), model, target)
+                twins[key] = Member(wanted, twin._prefill_on_a_copy)
+        return prefill_together(Member(prompts, self._prefill_on_a_copy), twins, done)
+
+    def _prefill_on_a_copy(self, prompt: Prompt, place: int) -> Iterator[Iterable[Rows]]:
+        call = Caller(deepcopy(self.network), None, False, self._model.vocab_size, {})
+        yield from self._prefill(call, prompt, place)
+
+    def _prefill(self, call: Caller, prompt: Prompt, place: int) -> Iterator[Iterable[Rows]]:
+        """The rows of each call."""
+        if self._model.for_reference and (step := step_for(call.network, prompt.ids, call.steps)):
+            yield from ([Rows(place, to_numpy(logits))] for logits in call.steps(prompt.ids, step))
+            return
+        call.reset()
+        if prompt.kept and "logits_to_keep" in call.accepts:
+            logits = call([prompt.ids], logits_to_keep=call.tensor(prompt.kept)).logits[0]
+            yield (KeptRows(*rows) for rows in _slices(place, logits))
+        else:
+            yield _slices(place, call([prompt.ids]).logits[0])
+
+    @cached_property
+    def _has_company(self) -> bool:
+        """Whether it reads its weights as it goes, so that passes gain by going together."""
+        if not self._model.for_reference:
+            return False
+        from farm_workers.engines.transformers.lazy import is_lazy
+
+        return is_lazy(self.network)
 
     def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         return self._through_cache(prompts, 1)
@@ -239,13 +279,9 @@ class TransformersScorer(Scorer):
         return transformers.AutoTokenizer.from_pretrained(str(folder), trust_remote_code=trusted)
 
 
-def _within(mode: Any, forward: Any) -> Any:
-    @wraps(forward)
-    def wrapped(*arguments: Any, **named: Any) -> Any:
-        with mode:
-            return forward(*arguments, **named)
-
-    return wrapped
+def _within(mode: Any, forward: Any, *arguments: Any, **named: Any) -> Any:
+    with mode:
+        return forward(*arguments, **named)
 
 
 def _slices(place: int, logits: Any) -> Iterator[Rows]:
