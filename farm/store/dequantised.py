@@ -25,6 +25,7 @@ from farm_workers.paths import PATH_TABLE
 
 #: A setting that may quantise the cache, in a way that the run did not record.
 _CACHE = re.compile(r"cache[-_](type|dtype|impl)|\s-ct[kv]\b", re.IGNORECASE)
+#: The finest first.
 _FLOATS = ("float32", "float16", "bfloat16")
 
 
@@ -64,6 +65,8 @@ def _weights_of(
     run: Run, model: PlannedModel, target: PlannedTarget, resolved: Mapping[str, str], *, has_cache: bool
 ) -> Held | None:
     dtype = run.dtype if run.dtype in _FLOATS else "bfloat16"
+    if (own := resolved.get("compute_dtype")) in _FLOATS:
+        dtype = max(dtype, own, key=_FLOATS.index)
     is_plain = resolved.get("quantization") == "none" or resolved.get("quant") in kv_caches.PLAIN
     if has_cache and is_plain and not model.quantisation:
         return Held(dequantised_role(model.source.weights_hash), dtype, None)

@@ -81,6 +81,8 @@ def _arithmetic(run: Run) -> tuple[object, ...]:
 def _same_truth(history: History, old: Run, run: Run) -> bool:
     if old.reference_id == run.reference_id:
         return True
+    if old.reference_id is None or run.reference_id is None:
+        return False
     sources = {history.pin(each.reference_id).recipe.source.weights_hash for each in (old, run)}
     return len(sources) == 1 and not history.is_replaced(old.reference_id)
 

@@ -1,9 +1,7 @@
 """A quantised checkpoint is read as the weights that it stands for, or refused."""
 
 import json
-import os
-import subprocess
-import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,11 +9,11 @@ from safetensors.torch import load_file, save_file
 
 from farm.models.folder import inspect
 from farm_workers.activations import FLOAT4, FLOAT8, Rounding
+from farm_workers.canaries import zoo
 from farm_workers.checkpoints import open_checkpoint
 from farm_workers.checkpoints.formats import quantisation_of
+from farm_workers.checkpoints.headers import OF_A_QUANTISER
 from farm_workers.interface import Unsupported
-from tests.support import makers
-from tests.support.cli import ROOT
 from tests.support.gguf_models import tiny
 from tests.support.quantised_models import FORMATS, quantised
 
@@ -136,6 +134,14 @@ def test_what_is_not_understood_is_refused(tmp_path, kind, tensors, settings, wo
             tensor.read()
 
 
+def test_no_tensor_of_any_plain_architecture_is_taken_for_a_quantisers():
+    recipes = [recipe for variants in zoo.shipped().recipes.values() for recipe in variants.values()]
+    assert not [
+        name for name in {t[0] for each in recipes for t in each["tensors"]} if OF_A_QUANTISER.search(name)
+    ]
+    assert not any(quantisation_of(each["config"], Path("nowhere")) for each in recipes)
+
+
 def test_scales_that_no_file_describes_are_refused(tmp_path):
     quantised(tmp_path, "modelopt-fp8")
     (tmp_path / "hf_quant_config.json").unlink()
@@ -169,16 +175,3 @@ def test_a_tensor_that_its_layer_has_no_use_for_is_refused_unless_it_is_a_bias_o
 )
 def test_each_way_of_naming_a_method(tmp_path, config, method):
     assert (quantisation_of(config, tmp_path) or {}).get("quant_method") == method
-
-
-@pytest.mark.long
-def test_each_format_is_read_as_its_maker_reads_it(tmp_path):
-    install = ["pip", "install", "-q", "--no-deps", "--target", tmp_path / "libraries", *makers.PACKAGES]
-    subprocess.run([sys.executable, "-m", *install], check=True)
-    search = os.pathsep.join(map(str, (ROOT, ROOT / "workers", tmp_path / "libraries")))
-    command = [sys.executable, "-m", makers.__name__, tmp_path]
-    printed = subprocess.check_output(command, env=os.environ | {"PYTHONPATH": search})
-    distances = json.loads(printed.splitlines()[-1])
-    # The library gives these weights in bfloat16.
-    assert distances.pop("compressed-tensors NVFP4") < 2**-8
-    assert distances == pytest.approx(dict.fromkeys(distances, 0), abs=1e-6)

@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import torch
+from safetensors.torch import load_file
 
 from farm_workers import canaries
 from farm_workers.checkpoints import open_checkpoint
@@ -185,11 +186,59 @@ def mxfp4(folder):
     return {name: each for name, each in network.named_parameters() if name.endswith("_proj")}
 
 
+class _ModelOptLinear(torch.nn.Module):
+    def __init__(self, parts, dtype):
+        super().__init__()
+        self._parts, self._dtype = parts, dtype
+
+    def forward(self, inputs):
+        from modelopt.torch.quantization.qtensor import NVFP4QTensor
+        from modelopt.torch.quantization.tensor_quant import fp8_eager
+
+        def read(packed, scale, whole):
+            return packed.dequantize(self._dtype, scale=scale, double_scale=whole, block_sizes={-1: 16})
+
+        weight, scale, step = (self._parts[key] for key in ("weight", "weight_scale", "input_scale"))
+        if weight.dtype != torch.uint8:
+            return fp8_eager(inputs, 448 * step) @ (weight.float() * scale).to(self._dtype).T
+        packed = NVFP4QTensor((len(weight), inputs.shape[-1]), self._dtype, weight)
+        rounded = read(*NVFP4QTensor.quantize(inputs, 16, weights_scaling_factor_2=step))
+        return rounded @ read(packed, scale, self._parts["weight_scale_2"]).T
+
+
+def lend_layers():
+    """No engine runs ModelOpt or scattered GPTQ on a CPU, so transformers is given their makers' layers."""
+    import transformers
+
+    from farm_workers.engines import transformers as adapter
+
+    def load(model, target):
+        config, dtype = transformers.AutoConfig.from_pretrained(model.folder), getattr(torch, target.dtype)
+        settings = vars(config).pop("quantization_config", None) or {"quant_method": "modelopt"}
+        network = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
+        stored = load_file(Path(model.folder, "model.safetensors"))
+        for name, plain in _layers(network).items():
+            keys = [key for key in stored if key.startswith(f"{name}.")]
+            parts = {key.rpartition(".")[2]: stored.pop(key) for key in keys}
+            layer = _ModelOptLinear(parts, dtype)
+            if "qweight" in parts:
+                kind = _module_alone("auto_gptq.nn_modules.qlinear.qlinear_cuda").QuantLinear
+                sizes = plain.in_features, plain.out_features
+                layer = kind(settings["bits"], 128, *sizes, "bias" in parts, weight_dtype=dtype)
+                layer.load_state_dict(parts)
+            network.set_submodule(name, layer)
+        network.load_state_dict(stored, strict=False)
+        network.config.quantization_config = settings
+        return network
+
+    adapter.load_network = load
+
+
 _SCHEMES = ("W4A16", "W4A16_ASYM", "W8A16", "W8A8", "W4A8", "FP8", "FP8_BLOCK", "NVFP4", "MXFP4", "MXFP8")
 _FOUR = {"load_in_4bit": True, "bnb_4bit_compute_dtype": torch.float32}
 MAKERS = {
     **{f"compressed-tensors {each}": partial(compressed_tensors, scheme=each) for each in _SCHEMES},
-    "compressed-tensors cache": partial(compressed_tensors, scheme="W8A16", cache={"type": "float"}),
+    "compressed-tensors cache": partial(compressed_tensors, scheme="W4A16", cache={"type": "float"}),
     "bitsandbytes fp4": partial(bitsandbytes, **_FOUR),
     "bitsandbytes nf4": partial(bitsandbytes, **_FOUR, bnb_4bit_quant_type="nf4"),
     "bitsandbytes nested": partial(

@@ -1,12 +1,16 @@
 """Canaries as quantised checkpoints, written here so that no library checks its own work."""
 
 import json
+import math
+import os
 import re
+import shutil
 from functools import partial
 
 import torch
 from safetensors.torch import load_file, save_file
 
+from tests.support.cli import ROOT
 from tests.support.gguf_models import tiny
 
 _GROUP = 128
@@ -102,6 +106,12 @@ def _gptq(offset, weight):
     return parts | {"g_idx": groups, "bias": torch.zeros(len(weight))}, meant
 
 
+def _gptq_in_order(weight):
+    steps, scale, meant = _four_bits(weight)
+    zeros = _nibbles(torch.full(scale.T.shape, 7, dtype=torch.int32))
+    return {"qweight": _nibbles(steps).T, "qzeros": zeros, "scales": scale.T.half()}, meant
+
+
 def _int4_scattered(weight):
     groups, steps, zeros, scale, meant = _scattered(weight)
     parts = {"packed": _nibbles(steps), "zero_point": _nibbles(zeros.T).T, "scale": scale, "g_idx": groups}
@@ -169,6 +179,7 @@ _GPTQ = {"quant_method": "gptq", "bits": 4, "group_size": _GROUP, "desc_act": Tr
 FORMATS = {
     "w4a16-scattered": (_compressed("pack-quantized", _SCATTERED), _int4_scattered),
     "gptq": (_GPTQ, partial(_gptq, 1)),
+    "gptq-in-order": (_GPTQ | {"desc_act": False, "sym": True}, _gptq_in_order),
     "gptq-v2": (_GPTQ | {"checkpoint_format": "gptq_v2"}, partial(_gptq, 0)),
     "modelopt-fp8": ({"quantization": {"quant_algo": "FP8", "exclude_modules": ["lm_head"]}}, _fp8),
     "nvfp4": ({"quant_method": "modelopt", "quant_algo": "NVFP4"}, _nvfp4),
@@ -186,3 +197,45 @@ FORMATS = {
     "fp8": (_FP8 | {"activation_scheme": "static"}, _fp8),
     "fp8-blocks": (_FP8 | {"weight_block_size": [_GROUP, _GROUP]}, _fp8_blocks),
 }
+
+
+_SCALE = r"[._](weight_scale(_inv)?|scales?|SCB|weight\.absmax)$"
+_MISREADING = """
+import dataclasses
+from farm_workers.engines.{engine} import ENGINE
+load = ENGINE.load
+ENGINE.load = lambda self, model: load(self, dataclasses.replace(model, folder=model.folder + "-wrong"))
+"""
+
+
+def write_with_wrong_scale(folder, factor, matrices=r"layers\.1\..*(down_proj|w2)"):
+    """A copy beside `folder`, in which these matrices have scales that are too large."""
+    wrong = shutil.copytree(folder, f"{folder}-wrong", dirs_exist_ok=True)
+    stored = {name: each.clone() for name, each in load_file(folder / "model.safetensors").items()}
+    names = [name for name in stored if re.search(matrices + _SCALE, name)]
+    assert names
+    for name in names:
+        # Where the scales are quantised too, change what those are read with.
+        if f"{name}_2" in stored:
+            stored[f"{name}_2"] *= factor
+        elif (whole := name.replace("weight_scale", "weight_global_scale")) in stored and whole != name:
+            stored[whole] /= factor
+        elif (nested := name.replace("absmax", "nested_absmax")) in stored and nested != name:
+            stored[nested] *= factor
+        elif stored[name].element_size() == 1:
+            stored[name].view(torch.uint8).add_(math.ceil(math.log2(factor)))
+        else:
+            stored[name] *= factor
+    save_file(stored, f"{wrong}/model.safetensors", {"format": "pt"})
+
+
+def honest_and_wrong(root, target, startup=""):
+    """The second's engine reads those copies, as if it misread the scales. Both first run `startup`."""
+    for suffix, code in (("", startup), ("-wrong", startup + _MISREADING.format(engine=target["engine"]))):
+        (folder := root / f"startup-{target['name']}{suffix}").mkdir(exist_ok=True)
+        (folder / "sitecustomize.py").write_text(code)
+        search = (folder, ROOT, ROOT / "workers", *filter(None, [target.get("env", {}).get("PYTHONPATH")]))
+        yield target | {
+            "name": target["name"] + suffix,
+            "env": {"PYTHONPATH": os.pathsep.join(map(str, search))},
+        }

@@ -126,7 +126,7 @@ def checkpoints(tmp_path_factory):
     """By format: the checkpoint, and a plain model with the weights that it stands for."""
     root, made = tmp_path_factory.mktemp("checkpoints"), {}
     for kind in FORMATS:
-        plain = tiny(root / f"{kind}-plain", "llama-wide")
+        plain = tiny(root / f"{kind}-plain", "gpt-oss" if kind == "mxfp4" else "llama-wide")
         save_file(quantised(root / kind, kind), plain / "model.safetensors", {"format": "pt"})
         made[kind] = str(root / kind), str(plain)
     return made

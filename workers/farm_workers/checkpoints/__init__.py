@@ -13,13 +13,13 @@ from typing import Any
 from farm_workers.activations import Rounding, read_roundings
 from farm_workers.checkpoints.formats import format_of, quantisation_of, without_quantisation
 from farm_workers.checkpoints.headers import OF_A_QUANTISER, OF_THE_CACHE
-from farm_workers.checkpoints.tensors import Tensor, stored_tensors
+from farm_workers.checkpoints.tensors import Stored, Tensor, stored_tensors
 from farm_workers.interface import Unsupported
 from farm_workers.model_files import read_json
 
 __all__ = ["Checkpoint", "Tensor", "open_checkpoint"]
 
-_PLAIN_TYPES = ("F64", "F32", "F16", "BF16", "I64", "I32", "BOOL")
+_PLAIN_TYPES = ("F64", "F32", "F16", "BF16")
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,14 +72,15 @@ def open_checkpoint(folder: Path | str) -> Checkpoint:
             if packed.rounding:
                 roundings[packed.name.removesuffix(".weight")] = packed.rounding
         tensors = {name: each for name, each in tensors.items() if not OF_THE_CACHE.search(name)}
-    _refuse(
-        name
-        for name, each in stored.items()
-        if tensors.get(name) is each
-        and (OF_A_QUANTISER.search(name) or (each.kind not in _PLAIN_TYPES and len(each.shape) in (2, 3)))
-    )
+    _refuse(name for name, each in stored.items() if tensors.get(name) is each and _is_quantised(each))
     method = str(settings["quant_method"]) if settings else None
     return Checkpoint(without_quantisation(config), method, roundings, tensors)
+
+
+def _is_quantised(tensor: Stored) -> bool:
+    """A plain model may have masks and tables of integers, but no weights of them."""
+    is_weight = tensor.name.endswith(("weight", "_proj", "_blocks")) or tensor.kind.startswith("F")
+    return bool(OF_A_QUANTISER.search(tensor.name)) or (is_weight and tensor.kind not in _PLAIN_TYPES)
 
 
 def _refuse(unused: Iterable[str]) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 OF_THE_CACHE = re.compile(r"\.(k|v|q|kv|prob)_(scale|zero_point)$")
 #: The names that only quantisers give to tensors.
 OF_A_QUANTISER = re.compile(
-    r"[._](weight|input|output)_(\w*scale\w*|zero_point|packed|shape|g_idx|codebook)$"
+    r"[._]weight_(\w*scale\w*|zero_point|packed|shape|g_idx|codebook)$"
+    r"|(\.|_proj_)(input|output)_(scale|global_scale|zero_point)$"
     r"|[._](scale_inv|pre_quant_scale)$|\.(qweight|qzeros|g_idx|SCB)$|\.weight\.\w"
 )
 _SCALES = re.compile(r"[._]scales$|\.(activation_scale|weight_format)$")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -37,6 +37,7 @@ def settings(network: Any, model: Model, target: Target) -> dict[str, str]:
     if routes_experts(config.to_dict()):
         # Versions that offer no choice loop over the experts, which later ones call eager.
         found["experts"] = getattr(config, "_experts_implementation", None) or "eager"
+    found.update(_roundings(network))
     if hasattr(network, "hf_device_map"):
         found["devices"] = ", ".join(sorted({str(device) for device in network.hf_device_map.values()}))
     if torch_facts.torch_device(target.device) == "cuda":
@@ -78,6 +79,20 @@ def _matmul_precision() -> str:
         return str(torch.get_float32_matmul_precision())
     except RuntimeError:  # It has no answer once a back end's own `fp32_precision` has been set.
         return "by back end"
+
+
+def _roundings(network: Any) -> Iterator[tuple[str, str]]:
+    """What quantised layers round to that the model's dtype does not say, which the twin imitates."""
+    for module in network.modules():
+        # compressed-tensors, if the checkpoint has a `kv_cache_scheme`.
+        how = getattr(getattr(module, "quantization_scheme", None), "input_activations", None)
+        if how and hasattr(module, "kv_cache"):
+            yield "kv_cache_dtype", f"{'fp' if how.type == 'float' else 'int'}{how.num_bits}"
+        # bitsandbytes, which on some CPUs has a kernel that ignores the type that it was asked for.
+        if getattr(module, "support_avx512bf16_for_cpu", False) and module.weight.device.type == "cpu":
+            yield "compute_dtype", "bfloat16"
+        elif hasattr(module, "quant_storage") and (dtype := getattr(module, "compute_dtype", None)):
+            yield "compute_dtype", str(dtype).removeprefix("torch.")
 
 
 def _quantisation(config: Any) -> str:
