@@ -13,6 +13,8 @@ from benchmarks.lab import Lab
 
 #: Each is a module with `run(lab)`, which yields its figures.
 PARTS = (
+    "release",
+    "together",
     "ingest",
     "submit",
     "perplexity",
@@ -20,6 +22,7 @@ PARTS = (
     "storage",
     "memory",
     "history",
+    "commands",
     "driver",
     "canaries",
     "zoo",

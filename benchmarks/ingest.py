@@ -70,9 +70,8 @@ def run(lab: Lab) -> Iterator[Figure]:
         yield Figure(what, 100 * (alone / taken - 1) / (count - 1), source, at_least=80)
     yield rate("new, on 2 cores", ours)
     yield rate("unchanged", same)
-    yield rate(
-        "new, on a node that has yet to decode the reference", *lab.medians(partial(nights.cold, cores[:2]))
-    )
+    cold, warm = lab.medians(partial(nights.cold, cores[:2]), partial(nights.new, cores[:2]))
+    yield ratio("The same on a node that has not seen the reference, over one that has", cold, warm, "s", 1.5)
     with Postgres(fsync=True) as server:
         nights = _Nights(lab, server.new_database())
         yield rate("new, with PostgreSQL on the same cores", *lab.medians(partial(nights.new, cores[:2])))

@@ -1,6 +1,7 @@
 """What the benchmarks share: a folder, a real model with text for it, and ways to time work."""
 
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable
 from functools import cached_property
@@ -38,6 +39,11 @@ class Lab:
     def farm(self, db: str) -> Farm:
         """The command with a private Ray, on a URL or a SQLite file in the folder."""
         return Farm(self.folder, db if "://" in db else self.folder / db, PRIVATE_RAY)
+
+    def empty_farm(self) -> Farm:
+        """With a database and a cache of its own. Only the hub's downloads are there already."""
+        own = Path(tempfile.mkdtemp(dir=self.folder))
+        return Farm(self.folder, own / "farm.db", PRIVATE_RAY | {"FARM_CACHE": str(own / "cache")})
 
     def tiny_model(self, name: str, **changes: object) -> str:
         """The Llama canary with another config."""

@@ -11,7 +11,7 @@ from benchmarks.figures import Figure, ratio
 from benchmarks.lab import LENGTH, MODEL, TEXT, Lab, seconds
 from benchmarks.submit import job, night
 from farm.compare.arrays import read_kl_base
-from tests.support.cli import ROOT, hf
+from tests.support.cli import ROOT
 from tests.support.gguf_models import model_in
 
 CHUNKS = 8
@@ -29,15 +29,17 @@ def run(lab: Lab) -> Iterator[Figure]:
     prompts = [list(chunk.ids) for chunk in read_kl_base(lab.folder / "base").prompts]
 
     first, farm = lab.farm("first.db"), lab.farm("night.db")
-    first.submit(job(prompts, hf("reference", "float64", options={"attn_implementation": "eager"})))
+    model = {"source": MODEL, "gguf": str(gguf)}
     target = {"name": "q8_0", "engine": "llama.cpp", "threads": threads}
-    file = farm.write(job(prompts, target, {"source": MODEL, "gguf": str(gguf)}))
+    # A float32 cache gives other bits, so this stores the references and leaves the timed logits new.
+    first.submit(job(prompts, target | {"name": "exact", "options": {"type_k": 0, "type_v": 0}}, model))
+    file = farm.write(job(prompts, target, model))
 
     def changed() -> float:
         for old in lab.folder.glob("night.db*"):
             old.unlink()
         shutil.copy(first.db, farm.db)
-        return night(farm, file, "new")
+        return night(farm, file, "noise")
 
     (lab.folder / "ids.json").write_text(json.dumps(prompts))
     script = (sys.executable, "-P", Path(__file__).with_name("bare_llama.py"), gguf, "ids.json", threads)
@@ -48,5 +50,5 @@ def run(lab: Lab) -> Iterator[Figure]:
         lambda: night(farm, file, "identical"),
     )
     yield ratio("llama.cpp sweep of unchanged logits, over `llama-perplexity`", same, theirs, "s", 1.2)
-    yield ratio("llama.cpp sweep of changed logits, over `llama-perplexity`", new, theirs, "s", 1.2)
+    yield ratio("llama.cpp sweep of changed logits, over `llama-perplexity`", new, theirs, "s", 1.3)
     yield ratio("A bare llama-cpp-python script, over `llama-perplexity`", bare, theirs, "s")
