@@ -85,7 +85,7 @@ def measure_matrices(blocks: Blocks, wanted: Collection[Matrices]) -> dict[Matri
 
     def between(start: int, stop: float) -> dict[Matrices, Positions]:
         at = {m: r.positions[(r.positions >= start) & (r.positions < stop)] for m, r in readers.items()}
-        values = {m: reader.read(blocks, at[m]) for m, reader in readers.items() if len(at[m])}
+        values = {m: each.read(blocks, at[m], hashed=False) for m, each in readers.items() if len(at[m])}
         measured = dict.fromkeys(differing, blank([]))
         for a, b in differing:
             both, in_a, in_b = np.intersect1d(at[a], at[b], return_indices=True)

@@ -50,8 +50,12 @@ def runs_in_view(connection: Connection, sweep_id: int | None) -> list[Run]:
 def like_groups(runs: Iterable[Run]) -> list[list[Run]]:
     """The runs that rounding alone should separate: those of one model, path, precision and quantisation."""
     groups: dict[object, list[Run]] = defaultdict(list)
+    # A year gives each series a dozen versions, whose settings need be read only once.
+    grades: dict[object, str] = {}
     for run in runs:
-        groups[run.weights_id, run.path, grade(run)].append(run)
+        if (key := (run.series_id, run.precision, run.quant, run.dtype)) not in grades:
+            grades[key] = grade(run)
+        groups[run.weights_id, run.path, grades[key]].append(run)
     return list(groups.values())
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from farm.store.stored_runs import Run, RunState
+from farm.store.stored_runs import Run, RunState, load_runs
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import agree
@@ -34,7 +34,8 @@ def doubts(history: History, decisions: Mapping[int, Decision]) -> dict[int, Dou
             continue
         own = f"{history.pin(reference_id).recipe.target.engine} {history.reference_version(reference_id)}"
         passed = [run for run in runs if not decisions[run.id].symptoms]
-        earlier = [history.run(each.first_run_id) for each in history.baselines(failed[0], "weights")]
+        firsts = [each.first_run_id for each in history.baselines(failed[0], "weights")]
+        earlier = load_runs(history.connection, firsts).values()
         for run in failed:
             backed = _backs_reference(run, own, [*passed, *earlier])
             if not backed and decisions[run.id].verdict == Verdict.REGRESSION:

@@ -2,7 +2,6 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
@@ -10,6 +9,7 @@ from xml.etree import ElementTree
 
 import matplotlib.style
 from markupsafe import Markup
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.figure import Figure
 
 WIDTH, HEIGHT = 400, 170
@@ -17,13 +17,8 @@ WIDTH, HEIGHT = 400, 170
 _MARGINS = (44, 10, 20, 20)
 PLOT_WIDTH = WIDTH - _MARGINS[0] - _MARGINS[1]
 
-_SETTINGS = {
-    "svg.fonttype": "none",
-    # A version may hold a dollar sign.
-    "text.parse_math": False,
-    "path.simplify_threshold": 0.4,
-    "path.snap": False,
-}
+_SETTINGS = {"path.simplify_threshold": 0.4, "path.snap": False}
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 #: Starts the `gid` of an artist whose group gets a class.
 CLASS = "class:"
 _KEPT = ("d", "x", "y")
@@ -40,12 +35,23 @@ class Canvas:
         self.axes = self._figure.add_axes(box)
         self.axes.set_axis_off()
         self._numbers = count()
+        self._texts: list[ElementTree.Element] = []
+
+    def text(self, name: str, across: float, up: float, text: str, anchor: str) -> None:
+        """The browser lays it out. Matplotlib would take longer over that than over all the shapes."""
+        left, _, top, bottom = _MARGINS
+        x, y = left + across * PLOT_WIDTH, HEIGHT - bottom - up * (HEIGHT - top - bottom)
+        group = ElementTree.Element("g", {"class": name})
+        ElementTree.SubElement(
+            group, "text", {"x": f"{x:.1f}", "y": f"{y:.1f}", "text-anchor": anchor}
+        ).text = text
+        self._texts.append(group)
 
     def take(self, description: str) -> Markup:
         """What has been drawn, which is then wiped."""
         written = io.BytesIO()
-        self._figure.savefig(written, format="svg")
-        for artist in (*self.axes.lines, *self.axes.patches, *self.axes.texts):
+        FigureCanvasSVG(self._figure).print_svg(written, metadata=_NO_METADATA)  # type: ignore[no-untyped-call]
+        for artist in (*self.axes.lines, *self.axes.patches):
             artist.remove()
         svg = ElementTree.Element("svg", viewBox=f"0 0 {WIDTH} {HEIGHT}", role="img")
         svg.attrib |= {"class": "chart", "aria-label": description}
@@ -53,20 +59,20 @@ class Canvas:
         for group in ElementTree.fromstring(written.getvalue()).iter():
             if (name := group.get("id", "")).startswith(CLASS):
                 _copy(group, ElementTree.SubElement(svg, "g", {"class": name.removeprefix(CLASS)}), prefix)
+        svg.extend(self._texts)
+        self._texts = []
         return Markup(ElementTree.tostring(svg, encoding="unicode"))
 
 
 @contextmanager
 def canvas() -> Iterator[Canvas]:
     """The same whatever the user's matplotlibrc says."""
-    with matplotlib.style.context(["default", _SETTINGS]), warnings.catch_warnings():
-        # The browser draws the text, in fonts of its own.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
+    with matplotlib.style.context(["default", _SETTINGS]):
         yield Canvas()
 
 
 def _copy(source: ElementTree.Element, target: ElementTree.Element, prefix: str) -> None:
-    """Shapes and text alone. The page's security policy allows no `style` attribute."""
+    """Shapes alone. The page's security policy allows no `style` attribute."""
     for child in source:
         tag = child.tag.rpartition("}")[2]
         if tag == "g":
@@ -77,10 +83,6 @@ def _copy(source: ElementTree.Element, target: ElementTree.Element, prefix: str)
             copy.set("id", prefix + name[:6])
         if link := child.get(_LINK):
             copy.set("href", f"#{prefix}{link[1:7]}")
-        if tag == "text":
-            copy.text = child.text
-            if anchor := re.search(r"text-anchor: (\w+)", child.get("style", "")):
-                copy.set("text-anchor", anchor[1])
         _copy(child, copy, prefix)
 
 

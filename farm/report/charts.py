@@ -66,13 +66,10 @@ class _Frame:
         ends = [(np.inf, 0 if place in labelled else short, np.nan) for place in x]
         self.line("change", np.repeat(x, 3), np.ravel(ends), zorder=1)
 
-    def text(self, name: str, across: float, up: float, text: str, align: str) -> None:
-        self.canvas.axes.text(across, up, text, gid=CLASS + name, horizontalalignment=align)
-
     def ticks(self, ticks: Sequence[tuple[float, str]]) -> None:
         for x, label in ticks:
             if self.start <= x <= self.end:
-                self.text("tick", float(self.across(x)), -0.125, label, "center")
+                self.canvas.text("tick", float(self.across(x)), -0.125, label, "middle")
 
     def labels(self, labels: Sequence[tuple[float, str]]) -> list[float]:
         """Along the top, from the right, for as many as have room. Returns the places of those."""
@@ -82,7 +79,7 @@ class _Frame:
             half = (len(text) + 1) * _CHARACTER / PLOT_WIDTH / 2
             centre = float(np.clip(self.across(x), half - 0.02, 1.03 - half))
             if centre + half <= free + 1e-9:
-                self.text("label", centre, 1.05, text, "center")
+                self.canvas.text("label", centre, 1.05, text, "middle")
                 placed.append(x)
                 free = centre - half
         return placed
@@ -100,7 +97,7 @@ def _frame(canvas: Canvas, start: float, end: float, errors: Floats) -> _Frame:
     frame.line("gridline", np.tile([frame.start, frame.end, np.nan], len(powers)), heights, zorder=0.5)
     for power in powers:
         label = "0" if zero and power == low else f"{10.0**power:g}" if abs(power) < 3 else f"1e{power}"
-        frame.text("tick", -0.015, (power - low) / (high - low) - 0.028, label, "right")
+        canvas.text("tick", -0.015, (power - low) / (high - low) - 0.028, label, "end")
     return frame
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache, partial
-from itertools import groupby
+from math import inf
 
 from farm.report import scope
 from farm.report.scope import URGENCY, Some, tally
@@ -64,10 +64,13 @@ def trends(connection: Connection, period: Period, run_ids: Sequence[int]) -> So
 def _band(points: Sequence[Point]) -> Iterator[tuple[int, tuple[float, float]]]:
     """A sweep that trained no baseline keeps the band of the one before, which it was held against."""
     band = None
-    for sweep_id, group in groupby(points, key=lambda point: point.sweep_id):
-        trained = [(p.usual_error, p.detectable_ratio or 1.0) for p in group if p.usual_error]
-        if trained:
-            band = min(u / ratio for u, ratio in trained), max(u * ratio for u, ratio in trained)
+    trained: dict[int, tuple[float, float]] = {}
+    for point in points:
+        if usual := point.usual_error:
+            ratio, (low, high) = point.detectable_ratio or 1.0, trained.get(point.sweep_id, (inf, 0.0))
+            trained[point.sweep_id] = min(low, usual / ratio), max(high, usual * ratio)
+    for sweep_id in dict.fromkeys(point.sweep_id for point in points):
+        band = trained.get(sweep_id, band)
         if band:
             yield sweep_id, band
 

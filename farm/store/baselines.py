@@ -13,7 +13,7 @@ from sqlalchemy import BigInteger, Connection, Executable, bindparam, cast, func
 
 from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
-from farm.store.rows import insert_missing, intern
+from farm.store.rows import insert_missing, intern, update_one
 from farm.store.schema import baseline_records, evidence, improvements, runs, series
 from farm.store.stored_runs import Run, latest_run, load_run, prompts_of
 
@@ -196,7 +196,7 @@ def train(connection: Connection, run: Run, order: int, *, verified: bool, sets_
     key = {"series_id": run.series_id, "reference_id": run.reference_id, "software_id": run.software_id}
     facts = {"engine_version": run.engine_version, "precision": run.precision, "verified": verified}
     baseline_id, _ = intern(connection, baseline_records, key, run_count=0, **facts)
-    connection.execute(runs.update().filter_by(id=run.id).values(baseline_id=baseline_id))
+    update_one(connection, runs, run.id, baseline_id=baseline_id)
     shared = {"baseline_id": baseline_id, "run_id": run.id, "judged_order": order}
     if sets_level:
         connection.execute(improvements.insert().values(shared))
@@ -220,7 +220,7 @@ def train(connection: Connection, run: Run, order: int, *, verified: bool, sets_
 def untrain(connection: Connection, run: Run) -> None:
     """Take a run out of its baseline, before it is judged again."""
     if run.baseline_id is not None:
-        connection.execute(runs.update().filter_by(id=run.id).values(baseline_id=None))
+        update_one(connection, runs, run.id, baseline_id=None)
         connection.execute(improvements.delete().filter_by(run_id=run.id))
         dropped = connection.execute(evidence.delete().filter_by(run_id=run.id)).rowcount
         _recount(connection, run.baseline_id, -1, learned=bool(dropped))

@@ -64,11 +64,11 @@ class Blocks:
         if self._cache is not None:
             self._cache.put(digest, values)
 
-    def read(self, block_id: int) -> Logits:
-        """A block's logits, checked against its hash."""
+    def read(self, block_id: int, *, hashed: bool = True) -> Logits:
+        """A block's logits. Its CRC is always checked. Checking its hash too takes a third longer."""
         row = self._fetch(block_id)
         values = self._decode(row)
-        if codec.digest(values) != row.hash:
+        if hashed and codec.digest(values) != row.hash:
             raise DamagedBlock(row.id, "its logits do not match their checksum")
         return values
 

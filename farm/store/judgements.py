@@ -8,7 +8,7 @@ from functools import cache
 from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from farm.store.columns import now
-from farm.store.rows import insert_one
+from farm.store.rows import insert_one, update_one
 from farm.store.schema import failed_prompts, judgements, run_prompts, runs, sweeps
 from farm.store.stored_runs import Run, load_runs, prompts_of
 from farm.verdict.decide import Decision
@@ -46,9 +46,7 @@ def append_judgement(
         detectable_ratio=decision.detectable_ratio,
         detectable_scale=decision.detectable_scale,
     )
-    connection.execute(
-        runs.update().filter_by(id=run.id).values(judgement_id=judgement_id, judged_order=order)
-    )
+    update_one(connection, runs, run.id, judgement_id=judgement_id, judged_order=order)
 
 
 def record_failure(

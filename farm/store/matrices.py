@@ -124,8 +124,9 @@ class RowReader:
         places = np.searchsorted(self._starts, rows, side="right") - 1
         return [(self.parts[at].block_id, rows[places == at] - self._starts[at]) for at in np.unique(places)]
 
-    def read(self, store: Blocks, positions: NDArray[np.int64]) -> Logits:
-        return np.concatenate([store.read(block_id)[rows] for block_id, rows in self.locate(positions)])
+    def read(self, store: Blocks, positions: NDArray[np.int64], *, hashed: bool = True) -> Logits:
+        located = self.locate(positions)
+        return np.concatenate([store.read(block_id, hashed=hashed)[rows] for block_id, rows in located])
 
     def whole_row(self, store: Blocks, position: int) -> NDArray[np.float64]:
         """With minus infinity for each token that a server did not list."""

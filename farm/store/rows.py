@@ -6,7 +6,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Any, get_args
 
-from sqlalchemy import Connection, Enum, Select, Table, bindparam, select, type_coerce
+from sqlalchemy import Connection, Enum, Executable, Select, Table, bindparam, select, type_coerce
 from sqlalchemy.dialects import postgresql, sqlite
 
 
@@ -69,10 +69,24 @@ def intern(connection: Connection, table: Table, key: Mapping[str, Any], **rest:
     found = connection.scalar(find, key)
     if found is not None:
         return found, False
-    made = connection.scalar(_insert(connection, table).values(**key, **rest).returning(table.c.id))
+    made = connection.scalar(_insert(connection, table).returning(table.c.id), {**key, **rest})
     return (made, True) if made is not None else (connection.execute(find, key).scalar_one(), False)
 
 
 def insert_one(connection: Connection, table: Table, **values: Any) -> int:
-    made: int = connection.execute(table.insert().values(**values).returning(table.c.id)).scalar_one()
+    made: int = connection.execute(_insert_returning(table), values).scalar_one()
     return made
+
+
+@cache
+def _insert_returning(table: Table) -> Executable:
+    return table.insert().returning(table.c.id)
+
+
+def update_one(connection: Connection, table: Table, row_id: int, **values: Any) -> None:
+    connection.execute(_update(table), {"row_id": row_id, **values})
+
+
+@cache
+def _update(table: Table) -> Executable:
+    return table.update().where(table.c.id == bindparam("row_id"))

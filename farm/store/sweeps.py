@@ -15,7 +15,7 @@ from farm.store.catalogue import StoredModel, store_facts
 from farm.store.columns import now
 from farm.store.database import database_time
 from farm.store.drivers import Driver, this_driver
-from farm.store.rows import insert_one, intern, select_fields
+from farm.store.rows import intern, select_fields
 from farm.store.schema import bundle_results, bundles, plans, runs, sweeps
 from farm.store.stored_runs import RunState
 from farm_workers.protocol import Failure
@@ -76,9 +76,7 @@ def store_plan(connection: Connection, plan: Plan) -> int:
 
 def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mapping[str, str]) -> int:
     plan_id = store_plan(connection, plan)
-    return insert_one(
-        connection,
-        sweeps,
+    made = sweeps.insert().values(
         job=plan.name,
         plan_id=plan_id,
         tags_id=store_facts(connection, hide(tags)),
@@ -90,6 +88,8 @@ def create_sweep(connection: Connection, plan: Plan, *, trial: bool, tags: Mappi
         locks={},
         notes=[],
     )
+    sweep_id: int = connection.execute(made.returning(sweeps.c.id)).scalar_one()
+    return sweep_id
 
 
 def add_runs(
