@@ -10,7 +10,8 @@ from farm.store.findings import Member, MemberState, Scope
 from farm.store.stored_runs import Run, RunState, sweep_runs
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
-from farm.verdict.faults import Fault, same_fault, similar
+from farm.verdict.faults import same_fault, similar
+from farm.verdict.gaps import Fault
 from farm.verdict.rules.symptoms import Kind
 from farm_workers.paths import PATH_TABLE
 

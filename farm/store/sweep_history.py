@@ -31,7 +31,8 @@ from farm.store.sweeps import last_judged_order, load_plan, load_sweep
 from farm.verdict.audits.encoding import decode
 from farm.verdict.audits.tokenizer import differences
 from farm.verdict.decide import Decision
-from farm.verdict.faults import Fault, is_repeated
+from farm.verdict.faults import is_repeated
+from farm.verdict.gaps import Fault
 from farm.verdict.rules.pairing import Errors, Usual
 from farm.verdict.rules.routing import Routing
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, Twin, critical_z, twin_for

@@ -5,7 +5,8 @@ from collections.abc import Callable, Sequence
 from farm.store.stored_runs import Run, RunState
 from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
-from farm.verdict.faults import Fault, allows, is_no_better, same_fault
+from farm.verdict.faults import allows, is_no_better, same_fault
+from farm.verdict.gaps import Fault
 from farm.verdict.rules.symptoms import Kind, has_further_remarks
 from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import Change

@@ -13,7 +13,8 @@ from farm.verdict.audits.sampler import judge_sampler
 from farm.verdict.audits.sampler_change import changed_defaults
 from farm.verdict.audits.tokenizer import judge_tokenizer
 from farm.verdict.excuses import Excuse, Trouble, covers
-from farm.verdict.faults import Fault, known_prompts
+from farm.verdict.faults import known_prompts
+from farm.verdict.gaps import Fault
 from farm.verdict.rules import budget, sanity, signatures
 from farm.verdict.rules.pairing import Errors, Usual, only
 from farm.verdict.rules.routing import UNPROVEN, Routing

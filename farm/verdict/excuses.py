@@ -6,7 +6,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from farm.plan import KnownFault, Sighting
 from farm.verdict.audits import flaws
-from farm.verdict.faults import Fault, allows
+from farm.verdict.faults import allows
+from farm.verdict.gaps import Fault
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom, has_further_remarks
 from farm.verdict.sightings import Likeness, Names, is_said, likeness, with_errors, without_numbers
 from farm_workers.audits.observations import Audit

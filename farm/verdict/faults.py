@@ -4,95 +4,51 @@ Runs of one model are compared position by position on the prompts that they sha
 none, only the kind and the size of their errors can be compared.
 """
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 import numpy as np
 
 from farm.measure.positions import Positions
 from farm.verdict.audits.sampler_change import same_sampler
 from farm.verdict.audits.tokenizer import edits
+from farm.verdict.gaps import (
+    ACROSS_PROMPTS,
+    ONE_POSITION,
+    ROLLED,
+    SAME_Z,
+    Fault,
+    Gaps,
+    Profile,
+    flips_explain,
+    has_new_gross_rows,
+    is_shifted,
+)
 from farm.verdict.rules.pairing import (
     Errors,
-    Floats,
-    Ints,
-    Mask,
     Pairs,
-    Usual,
     in_common,
-    is_listed,
     only,
     pair,
     positions_of,
     usual_of,
 )
-from farm.verdict.rules.routing import Routing, flipped_rows
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.size import CORRELATED
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.rules.tolerances import LAST_BIT, Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
-from farm.verdict.traffic.replies import Replies
-from farm_workers.audits.observations import Audit, SamplerAudit, TokenizerAudit
+from farm_workers.audits.observations import SamplerAudit, TokenizerAudit
 
 #: A fault is "no larger" within the limits that a 16-bit series has against its own history.
 NO_LARGER = Tolerance(1.25, 0.1)
-_Z = 4.0
-#: Two runs with one fault differ by their rounding alone: the square root of 2 times the honest error
-#: at most, with room for the positions where rounding is unlucky.
-_ROUNDING = 6.0
-#: A single position is this much less certain than the bulk of a prompt.
-_ONE_POSITION = 8.0
-#: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
-_GROSS = 0.25
-#: This many positions are not all so unlucky, however small a share they are. Set by judgement.
-_SEVERAL = 3
-#: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
-#: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
-SHIFT = 2.0
-#: A shift this many times the median one is not the tail of those. Set by judgement.
-_STANDS_OUT = 12.0
-#: One logit moves by up to about this many times its row's error, as the largest of 256 normal values does.
-_PEAK = 3.0
-#: A gross fault can amplify float32's rounding, so a shift below this share of its error is not counted.
-AMPLIFIED = 1e-3
-#: A fault that is itself a kind of rounding changes by at least this share at a typical position when it
-#: is rolled again: white noise over 256 tokens changes by 4%. A smaller change has another cause.
-_ROLLED = 0.02
 #: Less than the smallest ratio that is called a regression, so an honest run is clear of it.
 _STILL_WRONG = 1.1
 #: With no twin, rounding is taken to be up to this share of a fault's error.
 ROUGH_SHAPE = 0.3
 #: One fault's errors correlate by at least this much, if the fault is as large as the rounding beneath it.
 _ALIGNED = 0.35
-#: A fault has shrunk if it is under this share of what it was.
-SHRUNK = 0.9
-#: One fault's error differs by up to these factors between prompts, between precisions and between models.
-ACROSS_PROMPTS, _ACROSS_PRECISIONS, _ACROSS_MODELS = 2.0, 3.0, 10.0
-
-
-@dataclass(frozen=True)
-class Fault:
-    """What one failing run shows."""
-
-    symptom: Symptom
-    precision: str | None = None
-    errors: Errors = field(default_factory=dict)
-    #: The error that rounding alone gives at this precision. Quantised weights have none.
-    honest: Mapping[int, Usual] = field(default_factory=dict)
-    #: The prompts that it fails on.
-    prompts: frozenset[int] = frozenset()
-    #: For a model with routed experts.
-    routing: Routing | None = None
-    #: False if its errors are others each time, so that only its size can be compared.
-    repeats: bool = True
-    #: False if its NaN may move from run to run, as on a GPU that has had no rerun to show otherwise.
-    breaks_alike: bool = True
-    audit: Audit | None = None
-    replies: Replies | None = None
-    software_id: int | None = None
-    #: Whether a flip of experts counts though it was never measured. That may group runs, but excuses none.
-    guesses: bool = False
+#: One fault's error differs by up to these factors between precisions and between models.
+_ACROSS_PRECISIONS, _ACROSS_MODELS = 3.0, 10.0
 
 
 def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: float) -> bool:
@@ -132,8 +88,8 @@ def _is_alike_on_other_prompts(accepted: Fault, fault: Fault, rate: float) -> bo
 
 def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
     """Whether the errors are the accepted ones, give or take rounding, or a smaller copy of them."""
-    gaps = _Gaps.between(fault, accepted) if accepted.repeats else None
-    if gaps and gaps.are_rounding() and not _is_shifted(fault, accepted, gaps):
+    gaps = Gaps.between(fault, accepted) if accepted.repeats else None
+    if gaps and gaps.are_rounding() and not is_shifted(fault, accepted, gaps):
         return True
     if gaps:
         return _same_kind(accepted, fault) and gaps.is_smaller_copy()
@@ -142,7 +98,7 @@ def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
         pair(only(fault.errors, accepted.prompts), usual_of(accepted.errors)) if accepted.repeats else None
     )
     larger = pairs is not None and np.quantile(pairs.log_ratio, 0.8) > np.log(ACROSS_PROMPTS)
-    gross = pairs is not None and not fault.routing and _has_new_gross_rows(pairs)
+    gross = pairs is not None and not fault.routing and has_new_gross_rows(pairs)
     moved = pairs is not None and not fault.routing and _points_elsewhere(fault, accepted)
     return _same_kind(accepted, fault) and not (larger or gross or moved)
 
@@ -164,16 +120,9 @@ def _points_elsewhere(fault: Fault, accepted: Fault) -> bool:
     return False
 
 
-def _has_new_gross_rows(pairs: Pairs) -> bool:
-    """Whether several rows stand far above the accepted errors, or above what those have shrunk to."""
-    now, then = (error > _GROSS * pairs.spread for error in (pairs.error, pairs.usual_error))
-    shrunk = min(float(np.median(pairs.log_ratio[then])), 0.0) if then.any() else 0.0
-    return bool(np.count_nonzero(now & (pairs.log_ratio > shrunk + np.log(ACROSS_PROMPTS))) >= _SEVERAL)
-
-
 def is_repeated(first: Fault, again: Fault) -> bool:
     """Whether a rerun with other bits has the same errors all the same, as a GPU's kernels may give."""
-    gaps = _Gaps.between(again, first) if first.errors and again.errors else None
+    gaps = Gaps.between(again, first) if first.errors and again.errors else None
     return bool(gaps and gaps.are_rounding()) and not (_worse(first, again) or _worse(again, first))
 
 
@@ -219,9 +168,9 @@ def _same_on_shared_prompts(first: Fault, later: Fault, rate: float) -> bool:
         return False
     if not (_fits_new_prompts(first, later) and _fits_new_prompts(later, first, within=_ACROSS_MODELS)):
         return False
-    gaps = _Gaps.between(later, first)
+    gaps = Gaps.between(later, first)
     if gaps and gaps.are_rounding():
-        return not _is_shifted(later, first, gaps)
+        return not is_shifted(later, first, gaps)
     return _same_kind(first, later) and (gaps is None or gaps.is_rolled_again())
 
 
@@ -247,7 +196,7 @@ def is_no_better(errors: Errors, failed: Fault) -> bool:
 def agree(errors: Errors, other: Errors) -> bool:
     """Whether two runs are so much closer to each other than to the reference that both err alike."""
     pairs = pair(errors, usual_of(other))
-    return pairs is not None and bool(np.quantile(np.abs(pairs.log_ratio), 0.6) < _ROLLED)
+    return pairs is not None and bool(np.quantile(np.abs(pairs.log_ratio), 0.6) < ROLLED)
 
 
 def _same_without_logits(first: Fault, later: Fault, rate: float) -> bool:
@@ -310,118 +259,8 @@ def _worse(fault: Fault, other: Fault) -> bool:
         p: each.at_least(fault.honest.get(p), room).at_least(other.honest.get(p))
         for p, each in usual_of(shared).items()
     }
-    comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, NO_LARGER), _Z, fault.routing)
+    comparison = compare(fault.errors, Yardstick(Basis.LIKE, "", usual, NO_LARGER), SAME_Z, fault.routing)
     return bool(comparison and (comparison.symptom or (comparison.unproven and not fault.guesses)))
-
-
-def _is_shifted(fault: Fault, other: Fault, gaps: "_Gaps") -> bool:
-    """Whether two runs' next-token log-probabilities are further apart than rounding explains.
-
-    A small fault hardly changes the size of a large one's error, but it moves these by its own full size.
-    """
-    shifts = []
-    for p in fault.errors.keys() & other.errors.keys() & fault.honest.keys() & other.honest.keys():
-        here, there = in_common(positions_of(fault.errors[p]), positions_of(other.errors[p]))
-        mine, theirs = fault.errors[p][here], other.errors[p][there]
-        honest = fault.honest[p].at_least(other.honest[p])
-        peak = np.interp(mine["position"], honest.position, np.fmax(honest.peak, np.median(honest.peak)))
-        unit = np.fmax(peak, AMPLIFIED * theirs["rms_error"])
-        shift = np.abs(mine["next_logprob"] - theirs["next_logprob"]) / unit
-        steady = ~np.isin(mine["position"], gaps.pairs.position[gaps.flipped & (gaps.pairs.prompt == p)])
-        shifts.append(shift[np.isfinite(shift) & steady])
-    # Prompts with few rows, as of a call that generates, count together.
-    short = np.concatenate([np.zeros(0), *(each for each in shifts if len(each) < 2 * CORRELATED)])
-    every = np.concatenate([np.zeros(0), *shifts])
-    if len(every) and np.count_nonzero(every > max(2 * SHIFT, _STANDS_OUT * np.median(every))) >= _SEVERAL:
-        return True
-    if _SEVERAL <= len(short) < 2 * CORRELATED and np.median(short) > SHIFT:
-        return True
-    return any(np.quantile(each, 0.8) > SHIFT for each in (*shifts, short) if len(each) >= 2 * CORRELATED)
-
-
-@dataclass(frozen=True)
-class _Gaps:
-    """Two runs' errors side by side, with the honest error at each position as their unit."""
-
-    pairs: Pairs
-    unit: Floats
-    #: The rows in which one of the two has sent a token to another expert, or is in the wake of that.
-    flipped: Mask
-    in_16_bits: bool
-
-    @classmethod
-    def between(cls, fault: Fault, other: Fault) -> "_Gaps | None":
-        """None if they share no position, or the honest error is not known."""
-        shared = only(fault.errors, other.errors.keys() & fault.honest.keys() & other.honest.keys())
-        pairs = pair(shared, usual_of(other.errors), grows=True)
-        if pairs is None:
-            return None
-        unit = np.empty(len(pairs))
-        for span in pairs.spans:
-            prompt_id = int(pairs.prompt[span.start])
-            honest = fault.honest[prompt_id].at_least(other.honest[prompt_id])
-            # The twin's error may be small at a position by chance, so use at least the prompt's median.
-            error = np.fmax(honest.error, np.median(honest.error))
-            unit[span] = np.interp(pairs.position[span], honest.position, error)
-        unit = np.fmax(unit, 2.0**-23 * pairs.spread) * pairs.allowance
-        return cls(pairs, unit, _flipped_between(fault, other, pairs, unit), fault.precision in LAST_BIT)
-
-    def are_rounding(self) -> bool:
-        """This sees a second fault on top of the first, even a much smaller one."""
-        return self._within(np.abs(self.pairs.error - self.pairs.usual_error) / self.unit)
-
-    def is_smaller_copy(self) -> bool:
-        faulty = self.pairs.usual_error > _ROUNDING * self.unit
-        share = float(np.exp(np.median(self.pairs.log_ratio[faulty]))) if faulty.any() else 1.0
-        # Any more room than rounding's would hide a second fault.
-        gap = np.abs(self.pairs.error - share * self.pairs.usual_error)
-        return share < SHRUNK and self._within(gap / self.unit)
-
-    def is_rolled_again(self) -> bool:
-        """Whether the errors differ at each position but not on the whole, as two rolls of noise do."""
-        faulty = np.fmax(self.pairs.error, self.pairs.usual_error) > _ROUNDING * self.unit
-        ratio, position = self.pairs.log_ratio[faulty], self.pairs.position[faulty]
-        # The last few rows of each prompt are too few to tell two faults of one size apart.
-        longest = max(np.count_nonzero(faulty[span]) for span in self.pairs.spans)
-        if longest < 2 * CORRELATED or np.median(np.abs(ratio)) <= _ROLLED:
-            return False
-        # Neighbours give the scatter, since a trend along the prompt would widen the plain deviation.
-        scatter = np.median(np.abs(np.diff(ratio))) / 0.954
-        halves = np.array_split(ratio[np.argsort(position, kind="stable")], 2)
-        return all(abs(part.mean()) < _Z * scatter / np.sqrt(len(part)) for part in (ratio, *halves))
-
-    def _within(self, gap: Floats) -> bool:
-        gap = np.where(self.flipped, 0.0, gap)
-        by_prompt = (np.quantile(gap[span], 0.8) for span in self.pairs.spans if gap[span].max() > _ROUNDING)
-        most = np.clip(_GROSS * self.pairs.spread / self.unit, 2 * _ROUNDING, _ONE_POSITION * _ROUNDING)
-        several = self.in_16_bits and np.count_nonzero(gap > _ONE_POSITION) >= _SEVERAL
-        return bool(np.all(gap <= most) and max(by_prompt, default=0) <= _ROUNDING and not several)
-
-
-def _flipped_between(fault: Fault, other: Fault, pairs: Pairs, unit: Floats) -> Mask:
-    """Where the two runs differ by what a flip does. Their fault may have brought any choice near a tie."""
-    if fault.routing is None:
-        return np.zeros(len(pairs), bool)
-    gap = np.abs(pairs.error - pairs.usual_error)
-    # A flip hardly changes the size of a larger error, but it moves the next token's log-probability.
-    for span in pairs.spans:
-        mine, theirs = (
-            rows["next_logprob"][in_common(positions_of(rows), pairs.position[span])[0]]
-            for rows in (each.errors[int(pairs.prompt[span.start])] for each in (fault, other))
-        )
-        gap[span] = np.fmax(gap[span], np.nan_to_num(np.abs(mine - theirs), posinf=0) / _PEAK)
-    shared = np.fmin(pairs.error, pairs.usual_error)
-    return _flipped(fault, pairs, np.fmax(gap, unit), unit, shared)
-
-
-def _flipped(fault: Fault, pairs: Pairs, error: Floats, usual: Floats, disturbed: Floats) -> Mask:
-    """The rows in which flips account for `error` being above `usual`."""
-    if fault.routing is None:
-        return np.zeros(len(pairs), bool)
-    ones = np.ones(len(pairs))
-    held = replace(pairs, error=error, peak=error, usual_error=usual, usual_peak=usual, allowance=ones)
-    listed = is_listed(fault.errors)
-    return flipped_rows(held, fault.routing, _Z, disturbed=disturbed, listed=listed, guess=fault.guesses)
 
 
 def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROMPTS) -> bool:
@@ -431,7 +270,7 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
         return True
     if any(_broken_share(new, kind) > within * _broken_share(known.errors, kind) for kind in BROKEN):
         return False
-    seen = _Profile.of(known.errors)
+    seen = Profile.of(known.errors)
     # For each octave of positions, the largest error that the known fault had there or earlier.
     ceiling = np.zeros((64, seen.parts.shape[1]))
     np.maximum.at(ceiling, seen.octave, seen.parts)
@@ -439,7 +278,7 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
     # A scale error is the same on every prompt, so it needs less room than the rest.
     room = np.array([NO_LARGER.size if known.symptom.kind == Kind.SCALE else within, within, within])
     for prompt_id, rows in new.items():
-        mine = _Profile.of({prompt_id: rows})
+        mine = Profile.of({prompt_id: rows})
         limit = ceiling[mine.octave] * room
         if honest := fault.honest.get(prompt_id):
             level = np.median(honest.peak) / np.nanmedian(rows["reference_spread"])
@@ -448,32 +287,13 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
         octaves = mine.octave
         if fault.routing and over.max(initial=0) > 1 and (pairs := pair({prompt_id: rows}, usual_of(new))):
             usual = np.fmax(limit[:, 1], 2.0**-23) * pairs.spread
-            steady = ~_flipped(fault, pairs, pairs.error, usual, usual)
+            steady = ~flips_explain(fault, pairs, pairs.error, usual, usual)
             over, octaves = over[steady], octaves[steady]
-        if len(over) and over.max() > _ONE_POSITION:
+        if len(over) and over.max() > ONE_POSITION:
             return False
         if any(np.median(over[octaves == octave], axis=0).max() > 1 for octave in set(octaves)):
             return False
     return True
-
-
-@dataclass(frozen=True)
-class _Profile:
-    """Errors as shares of the logits' spread, so that different prompts can be compared."""
-
-    #: 0 for the first 4 positions, 1 for the next 4, 2 for the next 8, and so on.
-    octave: Ints
-    #: For each position: the scale error, the error that is left without it, and the largest single error.
-    parts: Floats
-
-    @classmethod
-    def of(cls, errors: Errors) -> "_Profile":
-        pairs = pair(errors, usual_of(errors))
-        if pairs is None:
-            return cls(np.zeros(0, np.int64), np.zeros((0, 3)))
-        rest = np.sqrt(np.fmax((pairs.error / pairs.spread) ** 2 - pairs.scale**2, 0))
-        octave = np.log2(np.fmax(pairs.position, 2)).astype(np.int64) - 1
-        return cls(octave, np.column_stack([np.abs(pairs.scale), rest, pairs.peak / pairs.spread]))
 
 
 def _broken_share(errors: Errors, kind: Kind) -> float:

@@ -14,16 +14,8 @@ import numpy as np
 
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
-from farm.verdict.faults import (
-    ACROSS_PROMPTS,
-    AMPLIFIED,
-    NO_LARGER,
-    ROUGH_SHAPE,
-    SHIFT,
-    SHRUNK,
-    Fault,
-    most_nonfinite,
-)
+from farm.verdict.faults import NO_LARGER, ROUGH_SHAPE, most_nonfinite
+from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, SHIFT, SHRUNK, Fault
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind

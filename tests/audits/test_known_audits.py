@@ -6,7 +6,7 @@ from farm.job.known_file import add_to_file, read_file
 from farm.plan import KnownFault, Sighting
 from farm.verdict.decide import Case, decide
 from farm.verdict.excuses import Excuse, Trouble, written
-from farm.verdict.faults import Fault
+from farm.verdict.gaps import Fault
 from farm_workers.audits.observations import Tokenised, TokenizerAudit
 from farm_workers.audits.sampler import audit_sampler
 from scorecard.samplers import Simulated

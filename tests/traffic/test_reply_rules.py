@@ -10,7 +10,7 @@ from farm.job.known_file import add_to_file, read_file
 from farm.plan import KnownFault, Sighting
 from farm.verdict.audits.encoding import encode
 from farm.verdict.excuses import Excuse, Trouble, written
-from farm.verdict.faults import Fault
+from farm.verdict.gaps import Fault
 from farm.verdict.traffic.encoding import received
 from farm.verdict.traffic.numbers import level_of
 from farm.verdict.traffic.replies import Level

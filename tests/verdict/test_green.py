@@ -12,7 +12,8 @@ from farm.store.catalogue import store_facts
 from farm.store.migrate import open_database
 from farm.store.pins import pin_logits
 from farm.store.sweep_history import History
-from farm.verdict.faults import Fault, allows
+from farm.verdict.faults import allows
+from farm.verdict.gaps import Fault
 from farm.verdict.rules.symptoms import Kind, Symptom
 from tests.verdict.lab import ALONE, LEFT, PROMPTS, RIGHT, Bug, Build, Lab
 

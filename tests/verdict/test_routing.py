@@ -8,7 +8,8 @@ import pytest
 
 from farm.store.pins import REFERENCE
 from farm.store.signatures import store_signatures, unanswered_sweeps
-from farm.verdict.faults import Fault, allows
+from farm.verdict.faults import allows
+from farm.verdict.gaps import Fault
 from farm.verdict.rules.pairing import usual_of
 from farm.verdict.rules.routing import Record, Routing
 from farm.verdict.rules.symptoms import Kind, Symptom

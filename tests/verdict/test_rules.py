@@ -7,7 +7,8 @@ import pytest
 
 from farm.measure.metrics import measure
 from farm.verdict.decide import Case, decide
-from farm.verdict.faults import Fault, same_fault
+from farm.verdict.faults import same_fault
+from farm.verdict.gaps import Fault
 from farm.verdict.rules import sanity
 from farm.verdict.rules.pairing import Usual, usual_of
 from farm.verdict.rules.symptoms import times
