@@ -12,7 +12,7 @@ from farm_workers.engines.vllm import kernels
 from farm_workers.engines.vllm.arguments import precision
 from farm_workers.engines.vllm.failures import explaining, load_failure
 from farm_workers.engines.vllm.start_check import check_rows
-from farm_workers.engines.vllm.stepper import Stepper
+from farm_workers.engines.vllm.stepper import Stepper, keeping_rows
 from farm_workers.interface import Refused, Unsupported
 
 ROWS = np.random.default_rng(0).normal(0, 2, (6, 256))
@@ -174,7 +174,7 @@ def test_a_rename_and_a_release_outside_the_range_are_said_plainly(version, outs
         explaining(),
     ):
         Stepper(SimpleNamespace())
-    assert (f"works with vLLM 0.30 to 0.35, and this is {version}" in str(caught.value)) == outside
+    assert (f"works with vLLM 0.30 to 0.36, and this is {version}" in str(caught.value)) == outside
     # The same exception from any other code is a crash.
     with pytest.raises(RuntimeError if outside else AttributeError, match="llm_engine"), explaining():
         _ = SimpleNamespace().llm_engine
@@ -234,3 +234,12 @@ def test_flashinfer_is_recorded_only_where_it_is_used(unprobed):
     assert used("FLASH_ATTN", "TritonExperts", sampler=first_runner) == ("none", "true")
     assert used("FLASHINFER", sampler=SimpleNamespace(use_flashinfer=False)) == ("attention", "false")
     assert used("FLASH_ATTN", "TrtLlmBf16Experts", sampler=None) == ("experts", "false")
+
+
+def test_asking_for_a_prompts_rows_leaves_its_cached_start_to_the_cache():
+    older, newer = type("Older", (), {}), type("Newer", (), {"prompt_logprob_start": None})
+    asked = {"prompt_logprobs": 0, "skip_reading_prefix_cache": False}
+    assert keeping_rows(older, 16, 40) == asked
+    assert keeping_rows(newer, 16, 40) == asked | {"prompt_logprob_start": 16}
+    # The last row goes to the sampler anyway, and vLLM refuses to start there.
+    assert keeping_rows(newer, 16, 17) == keeping_rows(newer, 0, 1) == {}

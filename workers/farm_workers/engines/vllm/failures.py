@@ -16,7 +16,7 @@ from pathlib import Path
 from farm_workers.interface import Refused, Unsupported
 
 #: The releases whose internals the farm was written against. docs/measurements.md says which have run.
-OLDEST, NEWEST = (0, 30), (0, 35)
+OLDEST, NEWEST = (0, 30), (0, 36)
 
 _NO_ARCHITECTURE = re.compile(
     r"architectures? \[.*\] (are|is) not supported|architecture \S+ was supported in vLLM until"

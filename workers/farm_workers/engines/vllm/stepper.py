@@ -127,9 +127,8 @@ class Stepper:
         given = request.given or len(request.ids)
         arguments = {"temperature": 0, "ignore_eos": True, "detokenize": False}
         arguments["max_tokens"] = len(request.ids) - given + 1
-        if self.facts["runner"] == "V2" and given > 1:
-            # This runner lets a model skip the hidden states of prompt tokens that nobody asked about.
-            arguments |= {"prompt_logprobs": 0, "skip_reading_prefix_cache": False}
+        if self.facts["runner"] == "V2":
+            arguments |= keeping_rows(SamplingParams, request.wanted, given)
         params = SamplingParams(**{**arguments, **request.arguments})
         prompt = {"prompt_token_ids": list(request.ids[:given]), "cache_salt": request.salt or name}
         return self.engine.add_request(name, prompt, params, **{} if request.plain else self.adapted) or name
@@ -144,6 +143,15 @@ class Stepper:
             yield
         finally:
             self.scheduler.max_num_scheduled_tokens = usual
+
+
+def keeping_rows(parameters: type, first: int, given: int) -> dict[str, Any]:
+    """Asks about a prompt's rows from `first` on. The V2 runner lets a model skip those that nobody wants."""
+    if first >= given - 1:
+        return {}
+    asked = {"prompt_logprobs": 0, "skip_reading_prefix_cache": False}
+    # From 0.36 on, vLLM takes from its prefix cache only the rows before this one.
+    return asked | ({"prompt_logprob_start": first} if hasattr(parameters, "prompt_logprob_start") else {})
 
 
 def _check_script(request: PromptRequest) -> None:
