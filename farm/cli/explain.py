@@ -8,8 +8,9 @@ import typer
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, print_table, say
-from farm.diagnose.explain.driver import SUMMARY, explain
+from farm.diagnose.explain.driver import explain
 from farm.diagnose.explain.explanation import Contender, Explanation, Modules, TopToken
+from farm.diagnose.explain.reproducer import SUMMARY
 from farm.diagnose.explain.summary import own_options, ratio_text
 from farm.diagnose.traffic.reproducer import describe_fault
 from farm.diagnose.traffic.shrinking import TrafficExplanation

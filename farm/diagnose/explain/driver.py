@@ -1,12 +1,11 @@
 """Drives `farm explain` from a run's id to its explanation and reproducer."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -22,34 +21,24 @@ from farm.diagnose.explain.options import suspects
 from farm.diagnose.explain.replay import Replay, make_replay, replay_of
 from farm.diagnose.explain.reproducer import (
     MODEL_FOLDER,
+    SUMMARY,
     Reproducer,
     data_files,
     public_settings,
     write_files,
 )
 from farm.diagnose.explain.summary import summary
-from farm.diagnose.setups import Setup, good_setup, node_for, setup_of
-from farm.diagnose.traffic import shrinking
-from farm.diagnose.traffic.reproducer import write_reproducer
-from farm.diagnose.traffic.shrinking import TrafficExplanation
+from farm.diagnose.reserving import Reserved, node_of
+from farm.diagnose.setups import Setup, good_setup, setup_of
+from farm.diagnose.traffic.explaining import explain_traffic
 from farm.engines import traits
 from farm.errors import BadInput, FarmError
-from farm.fleet.autoscaling import keep, keeping, wake
-from farm.fleet.cluster import Cluster, describe_failure, open_cluster
-from farm.fleet.nodes import Node
-from farm.fleet.placement import gpus_for, locks_for, memory_for
 from farm.plan import SEEDED
 from farm.progress import Progress
 from farm.store.database import Database
 from farm.store.stored_runs import Run, calls_of, load_run
-from farm.store.sweep_history import History, has_replies
+from farm.store.sweep_history import has_replies
 from farm.verdict.words import SOUND
-
-SUMMARY = "README.md"
-T = TypeVar("T")
-
-#: The passes and scripts of one examination, each of which has the target's `timeout`.
-_STAGES = 8
 
 
 @dataclass(frozen=True)
@@ -75,7 +64,7 @@ def explain(
     good = database.read(partial(good_setup, bad=bad))
     found = _heading(run, good, bad)
     if has_replies(run):
-        return _explain_traffic(database, found, bad, address, progress, folder)
+        return explain_traffic(database, found, bad, address, progress, folder)
     worst = database.read(partial(archive.worst_prompt, run=run, model=bad.model, good=good.run))
     if worst is None:
         missing = f"a {run.path} run has no logits, so there are no modules, positions or reproducer"
@@ -152,7 +141,7 @@ def _run_again(
     beside = counterpart.setup if isinstance(counterpart, Counterpart) else good
     reproducer = None
     with ExitStack() as stack:
-        node = cache(lambda: stack.enter_context(_node_of(bad, beside, address, progress)))
+        node = cache(lambda: stack.enter_context(node_of(bad, beside, address, progress)))
         if isinstance(counterpart, str):
             found = _noting(found, f"missing: module outputs, which are not made for {counterpart}")
         else:
@@ -171,7 +160,7 @@ def _run_again(
 
 
 def _examine(
-    node: "_Node", subject: _Subject, counterpart: Counterpart, options: Sequence[str], *, reproduce: bool
+    node: Reserved, subject: _Subject, counterpart: Counterpart, options: Sequence[str], *, reproduce: bool
 ) -> Examination:
     good, bad = counterpart.setup, subject.bad
     has_plain_script = traits(bad.target.engine).captures_modules and not bad.target.weights
@@ -181,94 +170,12 @@ def _examine(
     )
 
 
-def _replay(node: "_Node", subject: _Subject, replay: Replay) -> Reproducer:
+def _replay(node: Reserved, subject: _Subject, replay: Replay) -> Reproducer:
     good, bad = subject.good, subject.bad
     sides = (
         [bad, good] if good.run and good.target.engine == bad.target.engine and can_run_again(good) else [bad]
     )
     return node.run(make_replay, replay, sides, node.cluster.call(get_ready, node.node, *sides), node.threads)
-
-
-def _explain_traffic(
-    database: Database,
-    found: Explanation,
-    bad: Setup,
-    address: str | None,
-    progress: Progress,
-    folder: Path | None,
-) -> Explanation:
-    run = database.read(partial(load_run, run_id=found.run_id))
-    replies = database.read(lambda connection: History(connection, run.sweep_id).replies(run.id))
-    if replies is None or not replies.patterns:
-        if folder:
-            raise BadInput(f"--reproducer: no reply of run {run.id} is wrong, so there is nothing to replay")
-        return TrafficExplanation(
-            **vars(replace(found, notes=("no reply is wrong, so nothing was replayed",)))
-        )
-    searches = shrinking.searches_in(replies)
-    searches, others = searches[: shrinking.MOST_FAULTS], searches[shrinking.MOST_FAULTS :]
-    progress.say(f"playing parts of the trace again with {bad}")
-    with _node_of(bad, bad, address, progress) as node:
-        ready = node.cluster.call(shrinking.get_ready, node.node, bad)
-        results = node.run(
-            shrinking.shrink, bad, *shrinking.task_arguments(replies, searches), node.threads, ready
-        )
-    faults = tuple(shrinking.shrunk(replies, *pair) for pair in zip(searches, results, strict=True))
-    notes = [f"not shrunk: {search.pattern.code}" for search in others]
-    if bad.target.url:
-        notes.append(
-            "the server was not restarted between replays, so it may have kept state from earlier ones"
-        )
-    explained = TrafficExplanation(**vars(replace(found, notes=tuple(notes))), faults=faults)
-    if folder:
-        report = write_reproducer(folder, explained, replies.audit, bad, ready.files)
-        (folder / SUMMARY).write_text(report, "utf-8")
-    return explained
-
-
-@dataclass(frozen=True)
-class _Node:
-    """Where a run is made again, with what it had reserved."""
-
-    cluster: Cluster
-    node: Node
-    good: Setup
-    bad: Setup
-
-    @property
-    def threads(self) -> int:
-        return min(int(self.bad.settings.get("threads", 1)), self.node.cpus)
-
-    def run(self, function: Callable[..., T], *arguments: object) -> T:
-        import ray
-
-        good, bad, node = self.good, self.bad, self.node
-        gpus = min(max(gpus_for(side.target, node) for side in (good, bad)), len(node.gpus))
-        needs = {
-            "num_cpus": self.threads,
-            "num_gpus": gpus,
-            "memory": memory_for(bad.target, [bad.model], node),
-        }
-        locks = locks_for(good.target) | locks_for(bad.target)
-        # It is left to end with the session: cancelling a task just as it finishes can abort this process.
-        task = self.cluster.submit(function, node.id, *arguments, resources=locks, **needs)
-        try:
-            result: T = ray.get(task, timeout=bad.target.queue_timeout + _STAGES * bad.target.timeout)
-        except ray.exceptions.GetTimeoutError:
-            raise FarmError(f"{node.name} was busy for longer than the target's `queue_timeout`") from None
-        except ray.exceptions.RayError as error:
-            raise FarmError(describe_failure(error)) from error
-        return result
-
-
-@contextmanager
-def _node_of(bad: Setup, good: Setup, address: str | None, progress: Progress) -> Iterator[_Node]:
-    assert bad.run is not None, "the bad side is a run"
-    with open_cluster(address) as cluster, keeping(cluster):
-        wake(cluster, [bad.target.on_each("class")], progress.say)
-        node = node_for(bad.run, bad.target, cluster.alive())
-        keep(cluster, [node])
-        yield _Node(cluster, node, good, bad)
 
 
 def _noting(found: Explanation, *notes: str) -> Explanation:

@@ -27,7 +27,7 @@ from farm_workers.paths import PATH_TABLE
 from farm_workers.secrets import scrub
 from farm_workers.supervisor import environment
 
-SCRIPT = "reproduce.py"
+SCRIPT, SUMMARY = "reproduce.py", "README.md"
 MODEL_FOLDER = "model"
 
 
