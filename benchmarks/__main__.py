@@ -28,6 +28,7 @@ PARTS = (
     "zoo",
     "traffic",
     "report",
+    "reference",
     "reservation",
 )
 

@@ -17,6 +17,8 @@ DEFAULT_ENGINE = "transformers"
 ANY_SERVER = "openai"
 #: The default reference is an exact release, so that upgrading a node cannot change it.
 REFERENCE_PACKAGE = "transformers==5.27.1"
+#: The library with which it dequantises a GGUF.
+GGUF_READER = "gguf>=0.17"
 #: Each `quant_method` that the reference can dequantise.
 READABLE = tuple(FORMATS)
 
@@ -48,6 +50,8 @@ class Traits:
     #: The release that computes a reference when the job names no software, and the options it gets.
     reference_package: str | None = None
     reference_options: Mapping[str, str] = field(default_factory=dict)
+    #: Whether, as a reference, it reads each weight when it needs it, from a checkpoint or a traced GGUF.
+    streams_weights: bool = False
     #: Whether, as a reference, it can work out the signatures of faults.
     has_signatures: bool = False
     #: Whether it has only torch's devices.
@@ -81,6 +85,7 @@ BUILT_IN = {
         float64_on_cpu=True,
         reference_package=REFERENCE_PACKAGE,
         reference_options={"attn_implementation": "eager"},
+        streams_weights=True,
         has_signatures=True,
         on_torch=True,
         arithmetic_on_cpu=_PLAIN,

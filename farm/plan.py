@@ -230,6 +230,17 @@ class Traffic:
 
 
 @dataclass(frozen=True)
+class Widths:
+    """What a pass holds for each token. The defaults are those of Llama 3 8B."""
+
+    #: Its keys and values, in all layers.
+    cached: int = 65_536
+    #: Its activations, in the widest part of one layer.
+    inner: int = 67_584
+    heads: int = 32
+
+
+@dataclass(frozen=True)
 class PlannedModel:
     #: As the job wrote it, with `canary:all` expanded.
     name: str
@@ -251,6 +262,7 @@ class PlannedModel:
     dequantised: str | None = None
     #: Fitted to the model. None if the job has no traffic path.
     traffic: Traffic | None = None
+    widths: Widths = Widths()
 
     @property
     def longest(self) -> int:

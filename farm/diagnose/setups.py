@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from farm.errors import FarmError
 from farm.fleet.nodes import Node
 from farm.fleet.placement import peers
-from farm.job.targets import with_reader
+from farm.job.targets import with_gguf_reader, with_reader
 from farm.plan import CHECKPOINT, NodeChoice, Plan, PlannedModel, PlannedTarget
 from farm.store.baselines import baselines_of, last_good, latest_run_in
 from farm.store.catalogue import load_facts
@@ -82,9 +82,11 @@ def reference_setup(connection: Connection, bad: Setup) -> Setup:
     same_weights = asked.source.weights_hash == pin.recipe.source.weights_hash
     source = asked.source if same_weights else pin.recipe.source
     target = restored(pin.recipe.target, asked.target, bad.target)[0]
+    model = replace(bad.model, source=source, gguf=None, dequantised=CHECKPOINT)
+    target = with_reader(with_reader(target, pin.recipe.quantisation), bad.model.quantisation)
     return Setup(
-        replace(bad.model, source=source, gguf=None, dequantised=CHECKPOINT),
-        with_reader(with_reader(target, pin.recipe.quantisation), bad.model.quantisation),
+        model,
+        with_gguf_reader(target, model),
         (),
         load_facts(connection, scored.software_id if scored else None),
         {},

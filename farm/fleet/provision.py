@@ -4,6 +4,7 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from farm import models
 from farm.engines import WeightFormat, traits
@@ -11,10 +12,13 @@ from farm.environments import cache as environments
 from farm.environments.uv import Unsolvable
 from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.nodes import devices_here
-from farm.job.estimate import reads_gguf
+from farm.job.estimate import gguf_type, reads_gguf
+from farm.job.targets import dequantised_gguf
 from farm.models import convert
+from farm.models.convert.files import dequantised_place
+from farm.models.sources import lone_gguf
 from farm.places import cache_dir
-from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget
+from farm.plan import PlannedModel, PlannedTarget
 from farm_workers import interface
 from farm_workers.cache_names import note_use
 from farm_workers.devices import DEVICES
@@ -85,21 +89,21 @@ def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Conver
     longest, source = model.longest, model.source
     only_gguf = traits(target.engine).weights is WeightFormat.GGUF and not target.url
     needs_gguf = reads_gguf(target)
-    digest = None if model.dequantised == CHECKPOINT else model.dequantised
+    digest = dequantised_gguf(model)
     own = model.gguf if needs_gguf and not digest else None
-    folder = models.fetch(source, weights=not (own or target.url))
+    is_lone = digest and source.kind == "gguf"
+    folder = models.fetch(source, weights=not (own or target.url or is_lone))
     adapter = None if target.url else models.fetch_adapter(source)
-    gguf = None
-    # Whatever is fetched of a GGUF that is a model by itself is dequantised already.
-    if digest and source.kind != "gguf":
-        file = models.fetch_gguf(model.gguf) if model.gguf else models.quantised_here(digest)
-        folder = convert.dequantised_folder(converter, file, digest, folder, source.base_hash)
+    gguf, traced = None, tuple[str, ...]()
+    if digest:
+        folder, traced = _dequantised(model, target, converter, digest, folder)
     elif own:
         from farm.models.convert.vocabulary_check import check_vocabulary
 
         check_vocabulary(gguf := models.fetch_gguf(own), folder)
     elif needs_gguf:
-        gguf = convert.gguf_for(converter, folder, source.base_hash, canary=source.kind == "canary")
+        how = {"canary": source.kind == "canary", "to_quantise": gguf_type(target) != "f32"}
+        gguf = convert.gguf_for(converter, folder, source.base_hash, **how)
         note_use(cache_dir(), gguf, model.name)
     if adapter and only_gguf:
         adapter = convert.adapter_gguf(converter, adapter, folder, source.weights_hash)
@@ -114,5 +118,21 @@ def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Conver
         gguf=str(gguf) if gguf else None,
         gguf_converted=needs_gguf and own is None,
         adapter=str(adapter) if adapter else None,
-        dequantise=model.dequantised == CHECKPOINT,
+        dequantise=model.dequantised is not None,
+        traced_gguf=traced,
     )
+
+
+def _dequantised(
+    model: PlannedModel, target: PlannedTarget, converter: convert.Converter, digest: str, folder: Path
+) -> tuple[Path, tuple[str, ...]]:
+    """For a reference on a GGUF's weights: its `folder` and its `traced_gguf`."""
+    source = model.source
+    own = lone_gguf(source) if source.kind == "gguf" else model.gguf
+    file = models.fetch_gguf(own) if own else models.quantised_here(digest)
+    if source.kind == "gguf" and not traits(target.engine).streams_weights:
+        return convert.dequantised_folder(converter, file, digest, folder), ()
+    trace = convert.trace_of(converter, file, digest, folder, source.base_hash)
+    # A target that loaded a lone GGUF as a checkpoint may have had adapters made to fit that folder.
+    written = dequantised_place(digest, source.base_hash)
+    return written if source.kind == "gguf" and written.exists() else folder, (str(file), str(trace))

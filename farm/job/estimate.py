@@ -1,12 +1,15 @@
 """What a plan will cost, worked out before it runs."""
 
+from bisect import bisect
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import partial
 
 from farm.engines import READABLE, WeightFormat, traits
 from farm.job import signatures as policy
 from farm.plan import Cell, Plan, PlannedModel, PlannedTarget
-from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS
+from farm_workers.devices import DEVICES
+from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS, WHOLE_PARAMETERS
 from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
@@ -22,8 +25,8 @@ _DISTINCT_CALLS = {"padded": 4, "packed": 2, "flags": 2, "speculative": 1, "resu
 _GGUF_FLOATS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 #: The memory of an interpreter with torch and transformers imported.
 _ENGINE_BYTES = 600 * 2**20
-#: One token's keys and values, over parameters to the power of 2/3. Llama 2 7B, which shares none, has 0.07.
-_CACHE_SHARE = 0.07
+#: Twins go through a large model beside the reference, and take this much more memory.
+_WITH_TWINS = 1.5
 #: A token's time on a path, as a multiple of its time in one long call. Each step reads all the weights.
 _EFFORT = {
     **dict.fromkeys(("decode", "generate", "flags", "sampler"), 10),
@@ -90,7 +93,7 @@ def estimate(plan: Plan, unreferenced: Collection[str] | None = None) -> Estimat
 
     reference_bytes, decoded, memory, signatures = 0.0, 0, {}, {}
     for model, beside in _companions(plan):
-        dtype = model.reference.target.dtype or "float64"
+        dtype = reference_dtype(model.reference.target)
         memory[model.name] = reference_memory(model, dtype)
         if policy.are_possible(model, model.reference):
             signatures[model.name] = _signature_cost(model, beside.twins)
@@ -163,19 +166,45 @@ def _signature_cost(model: PlannedModel, precisions: set[str]) -> SignatureCost:
     )
 
 
-def reference_memory(model: PlannedModel, dtype: str) -> int:
-    """Peak bytes of the process that computes the model's reference."""
-    width = _WIDTHS[dtype]
-    longest = max(len(prompt.ids) for prompt in model.prompts)
-    # While loading, the checkpoint's own bytes are mapped beside the converted weights.
-    weights = model.parameters * (width + 2)
+def reference_dtype(target: PlannedTarget) -> str:
+    """Unless the job says: float64 at any size, if the engine and the device have it."""
+    return target.dtype or ("float64" if has_float64(target) else "float32")
+
+
+def has_float64(target: PlannedTarget) -> bool:
+    return traits(target.engine).float64_on_cpu and DEVICES[target.device].float64
+
+
+def reference_memory(model: PlannedModel, dtype: str, most_tokens: int | None = None) -> int:
+    """Peak bytes of the process that computes the model's reference, if no prompt had over `most_tokens`."""
+    width, widths = _WIDTHS[dtype], model.widths
+    lengths = [min(len(prompt.ids), most_tokens or len(prompt.ids)) for prompt in model.prompts]
+    streams = traits(model.reference.target.engine).streams_weights and model.parameters > WHOLE_PARAMETERS
+    # The checkpoint's own bytes are mapped beside the converted weights, and so are a twin's.
+    weights = (
+        (WHOLE_PARAMETERS if streams else model.parameters) * (width + 2) * (_WITH_TWINS if streams else 1)
+    )
     # A longer prompt goes in steps, which shrink as it grows. What grows instead is its cache.
-    call = min(longest, ONE_CALL_TOKENS)
-    cache = 0 if longest == call else int(longest * _CACHE_SHARE * model.parameters ** (2 / 3) * width)
-    logits = 2 * call * model.vocab_size * width
-    # Eager attention holds one layer's scores, and their softmax, for about this many heads.
-    attention = 2 * 32 * call**2 * width
-    return _ENGINE_BYTES + weights + cache + max(logits, attention)
+    call = min(max(lengths), ONE_CALL_TOKENS)
+    together = min(sum(lengths), ONE_CALL_TOKENS) if streams else call
+    values = max(together, *lengths) * widths.cached + together * (widths.inner + model.vocab_size)
+    # Eager attention holds one layer's scores, masked and after their softmax too.
+    values += (2 * call + together) * call * widths.heads
+    return int(_ENGINE_BYTES + weights + values * width * (_WITH_TWINS if streams else 1))
+
+
+def reference_problem(model: PlannedModel, dtype: str, memory: int) -> str | None:
+    """Why the reference does not fit in this many bytes, and what would. A job's own `memory` is believed."""
+    target, needed = model.reference.target, reference_memory(model, dtype)
+    if needed <= memory or target.memory or target.gpus:
+        return None
+    lengths = range(1, max(len(prompt.ids) for prompt in model.prompts))
+    fitting = bisect(lengths, memory, key=partial(reference_memory, model, dtype))
+    shorter = f", or prompts of up to {fitting:,} tokens" if fitting else ""
+    return (
+        f"the reference of {model.name} needs about {needed / 1e9:,.1f} GB of memory, and "
+        f"{memory / 1e9:,.1f} GB is free. Use a node with that much{shorter}"
+    )
 
 
 def _bits(target: PlannedTarget) -> float:

@@ -8,7 +8,7 @@ from farm import places
 from farm.engines import traits
 from farm.environments import cache as environments
 from farm.job.estimate import gguf_type, holds_quantised, reads_gguf
-from farm.models.convert.files import converted_place, dequantised_place
+from farm.models.convert.files import converted_place, dequantised_place, narrow_type
 from farm.models.convert.releases import PINNED
 from farm.models.sources import config_folder, missing_files, missing_gguf_files
 from farm.plan import Plan, PlannedModel, PlannedTarget
@@ -32,7 +32,7 @@ def downloads(plan: Plan, unreferenced: Collection[str]) -> list[File]:
     for model, target in _pairs(plan):
         if model.gguf and reads_gguf(target):
             found += missing_gguf_files(model.gguf)
-            if not dequantised_place(model.gguf.sha256, model.source.base_hash).exists():
+            if holds_quantised(target, model):
                 found += missing_files(model.source)
         elif not target.url:
             found += missing_files(model.source)
@@ -63,30 +63,24 @@ def _pairs(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget]]:
 
 
 def _weights(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
-    in_float32 = 4 * model.parameters
-    if model.source.kind == "gguf" or (model.gguf and holds_quantised(target, model)):
-        assert model.gguf is not None
-        if not dequantised_place(model.gguf.sha256, model.source.base_hash).exists():
-            yield File(f"{model.name}, dequantised", in_float32)
-    elif reads_gguf(target) and not model.gguf:
+    if reads_gguf(target) and not model.gguf:
         yield from _converted(model, target)
+    # Only an engine that can load nothing else is given a lone GGUF's weights as a checkpoint.
+    is_read = (reads_gguf(target) or target.url) and traits(model.reference.target.engine).streams_weights
+    digest = model.source.base_hash
+    if model.source.kind == "gguf" and not is_read and not dequantised_place(digest, digest).exists():
+        yield File(f"{model.name}, dequantised", 4 * model.parameters)
 
 
 def _converted(model: PlannedModel, target: PlannedTarget) -> Iterator[File]:
     """Each file is named by the hash of the one that it is made from, which is known only if that exists."""
-    cache, kind = places.cache_dir(), gguf_type(target)
-    original = model.source.base_hash
-    converted = converted_place(PINNED, config_folder(model.source), original)
+    cache, kind, folder = places.cache_dir(), gguf_type(target), config_folder(model.source)
+    converted = converted_place(PINNED, folder, model.source.base_hash, to_quantise=kind != "f32")
     if target.converter or not converted.exists():
-        yield File(f"{model.name} as a GGUF", 4 * model.parameters)
-    if kind == "f32":
-        return
-    quantised = quantised_place(cache, known_hash(converted, cache) or "", kind)
-    if not quantised.exists():
+        width = 2 if kind != "f32" and narrow_type(folder) else 4
+        yield File(f"{model.name} as a GGUF", width * model.parameters)
+    if kind != "f32" and not quantised_place(cache, known_hash(converted, cache) or "", kind).exists():
         yield File(f"{model.name}, {kind}", int(model.parameters * _bits(kind) / 8))
-    digest = known_hash(quantised, cache)
-    if holds_quantised(target, model) and not (digest and dequantised_place(digest, original).exists()):
-        yield File(f"{model.name}, {kind}, dequantised", 4 * model.parameters)
 
 
 def _bits(kind: str) -> float:

@@ -3,10 +3,11 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from farm.errors import BadInput
+from farm.plan import Widths
 
 _LENGTH_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "max_sequence_length", "seq_length")
 _WINDOW_KEYS = ("sliding_window", "attention_chunk_size", "window_size", "original_max_position_embeddings")
@@ -26,6 +27,7 @@ class Shape:
     routed: bool
     #: Positions at which attention or RoPE changes its ways.
     windows: tuple[int, ...] = ()
+    widths: Widths = field(default_factory=Widths)
 
 
 def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lambda: None) -> Shape:
@@ -46,7 +48,20 @@ def read_shape(config: dict[str, Any], embedded: Callable[[], int | None] = lamb
     experts = _number(text | _mapping(text.get("ffn_config")), *_EXPERT_KEYS) or 0
     windows = {_number(each, key) for each in (text, *_ropes(text)) for key in _WINDOW_KEYS}
     marks = tuple(sorted(int(window) for window in windows if window))
-    return Shape(architecture, int(vocab_size), longest, stable_length, experts > 1, marks)
+    return Shape(architecture, int(vocab_size), longest, stable_length, experts > 1, marks, _widths(text))
+
+
+def _widths(config: dict[str, Any]) -> Widths:
+    """Roughly, and never far too low: every layer is taken to attend to the whole prompt."""
+    hidden = _number(config, "hidden_size", "n_embd", "d_model")
+    layers = _number(config, "num_hidden_layers", "n_layer", "n_layers", "num_layers")
+    if not hidden or not layers:
+        return Widths()
+    heads = _number(config, "num_attention_heads", "n_head", "n_heads") or 1
+    head = _number(config, "qk_head_dim", "v_head_dim", "head_dim") or hidden / heads
+    cached = 2 * layers * (_number(config, "num_key_value_heads") or heads) * head
+    inner = 3 * (_number(config, "intermediate_size") or 4 * hidden) + 6 * hidden
+    return Widths(int(cached), int(inner), int(heads))
 
 
 def _other_kind(config: dict[str, Any]) -> str | None:

@@ -80,6 +80,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                 parameters=contents.parameters,
                 architecture=shape.architecture,
                 routed=shape.routed,
+                widths=shape.widths,
                 gguf=_gguf(entry, peek),
                 signatures=job.signatures,
                 quantisation=contents.quantisation,

@@ -7,12 +7,12 @@ from dataclasses import replace
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from farm.engines import BUILT_IN, WeightFormat, traits
+from farm.engines import BUILT_IN, GGUF_READER, WeightFormat, traits
 from farm.job.gguf_keys import with_gguf
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
 from farm.job.servers import with_server
-from farm.plan import NodeChoice, PlannedTarget
+from farm.plan import CHECKPOINT, NodeChoice, PlannedModel, PlannedTarget
 from farm.text import nearest, shown, unknown
 from farm_workers.checkpoints.formats import FORMATS
 from farm_workers.devices import CPU, DEVICES
@@ -59,10 +59,24 @@ def reference_target(keys: EngineKeys, origin: Origin) -> PlannedTarget:
 
 def with_reader(reference: PlannedTarget, method: str | None) -> PlannedTarget:
     """With any library that dequantises such a checkpoint, unless the job has chosen its version."""
-    library = FORMATS[method].library if method in FORMATS else None
+    return _with_library(reference, FORMATS[method].library if method in FORMATS else None)
+
+
+def with_gguf_reader(reference: PlannedTarget, model: PlannedModel) -> PlannedTarget:
+    return _with_library(reference, GGUF_READER if dequantised_gguf(model) else None)
+
+
+def dequantised_gguf(model: PlannedModel) -> str | None:
+    """The hash of the GGUF whose weights a reference is to compute with, if there is one."""
+    if model.dequantised and model.source.kind == "gguf":
+        return model.source.base_hash
+    return None if model.dequantised == CHECKPOINT else model.dequantised
+
+
+def _with_library(reference: PlannedTarget, library: str | None) -> PlannedTarget:
     if not library or reference.python or not traits(reference.engine).reference_package:
         return reference
-    chosen = any(line.replace("_", "-").startswith(library.partition("=")[0]) for line in reference.packages)
+    chosen = any(line.replace("_", "-").startswith(Requirement(library).name) for line in reference.packages)
     return reference if chosen else replace(reference, packages=(*reference.packages, library))
 
 

@@ -17,6 +17,7 @@ _ITEMISED = {
     "gguf": "converted GGUF",
     "quantised": "quantised GGUF",
     "dequantised": "dequantised weights",
+    "traces": "trace of a GGUF",
     "converters": "converter",
     "environments": "environment",
 }

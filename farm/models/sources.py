@@ -120,8 +120,7 @@ def _headers_of(gguf: Gguf) -> Iterator[Path]:
 def missing_files(source: Source) -> Iterator[tuple[str, int]]:
     """What a node would download for a model, by name and size."""
     if source.kind == "gguf":
-        file, repo = _lone(source.location)
-        yield from missing_gguf_files(Gguf(file, source.base_hash, repo, source.revision))
+        yield from missing_gguf_files(lone_gguf(source))
     elif source.kind == "hub":
         files = hub.listing(source.location, source.revision)
         yield from _missing(files, source.location, weight_files(hub.download(files, []), files.sizes))
@@ -147,6 +146,11 @@ def config_folder(source: Source) -> Path:
     return fetch(source, weights=False)
 
 
+def lone_gguf(source: Source) -> Gguf:
+    file, repo = _lone(source.location)
+    return Gguf(file, source.base_hash, repo, source.revision)
+
+
 def _lone(location: str) -> tuple[str, str | None]:
     """The file and the repository of a GGUF that is a model by itself."""
     if os.path.isabs(location):
@@ -170,12 +174,10 @@ def _gguf_model(gguf: Gguf, file: Path) -> Contents:
 def _lone_folder(source: Source, weights: bool) -> Path:
     from farm.models.convert import Converter, dequantised_folder
 
-    file, repo = _lone(source.location)
-    gguf = Gguf(file, source.base_hash, repo, source.revision)
-    fetched = fetch_gguf(gguf)
+    fetched = fetch_gguf(gguf := lone_gguf(source))
     folder = _gguf_model(gguf, fetched).folder
     with Converter() as converter:
-        return dequantised_folder(converter, fetched, gguf.sha256, folder, gguf.sha256) if weights else folder
+        return dequantised_folder(converter, fetched, gguf.sha256, folder) if weights else folder
 
 
 def _hub_model(files: hub.RepoFiles, peek: bool) -> Contents:

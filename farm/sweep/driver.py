@@ -36,7 +36,7 @@ from farm.sweep.evidence import Evidence
 from farm.sweep.generated import precisions_of, with_generated_text
 from farm.sweep.judge import Draft, draft, judge, suspects
 from farm.sweep.orders import Generated, NodeOrders
-from farm.sweep.references import Need, Pinned, References, fallback_notes, for_precisions, logits_for
+from farm.sweep.references import Need, Pinned, References, float32_notes, for_precisions, logits_for
 from farm.sweep.tasks import Locks
 from farm_workers.interface import AUDIT_PATHS
 from farm_workers.paths import PATH_TABLE
@@ -187,7 +187,7 @@ class _Sweep:
                 missing = Obstacle(Failure.NO_REFERENCE, f"there is no reference: {problem.cause}")
                 self._fail(lost, missing, retriable=retriable or problem.retriable)
                 self._unreferenced.add(name)
-        notes = fallback_notes(self._pinned[name] for name in expected if name not in self._unreferenced)
+        notes = float32_notes(self._pinned[name] for name in expected if name not in self._unreferenced)
         self._database.write(partial(add_notes, sweep_id=self._id, notes=notes))
 
     def score_pending(self) -> None:

@@ -17,7 +17,7 @@ from farm.errors import FarmError
 from farm.fleet.nodes import Node, probe
 from farm.fleet.placement import MOST_THREADS, place, weights_memory
 from farm.job import footprint
-from farm.job.estimate import Estimate, estimate, reads_gguf, reference_memory, seconds
+from farm.job.estimate import Estimate, estimate, reads_gguf, reference_dtype, reference_problem, seconds
 from farm.job.footprint import File
 from farm.models import hub
 from farm.models.convert.files import converted_place, why_declined
@@ -57,8 +57,7 @@ def forecast(plan: Plan, db: str | None) -> Forecast:
     # An archive that does not exist yet, or is out of reach, is taken to be empty.
     with suppress(FarmError), closing(open_database(db)) as database:
         unreferenced = database.read(partial(unreferenced_models, plan=plan))
-    models = tuple(_with_reference_dtype(model, node) for model in plan.models)
-    plan = replace(plan, models=models, cells=tuple(_with_skips(plan, node)))
+    plan = replace(plan, cells=tuple(_with_skips(plan, node)))
     cost = estimate(plan, unreferenced)
     downloads, cache = footprint.downloads(plan, unreferenced), footprint.cache_files(plan, unreferenced)
     if cost.decoded_bytes:
@@ -67,7 +66,7 @@ def forecast(plan: Plan, db: str | None) -> Forecast:
     needs[places.cache_dir()] += sum(file.bytes for file in cache)
     if (url := database_url(db)).get_backend_name() == "sqlite":
         needs[Path(str(url.database)).parent] += cost.stored_bytes
-    problems = [*_disk_problems(needs), *_node_problems(plan, cost, unreferenced, node)]
+    problems = [*_disk_problems(needs), *_node_problems(plan, unreferenced, node)]
     cpus = min(node.cpus, MOST_THREADS)
     taken = seconds(plan, unreferenced, cpus)
     return Forecast(plan.cells, cost, downloads, cache, taken, cpus, list(dict.fromkeys(problems)))
@@ -77,14 +76,6 @@ def _this_machine() -> Node:
     found, cpus = probe(), len(os.sched_getaffinity(0))
     memory = psutil.virtual_memory().available
     return found.node("", found.host, {}, cpus, memory, None)
-
-
-def _with_reference_dtype(model: PlannedModel, node: Node) -> PlannedModel:
-    """A reference with no `dtype` falls back to float32 where float64 does not fit."""
-    target = model.reference.target
-    if target.dtype or reference_memory(model, "float64") <= node.memory:
-        return model
-    return replace(model, reference=replace(model.reference, target=replace(target, dtype="float32")))
 
 
 def _with_skips(plan: Plan, node: Node) -> Iterator[Cell]:
@@ -123,11 +114,11 @@ def _disk_problems(needs: Mapping[Path, int]) -> Iterator[str]:
             yield f"It needs {_gb(needed)} on the disk of {folder}, which has {_gb(free)} free."
 
 
-def _node_problems(plan: Plan, cost: Estimate, unreferenced: set[str], node: Node) -> Iterator[str]:
+def _node_problems(plan: Plan, unreferenced: set[str], node: Node) -> Iterator[str]:
     free = f"and {_gb(node.memory)} is free"
-    for name, needed in cost.reference_memory.items():
-        if name in unreferenced and needed > node.memory:
-            yield f"The reference of {name} needs about {_gb(needed)} of memory, {free}."
+    for model in (model for model in plan.models if model.name in unreferenced):
+        if problem := reference_problem(model, reference_dtype(model.reference.target), node.memory):
+            yield f"{problem[0].upper()}{problem[1:]}."
     for target in plan.targets:
         names = {cell.model for cell in plan.cells if cell.target == target.name and not cell.skip}
         if not names:

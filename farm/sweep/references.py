@@ -1,6 +1,5 @@
 """Pins each model's reference, and computes whatever it, its twins and its signatures still lack."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, replace
@@ -11,8 +10,8 @@ from farm.errors import FarmError, Obstacle
 from farm.fleet.nodes import Node
 from farm.fleet.placement import place, threads_for
 from farm.job import signatures as policy
-from farm.job.estimate import reference_memory
-from farm.job.targets import with_reader
+from farm.job.estimate import has_float64, reference_dtype, reference_problem
+from farm.job.targets import with_gguf_reader, with_reader
 from farm.plan import CHECKPOINT, PlannedModel, PlannedTarget, Reference, content_hash
 from farm.store import pins
 from farm.store.catalogue import StoredModel
@@ -25,9 +24,8 @@ from farm.sweep.orders import NodeOrders
 from farm.sweep.secrets import restored
 from farm.sweep.tasks import Locks
 from farm.verdict.rules.tolerances import Twin, twin_for
-from farm_workers.devices import CPU
 from farm_workers.paths import READING
-from farm_workers.protocol import Order
+from farm_workers.protocol import Failure, Order
 from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, SIGNATURE_PATHS, SIGNATURES
 
 
@@ -114,12 +112,9 @@ class References:
         return Pinned(model, stored, pin.id, _adapt(pin.recipe, model.reference, targets))
 
     def settle(self, model: PlannedModel, reference: Reference) -> Reference:
-        """Fill in what was left open: the dtype, by what fits, and the packages' exact versions."""
+        """Fill in what was left open: the dtype, and the packages' exact versions."""
         target, node = reference.target, self.node_for(reference.target)
-        dtype = target.dtype
-        if dtype is None and not target.quant:
-            fits = _has_float64(target) and reference_memory(model, "float64") <= node.memory
-            dtype = "float64" if fits else "float32"
+        dtype = target.dtype if target.quant else reference_dtype(target)
         packages = (self.locks.of(target, node) if reference.chosen else ()) or target.packages
         return replace(reference, target=replace(target, dtype=dtype, packages=packages), vetted=True)
 
@@ -139,7 +134,8 @@ class References:
         planned = []
         for (_, node, _), group in groups.items():
             try:
-                planned.append((self._orders(group, node), group))
+                fitting = self._fitting(group, node, problems)
+                planned += [(self._orders(fitting, node), fitting)] if fitting else []
             except FarmError as error:
                 problems |= {need.name: Obstacle.of(error) for need in group}
         results = self.dispatcher.run([work for work, _ in planned])
@@ -148,6 +144,18 @@ class References:
                 if problem := ended.get(order.key):
                     problems[need.name] = problem
         return problems
+
+    def _fitting(
+        self, needs: list[Need], preferred: str | None, problems: dict[tuple[str, str], Obstacle]
+    ) -> list[Need]:
+        """Refuses the models whose reference is yet to be computed and would not fit in the node's memory."""
+        memory, refused = self.node_for(_target(needs[0]), preferred).memory, {}
+        for one in (need.pinned for need in needs if need.name[1] == REFERENCE):
+            model = replace(one.model, reference=one.recipe)
+            if problem := reference_problem(model, reference_dtype(one.recipe.target), memory):
+                refused[model.name] = Obstacle(Failure.REFUSED, problem)
+        problems |= {need.name: refused[need.name[0]] for need in needs if need.name[0] in refused}
+        return [need for need in needs if need.name[0] not in refused]
 
     def _orders(self, needs: list[Need], preferred: str | None) -> NodeOrders:
         target = _target(needs[0])
@@ -250,7 +258,8 @@ def _target(need: Need) -> PlannedTarget:
     model = need.model
     is_own = model.source.weights_hash == need.pinned.model.source.weights_hash
     method = model.quantisation if is_own else need.pinned.recipe.quantisation
-    return with_reader(need.pinned.recipe.target, method if model.dequantised == CHECKPOINT else None)
+    target = with_reader(need.pinned.recipe.target, method if model.dequantised == CHECKPOINT else None)
+    return with_gguf_reader(target, model)
 
 
 def _refuse_misread(pin: Pin, model: PlannedModel) -> None:
@@ -294,27 +303,18 @@ def lack(model: str, name: str, problem: Obstacle) -> str:
     return f"{model}: there is no {name} twin: {problem.cause}"
 
 
-def fallback_notes(pinned: Iterable[Pinned]) -> list[str]:
-    """For references that are float32 though their job did not ask for that."""
+def float32_notes(pinned: Iterable[Pinned]) -> list[str]:
+    """For references that are float32 though their job did not ask for that, as some old ones are."""
     models: dict[str, list[str]] = defaultdict(list)
     for one in pinned:
         if one.recipe.target.dtype == "float32" and one.model.reference.target.dtype is None:
-            gigabytes = math.ceil(reference_memory(one.model, "float64") / 1e9)
-            remedy = (
-                f"On a node with {gigabytes:,} GB of memory"
-                if _has_float64(one.recipe.target)
-                else "If its engine has float64"
-            )
-            models[f"{remedy}, `farm reference pin --dtype float64` replaces it"].append(one.model.name)
+            condition = "" if has_float64(one.recipe.target) else "If its engine and device have float64, "
+            models[f"{condition}`farm reference pin --dtype float64` replaces it"].append(one.model.name)
     return [
         f"{', '.join(names)}: the reference is float32, not float64, so it cannot show errors as small as "
         f"float32's own rounding. {remedy}"
         for remedy, names in models.items()
     ]
-
-
-def _has_float64(target: PlannedTarget) -> bool:
-    return traits(target.engine).float64_on_cpu and target.device == CPU
 
 
 def _adapt(pinned: Reference, asked: Reference, targets: Sequence[PlannedTarget]) -> Reference:

@@ -46,7 +46,7 @@ def test_the_cache_is_planned_by_file_and_what_is_there_costs_nothing(preview, s
     job = quick_job(cpp("f16", quant="f16"), cpp("q8", quant="q8_0"), models=["canary:llama"], prompts=IDS)
     planned = sizes(preview(job)["cache"])
     converted = "canary:llama as a GGUF"
-    quantised = {f"canary:llama, {kind}" for kind in ("f16", "q8_0", "q8_0, dequantised")}
+    quantised = {f"canary:llama, {kind}" for kind in ("f16", "q8_0")}
     assert planned.keys() == {converted, *quantised, "decoded references", "llama.cpp's converter"}
     convert_for(job, tmp_path)
     [made] = (tmp_path / "cache" / "gguf").glob("*.gguf")

@@ -18,6 +18,9 @@ from farm_workers.canaries.recipe import write_recipe
 from farm_workers.checkpoints.tensors import Stored
 from farm_workers.engines.transformers import lazy, mapped
 from farm_workers.interface import Errand, Model, Prompt, Target
+from farm_workers.protocol import Order
+from farm_workers.signatures.arrays import SIGNATURE_PATHS, SIGNATURES, unpack, unpack_prompts, widen
+from farm_workers.signatures.orders import carry_out
 from tests.support.adapters import write_adapter
 from tests.support.tiny_models import write_model
 
@@ -172,3 +175,35 @@ def test_a_failed_pass_raises_and_leaves_no_thread(tmp_path):
     for thread in set(threading.enumerate()) - before:
         thread.join()
     assert torch.is_grad_enabled() and len(bits(scorer.prefill(PROMPTS))) == 3
+
+
+@pytest.mark.parametrize("path", SIGNATURE_PATHS)
+def test_signatures_and_flips_are_those_of_the_whole_model(path, tmp_path):
+    model, engine = built("mixtral", tmp_path / "model"), engines.start(EXACT)
+    order, prompts = Order(1, "model", path, (), ties=((0, 3, 1.0),)), {0: Prompt(tuple(range(3, 11)))}
+
+    def found():
+        return unpack(unpack_prompts(carry_out(order, engine, engine.load(model), model, prompts, int))[0])
+
+    ours = found()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(mapped, "WHOLE_PARAMETERS", 10**9)
+        theirs = found()
+    assert ours.keys() == theirs.keys()
+    if path != SIGNATURES:
+        assert all(np.array_equal(ours[key], theirs[key]) for key in ours)
+        return
+    # Only a whole model shares its products, so this also holds those to full ones in float64.
+    assert np.array_equal(ours["logits"], theirs["logits"])
+    assert np.allclose(ours["energy"], theirs["energy"], rtol=1e-3)
+    for name, values in widen(theirs).items():
+        assert np.std(widen(ours)[name] - values) <= 0.01 * np.std(values), name
+
+
+def test_works_go_side_by_side_as_the_replies_of_traffic_do(tmp_path, reads):
+    model = built("llama", tmp_path / "model")
+    works = [lambda scorer, each=each: bits(scorer.prefill([each]))[0] for each in PROMPTS]
+    scorer, expected = load(EXACT, model), bits(whole(EXACT, model).prefill(PROMPTS))
+    reads.clear()
+    assert dict(enumerate(scorer.side_by_side(works, [1, 37, 20]))) == expected
+    assert {count for (name, _), count in reads.items() if "proj" in name} == {1}

@@ -1,9 +1,11 @@
 """The matrix of a plan, and what it will cost."""
 
+from dataclasses import replace
+
 import pytest
 
 from farm.errors import BadInput
-from farm.job.estimate import estimate, reference_memory
+from farm.job.estimate import estimate, reference_memory, reference_problem
 from farm.job.model_config import read_shape
 from farm_workers import canaries
 from farm_workers.interface import PATHS
@@ -123,3 +125,18 @@ def test_the_estimate(plan):
     model = made.models[0]
     assert cost.reference_memory == {"canary:llama": reference_memory(model, "float64")}
     assert reference_memory(model, "float64") - reference_memory(model, "float32") >= 4 * model.parameters
+
+
+def test_a_70b_reference_fits_an_ordinary_node_unless_its_prompts_are_too_long(plan):
+    sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "vocab_size": 128256}
+    widths = read_shape(sizes | {"num_attention_heads": 64, "num_key_value_heads": 8}).widths
+
+    def large(*lengths):
+        [small] = plan("canary:llama-long", prompts=[{"length": each} for each in lengths]).models
+        return replace(small, parameters=70_600_000_000, vocab_size=128256, widths=widths)
+
+    assert reference_problem(large(535, *range(20, 40)), "float64", 16 * 10**9) is None
+    problem = reference_problem(large(16_000), "float64", 32 * 10**9)
+    fitting = int(problem.partition("prompts of up to ")[2].removesuffix(" tokens").replace(",", ""))
+    assert reference_problem(large(fitting), "float64", 32 * 10**9) is None
+    assert reference_problem(large(fitting + 1), "float64", 32 * 10**9)

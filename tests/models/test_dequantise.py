@@ -1,20 +1,24 @@
 """A GGUF's weights are traced back through llama.cpp's converter, to their places in the checkpoint."""
 
-import json
-import shutil
+from itertools import count
 
 import numpy as np
 import pytest
+import safetensors.torch
+import torch
 from gguf import GGUFReader, GGUFValueType, GGUFWriter
 from safetensors.numpy import load_file, save_file
 
-from farm.models.convert import dequantised_folder
+from farm.models.convert import dequantised_folder, gguf_for, trace_of
 from farm.models.convert.lone_gguf import described
+from farm_workers.file_cache import sha256
 from farm_workers.interface import Refused, Unsupported
+from farm_workers.traced_gguf import open_traced
 from tests.support.gguf_models import converter, gguf_of, largest_difference, reference, tiny
 
 pytestmark = pytest.mark.slow
 
+DIGESTS = count()
 YARN = {"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 32}
 
 
@@ -53,18 +57,26 @@ def weights_in(folder):
 
 
 def turned_back(folder, change=in_float16):
-    return dequantised_folder(converter(), rewritten(folder, change), "digest", folder, "hash")
+    gguf = rewritten(folder, change)
+    return open_traced(folder, gguf, trace_of(converter(), gguf, str(next(DIGESTS)), folder, "hash"))
+
+
+def values_of(checkpoint):
+    return {name: each.read().numpy() for name, each in checkpoint.items()}
 
 
 # Between them the converter reorders rows, transposes, stacks experts, splits a matrix and regroups heads.
 @pytest.mark.parametrize("name", ["llama3", "gpt2", "mixtral", "deepseek-v3-mla", "qwen3.5-moe", "gemma4"])
 def test_every_rounded_weight_goes_back_to_its_place_and_no_other_changes(name, tmp_path):
     folder = tiny(tmp_path / "model", name)
-    found, original = weights_in(turned_back(folder)), weights_in(folder)
+    back, original = turned_back(folder), weights_in(folder)
+    found = values_of(back)
     assert found.keys() == original.keys()
     for key, values in original.items():
         rounded = is_matrix(key, values) or (values.ndim == 3 and "experts" in key)
         assert np.array_equal(found[key], values.astype("f2") if rounded else values), key
+        for rows in (0, slice(1, 3), [len(values) - 1, 0]):
+            assert np.array_equal(back[key].read(rows), found[key][rows]), key
 
 
 def test_weights_that_are_no_rounding_of_the_models_are_not_given_to_the_reference(tmp_path):
@@ -74,7 +86,7 @@ def test_weights_that_are_no_rounding_of_the_models_are_not_given_to_the_referen
         return rounded | wrong | {"output_norm.weight": rounded["output_norm.weight"] * 1.1}
 
     folder = tiny(tmp_path / "model")
-    found, original = weights_in(turned_back(folder, spoilt)), weights_in(folder)
+    found, original = values_of(turned_back(folder, spoilt)), weights_in(folder)
     kept = [name for name in original if np.array_equal(found[name], original[name])]
     assert "model.norm.weight" in kept
     assert [name for name in kept if "proj" in name] == ["model.layers.0.self_attn.q_proj.weight"]
@@ -87,15 +99,14 @@ def test_a_tied_output_layer_follows_the_gguf(tmp_path):
     folder = tiny(tmp_path / "apart", tie_word_embeddings=True)
     back = turned_back(folder, with_output)
     embeddings = weights_in(folder)["model.embed_tokens.weight"]
-    assert np.array_equal(weights_in(back)["lm_head.weight"], (embeddings * 1.01).astype("f2"))
-    assert not json.loads((back / "config.json").read_text())["tie_word_embeddings"]
+    assert np.array_equal(back["lm_head.weight"].read(), (embeddings * 1.01).astype("f2"))
+    assert not back.config["tie_word_embeddings"]
 
-    shutil.rmtree(back)
     save_file(weights_in(folder) | {"lm_head.weight": embeddings.copy()}, folder / "model.safetensors")
     back = turned_back(
         folder, lambda all_: {n: t for n, t in in_float16(all_).items() if n != "output.weight"}
     )
-    assert np.array_equal(weights_in(back)["lm_head.weight"], embeddings.astype("f2"))
+    assert np.array_equal(back["lm_head.weight"].read(), embeddings.astype("f2"))
 
 
 def test_a_rounded_tensor_that_the_model_has_no_place_for_is_not_passed_over(tmp_path):
@@ -107,7 +118,7 @@ def test_a_rounded_tensor_that_the_model_has_no_place_for_is_not_passed_over(tmp
 
 
 def alone(gguf):
-    return dequantised_folder(converter(), gguf, "digest", described(gguf, "digest")[0], "digest")
+    return dequantised_folder(converter(), gguf, "digest", described(gguf, "digest")[0])
 
 
 @pytest.mark.parametrize(
@@ -130,3 +141,23 @@ def test_a_gguf_alone_must_have_every_tensor(tmp_path):
     folder = tiny(tmp_path / "model")
     with pytest.raises(Refused, match=r"lacks output_norm\.weight"):
         alone(rewritten(folder, lambda all_: {n: t for n, t in all_.items() if n != "output_norm.weight"}))
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize(
+    ("name", "exact"), [("mixtral", "bfloat16"), ("deepseek-v3-mla", "float16"), ("llama", "float32")]
+)
+def test_a_16_bit_model_is_quantised_to_the_same_bytes_without_a_float32_copy(name, exact, tmp_path):
+    from farm_workers.engines.llama_cpp.weights import quantised
+
+    # The last has a config that claims 16 bits, and weights that need more.
+    folder = tiny(tmp_path / "model", name, torch_dtype=exact.replace("float32", "bfloat16"))
+    tensors = safetensors.torch.load_file(folder / "model.safetensors")
+    changed = {key: (each * 1.001).to(getattr(torch, exact)) for key, each in tensors.items()}
+    safetensors.torch.save_file(changed, folder / "model.safetensors")
+    narrow = gguf_for(converter(), folder, "hash", to_quantise=True)
+    wide = gguf_for(converter(), folder, "hash")
+    assert gguf_for(converter(), folder, "hash", to_quantise=True) == narrow != wide
+    assert (narrow.stat().st_size < 0.6 * wide.stat().st_size) == (exact != "float32")
+    for quant in ("q4_k_m", "f16"):
+        assert len({sha256(quantised(each, quant, tmp_path, 1)) for each in (narrow, wide)}) == 1

@@ -2,7 +2,6 @@
 
 import pytest
 
-from farm.engines import Traits
 from tests.audits.test_audit_runs import job as audited_job
 from tests.support.cli import quick_job, verdicts
 
@@ -10,7 +9,7 @@ PROMPTS = [{"ids": [1, 5, 9] * 8}]
 
 
 @pytest.mark.parametrize(("dtype", "said"), [(None, True), ("float32", False), ("float64", False)])
-def test_a_reference_that_falls_back_to_float32_says_so_every_night(farm, dtype, said):
+def test_a_reference_whose_engine_has_no_float64_says_so_every_night(farm, dtype, said):
     job = quick_job(prompts=PROMPTS)
     del job["reference"]["dtype"]
     job["reference"] |= {"dtype": dtype} if dtype else {}
@@ -19,12 +18,13 @@ def test_a_reference_that_falls_back_to_float32_says_so_every_night(farm, dtype,
         assert any("canary:llama: the reference is float32, not float64" in n for n in sweep["notes"]) == said
 
 
-def test_the_note_says_how_much_memory_float64_needs(farm, monkeypatch):
-    monkeypatch.setattr("farm.sweep.references.traits", lambda _: Traits(float64_on_cpu=True))
-    monkeypatch.setattr("farm.sweep.references.reference_memory", lambda *_: 10**15)
+def test_a_reference_that_does_not_fit_is_refused_and_not_made_coarser(farm, monkeypatch):
     job = quick_job(prompts=PROMPTS)
-    del job["reference"]["dtype"]
-    assert any("a node with 1,000,000 GB of memory" in note for note in farm.submit(job, status=3)["notes"])
+    with monkeypatch.context() as patch:
+        patch.setattr("farm.job.estimate._ENGINE_BYTES", 10**15)
+        [run] = farm.submit(job, status=3)["runs"]
+    assert "needs about 1,000,000.0 GB of memory" in run["reason"]
+    farm.submit(job)
 
 
 @pytest.mark.parametrize("broken", [{"engine": "nowhere:Engine"}, {"nodes": {"labels": {"rack": "none"}}}])

@@ -40,8 +40,9 @@ def reference(tmp_path_factory):
         twin = load(folder, dtype="bfloat16", **EAGER)
         tried = hypotheses(exact, canaries.config(name), PROMPTS)
         samples = []
-        for prompt, logits, changes in zip(PROMPTS, rows(twin), tried, strict=True):
-            found = unpack(pack(signatures(exact, Sampled(twin.network), prompt, routed=False)))
+        slight = list(signatures(exact, Sampled(twin.network), PROMPTS, routed=False))
+        for arrays, logits, changes in zip(slight, rows(twin), tried, strict=True):
+            found = unpack(pack(arrays))
             honest = np.sqrt(np.mean(centred(logits - found["logits"]) ** 2, axis=1))
             samples.append(Sample(logits, np.arange(len(logits)), honest, found, changes))
         return samples

@@ -1,13 +1,9 @@
-"""How quantised kernels round each layer's inputs. A folder of dequantised weights lists it for the twin."""
+"""How quantised kernels round each layer's inputs. The twin does the same."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass
-from pathlib import Path
+from dataclasses import dataclass
 
-_FILE = "activations.json"
 #: As a `block`: one scale for each token, and one for all tokens.
 ROW, ALL = 0, -1
 FLOAT8, FLOAT4, POWER_OF_TWO = "float8_e4m3fn", "float4_e2m1fn", "float8_e8m0fnu"
@@ -26,12 +22,3 @@ class Rounding:
     steps: str | None = None
     #: Inputs that reach this magnitude in any token are left as they are.
     spares: float | None = None
-
-
-def write_roundings(folder: Path, by_module: Mapping[str, Rounding]) -> None:
-    (folder / _FILE).write_text(json.dumps({name: asdict(each) for name, each in by_module.items()}))
-
-
-def read_roundings(folder: Path) -> dict[str, Rounding]:
-    listed = json.loads((folder / _FILE).read_bytes()) if (folder / _FILE).exists() else {}
-    return {name: Rounding(**each) for name, each in listed.items()}

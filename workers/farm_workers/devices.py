@@ -30,6 +30,8 @@ class Device:
     #: What torch calls it, and the key in `torch.version` that a build for it sets.
     torch: str | None = None
     torch_builds: tuple[str, ...] = ()
+    #: Whether all of its cards compute in float64.
+    float64: bool = False
     #: ggml's back ends for it, and the option that builds the first.
     ggml: tuple[str, ...] = ()
     ggml_option: str = ""
@@ -45,13 +47,14 @@ _ROCM_LIBRARIES = (("rocm", "libamdhip64"), ("rocblas", "librocblas"))
 
 #: In the order in which Ray looks for them, which counts only the first kind that it finds.
 DEVICES = {
-    CPU: Device(torch="cpu", counted_by_ray=False),
+    CPU: Device(torch="cpu", float64=True, counted_by_ray=False),
     "rocm": Device(
         spellings=("hip",),
         find=gpus.amd,
         choosers=_CUDA_CHOOSERS,
         torch="cuda",
         torch_builds=("hip",),
+        float64=True,
         ggml=("ROCm",),
         ggml_option="GGML_HIP",
         opens="/dev/(kfd|dxg)",
@@ -78,6 +81,7 @@ DEVICES = {
         choosers=_CUDA_CHOOSERS,
         torch="cuda",
         torch_builds=("cuda", "hip"),
+        float64=True,
         ggml=("CUDA", "ROCm"),
         ggml_option="GGML_CUDA",
         opens="/dev/(nvidia|nvgpu|nvhost|kfd|dxg)",

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from farm_workers.paths import CHUNK as CHUNK
 from farm_workers.paths import PATH_TABLE
@@ -16,6 +16,8 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
     from farm_workers.traffic.desk import Desk
+
+T = TypeVar("T")
 
 PATHS = tuple(PATH_TABLE)
 AUDIT_PATHS = tuple(name for name, path in PATH_TABLE.items() if path.is_audit)
@@ -85,6 +87,8 @@ class Model:
     for_reference: bool = False
     #: Load it as a reference does: as plain weights, which are read when they are needed.
     dequantise: bool = False
+    #: For a reference: a GGUF and its trace, whose weights stand in for the folder's.
+    traced_gguf: Sequence[str] = ()
     #: For a twin of dequantised weights: round each layer's inputs, as kernels for the quantised ones do.
     rounds_activations: bool = False
     #: For a twin: round keys and values to these two types of `farm_workers.kv_caches`.
@@ -206,6 +210,10 @@ class Scorer(ABC):
     ) -> Iterator[Rows]:
         """`prefill` for a reference, which may score `later` on its way, and leave their rows in `done`."""
         return self.prefill(prompts)
+
+    def side_by_side(self, works: Sequence[Callable[[Scorer], T]], tokens: Sequence[int]) -> Iterator[T]:
+        """What each work makes of this model. A reference may interleave them, by their `tokens`."""
+        return (work(self) for work in works)
 
     def decode(self, prompts: Sequence[Prompt]) -> Iterator[Rows]:
         """One token at a time through the cache."""

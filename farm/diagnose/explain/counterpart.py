@@ -6,7 +6,8 @@ from typing import Any
 from farm.diagnose.explain.script import has_script
 from farm.diagnose.setups import Setup, reference_setup
 from farm.engines import traits
-from farm.plan import PlannedPrompt
+from farm.job.targets import with_gguf_reader
+from farm.plan import CHECKPOINT, PlannedPrompt
 from farm.store.database import Connection
 from farm.store.sweep_history import History
 
@@ -46,11 +47,10 @@ def counterpart_of(
         return Counterpart(reference, run.dtype)
     history = History(connection, run.sweep_id)
     if held := history.dequantised(run):
-        model = replace(bad.model, dequantised=held.weights)
+        model = replace(bad.model, dequantised=held.weights or CHECKPOINT)
+        setup = replace(reference, model=model, target=with_gguf_reader(reference.target, model))
         rounds = {"rounds_activations": bool(held.weights), "rounds_cache": held.cache}
-        return Counterpart(
-            replace(reference, model=model), held.dtype, rounds | {"arithmetic": held.arithmetic}
-        )
+        return Counterpart(setup, held.dtype, rounds | {"arithmetic": held.arithmetic})
     if run.precision == "quantised":
         return "a quantisation that the reference cannot imitate"
     if twin := history.imitating_twin(run):

@@ -78,11 +78,13 @@ class Converter:
         self._log = library / "log"
         # Offline and with an empty cache, nothing that a config names on the hub can be reached.
         offline = {"HF_HUB_OFFLINE": "1", "HF_HOME": str(library), "HF_HUB_CACHE": str(library)}
+        # Huge pages make converting a large tensor several times as quick.
+        env = offline | {"THP_MEM_ALLOC_ENABLE": "1"}
         with self._log.open("w") as log:
             self._process = subprocess.Popen(
                 [python, "-m", "farm_workers.converter", source],
                 # A process that has started threads cannot fork safely.
-                env=environment(python, offline, 1, CPU, 0, library),
+                env=environment(python, env, 1, CPU, 0, library),
                 cwd=library,
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,

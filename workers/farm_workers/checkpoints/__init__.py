@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from farm_workers.activations import Rounding, read_roundings
+from farm_workers.activations import Rounding
 from farm_workers.checkpoints.formats import format_of, quantisation_of, without_quantisation
 from farm_workers.checkpoints.headers import OF_A_QUANTISER, OF_THE_CACHE
 from farm_workers.checkpoints.tensors import Stored, Tensor, stored_tensors
@@ -63,7 +63,7 @@ def open_checkpoint(folder: Path | str) -> Checkpoint:
     folder = Path(folder)
     config = read_json(folder / "config.json")
     tensors: dict[str, Tensor] = dict(stored := stored_tensors(folder, config))
-    roundings = read_roundings(folder)
+    roundings: dict[str, Rounding] = {}
     if settings := quantisation_of(config, folder):
         for packed in format_of(settings).read(settings, stored):
             for part in (*packed.parts.values(), *packed.noted):

@@ -1,4 +1,4 @@
-"""Writes a model as a float32 GGUF. Only a tokenizer that the converter cannot write is left to the farm."""
+"""Writes a model as a GGUF that loses nothing. The farm writes a tokenizer only if the converter cannot."""
 
 from __future__ import annotations
 
@@ -10,12 +10,21 @@ from typing import Any
 
 from farm_workers.converter import OUR_TOKENIZER
 from farm_workers.converter.inputs import complete_config, stand_in_tokenizer
+from farm_workers.converter.narrowing import Lossy, narrow
 from farm_workers.converter.scripts import MODEL, Declined, Scripts
 from farm_workers.converter.vocabulary import add_tokenizer
 from farm_workers.interface import Unsupported
 
 
-def write(scripts: Scripts, folder: str, file: str, *, canary: bool, published_tokenizer: bool) -> None:
+def write(
+    scripts: Scripts,
+    folder: str,
+    file: str,
+    *,
+    canary: bool,
+    published_tokenizer: bool,
+    narrow_to: str | None,
+) -> None:
     """The converter gives some architectures their maker's special ids and template, whatever the files say.
 
     So it is asked to write only a `published_tokenizer`.
@@ -26,13 +35,20 @@ def write(scripts: Scripts, folder: str, file: str, *, canary: bool, published_t
     if not published_tokenizer:
         stand_in_tokenizer(source, config)
 
-    def replace_vocabulary(model: Any) -> None:
+    def prepare(model: Any) -> None:
         theirs = model.set_vocab if published_tokenizer else None
         model.set_vocab = partial(_set_vocabulary, model, original, theirs)
+        if narrow_to:
+            narrow(model.gguf_writer, narrow_to, spared)
 
-    scripts.before_writing(replace_vocabulary)
+    spared: set[str] = set()
+    scripts.before_writing(prepare)
     try:
-        scripts.run(MODEL, folder, "--outfile", file, "--model-name", "model")
+        while True:
+            try:
+                return scripts.run(MODEL, folder, "--outfile", file, "--model-name", "model")
+            except Lossy as lossy:
+                spared.update(lossy.args)
     except Declined as error:
         # No engine need run a shape that was made up for a test, or every maker's quantisation.
         if canary or config.get("quantization_config"):

@@ -9,8 +9,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -22,29 +21,28 @@ from gguf.utility import SafetensorsLocal
 from numpy.typing import NDArray
 
 from farm_workers.converter.scripts import MODEL, Scripts
+from farm_workers.traced_gguf import Placing
 
 Floats = NDArray[np.float32]
 FLOAT_TYPES = ("F64", "F32", "F16", "BF16")
 #: A place is spelt in two digits of this many bits, which float32 keeps through a scaling.
 _BITS = 20
-#: Each gives the values for a run of places.
-_PROBES: tuple[Callable[[Any], Any], ...] = (
-    torch.zeros_like,
-    torch.ones_like,
-    lambda places: places & ((1 << _BITS) - 1),
-    lambda places: places >> _BITS,
-)
+_COUNT = np.arange(1 << _BITS, dtype=np.float32)
+#: Fills a block of at most one digit's range, given the place of its first value.
+_Probe = Callable[[Floats, int], None]
 
 
-@dataclass(frozen=True)
-class Origin:
-    """For each value of a GGUF's tensor, flattened."""
+def _low(block: Floats, place: int) -> None:
+    np.add(_COUNT[: len(block)], place % len(_COUNT), out=block)
+    block[len(_COUNT) - place % len(_COUNT) :] -= len(_COUNT)
 
-    places: NDArray[np.int64]
-    scale: Floats
-    shift: Floats
-    #: What the converter makes of the real weights.
-    values: Floats
+
+def _high(block: Floats, place: int) -> None:
+    block.fill(place >> _BITS)
+    block[len(_COUNT) - place % len(_COUNT) :] += 1
+
+
+_PROBES: tuple[_Probe, ...] = (lambda block, _: block.fill(0), lambda block, _: block.fill(1), _low, _high)
 
 
 class Trace:
@@ -70,34 +68,61 @@ class Trace:
         model.prepare_tensors()
         self._passes.append({name: info.tensor for name, info in model.gguf_writer.tensors[0].items()})
 
-    def _leaf(self, read: Any, probe: Callable[[Any], Any] | None, tensor: Any) -> Any:
+    def _leaf(self, read: Any, probe: _Probe | None, tensor: Any) -> Any:
         if (start := self._starts.get(_address(tensor))) is None:
             return read(tensor)
         if probe is None:
             return read(tensor).float()
 
         def spelt() -> Any:
-            return probe(torch.arange(start, start + math.prod(tensor.shape))).float().reshape(tensor.shape)
+            values = np.empty(math.prod(tensor.shape), np.float32)
+            for first in range(0, len(values), 1 << _BITS):
+                block = values[first : first + (1 << _BITS)]
+                probe(block, start + first)
+            return torch.from_numpy(values).reshape(tensor.shape)
 
         return self._lazy(meta=self._lazy.meta_with_dtype_and_shape(torch.float32, tensor.shape), func=spelt)
 
-    def origin(self, name: str) -> Origin | None:
-        """None if the tensor is made in some other way. It can be asked for once."""
+    def origin(self, name: str, shape: tuple[int, int]) -> tuple[Placing, Floats] | None:
+        """A tensor's places, and what the converter makes of the real weights. It can be asked for once.
+
+        None if the tensor is made in some other way. Places are taken from the first column and the last real
+        row alone, so the caller must check them.
+        """
         if any(name not in each for each in self._passes):
             return None
-        with torch.inference_mode():
-            values, shift, ones, *digits = (_computed(each.pop(name)) for each in self._passes)
+        real, *probes = self._passes
+
+        def matrix(tensors: dict[str, Any]) -> Floats:
+            return computed(tensors.pop(name)).reshape(shape)
+
+        shift, ones = (matrix(each)[:, 0].copy() for each in probes[:2])
         scale = ones - shift
-        # Where the converter pads, a value has no weight behind it, and gets the place -1.
-        divisor = np.where(scale == 0, np.float32(1), scale)
-        low, high = (np.rint((each - shift) / divisor).astype(np.int64) for each in digits)
-        return Origin(np.where(scale == 0, -1, (high << _BITS) + low), divisor, shift, values)
+        # Where the converter pads, a row has no weights behind it.
+        if not len(rows := np.flatnonzero(scale)):
+            return None
+        scale, shift = scale[rows], shift[rows]
+
+        def digits(values: Floats) -> NDArray[np.int64]:
+            edges = (values[rows, 0] - shift) / scale, (values[rows[-1]] - shift[-1]) / scale[-1]
+            return np.asarray(np.rint(np.concatenate(edges)), np.int64)
+
+        low, high = (digits(matrix(each)) for each in probes[2:])
+        starts, last = np.split((high << _BITS) + low, [len(rows)])
+        return Placing(rows, starts, last - last[0], scale, shift), matrix(real)
 
 
-def _computed(tensor: Any) -> Floats:
-    if chunks := getattr(tensor, "_chunks", None):
-        return np.concatenate([chunk().ravel() for chunk in chunks])
-    return np.asarray(gguf.LazyNumpyTensor.to_eager(tensor), np.float32).ravel()  # type: ignore[attr-defined,unused-ignore]
+def as_matrix(shape: Sequence[int]) -> tuple[int, int]:
+    """A vector is one column, since the converter may treat each of its values in another way."""
+    return (math.prod(shape[:-1]), shape[-1]) if len(shape) > 1 else (shape[0], 1)
+
+
+def computed(tensor: Any) -> Floats:
+    """One of the converter's lazy tensors, flattened."""
+    with torch.inference_mode():
+        if chunks := getattr(tensor, "_chunks", None):
+            return np.concatenate([chunk().ravel() for chunk in chunks])
+        return np.asarray(gguf.LazyNumpyTensor.to_eager(tensor), np.float32).ravel()  # type: ignore[attr-defined,unused-ignore]
 
 
 def _address(tensor: Any) -> tuple[str, int]:

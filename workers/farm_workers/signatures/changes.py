@@ -13,7 +13,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from farm_workers.engines.transformers.lazy import altered
+from farm_workers.engines.transformers.lazy import Lazy, altered
 from farm_workers.signatures.sample import after
 
 
@@ -41,7 +41,7 @@ def rounded_table(network: Any, size: float, dtype: Any) -> None:
             after(module, rounded)
 
 
-def rounded_weights(network: Any, size: float, dtype: Any, matrices: bool) -> AbstractContextManager[None]:
+def rounded_weights(network: Any, size: float, dtype: Any, matrices: bool) -> AbstractContextManager[bool]:
     """Engines differ in whether they round vectors, such as a norm's weights, along with the matrices.
 
     Those that do also round Gemma's scale for its embeddings, which resembles a change to the norms' epsilon.
@@ -60,7 +60,7 @@ def biased_modules(network: Any) -> dict[str, list[Any]]:
     return found
 
 
-def no_bias(network: Any, name: str) -> AbstractContextManager[None]:
+def no_bias(network: Any, name: str) -> AbstractContextManager[bool]:
     return _replaced(network, (module.bias for module in biased_modules(network)[name]), torch.zeros_like)
 
 
@@ -94,15 +94,16 @@ def gelu(network: Any, approximate: str) -> None:
 
 
 @contextmanager
-def _replaced(network: Any, chosen: Iterable[Any], alter: Callable[[Any], Any]) -> Iterator[None]:
-    """`alter` treats each value by itself. A tied weight is replaced wherever it is used."""
-    new = {id(each): altered(each, alter, pointwise=True) for each in chosen}
+def _replaced(network: Any, chosen: Iterable[Any], alter: Callable[[Any], Any]) -> Iterator[bool]:
+    """Gives whether any may have changed. `alter` treats each value by itself."""
+    pairs = ((each, altered(each, alter, pointwise=True)) for each in chosen)
+    new = {id(each): other for each, other in pairs if isinstance(each, Lazy) or not torch.equal(each, other)}
     tables = (table for module in network.modules() for table in (module._parameters, module._buffers))
     places = [(table, name, each) for table in tables for name, each in table.items() if id(each) in new]
     try:
         for table, name, original in places:
             table[name] = new[id(original)]
-        yield
+        yield bool(new)
     finally:
         for table, name, original in places:
             table[name] = original

@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
 from farm_workers.engines.transformers.caller import Caller
+from farm_workers.engines.transformers.company import side_by_side
 from farm_workers.engines.transformers.reference import step_for
 from farm_workers.interface import ONE_CALL_TOKENS, Prompt
 from farm_workers.signatures.arrays import Arrays
 from farm_workers.signatures.choices import Choice, Force, Swap, Watch
+
+T = TypeVar("T")
 
 #: A network that chooses nothing in this many tokens is not routed, and is spared the rest.
 _PROBE_TOKENS = 64
@@ -38,6 +41,18 @@ def routes(call: Caller, prompts: Sequence[Prompt]) -> bool:
 def margins(call: Caller, prompt: Prompt) -> Arrays:
     """Each token's closest choice, in any layer."""
     return _Passes(call, prompt).margins()
+
+
+def all_margins(call: Caller, prompts: Sequence[Prompt]) -> Iterator[Arrays]:
+    works = [partial(margins, prompt=prompt) for prompt in prompts]
+    return _each(call, works, [len(prompt.ids) for prompt in prompts])
+
+
+def _each(call: Caller, works: Sequence[Callable[[Caller], T]], tokens: Sequence[int]) -> Iterator[T]:
+    def on(work: Callable[[Caller], T], network: Any) -> T:
+        return work(call if network is call.network else Caller(network, None, False, call.vocabulary, {}))
+
+    return side_by_side(call.network, [partial(on, work) for work in works], tokens)
 
 
 def flips(call: Caller, prompt: Prompt, widths: Mapping[int, float]) -> Arrays:
@@ -99,7 +114,7 @@ class _Passes:
         self._tokens: list[Any] = []
         self._exact: list[Any] = []
         with Watch() as watch:
-            for logits in self._logits(1, watch):
+            for logits in self._logits(call, 1, watch):
                 # Picking the likeliest tokens is no choice of the network's.
                 watch.span = range(0)
                 vocabulary = logits.shape[-1]
@@ -119,20 +134,21 @@ class _Passes:
         """For each pass and row: its error, and the most that the error of some likely tokens can be."""
         found = [np.zeros((2, 0, len(self._prompt.positions)), np.float32)]
         size = self._batch_size if len(passes) > 1 else 1
-        found += [self._moved(passes[first : first + size]) for first in range(0, len(passes), size)]
+        works = [partial(self._moved, passes[first : first + size]) for first in range(0, len(passes), size)]
+        found += _each(self._call, works, [size * len(self._prompt.ids)] * len(works))
         return np.concatenate(found, axis=1)
 
     @cached_property
     def _batch_size(self) -> int:
         tokens = len(self._prompt.ids)
         size = min(2 * ONE_CALL_TOKENS // tokens, _BATCH_LOGITS // (tokens * self._call.vocabulary))
-        return size if size > 1 and self._moved([[], []]).max() < _INDEPENDENT else 1
+        return size if size > 1 and self._moved([[], []], self._call).max() < _INDEPENDENT else 1
 
-    def _moved(self, passes: Sequence[Sequence[Swap]]) -> NDArray[np.float32]:
+    def _moved(self, passes: Sequence[Sequence[Swap]], call: Caller) -> NDArray[np.float32]:
         parts = []
         with Force(passes):
             for logits, tokens, exact in zip(
-                self._logits(len(passes)), self._tokens, self._exact, strict=True
+                self._logits(call, len(passes)), self._tokens, self._exact, strict=True
             ):
                 change = logits.gather(-1, tokens.expand(len(passes), -1, -1)) - exact
                 parts.append(change.nan_to_num(0.0, 0.0, 0.0).cpu().numpy())
@@ -141,9 +157,9 @@ class _Passes:
         reach = np.ptp(change[..., :likeliest], axis=-1) / 2
         return np.stack([change[..., likeliest:].std(axis=-1), reach]).astype(np.float32)
 
-    def _logits(self, copies: int, watch: Watch | None = None) -> Iterator[Any]:
+    def _logits(self, call: Caller, copies: int, watch: Watch | None = None) -> Iterator[Any]:
         """The kept rows of each call, as (copies, rows, vocabulary)."""
-        call, ids, kept = self._call, self._prompt.ids, np.array(self._prompt.positions)
+        ids, kept = self._prompt.ids, np.array(self._prompt.positions)
         step = self._step or len(ids)
         steps = call.steps(ids, step)
         for start in range(0, len(ids), step):

@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial, reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ import torch
 from farm_workers.interface import Prompt
 from farm_workers.signatures import changes
 from farm_workers.signatures.arrays import Arrays, centred, narrow
-from farm_workers.signatures.sample import Change, Sampled
+from farm_workers.signatures.sample import Change, Pass, Sampled
 
 Config = dict[str, Any]
 
@@ -43,25 +44,25 @@ _NO_CHANGE = 2e-6
 
 def hypotheses(exact: Sampled, config: Config, prompts: Sequence[Prompt]) -> list[Arrays]:
     """For each prompt, how its logits change under every hypothesis that changes them."""
-    tokens = [exact.tokens(prompt) for prompt in prompts]
-    logits = [exact.rows(*each)[0] for each in zip(prompts, tokens, strict=True)]
+    plain = list(map(Pass, prompts, exact.tokens(prompts)))
+    logits = [rows[0] for rows in exact.rows(plain)]
     found: list[dict[str, Any]] = [{} for _ in prompts]
 
-    def attempt(name: str, sampled: Sampled, change: Change | None = None) -> None:
-        moved = [sampled.rows(*each, change)[0] for each in zip(prompts, tokens, strict=True)]
+    def note(name: str, moved: Sequence[Any]) -> None:
         if all(np.isfinite(rows).all() for rows in moved):
-            for changed, before, rows in zip(found, logits, moved, strict=True):
+            for changed, before, (rows,) in zip(found, logits, moved, strict=True):
                 if np.std(difference := centred(rows - before)) > _NO_CHANGE * before.std():
                     changed[name] = difference
 
     for name, changed in _configs(config, exact.network.config):
         # Many a changed config is invalid, and each architecture has its own way of saying so.
         with suppress(Exception):
-            attempt(name, Sampled(_rebuilt(exact.network, changed)))
-    for name, change in _CHANGES.items():
-        attempt(name, exact, change)
-    for name in changes.biased_modules(exact.network):
-        attempt(f"the bias of `{name}` were dropped", exact, partial(changes.no_bias, name=name))
+            note(name, Sampled(_rebuilt(exact.network, changed)).rows(plain))
+    biases = changes.biased_modules(exact.network)
+    tried = _CHANGES | {f"the bias of `{n}` were dropped": partial(changes.no_bias, name=n) for n in biases}
+    rows = iter(exact.rows([one._replace(change=change) for change in tried.values() for one in plain]))
+    for name in tried:
+        note(name, list(islice(rows, len(plain))))
     return [narrow(changed) for changed in found]
 
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from farm_workers.checkpoints import open_checkpoint
 from farm_workers.engines.transformers.caller import Caller
 from farm_workers.interface import Engine, Model, Prompt
 from farm_workers.protocol import Order
 from farm_workers.signatures.arrays import FLIPS, HYPOTHESES, MARGINS, Arrays, pack_prompts
-from farm_workers.signatures.flips import flips, margins, routes
+from farm_workers.signatures.flips import all_margins, flips, routes
 from farm_workers.signatures.hypotheses import hypotheses
 from farm_workers.signatures.sample import Sampled
 from farm_workers.signatures.slight import signatures
+from farm_workers.traced_gguf import checkpoint_of
 
 
 def carry_out(
@@ -30,14 +30,14 @@ def carry_out(
     found: list[Arrays]
     if order.path == MARGINS:
         routed = routes(call, listed)
-        found = [margins(call, prompt) if routed else {"routed": False} for prompt in listed]
+        found = list(all_margins(call, listed)) if routed else [{"routed": False}] * len(listed)
     elif order.path == FLIPS:
         found = [
             flips(call, prompt, {position: width for at, position, width in order.ties if at == slot})
             for slot, prompt in prompts.items()
         ]
     elif order.path == HYPOTHESES:
-        config = open_checkpoint(model.folder).config
+        config = checkpoint_of(model).config
         found = list(hypotheses(Sampled(scorer.network), config, listed))
     else:
         routed, options = routes(call, listed), dict(engine.target.options)
@@ -48,9 +48,9 @@ def carry_out(
             options.setdefault("experts_implementation", "eager")
         coarse: Any = type(engine)(replace(engine.target, dtype="bfloat16", options=options)).load(model)
         found = []
-        for prompt in listed:
-            found.append(signatures(exact, Sampled(coarse.network), prompt, routed=routed))
-            tell(len(prompt.positions))
+        for arrays in signatures(exact, Sampled(coarse.network), listed, routed=routed):
+            found.append(arrays)
+            tell(len(arrays["logits"]))
         coarse.close()
     call.reset()
     return pack_prompts(

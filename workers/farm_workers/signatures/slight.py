@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +15,10 @@ from farm_workers.interface import Prompt
 from farm_workers.signatures import changes
 from farm_workers.signatures.arrays import ROLLS, Arrays, Slight, centred, narrow, outlier_weights
 from farm_workers.signatures.reroll import Reroll
-from farm_workers.signatures.sample import Sampled
+from farm_workers.signatures.sample import Pass, Sampled
+from farm_workers.signatures.sharing import SharedProducts
+
+Floats = NDArray[np.float64]
 
 #: Each change with its step: small enough to stay linear, and far above the reference's own rounding.
 _FAULTS: dict[str, tuple[Callable[..., Any], float]] = {
@@ -40,23 +44,44 @@ _HONEST: dict[str, tuple[Callable[..., Any], float]] = {
 _BATCH_TOKENS, _BATCH_SCORES = 4096, 1 << 21
 
 
-def signatures(exact: Sampled, coarse: Sampled, prompt: Prompt, *, routed: bool) -> Arrays:
-    """`coarse` is the same network in bfloat16."""
-    tokens = exact.tokens(prompt)
-    (logits,) = exact.rows(prompt, tokens)
+def signatures(
+    exact: Sampled, coarse: Sampled, prompts: Sequence[Prompt], *, routed: bool
+) -> Iterator[Arrays]:
+    """For each prompt. `coarse` is the same network in bfloat16."""
+    # A step may send a token to another expert, but hardly in both directions.
+    signs = (1, -1) if routed else (1,)
+    steps = {
+        (name, sign * step): change for name, (change, step) in (_FAULTS | _HONEST).items() for sign in signs
+    }
+    light = {key: partial(change, size=key[1]) for key, change in steps.items() if "matrices" not in key[0]}
+    shared, plain, logits, moved = SharedProducts(exact.network), [], [], []
+    for prompt in prompts:
+        shared.forget()
+        within = shared if shared.is_of_use else None
+        plain.append(Pass(prompt, exact.tokens([prompt], within)[0]))
+        same, *rows = exact.rows(
+            [plain[-1]._replace(change=each) for each in (None, *light.values())], within
+        )
+        logits.append(same[0])
+        moved.append({key: each[0] - same[0] for key, each in zip(light, rows, strict=True)})
+    del shared, within
 
-    def slope(change: Callable[..., Any], step: float) -> NDArray[np.float64]:
-        return centred(exact.rows(prompt, tokens, partial(change, size=step))[0] - logits) / step
+    # Changing every matrix takes longer than a pass does, so that is done once for all prompts.
+    for key in (key for key in steps if key not in light):
+        with steps[key](exact.network, key[1]) as is_changed:
+            rows = exact.rows(plain) if is_changed else []
+        for found, before, after in zip(moved, logits, rows, strict=False):
+            found[key] = after[0] - before
 
-    def steady_slope(change: Callable[..., Any], step: float) -> NDArray[np.float64]:
-        up = slope(change, step)
-        if not routed:
-            return up
-        # A step may send a token to another expert, but hardly in both directions.
-        down = slope(change, -step)
-        return up if np.sum(up**2) < np.sum(down**2) else down
+    for one, same, found in zip(plain, logits, moved, strict=True):
+        slopes = defaultdict(list)
+        for name, step in (key for key in steps if key in found):
+            slopes[name].append(centred(found[name, step]) / step)
+        steady = {name: min(both[::-1], key=lambda each: np.sum(each**2)) for name, both in slopes.items()}
+        yield _arrays(one.tokens, same, steady, _rolls(coarse, one), routed=routed)
 
-    slopes = {name: steady_slope(*how) for name, how in (_FAULTS | _HONEST).items()}
+
+def _arrays(tokens: Any, logits: Floats, slopes: dict[str, Floats], rolls: Floats, *, routed: bool) -> Arrays:
     slopes[Slight.LOGIT_SCALE.value] = centred(logits)
     # A soft cap c takes about x³/3c² off a logit x.
     slopes[Slight.LOGIT_CAP.value] = centred(-(logits**3) / 3)
@@ -64,7 +89,7 @@ def signatures(exact: Sampled, coarse: Sampled, prompt: Prompt, *, routed: bool)
 
     # The rolls share the weights' rounding, which is no chance.
     held = sum(values for name, values in slopes.items() if name in ("bfloat16 matrices", "bfloat16 vectors"))
-    errors = centred(_rolls(coarse, prompt, tokens) - logits) - held
+    errors = centred(rolls - logits) - held
     energy = np.mean(errors**2, axis=-1)
     usual = np.median(energy, axis=0)
     discount = outlier_weights(energy / usual) if routed else np.ones_like(energy)
@@ -78,10 +103,13 @@ def signatures(exact: Sampled, coarse: Sampled, prompt: Prompt, *, routed: bool)
     }
 
 
-def _rolls(coarse: Sampled, prompt: Prompt, tokens: NDArray[np.int64]) -> NDArray[np.float64]:
-    length = len(prompt.ids)
+def _rolls(coarse: Sampled, plain: Pass) -> Floats:
+    length = len(plain.prompt.ids)
     size = max(1, min(_BATCH_TOKENS // length, _BATCH_SCORES // length**2))
     batches = (range(first, min(first + size, ROLLS)) for first in range(0, ROLLS, size))
-    return np.concatenate(
-        [coarse.rows(prompt, tokens, lambda _, rolls=rolls: Reroll(rolls), len(rolls)) for rolls in batches]  # type: ignore[misc]
-    )
+    passes = [plain._replace(change=partial(_rerolled, rolls), copies=len(rolls)) for rolls in batches]
+    return np.concatenate(coarse.rows(passes))
+
+
+def _rerolled(rolls: range, _network: Any) -> Reroll:
+    return Reroll(rolls)

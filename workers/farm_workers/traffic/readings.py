@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
+from copy import copy
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -91,9 +92,17 @@ class _Reader:
         self._sample = np.linspace(0, model.vocab_size - 1, _SAMPLED + 2).astype(int)[1:-1]
 
     def rows(self, exchanges: Sequence[Exchange]) -> Iterator[tuple[Any, ...]]:
-        for exchange in exchanges:
-            for place in range(len(exchange.reply.choices)):
-                yield from self._choice(exchange, place)
+        choices = [
+            (exchange, place) for exchange in exchanges for place in range(len(exchange.reply.choices))
+        ]
+        tokens = [len(exchange.ask.ids) + exchange.ask.options["max_tokens"] for exchange, _ in choices]
+        for rows in self._scorer.side_by_side([partial(self._read, *each) for each in choices], tokens):
+            yield from rows
+
+    def _read(self, exchange: Exchange, place: int, scorer: Scorer) -> list[tuple[Any, ...]]:
+        reader = copy(self)
+        reader._scorer = scorer
+        return list(reader._choice(exchange, place))
 
     def _choice(self, exchange: Exchange, place: int) -> Iterator[tuple[Any, ...]]:
         ask, choice = exchange.ask, exchange.reply.choices[place]

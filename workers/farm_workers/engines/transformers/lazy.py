@@ -96,11 +96,13 @@ class Lazy(Valueless):
     def read(self, rows: Rows = None) -> Any:
         """Waits for its turn, so that other passes can share the values."""
         source = self.derivation.sources[0]
+        # Layers and experts run in the order of the numbers in their names, and the head has none.
+        numbers = [*map(float, re.findall(r"\.(\d+)(?=\.)", f".{source}"))]
         if self._expert is not None:
             rows = range(self._expert, self._expert + 1)
-        # Layers and experts run in the order of the numbers in their names, and the head has none.
-        numbers = [*map(float, re.findall(r"\.(\d+)(?=\.)", f".{source}")), *(rows or ())[:1], math.inf]
-        held, key = wait_for((tuple(numbers), source)), (self.derivation, rows)
+            numbers.append(self._expert)
+        held = wait_for(((*numbers, math.inf, *(rows or ())[:1]), source))
+        key = self.derivation, rows
         with _unwatched():
             if key not in held:
                 held[key] = self.derivation.values(held, rows).to(self.device)

@@ -13,7 +13,6 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
-from farm_workers.checkpoints import open_checkpoint
 from farm_workers.devices import CPU
 from farm_workers.engines import not_installed
 from farm_workers.engines.transformers.from_gguf import reading_gguf
@@ -28,6 +27,7 @@ from farm_workers.engines.transformers.support import (
 )
 from farm_workers.interface import WHOLE_PARAMETERS, Model, Refused, Target, Unsupported
 from farm_workers.model_files import read_json
+from farm_workers.traced_gguf import checkpoint_of
 
 _DTYPES = ("float64", "float32", "float16", "bfloat16")
 _OWN_CODE = ("AutoModelForCausalLM", "AutoModelForImageTextToText")
@@ -46,7 +46,7 @@ def load_network(model: Model, target: Target) -> Any:
         require_switches(config)
     is_mapped = (model.for_reference or model.dequantise) and not model.gguf
     own = sorted(target.options.keys() & _OWN_LOADING)
-    if is_mapped and own and open_checkpoint(model.folder).method:
+    if is_mapped and own and (model.traced_gguf or checkpoint_of(model).method):
         raise Refused(
             f"remove the reference's `options.{own[0]}`, with which it cannot dequantise a checkpoint"
         )
@@ -61,8 +61,9 @@ def _load_mapped(model: Model, config: Mapping[str, Any], target: Target) -> Any
     if target.device != CPU:
         torch_facts.require_gpus(target.device, target.gpus)
     arguments = _arguments(replace(target, device=CPU), config, model)
-    _refuse_pickles(folder, config)
-    checkpoint = open_checkpoint(folder)
+    if not model.traced_gguf:
+        _refuse_pickles(folder, config)
+    checkpoint = checkpoint_of(model)
     with taking_weights_from(checkpoint):
         network, report = _from_pretrained(_auto_class(config, arguments), folder, arguments)
     checkpoint.refuse_unused(report["unexpected_keys"], dict(network.named_modules()))

@@ -73,7 +73,7 @@ def taking_weights_from(checkpoint: Checkpoint) -> Iterator[None]:
     load = transformers.PreTrainedModel.from_pretrained.__func__
 
     def from_tensors(kind: Any, _folder: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
-        _forget_quantisation(config)
+        _make_plain(config, checkpoint.config)
         # Earlier releases may write into any tensor that they are given.
         read = set() if release() >= (5,) else set(checkpoint)
         while True:
@@ -94,12 +94,15 @@ def _noted(name: str, tensor: Any) -> Any:
     return _Noted(Derivation(form, tensor.read, stored_as=name))
 
 
-def _forget_quantisation(config: Any) -> None:
+def _make_plain(config: Any, plain: Mapping[str, Any]) -> None:
     for key in ("quantization_config", "compression_config"):
         vars(config).pop(key, None)
-    for inner in vars(config).values():
+    # A GGUF may round a tied head apart from the embeddings.
+    if plain.get("tie_word_embeddings") is False:
+        config.tie_word_embeddings = False
+    for key, inner in vars(config).items():
         if isinstance(inner, transformers.PretrainedConfig):
-            _forget_quantisation(inner)
+            _make_plain(inner, plain.get(key) or {})
 
 
 def settle(network: Any, checkpoint: Checkpoint, device: str) -> Mapping[str, tuple[str, ...]]:

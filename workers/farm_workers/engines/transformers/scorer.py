@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from copy import deepcopy
+from copy import copy, deepcopy
 from functools import cached_property, partial, wraps
 from itertools import chain, cycle, islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 import transformers
@@ -43,6 +43,8 @@ from farm_workers.interface import (
     resumed_length,
 )
 from farm_workers.torch_facts import module_for, to_numpy
+
+T = TypeVar("T")
 
 _MOST_MEMBERS = 8
 #: Logits in one batch: 512 MiB of float32. A prompt too long for this still gets one companion.
@@ -87,7 +89,7 @@ class TransformersScorer(Scorer):
         if self._has_company:
             return self.prefill_ahead(prompts, {}, {})
         self._reset()
-        calls = (self._prefill(self._call, prompt, place) for place, prompt in enumerate(prompts))
+        calls = (self._prefill(prompt, place) for place, prompt in enumerate(prompts))
         return chain.from_iterable(chain.from_iterable(calls))
 
     def prefill_ahead(
@@ -105,12 +107,29 @@ class TransformersScorer(Scorer):
                 twins[key] = Member(wanted, twin._prefill_on_a_copy)
         return prefill_together(Member(prompts, self._prefill_on_a_copy), twins, done)
 
-    def _prefill_on_a_copy(self, prompt: Prompt, place: int) -> Iterator[Iterable[Rows]]:
-        call = Caller(deepcopy(self.network), None, False, self._model.vocab_size, {})
-        yield from self._prefill(call, prompt, place)
+    def side_by_side(self, works: Sequence[Callable[[Scorer], T]], tokens: Sequence[int]) -> Iterator[T]:
+        if not self._has_company:
+            return super().side_by_side(works, tokens)
+        from farm_workers.engines.transformers.company import side_by_side
 
-    def _prefill(self, call: Caller, prompt: Prompt, place: int) -> Iterator[Iterable[Rows]]:
+        def on(work: Callable[[Scorer], T], network: Any) -> T:
+            return work(self._on(network))
+
+        return side_by_side(self.network, [partial(on, work) for work in works], tokens)
+
+    def _on(self, network: Any) -> TransformersScorer:
+        """For one pass among others, on its own copy of the network."""
+        alone = copy(self)
+        alone.network, alone._has_company = network, False
+        alone._call = Caller(network, None, False, self._model.vocab_size, {})
+        return alone
+
+    def _prefill_on_a_copy(self, prompt: Prompt, place: int) -> Iterator[Iterable[Rows]]:
+        yield from self._on(deepcopy(self.network))._prefill(prompt, place)
+
+    def _prefill(self, prompt: Prompt, place: int) -> Iterator[Iterable[Rows]]:
         """The rows of each call."""
+        call = self._call
         if self._model.for_reference and (step := step_for(call.network, prompt.ids, call.steps)):
             yield from ([Rows(place, to_numpy(logits))] for logits in call.steps(prompt.ids, step))
             return
