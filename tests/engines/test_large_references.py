@@ -12,15 +12,19 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from farm_workers import canaries, engines
+from farm_workers import canaries, capture, engines
+from farm_workers.activations import Rounding
 from farm_workers.canaries import zoo
 from farm_workers.canaries.recipe import write_recipe
+from farm_workers.capture.engine import CapturingEngine
+from farm_workers.checkpoints import open_checkpoint
 from farm_workers.checkpoints.tensors import Stored
-from farm_workers.engines.transformers import lazy, mapped
+from farm_workers.engines.transformers import lazy, loader, mapped
 from farm_workers.interface import Errand, Model, Prompt, Target
-from farm_workers.protocol import Order
+from farm_workers.protocol import Order, Request
 from farm_workers.signatures.arrays import SIGNATURE_PATHS, SIGNATURES, unpack, unpack_prompts, widen
 from farm_workers.signatures.orders import carry_out
+from farm_workers.twins import Twins
 from tests.support.adapters import write_adapter
 from tests.support.tiny_models import write_model
 
@@ -207,3 +211,50 @@ def test_works_go_side_by_side_as_the_replies_of_traffic_do(tmp_path, reads):
     reads.clear()
     assert dict(enumerate(scorer.side_by_side(works, [1, 37, 20]))) == expected
     assert {count for (name, _), count in reads.items() if "proj" in name} == {1}
+
+
+def test_a_twins_order_is_answered_from_the_references_pass(tmp_path, reads):
+    model = built("llama", tmp_path / "model")
+    own = Order(1, "model", "prefill", (0, 1), role="reference")
+    twin = Order(2, "model", "prefill", (1, 2), "bfloat16", role="bfloat16")
+    twins = Twins(Request(EXACT, (own, twin), {"model": model}, {"model": tuple(PROMPTS)}))
+    assert bits(twins.prefill(load(EXACT, model), own)) == bits(whole(EXACT, model).prefill(PROMPTS[:2]))
+    scorer, expected = load(COARSE, model), bits(whole(COARSE, model).prefill(PROMPTS[1:]))
+    reads.clear()
+    assert bits(twins.prefill(scorer, twin)) == expected and not reads
+
+
+def test_the_inputs_of_quantised_experts_are_rounded_as_in_a_whole_model(tmp_path, monkeypatch):
+    model = built("mixtral", tmp_path / "model")
+    plain = open_checkpoint(model.folder)
+    roundings = {name.removesuffix(".weight"): Rounding("int8", 32) for name in plain if "experts" in name}
+    monkeypatch.setattr(loader, "checkpoint_of", lambda _: replace(plain, roundings=roundings))
+    twin = replace(model, rounds_activations=True, dequantise=True)
+    rounded = bits(load(EXACT, twin).prefill(PROMPTS))
+    assert bits(load(EXACT, model).prefill(PROMPTS)) != rounded
+    monkeypatch.setattr(mapped, "WHOLE_PARAMETERS", 10**9)
+    assert bits(load(EXACT, twin).prefill(PROMPTS)) == rounded
+
+
+def test_explain_captures_the_same_modules(tmp_path, monkeypatch):
+    model, captured = replace(built("mixtral", tmp_path / "model"), for_reference=False), []
+    for dequantise in (False, True):
+        (folder := tmp_path / str(dequantise)).mkdir()
+        (folder / capture.POSITIONS).write_text("[0, 20]")
+        monkeypatch.setenv(capture.FOLDER_VARIABLE, str(folder))
+        scorer = CapturingEngine(EXACT).load(replace(model, dequantise=dequantise))
+        assert lazy.is_lazy(scorer.network) == dequantise and bits(scorer.prefill(PROMPTS[1:2]))
+        captured.append({file.name: file.read_bytes() for file in (folder / "float64").iterdir()})
+    assert len(captured[0]) > 20 and captured[0] == captured[1]
+
+
+def test_a_model_with_code_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
+    monkeypatch.syspath_prepend(tmp_path / "modules")
+    write_model(canaries.config("llama") | {"auto_map": {"AutoModelForCausalLM": "own.Own"}}, tmp_path)
+    (tmp_path / "own.py").write_text("import transformers\nclass Own(transformers.LlamaForCausalLM): ...")
+    monkeypatch.setattr("transformers.AutoModelForCausalLM.register", lambda *_, **__: None)
+    trusting = replace(EXACT, options=EXACT.options | {"trust_remote_code": True})
+    scorer = load(trusting, model_in(tmp_path))
+    assert type(scorer.network).__name__ == "Own" and lazy.is_lazy(scorer.network)
+    assert bits(scorer.prefill(PROMPTS)) == bits(whole(EXACT, model_in(tmp_path)).prefill(PROMPTS))
