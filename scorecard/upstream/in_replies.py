@@ -56,6 +56,17 @@ def stop_string_in_draft(_: Path) -> tuple[Any, Any]:
     return reply(prompt_lookup_num_tokens=5), reply()
 
 
+def first_listed_stop(folder: Path) -> tuple[Any, Any]:
+    """llama-cpp-python cuts at the first stop string in its list, and not at the first in the text."""
+    from in_llama_server import PROMPT, TOKENS, model
+    from llama_cpp import Llama
+
+    llama = Llama(str(model(folder)), verbose=False)
+    forced = {"max_tokens": 1, "logit_bias": {TOKENS.index("xy"): 100.0}}
+    replies: Any = (llama.create_completion(PROMPT, stop=list(stop), **forced) for stop in ("yx", "xy"))
+    return tuple(reply["choices"][0]["text"] for reply in replies)
+
+
 def first_scores(folder: Path, neighbour: dict[str, Any], adapter: Any = None) -> tuple[Any, Any]:
     """A plain request's top two in vLLM, beside another request and alone."""
     from vllm import LLM, SamplingParams
@@ -92,7 +103,7 @@ def neighbours_adapter(folder: Path) -> tuple[Any, Any]:
 
 FAULTS = {
     each.__name__.replace("_", "-"): each
-    for each in (stop_string_in_draft, scores_beside_named_tokens, neighbours_adapter)
+    for each in (stop_string_in_draft, first_listed_stop, scores_beside_named_tokens, neighbours_adapter)
 }
 
 if __name__ == "__main__":
