@@ -1,11 +1,17 @@
 """The default trace on a canary, for each engine that is installed."""
 
 import os
-from collections.abc import Iterator
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
+import psutil
+
 from benchmarks.figures import Figure
-from benchmarks.lab import Lab, seconds
+from benchmarks.lab import Lab
 from tests.support.cli import ROOT
 
 _LISTEN = "--host 127.0.0.1 --port {port}"
@@ -14,17 +20,27 @@ _LISTEN = "--host 127.0.0.1 --port {port}"
 def run(lab: Lab) -> Iterator[Figure]:
     """The whole command on an empty database, so with Ray's start and the reference's reading."""
     for name, target in _targets(lab.folder):
-        # These options meet faults of the engines, and a run that fails is scored twice.
-        traffic = {"without": ["named_scores", "adapter"] if target["engine"] == "vllm" else []}
-        job = {"models": ["canary:llama"], "paths": ["traffic"], "traffic": traffic, "targets": [target]}
+        job = {"models": ["canary:llama"], "paths": ["traffic"], "targets": [target]}
         farm = lab.farm(f"{name}.db")
-        took = seconds(
-            lambda farm=farm, job=job: farm.start("submit", farm.write(job), "--trial").communicate()
-        )
+        took, busy = _timed(partial(farm.start, "submit", farm.write(job), "--trial"))
         [row] = farm.sql(
             "SELECT verdict, count(DISTINCT request) AS n FROM drift JOIN replies USING (run_id) GROUP BY 1"
         )
-        yield Figure(f"Default traffic on {name}, s", took, f"{row['n']} requests; `{row['verdict']}`", 60)
+        source = f"{busy:.0f} s of CPU; {row['n']} requests; `{row['verdict']}`"
+        yield Figure(f"Default traffic on {name}, s", took, source, 60)
+
+
+def _timed(start: Callable[[], "subprocess.Popen[str]"]) -> tuple[float, float]:
+    """Seconds in all, and of CPU. Nothing waits for Ray's processes, so each is looked at as it runs."""
+    began, command, used = time.perf_counter(), start(), {}
+    root = psutil.Process(command.pid)
+    while command.returncode is None:
+        with suppress(psutil.Error):
+            for process in (root, *root.children(recursive=True)):
+                used[process] = sum(process.cpu_times()[:2])
+        with suppress(subprocess.TimeoutExpired):
+            command.communicate(timeout=0.3)
+    return time.perf_counter() - began, sum(used.values())
 
 
 def _targets(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:

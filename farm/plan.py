@@ -227,6 +227,8 @@ class Traffic:
     seed: int = 1
     without: tuple[str, ...] = ()
     adapters: bool = False
+    #: As `Load.dated`. It changes each day, and the traffic is still the same.
+    dated: tuple[tuple[str, tuple[int, ...], tuple[int, ...]], ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

@@ -154,7 +154,7 @@ def _packed_model(
     gguf = Path(found.gguf)
     place = f"{folder}/{model.gguf.sha256[:16] if model.gguf else 'converted'}"
     files |= {f"{place}/{part.name}": part for part in gguf_files(gguf)}
-    return replace(found, folder=folder, cache="", gguf=f"{place}/{gguf.name}")
+    return replace(found, folder=folder, cache="", gguf=f"{place}/{gguf.name}", seeded_ggufs=())
 
 
 def _write(out: Path, manifest: bytes, files: Mapping[str, Path]) -> None:

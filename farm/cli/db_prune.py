@@ -30,10 +30,10 @@ def run(
     if as_json:
         print_json({"pruned": yes} | asdict(found))
     elif not (found.blocks or found.runs):
-        say(f"Nothing to prune: all {size(found.kept_bytes)} of logits are recent or still needed.")
+        say(f"Nothing to prune: all {size(found.kept_bytes)} are recent or still needed.")
     else:
         say(
-            f"{'Dropped' if yes else 'Would drop'} {size(found.freed_bytes)} of logits from "
+            f"{'Dropped' if yes else 'Would drop'} {size(found.freed_bytes)} of logits and replies from "
             f"{found.runs:,} run{'s' * (found.runs != 1)}, keeping {size(found.kept_bytes)} and every metric."
         )
         if not yes:

@@ -15,7 +15,8 @@ _MOST_SHOWN = 3
 
 def details(connection: Connection, run: Run) -> dict[str, Any]:
     replies = History(connection, run.sweep_id).replies(run.id)
-    assert replies is not None, "only a scored traffic run is shown here"
+    if replies is None:
+        return {"pruned": True}
     exchanges = replies.audit.exchanges
     used = Counter(name for exchange in exchanges for name in traits_of(exchange.ask.options))
     return {
@@ -34,6 +35,9 @@ def details(connection: Connection, run: Run) -> dict[str, Any]:
 
 
 def print_details(details: dict[str, Any]) -> None:
+    if details.get("pruned"):
+        say("\nIts replies have been pruned.")
+        return
     say(
         "\n{requests} requests from seed {seed}, up to {most_in_flight} at once".format(**details),
         "bold",

@@ -18,7 +18,7 @@ from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection
 from farm.store.findings import FindingState, MemberState
 from farm.store.stored_runs import Run, load_run, parts_of
-from farm.store.sweep_history import History
+from farm.store.sweep_history import History, has_replies
 from farm.verdict.decide import Decision
 from farm.verdict.excuses import Excuse, Trouble, covers, written
 from farm.verdict.sightings import Names
@@ -63,7 +63,8 @@ def known_notes(history: History, decisions: Mapping[int, Decision]) -> Iterator
             continue
         if decision.known:
             excused[decision.known.reason].add(run.call_of or run.id)
-        elif decision.verdict in PASSES and not decision.symptoms:
+        # Traffic meets some faults only with certain seeds.
+        elif decision.verdict in PASSES and not (decision.symptoms or has_replies(run)):
             for fault, line in listed(history.plan, run):
                 # Rounding in fewer bits can hide a fault that is still there.
                 if line.precision in (None, run.precision) and bool(line.calls) == bool(run.call):

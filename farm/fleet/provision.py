@@ -14,8 +14,10 @@ from farm.errors import BadInput, FarmError, Obstacle
 from farm.fleet.nodes import devices_here
 from farm.job.estimate import gguf_type, reads_gguf
 from farm.job.targets import dequantised_gguf
+from farm.job.traffic import needs_seeded_ggufs
 from farm.models import convert
 from farm.models.convert.files import dequantised_place
+from farm.models.seeded_ggufs import seeded_ggufs
 from farm.models.sources import lone_gguf
 from farm.places import cache_dir
 from farm.plan import PlannedModel, PlannedTarget
@@ -108,6 +110,7 @@ def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Conver
     if adapter and only_gguf:
         adapter = convert.adapter_gguf(converter, adapter, folder, source.weights_hash)
         note_use(cache_dir(), adapter, f"the adapter of {model.name}")
+    seeded = seeded_ggufs(converter, model, folder) if only_gguf and needs_seeded_ggufs(model, target) else ()
     return interface.Model(
         name=model.name,
         folder=str(folder),
@@ -118,6 +121,7 @@ def _files(model: PlannedModel, target: PlannedTarget, converter: convert.Conver
         gguf=str(gguf) if gguf else None,
         gguf_converted=needs_gguf and own is None,
         adapter=str(adapter) if adapter else None,
+        seeded_ggufs=seeded,
         dequantise=model.dequantised is not None,
         traced_gguf=traced,
     )

@@ -28,6 +28,7 @@ class ChatTemplate:
     #: Some models have a second template, for chats that offer tools.
     tool_template: jinja2.Template
     special_tokens: dict[str, str]
+    now: datetime = TODAY
 
     def render(self, messages: Sequence[dict[str, Any]], tools: Sequence[Any] | None = None) -> str:
         """A template that knows no tools drops them without a word, which would be another prompt."""
@@ -56,6 +57,7 @@ class ChatTemplate:
                 tools=list(tools) if tools else None,
                 documents=None,
                 add_generation_prompt=True,
+                strftime_now=self.now.strftime,
             )
         except Exception as error:  # A template can raise anything that Python can.
             raise BadInput(f"its chat template refuses this chat ({error}). Change the messages.") from None
@@ -125,5 +127,5 @@ def _environment() -> ImmutableSandboxedEnvironment:
         trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, loopcontrols]
     )
     environment.filters["tojson"] = to_json
-    environment.globals |= {"raise_exception": refuse, "strftime_now": lambda form: TODAY.strftime(form)}
+    environment.globals["raise_exception"] = refuse
     return environment

@@ -7,9 +7,10 @@ from functools import partial
 
 from farm.engines import READABLE, WeightFormat, traits
 from farm.job import signatures as policy
+from farm.job.traffic import load_for
 from farm.plan import Cell, Plan, PlannedModel, PlannedTarget
 from farm_workers.devices import DEVICES
-from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS, WHOLE_PARAMETERS
+from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS, TRAFFIC_PATHS, WHOLE_PARAMETERS
 from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
@@ -20,6 +21,9 @@ _RUN_BITS = {"float64": 32.0, "float32": 6.5, "float16": 4.5, "bfloat16": 4.5}
 _COARSE_BITS = 22.0
 #: For each position.
 _SIGNATURE_BYTES, _METRIC_BYTES = 13_000, 160
+#: For each token that a request of traffic has room for: the bytes stored, measured on canaries, and the
+#: tokens that the reference and its twin read. The engine's own time is that of about one token.
+_REPLY_BYTES, _READ_SHARE = 28, 1.2
 #: On a path that makes several calls, how many of them usually give bits that no other call has given.
 _DISTINCT_CALLS = {"padded": 4, "packed": 2, "flags": 2, "speculative": 1, "resumed": 2}
 _GGUF_FLOATS = {"float32": "f32", "float16": "f16", "bfloat16": "bf16"}
@@ -91,6 +95,8 @@ def estimate(plan: Plan, unreferenced: Collection[str] | None = None) -> Estimat
         calls = _DISTINCT_CALLS.get(cell.path, 1)
         run_bytes += calls * positions * (model.vocab_size * _bits(target) / 8 + _METRIC_BYTES)
 
+    run_bytes += _REPLY_BYTES * sum(room for *_, room in _traffic(plan))
+
     reference_bytes, decoded, memory, signatures = 0.0, 0, {}, {}
     for model, beside in _companions(plan):
         dtype = reference_dtype(model.reference.target)
@@ -121,6 +127,9 @@ def seconds(plan: Plan, unreferenced: Collection[str], cpus: int) -> float:
         tokens = sum(len(model.prompts[slot].ids) for slot in cell.slots)
         total += scoring(model, target, tokens * effort(cell.path))
         engines.add(target.name)
+    for model, target, room in _traffic(plan):
+        total += scoring(model, target, room) + scoring(model, model.reference.target, _READ_SHARE * room)
+        engines.add(target.name)
     for model, beside in _companions(plan):
         if model.name in unreferenced:
             reference = model.reference.target
@@ -144,6 +153,14 @@ def _scored(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget, Cell]]:
     targets = {target.name: target for target in plan.targets}
     cells = (cell for cell in plan.cells if not cell.skip and cell.path in LOGIT_PATHS)
     return ((models[cell.model], targets[cell.target], cell) for cell in cells)
+
+
+def _traffic(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget, int]]:
+    """The traffic runs, each with the most tokens in all its requests and replies."""
+    for cell in plan.cells:
+        if not cell.skip and cell.path in TRAFFIC_PATHS and (model := plan.model(cell.model)).traffic:
+            load = load_for(model.traffic, target := plan.target(cell.target))
+            yield model, target, load.requests * load.tokens
 
 
 def _companions(plan: Plan) -> Iterator[tuple[PlannedModel, _Companions]]:

@@ -60,9 +60,8 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
         source, contents, shape = pin(entry.source)
         reference = _reference(entry, source, shape, pin(entry.reference.source or entry.source))
         prompts = []
-        for prompt in prompts_for(
-            job, entry, Encoder(contents.folder, shape, seeded=source.kind == "canary")
-        ):
+        encoder = Encoder(contents.folder, shape, seeded=source.kind == "canary")
+        for prompt in prompts_for(job, entry, encoder):
             prompts.append(_with_kept(prompt, job.keep, shape))
             tokens += len(prompt.ids)
             if tokens > MOST_TOKENS:
@@ -87,7 +86,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
             )
         )
         if job.traffic:
-            models[-1] = replace(models[-1], traffic=fitted(job.traffic, models[-1], shape))
+            models[-1] = replace(models[-1], traffic=fitted(job.traffic, models[-1], encoder))
         if job.signatures and not are_possible(models[-1], models[-1].reference):
             raise BadInput(
                 f"{entry.source.where}: `signatures: true` needs a reference of transformers in float64 or "

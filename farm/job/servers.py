@@ -12,9 +12,10 @@ from farm.plan import PlannedTarget
 from farm.text import unknown
 from farm_workers import kv_caches
 from farm_workers.secrets import hide
+from farm_workers.traffic.adapters import SEEDED_ADAPTERS
 
 _OPTIONS = ("model", "top_k", "cache", "concurrency", "request_timeout", "key_variable")
-_PLACEHOLDERS = ("port", "model", "gguf", "adapter", "threads")
+_PLACEHOLDERS = ("port", "model", "gguf", "adapter", "seeded_adapters", "threads")
 #: With fewer, a near-tie could leave an honest row with too little in common with the reference's.
 _FEWEST_TOKENS = 5
 
@@ -72,6 +73,8 @@ def _check_command(command: str, engine: str, origin: Origin) -> None:
         raise origin.error(
             f"the command needs {{{weights}}}, and `--host 127.0.0.1 --port {{port}}` or the like."
         )
+    if "seeded_adapters" in named and (weights != "gguf" or SEEDED_ADAPTERS not in words):
+        raise origin.error(f"{SEEDED_ADAPTERS} is for llama-server, and must be a word by itself.")
     if hide(command) != command or any(re.fullmatch("--(api-key|hf-token)(=.*)?", word) for word in words):
         raise origin.error("every user of a node can see a command, so put its secret in the target's `env`.")
     if re.fullmatch(r"\w+=.*", words[0]) or {"&&", "|", ">", ";"}.intersection(words):

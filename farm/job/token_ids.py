@@ -2,9 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import date, datetime, time
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from tokenizers import Tokenizer
 
@@ -14,6 +16,7 @@ from farm.job.entries import PromptEntry
 from farm.job.long_prompts import passages, seeded_ids
 from farm.job.model_config import Shape
 from farm.plan import PlannedPrompt
+from farm_workers.audits.tokenizer import writes_date
 
 #: No tokenizer averages this many characters a token, so a huge text is refused without being tokenised.
 _MOST_CHARACTERS_A_TOKEN = 256
@@ -64,6 +67,19 @@ class Encoder:
             )
             prompts.append(self._checked(whole))
         return prompts
+
+    def on_day(self, chat: Sequence[dict[str, Any]], day: date) -> tuple[int, ...] | None:
+        """A chat's ids when it is sent on that day. None if they change with the time of day too."""
+        first, last = (
+            replace(self._template, now=datetime.combine(day, moment)).render(chat)
+            for moment in (time.min, time.max)
+        )
+        assert self._tokenizer is not None, "the chat has been encoded before"
+        return tuple(self._tokenizer.encode(first, add_special_tokens=False).ids) if first == last else None
+
+    @property
+    def writes_date(self) -> bool:
+        return self._folder is not None and writes_date(self._folder)
 
     def _made(self, length: int) -> tuple[int, ...]:
         if self._seeded or self._tokenizer is None:

@@ -1,4 +1,4 @@
-"""Drops old logits, keeping their metrics and hashes.
+"""Drops old logits and replies, keeping their metrics and hashes.
 
 It is safe beside writers because each marks a block or matrix as used before it relies on it. The mark and
 the removal change the same row, so one of them waits for the other: a marked row is spared, and logits
@@ -17,6 +17,7 @@ from sqlalchemy import CTE, Connection, Select, except_, exists, func, or_, sele
 from farm.errors import FarmError
 from farm.store.columns import now
 from farm.store.database import Database, exclusive
+from farm.store.prune_replies import OldReplies, drop_some_replies, survey_replies
 from farm.store.schema import (
     block_data,
     blocks,
@@ -45,7 +46,7 @@ _PAGES_AT_ONCE = 4096
 
 @dataclass(frozen=True)
 class Pruning:
-    #: Runs that lose some or all of their logits.
+    #: Runs that lose some or all of their logits, or their replies.
     runs: int
     blocks: int
     freed_bytes: int
@@ -60,10 +61,12 @@ class _Doomed:
     blocks: dict[int, int]
     runs: int
     stored_bytes: int
+    replies: OldReplies
 
     def outcome(self, block_ids: Sequence[int]) -> Pruning:
-        freed = sum(self.blocks[block_id] for block_id in block_ids)
-        return Pruning(self.runs, len(block_ids), freed, self.stored_bytes - freed)
+        freed = self.replies.freed_bytes + sum(self.blocks[block_id] for block_id in block_ids)
+        kept = self.stored_bytes + self.replies.stored_bytes - freed
+        return Pruning(self.runs + self.replies.runs, len(block_ids), freed, kept)
 
 
 def preview(database: Database, age: timedelta) -> Pruning:
@@ -77,6 +80,8 @@ def prune(database: Database, age: timedelta) -> Pruning:
     deleted: list[int] = []
     for batch in _batches(list(doomed.blocks), _BLOCKS_AT_ONCE):
         deleted += database.write(partial(_delete_blocks, ids=batch, cutoff=doomed.cutoff))
+    while database.write(partial(_drop_replies, cutoff=doomed.cutoff)):
+        pass
     if database.file:
         try:
             _shrink_file(database)
@@ -105,6 +110,7 @@ def _survey(connection: Connection, age: timedelta) -> _Doomed:
         {row.id: row.stored_bytes for row in connection.execute(sizes.order_by(blocks.c.base_id.is_(None)))},
         connection.execute(listed).scalar_one(),
         int(connection.scalar(select(func.sum(blocks.c.stored_bytes))) or 0),
+        survey_replies(connection, cutoff),
     )
 
 
@@ -171,6 +177,12 @@ def _withdraw_matrices(connection: Connection, age: timedelta) -> _Doomed:
         withdrawn = connection.scalars(unused.values(available=False).returning(matrices.c.id)).all()
         connection.execute(matrix_blocks.delete().where(matrix_blocks.c.matrix_id.in_(withdrawn)))
     return doomed
+
+
+def _drop_replies(connection: Connection, cutoff: datetime) -> bool:
+    # No sweep is judged meanwhile, so no run that passed can turn out to fail.
+    exclusive(connection)
+    return drop_some_replies(connection, cutoff)
 
 
 def _delete_blocks(connection: Connection, ids: Sequence[int], cutoff: datetime) -> list[int]:

@@ -11,6 +11,11 @@ def record_of(connection: Connection, run_id: int) -> int:
     return int(connection.execute(select(audits.c.record_id).filter_by(run_id=run_id)).scalar_one())
 
 
+def is_pruned(connection: Connection, run_id: int) -> bool:
+    """For a traffic run that was scored."""
+    return connection.scalar(select(audits.c.record_id).filter_by(run_id=run_id)) is None
+
+
 def store_readings(connection: Connection, record_id: int, pin_id: int, role: str, data: bytes) -> None:
     row = {"record_id": record_id, "reference_id": pin_id, "role": role, "data": data}
     insert_missing(connection, reply_readings, [row])

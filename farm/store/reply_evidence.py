@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from farm.store.baselines import in_force
 from farm.store.pins import REFERENCE
+from farm.store.replies import is_pruned
 from farm.store.runs import audit_data
 from farm.store.stored_runs import Run
 from farm.verdict.traffic import encoding as traffic
@@ -15,7 +16,9 @@ if TYPE_CHECKING:
     from farm.store.sweep_history import History
 
 
-def replies_of(history: "History", run: Run) -> Replies:
+def replies_of(history: "History", run: Run) -> Replies | None:
+    if is_pruned(history.connection, run.id):
+        return None
     found = _read(history, run)
     return found if found.twin is not None else replace(found, level=_level(history, run))
 
@@ -41,6 +44,8 @@ def _level(history: "History", run: Run) -> Level | None:
     for baseline in (
         each for o in alike for each in in_force(run, history.baselines(o, mark=history.mark(run)))
     ):
+        if is_pruned(history.connection, baseline.first_run_id):
+            continue
         first = _read(history, history.run(baseline.first_run_id))
         if first.rows and first.twin is None and (error := level_of(first.rows)):
             return Level(baseline.first_run_id, error, baseline.verified, first.rows)

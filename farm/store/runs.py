@@ -264,6 +264,8 @@ def attach_audit(
     Runs that found the same share one record, and the rows for the views are read only for a new one.
     """
     digest = content_hash(data)
+    # Pruning spares a record that is locked.
+    connection.execute(select(audit_records.c.id).filter_by(hash=digest).with_for_update(read=True))
     record_id, made = intern(connection, audit_records, {"hash": digest}, data=data)
     for table, rows in ((audit_counts, counts), (reply_choices, replies)) if made else ():
         insert_missing(connection, table, [{"record_id": record_id, **row} for row in rows])

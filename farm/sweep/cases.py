@@ -7,8 +7,9 @@ from itertools import groupby
 
 from farm.store.baselines import Baseline, in_force, last_good, same_bits
 from farm.store.findings import members_in
+from farm.store.replies import is_pruned
 from farm.store.stored_runs import Run, RunState, prompts_of
-from farm.store.sweep_history import History, same_precision
+from farm.store.sweep_history import History, has_replies, same_precision
 from farm.sweep import excusing, losses, yardsticks
 from farm.sweep.changes import change_of
 from farm.sweep.lineage import EarlierSeries, earlier_series, is_otherwise_quantised, series_since
@@ -94,6 +95,8 @@ class _Model:
             if calls := history.calls.get(run.id):
                 # The run is the other side of one that has no calls, such as one that was skipped.
                 return decide_whole({str(call.call): self._decision(call) for call in calls})
+            if has_replies(run) and is_pruned(history.connection, run.id):
+                return self._decisions.setdefault(run.id, _as_it_stands(run))
             baselines = history.baselines(run) if run.logits_hash and run.reference_id else []
             # A target that is itself a regression is no yardstick.
             against = next((o for o in history.against(run) if not _is_wrong(self._decision(o))), None)
@@ -199,6 +202,18 @@ class _Model:
             return self._wrong.get(run.id)
         prompts = frozenset().union(*(repeat.prompts for repeat in repeats))
         return WrongBits(repeats[0].failed.id, repeats[0].failed.symptoms[0], prompts)
+
+
+def _as_it_stands(run: Run) -> Decision:
+    """A run whose replies were pruned had passed, and there is nothing left to judge it by."""
+    passed = Decision(Verdict(str(run.verdict)), str(run.reason), teaches=True, verified=not run.unverified)
+    return replace(
+        passed,
+        basis=Basis(run.compared_with) if run.compared_with else None,
+        error_ratio=run.error_ratio,
+        detectable_ratio=run.detectable_ratio,
+        unverified=bool(run.unverified),
+    )
 
 
 def _is_wrong(decision: Decision) -> bool:

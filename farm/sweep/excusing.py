@@ -12,7 +12,7 @@ from farm.store.findings import MemberState, load_finding, members_in
 from farm.store.judgements import failed_in
 from farm.store.lineage import allowed_before
 from farm.store.stored_runs import Run
-from farm.store.sweep_history import History
+from farm.store.sweep_history import History, has_replies
 from farm.sweep.lineage import with_other_files
 from farm.verdict.decide import Decision
 from farm.verdict.excuses import KNOWN, Excuse, Trouble
@@ -122,6 +122,9 @@ def _is_between(faulty: Run, version: str | None, run: Run) -> bool:
 
 def _has_passed(history: History, baseline: Baseline, run: Run, failed: Set[int]) -> bool:
     """Whether a baseline has a prompt that the run failed on, if it failed on any."""
+    if has_replies(run):
+        # Whether traffic meets a fault depends on its seed and timing, so the same software may pass by luck.
+        return baseline.software_id != run.software_id
     if not (failed and history.errors(run.id)):
         return True
     same = {*failed, *(other for other, own in history.same_text(run).items() if own in failed)}

@@ -1,5 +1,6 @@
 # Faults of transformers 5.27.1, vLLM 0.32.0 on a CPU and llama-cpp-python 0.3.38, which `known: shipped` excuses.
-# A name in brackets is that of a reproducer: see docs/canaries.md and docs/engines.md. A run with several faults is under one of them.
+# A name in brackets is that of a reproducer: see docs/canaries.md, docs/engines.md and docs/traffic.md.
+# A run with several faults is under one of them.
 
 - reason: after right padding, generate gives new tokens the wrong positions (right-padding)
   upstream: https://github.com/huggingface/transformers/issues/48161
@@ -263,6 +264,7 @@
     - {model: 'canary:zoo/zamba/plain', paths: [chunked], precision: float32, kind: size, errors: {pb2646: 0.837, pdea36: 3.9e-06, p9c1e6: 1.04, pd3080: 1.02}, shapes: {pb2646: [-0.80299, -0.24845, -0.83055, -0.77723], p9c1e6: [-2.0108, 1.4042, 2.7457, -0.9994], pd3080: [-2.5101, -2.2231, 0.8391, -1.1331]}, onset: 7, seen_with: 5.27.1}
     - {model: 'canary:zoo/zamba/plain', paths: [flags], calls: [generate with prefill_chunk_size], precision: float32, kind: size, errors: {p988e3: 2.74e-06, p004ba: 1.06, pcd863: 1.03}, shapes: {p004ba: [0.417, -0.424, 0.5609, 0.8306], pcd863: [1.9659, -0.9376, -0.0202, -0.845]}, onset: 25, seen_with: 5.27.1}
     - {model: 'canary:zoo/zamba/plain', paths: [flags], calls: [generate with a cache of the prompt's start], precision: float32, kind: size, errors: {p988e3: 0.735, p004ba: 0.25, pcd863: 0.674}, shapes: {p988e3: [-1.07794, 0.03247, -0.48815, -0.27969], p004ba: [0.17766, 0.04984, 0.35636, -0.34569], pcd863: [0.40372, -0.48348, 1.15228, 0.3562]}, onset: 8, seen_with: 5.27.1}
+    - {model: 'canary:mamba', paths: [traffic], flaws: ['wrong score with draft', 'impossible token with draft', 'late stop with draft, stop'], extents: {'wrong score with draft': 0.05, 'impossible token with draft': 0.02, 'late stop with draft, stop': 0.005}}
 
 - reason: GIT widens its mask for an image that is not there (git-mask)
   engine: transformers
@@ -543,6 +545,7 @@
     - {model: 'canary:zoo/zamba2/options', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 5.08e-06, pdea36: 1.36e-06, p9c1e6: 0.00187, pd3080: 4.07e-06}, shapes: {p9c1e6: [-0.0014512, -0.0013063, 0.0033816, 0.0018151]}, onset: 12, seen_with: 5.27.1}
     - {model: 'canary:zoo/zamba2/plain', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 4.55e-06, pdea36: 1.2e-06, p9c1e6: 0.00103, pd3080: 6.17e-06}, shapes: {p9c1e6: [-0.0004686, -0.0013149, 0.0018052, -2.6e-06]}, onset: 12, seen_with: 5.27.1}
     - {model: 'canary:zoo/zamba2/rope-parameters', paths: [decode, generate], precision: float32, kind: size, errors: {pb2646: 4.55e-06, pdea36: 1.2e-06, p9c1e6: 0.00103, pd3080: 6.17e-06}, shapes: {p9c1e6: [-0.0004686, -0.0013149, 0.0018052, -2.6e-06]}, onset: 12, seen_with: 5.27.1}
+    - {model: 'canary:mamba2-limits', paths: [traffic], flaws: ['wrong score', 'impossible token', 'late stop with draft, stop'], extents: {'wrong score': 0.563, 'impossible token': 0.094, 'size of wrong score': 76900, 'size of impossible token': 219000, 'late stop with draft, stop': 0.005}}
 
 - reason: a bias on the input projection lets padding into the convolution (mamba-bias-padding)
   engine: transformers
@@ -606,6 +609,7 @@
     - {model: 'canary:gemma2-softcap', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 0.151, pdea36: 2.28e-07, pc2c89: 0.31, pc0a2f: 0.389, pb9735: 0.232, p4ccf4: 0.0532}, shapes: {pb2646: [-0.15149, 0.17078, -0.17419, -0.1104], pc2c89: [-0.72841, 0.88607, -0.02567, -0.3074], pc0a2f: [-1.00278, 0.8286, 2.00439, -0.21496], pb9735: [-0.40734, 0.12281, 0.15827, -0.61338], p4ccf4: [0.0197, 0.027115, -0.009797, -0.058058]}, onset: 1, seen_with: 5.27.1}
     - {model: 'canary:zoo/gemma2/options', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 0.228, pdea36: 2.9e-07, p9c1e6: 0.402, pd3080: 0.308}, shapes: {pb2646: [-0.31884, 0.1514, -0.38122, 0.08681], p9c1e6: [0.14186, -0.71354, 0.61712, 0.44881], pd3080: [-0.13595, 0.34496, 0.42875, -0.31733]}, onset: 1, seen_with: 5.27.1}
     - {model: 'canary:zoo/vaultgemma/options', paths: [crowded], precision: float32, kind: size, errors: {pb2646: 0.373, pdea36: 3.86e-07, p9c1e6: 0.505, pd3080: 0.446}, shapes: {pb2646: [-0.15269, 0.30977, -0.29011, -0.27371], p9c1e6: [-0.28625, -0.94183, 0.84973, 1.05715], pd3080: [-1.39403, 0.43429, 1.27012, 0.15209]}, onset: 1, seen_with: 5.27.1}
+    - {model: 'canary:gemma2-softcap', paths: [traffic], flaws: ['wrong score with continuous', 'impossible token with continuous', 'late stop with draft, stop'], extents: {'wrong score with continuous': 0.1, 'impossible token with continuous': 0.05, 'late stop with draft, stop': 0.005}}
 
 - reason: a window of Cohere2 is one token wider than in transformers (cohere-window)
   engine: vllm
@@ -1007,37 +1011,47 @@
 - reason: a bias or a norm that the published checkpoints lack cannot be loaded
   engine: llama.cpp
   shows:
-    - {model: 'canary:qwen3', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
-    - {model: 'canary:phi', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.self_attn.k_lay']}
-    - {model: 'canary:olmo2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
-    - {model: 'canary:cohere', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
-    - {model: 'canary:falcon-alibi', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''transformer.h.N.post_attention']}
-    - {model: 'canary:mamba2-limits', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:qwen3', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:phi', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.self_attn.k_lay']}
+    - {model: 'canary:olmo2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:cohere', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
+    - {model: 'canary:falcon-alibi', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''transformer.h.N.post_attention']}
+    - {model: 'canary:mamba2-limits', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: done_getting_tensors: wrong number of tensors']}
 
 - reason: a bias that the published checkpoints have cannot be left out
   engine: llama.cpp
   shows:
-    - {model: 'canary:gpt-neox-sequential', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv.bias'' not found']}
-    - {model: 'canary:mamba2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.ssm_conv1d.bias'' not found']}
+    - {model: 'canary:gpt-neox-sequential', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv.bias'' not found']}
+    - {model: 'canary:mamba2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.ssm_conv1d.bias'' not found']}
 
 - reason: the converter takes no dense layer among Qwen's experts
   engine: llama.cpp
   shows:
-    - {model: 'canary:qwen2-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
-    - {model: 'canary:qwen3-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
+    - {model: 'canary:qwen2-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
+    - {model: 'canary:qwen3-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in base.py, map_tensor_name: ValueError: Can not map tensor ''model.layers.N.mlp.down_proj.w']}
 
 - reason: Qwen3.5's linear attention must have keys and values of one size
   engine: llama.cpp
   shows:
-    - {model: 'canary:qwen3.5', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv_gate.weight'' has wrong shape']}
+    - {model: 'canary:qwen3.5', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp cannot load what its converter wrote: check_tensor_dims: tensor ''blk.N.attn_qkv_gate.weight'' has wrong shape']}
 
 - reason: the converter ignores Falcon's multi_query
   engine: llama.cpp
   shows:
-    - {model: 'canary:falcon', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in lazy.py, <lambda>: RuntimeError: shape ''[N, N, N, N]'' is invalid for input of size N']}
+    - {model: 'canary:falcon', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in lazy.py, <lambda>: RuntimeError: shape ''[N, N, N, N]'' is invalid for input of size N']}
 
 - reason: the converter needs Gemma's attn_logit_softcapping and rope_parameters to be given
   engine: llama.cpp
   shows:
-    - {model: 'canary:gemma2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in gguf_writer.py, _pack: error: required argument is not a float']}
-    - {model: 'canary:gemma4-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer], says: ['llama.cpp''s converter failed in gemma.py, generate_extra_tensors: KeyError: ''rope_parameters''']}
+    - {model: 'canary:gemma2', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in gguf_writer.py, _pack: error: required argument is not a float']}
+    - {model: 'canary:gemma4-moe', paths: [prefill, decode, chunked, batched, generate, repeat, truncated, padded, packed, flags, resumed, crowded, speculative, sampler, tokenizer, traffic], says: ['llama.cpp''s converter failed in gemma.py, generate_extra_tensors: KeyError: ''rope_parameters''']}
+
+- reason: generation runs past a stop string inside an accepted draft (stop-string-in-draft)
+  engine: transformers
+  shows:
+    - {model: 'canary:all', paths: [traffic], flaws: ['late stop with draft, stop'], extents: {'late stop with draft, stop': 0.005}}
+
+- reason: text is cut at the wrong stop string, or lost beside one (first-listed-stop, held-back-text, held-back-scores)
+  engine: llama.cpp
+  shows:
+    - {model: 'canary:all', paths: [traffic], flaws: ['wrong text with stop', 'missing scores with chat, stop, stream'], extents: {'wrong text with stop': 0.005, 'missing scores with chat, stop, stream': 0.005}}

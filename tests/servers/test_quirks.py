@@ -1,15 +1,21 @@
 """Where servers that share an API differ, and what a server says of itself."""
 
 import json
+import threading
 import time
 from email.utils import formatdate
+from functools import partial
 from pathlib import Path
 
 import pytest
 
+from farm_workers import engines
 from farm_workers.engines.server.client import _asked_wait
 from farm_workers.engines.server.completions import read_reply
+from farm_workers.interface import Model, Refused, Target
 from farm_workers.logprobs import Token
+from farm_workers.traffic.play import open_desk, play
+from farm_workers.traffic.records import Ask
 from farm_workers.vocabulary import Vocabulary
 from tests.servers.test_dialects import job, model, server  # noqa: F401
 from tests.support.cli import verdicts
@@ -88,6 +94,25 @@ def test_a_chat_that_would_hold_todays_date_is_not_continued(farm, server, job, 
     Path(model, "chat_template.jinja").write_text("{{ strftime_now('w%d') }} {{ messages[0].content }}")
     farm.submit(job("openai", ["generate"]))
     assert farm.sql("select position_count from drift") == [{"position_count": 2 * 32}]
+
+
+@pytest.mark.parametrize("hangs", [1, 4])
+def test_a_request_that_hangs_is_a_wrong_reply_and_a_stuck_server_is_an_error(server, model, hangs):
+    released = threading.Event()
+    answering(server, lambda path, body: released.wait() if body and body.get("seed") else None)
+    target = Target("openai", dtype="float32", url=server.url, options={"request_timeout": 1})
+    loaded = Model("model", model, "", 256, 16, "")
+    asks = [Ask(n, (3,), {"max_tokens": 1, "temperature": 0, "seed": int(n < hangs)}) for n in range(5)]
+    try:
+        with open_desk(engines.start(target).load(loaded), loaded, adapters=False) as desk:
+            sending = partial(play, desk, loaded, range(5), 5, lambda _: (), lambda number, _: asks[number])
+            if hangs > 1:
+                with pytest.raises(Refused, match="was silent"):
+                    sending()
+            else:
+                assert ["silent" in str(each.reply.error) for each in sending()] == [True, *[False] * 4]
+    finally:
+        released.set()
 
 
 def test_fields_for_generating_and_the_sampler_path_break_nothing(farm, server, job):

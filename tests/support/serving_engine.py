@@ -33,10 +33,13 @@ class Scheduler(Desk):
             fault, _ = {} if seen.exists() else fault, seen.touch()
         self.scorer, self.fault = scorer, fault
         self.tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self.offers = set(OPTIONS) - {"adapter", "beams", "chat", "named_scores", *fault.get("lacks", ())}
+        self.offers = set(OPTIONS) - {"adapter", "beams", "chat", "continuous", "named_scores"}
+        self.offers -= set(fault.get("lacks", ()))
         if fault.get("text_only"):
             self.offers = {"temperature", "top_p", "seed", "stop", "text", "whole_characters"}
             self.manner = Manner(lists_all=False, takes_ids=False)
+        if "template" in fault:
+            self.offers, self.manner = {"chat", "scores"}, Manner(takes_ids=False)
         self.running, self.serial, self.last_options = {}, itertools.count(), {}
         self.random = np.random.default_rng(fault.get("seed", 0))
 
@@ -45,6 +48,8 @@ class Scheduler(Desk):
 
     def send(self, ask):
         options, ids, fault = dict(ask.options), list(ask.ids), self.fault
+        if "template" in fault:
+            ids = self.tokenizer.encode(fault["template"].format(ask.chat[0]["content"])).ids
         if "rare" in fault and next(self.serial) % 100 == fault["rare"] and len(self.running) >= 16:
             # It is given the end of a neighbour's prompt, as when two requests' blocks are mixed up.
             other = next(iter(self.running.values()))[0].ids
@@ -76,7 +81,7 @@ class Scheduler(Desk):
                     self._score(*pair, options["prompt_scores"]) for pair in zip(rows, ids[1:], strict=False)
                 )
             choices.append((yield from self._choice(ids, options, rows[-1], cache)))
-        yield Reply(tuple(choices), prompt_scores, len(ask.ids))
+        yield Reply(tuple(choices), prompt_scores, len(ids))
 
     def _choice(self, ids, options, row, cache):
         tokens, scores, finish, text = [], [], None, ""

@@ -39,13 +39,21 @@ def test_transformers_passes_and_an_old_release_runs_past_a_stop_token_in_a_draf
     # Both run past a stop string in a draft.
     honest = hf("now", packages=["peft"])
     sweep = farm.submit(
-        job(model, honest, hf("old", version="5.15.0"), requests=100, seed=3, without="stop"),
+        job(model, honest, hf("old", version="5.15.0"), requests=150, seed=3, without="stop"),
         "--trial",
         status=1,
     )
     assert verdicts(sweep) == {"now": "noise", "old": "regression"}
     now, old = sweep["runs"]
-    assert options_of(farm, now) >= {"adapter", "beams", "chat", "draft", "cancel", "logit_bias"}
+    assert options_of(farm, now) >= {
+        "adapter",
+        "beams",
+        "chat",
+        "continuous",
+        "draft",
+        "cancel",
+        "logit_bias",
+    }
     [late] = [f for f in farm.json("explain", old["run_id"])["faults"] if f["fault"].startswith("late stop")]
     assert ["drafts by blocks" in request["words"] for request in late["requests"]] == [True]
 
@@ -55,9 +63,14 @@ def test_llama_cpp_and_its_server_pass_when_quantised_and_a_wrong_rope_base_does
     library = {"name": "library", "engine": "llama.cpp", "quant": "q8_0", "options": {"logits_all": True}}
     server = {"name": "server", "engine": "llama.cpp", "serve": f"{llama} -ctk q8_0 -ctv q8_0"}
     wrong = server | {"name": "wrong", "serve": f"{server['serve']} --rope-freq-base 1000"}
-    sweep = farm.submit(job(model, library, server, wrong), "--trial", status=1)
-    assert verdicts(sweep) == {"library": "noise", "server": "noise", "wrong": "regression"}
-    assert options_of(farm, sweep["runs"][0]) >= {"chat", "draft", "scores", "stop", "stream"}
+    mixing = server | {"name": "mixing", "serve": f"{llama} --cache-ram 0 {{seeded_adapters}}"}
+    sweep = farm.submit(job(model, library, server, wrong, mixing), "--trial", status=1)
+    assert list(verdicts(sweep).values()) == ["noise", "noise", "regression", "regression"]
+    # llama-server gives a request with no adapter the cache of one that had one.
+    mixed = farm.json("show", sweep["runs"][3]["run_id"])["traffic"]
+    assert mixed["options"]["adapter"] > 15
+    assert not [each for each in mixed["wrong_replies"] if "adapter" in each["asked"]]
+    assert options_of(farm, sweep["runs"][0]) >= {"adapter", "chat", "draft", "scores", "stop", "stream"}
     assert options_of(farm, sweep["runs"][1]) >= {"chat", "n", "other_layout", "stop", "cancel"}
 
 

@@ -16,8 +16,18 @@ from farm.verdict.traffic.numbers import level_of
 from farm.verdict.traffic.replies import Level
 from farm_workers.traffic.options import OPTIONS
 from farm_workers.traffic.readings import shortfall
-from farm_workers.traffic.records import Ask, Load, Manner, Tokens, TrafficAudit
-from farm_workers.traffic.shrink import fewest
+from farm_workers.traffic.records import (
+    Ask,
+    Choice,
+    Exchange,
+    Load,
+    Manner,
+    Reply,
+    Score,
+    Tokens,
+    TrafficAudit,
+)
+from farm_workers.traffic.shrink import Witness, fewest
 from tests.support.played import SMALL, judged, kinds, played
 
 DEFAULT = Load(requests=200, concurrency=32, tokens=256, seed=1)
@@ -33,7 +43,7 @@ def test_honest_replies_pass_under_a_trace_that_uses_every_option(honest):
     assert decision.verdict == "noise" and decision.verified and 0.5 < decision.error_ratio < 1.5
     exchanges = honest.audit.exchanges
     used = {name for each in exchanges for name in each.ask.options}
-    assert set(OPTIONS) - used == {"adapter", "beams", "chat", "named_scores"}
+    assert set(OPTIONS) - used == {"adapter", "beams", "chat", "continuous", "named_scores"}
     assert {choice.finish for each in exchanges for choice in each.reply.choices} == {
         "stop",
         "length",
@@ -220,6 +230,16 @@ def test_a_record_from_elsewhere_is_checked(honest, spoil):
     spoil(record["exchanges"][0])
     with pytest.raises(ValueError, match="it is wrong in"):
         received(json.dumps(record).encode(), 256)
+
+
+def test_a_wrong_score_that_another_fault_gives_is_no_repeat():
+    def scored(value):
+        return Exchange(Ask(0, (3,), {}), Reply((Choice((7,), scores=(Score(value),)),)))
+
+    witness, first = Witness(0, 0, "score", expected=[(7, -2.0)], slack=0.1), scored(-3.0)
+    again = list(map(scored, (-3.1, -1.0, -5.0, -2.0)))
+    assert [witness.shows(first, each) for each in again] == [True, True, True, False]
+    assert [witness.repeats(first, each) for each in again] == [True, False, False, False]
 
 
 @pytest.mark.parametrize("needed", [set(), {0}, {3, 90}, {17, 18, 150}, {999}])

@@ -13,6 +13,7 @@ from tests.support.cli import quick_job, quick_target, verdicts
 from tests.support.spelling_model import TEXTS
 
 SERVING = "serving_engine:ServingEngine"
+JUDGED = "SELECT run_id, verdict, error_ratio FROM drift WHERE sweep_id <= 3 ORDER BY run_id"
 
 
 @pytest.fixture
@@ -42,7 +43,30 @@ def test_nights_are_stored_compared_and_accepted(any_farm, job):
     farm.run("accept", run["finding_id"], "--reason", "known")
     assert farm.submit(job(clipping, seed=3))["runs"][0]["accepted"]
     assert farm.submit(job(clipping | {"extra": 1}), status=1)["runs"][0]["finding_id"] != run["finding_id"]
+
+    # The first night began the baseline, and the later ones show faults.
+    def stored():
+        return {row["run_id"] for row in farm.sql("SELECT run_id FROM replies")}, farm.sql(JUDGED)
+
+    had, judged = stored()
+    assert farm.json("db", "prune", "--yes")["runs"] == 0
+    previewed = farm.json("db", "prune", "--older-than", "0")
+    assert farm.json("db", "prune", "--older-than", "0", "--yes") == previewed | {"pruned": True}
+    assert previewed["runs"] == 2 and 20_000 < previewed["freed_bytes"] < previewed["kept_bytes"]
+    farm.run("analyze", status=1)
+    assert stored() == (had - {2, 3}, judged) and "pruned" in farm.run("show", 3).stdout
+    assert verdicts(farm.submit(job())) == {"t": "identical"}
     farm.run("db", "verify")
+
+
+def test_a_known_fault_that_one_nights_traffic_does_not_meet_is_still_known(farm, job, model):
+    line = {"model": str(model), "paths": ["traffic"], "flaws": ["wrong text with stream"]}
+    known = {"known": farm.write([{"reason": "it clips", "engine": SERVING, "shows": [line]}], "known.yaml")}
+    lucky, unlucky = (
+        job({"clips": True}, requests=20, **keys) | known for keys in ({"without": "stream"}, {})
+    )
+    first, second = farm.nights(lucky, unlucky)
+    assert not first["notes"] and "a known fault (it clips)" in second["runs"][0]["reason"]
 
 
 def test_a_refused_option_that_used_to_work_is_a_regression_and_no_secret_is_kept(farm, job):
@@ -103,11 +127,22 @@ def test_a_running_server_gets_a_gentle_load_and_no_adapters(plan):
     def load(target, **traffic):
         [model] = plan("canary:llama", paths="traffic", traffic=traffic).models
         found = load_for(model.traffic, target)
-        return found.requests, found.concurrency, found.adapters
+        return found.requests, found.concurrency, found.adapters, found.without
 
     live = PlannedTarget("live", "vllm", url="http://127.0.0.1:1")
-    assert (load(PlannedTarget("own", "vllm")), load(live)) == ((200, 32, True), (60, 4, False))
-    assert load(live, concurrency=50) == (60, 50, False)
+    assert (load(PlannedTarget("own", "vllm")), load(live)) == (
+        (200, 32, True, ()),
+        (60, 4, False, ("cancel",)),
+    )
+    assert load(live, concurrency=50) == (60, 50, False, ())
+
+
+def test_a_dry_run_counts_the_replies(farm, job):
+    def planned(**traffic):
+        return farm.json("submit", farm.write(job(**traffic)), "--dry-run")
+
+    few, many = planned(requests=100, tokens=256), planned(requests=1100, tokens=256)
+    assert 5e6 < many["storage_bytes"] - few["storage_bytes"] < 1e7 and many["seconds"] > few["seconds"]
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from farm.job import job_from_dict
 from farm.job.known_file import read_file
 from farm.plan import KnownFault, Sighting
 from farm.store.migrate import open_database
+from farm_workers.interface import PATHS
 from tests.support.cli import ROOT, quick_job, quick_target
 from tests.verdict.lab import Bug, Build, Lab
 
@@ -203,7 +204,8 @@ def test_the_shipped_file_names_canaries_that_exist_and_their_paths():
     lines = [line for fault in job.known for line in fault.shows]
     assert lines and all("all" not in line.paths for line in lines)
     assert {line.model for line in lines} <= {model.name for model in job.models}
-    assert all(line.errors or line.says or len(line.calls) == 1 for line in lines), "it would excuse too much"
+    narrow = (line.errors or line.says or line.extents or len(line.calls) == 1 for line in lines)
+    assert all(narrow), "it would excuse too much"
 
 
 def test_no_cause_is_sought_for_a_fault_that_is_excused(farm):
@@ -217,6 +219,15 @@ def test_no_cause_is_sought_for_a_fault_that_is_excused(farm):
 def test_the_first_night_of_the_canaries_is_green_and_says_what_it_excused(farm):
     example = yaml.safe_load((ROOT / "jobs" / "canaries.yaml").read_text())
     # Without signatures, a fault in a few positions of routed experts must still show, or its entry is noted.
-    sweep = farm.submit(example | {"signatures": False})
+    others = {"signatures": False, "paths": [path for path in PATHS if path != "traffic"]}
+    traffic = {
+        "models": ["canary:gemma2-softcap", "canary:mamba", "canary:mamba2-limits"],
+        "paths": "traffic",
+    }
+    assert all(
+        run["reason"].startswith("a known") for run in farm.submit(example | traffic, "--trial")["runs"]
+    )
+    del example["traffic"]
+    sweep = farm.submit(example | others)
     assert {run["verdict"] for run in sweep["runs"]} == {"noise", "skipped"}
     assert sweep["notes"] and all(note.startswith("excused") for note in sweep["notes"])

@@ -83,6 +83,8 @@ class Model:
     gguf_converted: bool = False
     #: A LoRA adapter to apply: its folder as peft saves it, or a GGUF for an engine that is given `gguf`.
     adapter: str | None = None
+    #: The traffic path's seeded adapters by version, as GGUF files, for an engine that is given `gguf`.
+    seeded_ggufs: Sequence[str] = ()
     #: True when its logits will be a reference or a twin, which no user's call needs to be imitated for.
     for_reference: bool = False
     #: Load it as a reference does: as plain weights, which are read when they are needed.

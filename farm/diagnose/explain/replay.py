@@ -3,7 +3,7 @@
 import io
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -34,12 +34,14 @@ from farm.plan import SEEDED
 from farm.store.database import Database
 from farm.store.series import WEIGHTS_FILE
 from farm.verdict.rules.pairing import Floats
+from farm_workers.interface import Model
 from farm_workers.paths import PATH_TABLE
+from farm_workers.reproducing import CASE
 
 CALLS, GGUF = "calls.zip", "model.gguf"
 
 _SCRIPT = f'''\
-"""Compares an engine's logits with the expected ones, and exits with 1 if they are too far apart.
+"""{{purpose}}
 
 Needs the engine and numpy. The code that calls the engine is in {CALLS}, under engines/.
 """
@@ -51,10 +53,10 @@ from pathlib import Path
 
 here = Path(__file__).resolve().parent
 sys.path.insert(0, str(here / "{CALLS}"))
-os.environ.update(json.loads((here / "case.json").read_bytes())["env"])
+os.environ.update(json.loads((here / "{CASE}").read_bytes())["env"])
 
 if __name__ == "__main__":
-    from farm_workers.capture.replay import main
+    from {{module}} import main
 
     sys.exit(main(here))
 '''
@@ -69,7 +71,7 @@ class Replay:
 
 
 def replay_of(database: Database, bad: Setup, worst: WorstPrompt) -> Replay:
-    run, target = bad.run, bad.target
+    run = bad.run
     assert run is not None, "the bad side is a run"
     path = PATH_TABLE[PATH_TABLE[run.path].first_half_of or run.path]
     alone = path.is_captured and not path.shares_state
@@ -79,11 +81,7 @@ def replay_of(database: Database, bad: Setup, worst: WorstPrompt) -> Replay:
     expected = np.stack([stored_row(database, worst.reference_matrix_id, p) for p in positions])
     ruler = Ruler(str(run.precision))
     rounding = float(np.mean([row.usual_error or ruler.assumed * expected.std() for row in rows]))
-    case = public_settings(bad) | {
-        "engine": target.engine,
-        "device": target.device,
-        "gpus": target.gpus,
-        "threads": int(bad.settings.get("threads", 1)),
+    case = target_case(bad) | {
         "path": run.path,
         "call": run.call,
         "prompts": [{"ids": prompt.ids, "kept": prompt.kept} for prompt in prompts],
@@ -97,23 +95,20 @@ def replay_of(database: Database, bad: Setup, worst: WorstPrompt) -> Replay:
 def make_replay(replay: Replay, sides: Sequence[Setup], ready: Sequence[Ready], threads: int) -> Reproducer:
     """A Ray task. It tries the script on the bad side, and then on the good side if there is one."""
     restore_home()
-    bad, files = sides[0], ready[0].files
-    if files.gguf_converted:
-        with suppress(FarmError):
-            quantised = models.quantised_here(bad.settings.get(WEIGHTS_FILE, ""))
-            files = replace(files, gguf=str(quantised), gguf_converted=False)
+    bad, files = sides[0], as_loaded(sides[0], ready[0].files)
     only_gguf = traits(bad.target.engine).weights is WeightFormat.GGUF
     places = {"model": None if only_gguf else files.folder, "gguf": files.gguf, "adapter": files.adapter}
     places = {name: place for name, place in places.items() if place}
     included = {}
     if bad.model.source.kind in SEEDED:
         included = {"model": MODEL_FOLDER} | ({} if bad.model.gguf else {"gguf": GGUF})
-    facts = ("weights_hash", "vocab_size", "longest_prompt", "gguf_converted")
-    case: dict[str, Any] = replay.case | {
-        "model": {"name": Path(files.name).name} | {name: getattr(files, name) for name in facts},
-        "files": {name: included.get(name) for name in places},
-    }
-    contents = {SCRIPT: _SCRIPT.encode(), CALLS: zipped_calls(), **data_files(case, replay.expected)}
+    case = replay.case | model_case(files, {name: included.get(name) for name in places})
+    purpose = (
+        "Compares an engine's logits with the expected ones, and exits with 1 if they are too far apart."
+    )
+    contents = script_files(SCRIPT, purpose, "farm_workers.capture.replay") | data_files(
+        case, replay.expected
+    )
     with tempfile.TemporaryDirectory(prefix="farm-explain-") as scratch:
         write_files(Path(scratch), contents)
         arguments = [f"--{name}={place}" for name, place in places.items()]
@@ -130,7 +125,35 @@ def make_replay(replay: Replay, sides: Sequence[Setup], ready: Sequence[Ready], 
     return Reproducer(ids, contents, tried[1] if tried[1:] else None, tried[0], lacks)
 
 
-def zipped_calls() -> bytes:
+def target_case(setup: Setup) -> dict[str, Any]:
+    """The part of a case that `farm_workers.reproducing` starts the engine from."""
+    target, threads = setup.target, int(setup.settings.get("threads", 1))
+    own = {"engine": target.engine, "device": target.device, "gpus": target.gpus, "threads": threads}
+    return public_settings(setup) | own
+
+
+def model_case(files: Model, included: Mapping[str, str | None]) -> dict[str, Any]:
+    """`included` has each file that is needed, with its name in the reproducer if it is there."""
+    facts = ("weights_hash", "vocab_size", "longest_prompt", "gguf_converted")
+    model = {"name": Path(files.name).name} | {name: getattr(files, name) for name in facts}
+    return {"model": model, "files": included}
+
+
+def as_loaded(setup: Setup, files: Model) -> Model:
+    """With the GGUF that the run quantised, if this machine has it."""
+    if files.gguf_converted:
+        with suppress(FarmError):
+            quantised = models.quantised_here(setup.settings.get(WEIGHTS_FILE, ""))
+            return replace(files, gguf=str(quantised), gguf_converted=False)
+    return files
+
+
+def script_files(name: str, purpose: str, module: str) -> dict[str, bytes]:
+    """A script that runs the module's `main`, and the code that it needs."""
+    return {name: _SCRIPT.format(purpose=purpose, module=module).encode(), CALLS: _zipped_calls()}
+
+
+def _zipped_calls() -> bytes:
     """`farm_workers`, for a script to import where the farm is not installed."""
     root, zipped = Path(farm_workers.__file__).parent, io.BytesIO()
     with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:

@@ -11,9 +11,9 @@ from farm.engines import BUILT_IN, traits
 from farm.plan import SEEDED
 from farm.text import printable
 from farm.verdict.rules.symptoms import times
-from farm_workers.capture.replay import FILES
 from farm_workers.harmless import is_harmless
 from farm_workers.paths import PATH_TABLE
+from farm_workers.reproducing import FILES
 
 
 def ratio_text(ratio: float) -> str:

@@ -67,13 +67,14 @@ class Search:
 def searches_in(replies: Replies) -> list[Search]:
     exchanges = replies.audit.exchanges
 
-    def fickleness(wrong: Wrong) -> tuple[bool, bool, int, int]:
+    def fickleness(wrong: Wrong) -> tuple[bool, bool, bool, int, int]:
         """A reply comes out the same again if little is left to chance, and the trace built its state."""
         options, step = exchanges[wrong.request].ask.options, wrong.step
         drawn = (
             options["temperature"] and "seed" not in options and (step is None or step > 0 or not wrong.slack)
         )
-        return bool(drawn), "cancel" in options, max(step or 0, 0), -wrong.request
+        # A chat's template may write the date, and then its reply is another tomorrow.
+        return bool(drawn), "cancel" in options, "chat" in options, max(step or 0, 0), -wrong.request
 
     # Wrong scores say more than the tokens that they lead to, so those are shrunk only for want of them.
     scored = {pattern.options for pattern in replies.patterns if pattern.kind == Wrongness.SCORE}

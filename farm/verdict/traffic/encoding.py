@@ -4,6 +4,7 @@ import io
 import json
 from collections.abc import Iterator
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -66,13 +67,13 @@ def _is_sound(exchange: Exchange, vocabulary: int) -> bool:
     options = dict(ask.options)
     most, temperature = options.pop("max_tokens", None), options.pop("temperature", None)
     if not (
-        ask.ids
+        all((ask.ids, *ask.other_ids))
         and type(most) is int
         and most > 0
         and (temperature == 0 or OPTIONS["temperature"].allows(temperature, vocabulary))
     ):
         return False
-    tokens = [*ask.ids, *(token for choice in reply.choices for token in choice.tokens or ())]
+    tokens = [*ask.ids, *chain(*ask.other_ids, *(choice.tokens or () for choice in reply.choices))]
     scores = (*reply.prompt_scores, *(score for choice in reply.choices for score in choice.scores))
     tokens += [token for score in scores if score for token, _ in score.listed]
     aligned = all(len(choice.pieces) in (0, len(choice.tokens or ())) for choice in reply.choices)

@@ -28,7 +28,7 @@ def _of_request(exchange: Exchange) -> Iterator[Complaint]:
     wanted = ask.options.get("n", ask.options.get("beams", 1))
     if reply.error is not None:
         yield Wrongness.FAILED, f"is an error ({reply.error})"
-    elif reply.prompt_tokens not in (None, len(ask.ids)):
+    elif not ask.may_count(reply.prompt_tokens):
         yield Wrongness.PROMPT, f"counts {reply.prompt_tokens} tokens in a prompt of {len(ask.ids)}"
     elif len(reply.choices) != wanted:
         yield Wrongness.CHOICES, f"has {len(reply.choices)} choices, not {wanted}"
@@ -93,7 +93,7 @@ class _Reply:
         options, scores = self.ask.options, self.choice.scores
         if not (self.audit.manner.lists_all and options.keys() & {"scores", "named_scores"}):
             return None
-        listed = 0 if options.keys() & {"beams", "other_layout"} else options.get("scores", 0)
+        listed = 0 if options.keys() & {"beams", "other_layout", "continuous"} else options.get("scores", 0)
         named = set(options.get("named_scores", ()))
         given = sum(
             score.own is not None and len(score.listed) >= listed and named <= dict(score.listed).keys()

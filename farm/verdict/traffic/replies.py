@@ -194,7 +194,8 @@ class Replies:
             groups.append([wrong for wrong in wrongs if trait in self._traits[wrong.request]])
             asked = sum(trait in each for each in self._traits.values())
             rates.append(len({wrong.request for wrong in groups[-1]}) / max(asked, 1))
-        return groups if 0 < _OFTENER * min(rates) < max(rates) else [wrongs]
+        apart = 0 < _OFTENER * min(rates) < max(rates) and len(set(map(self._shared_by, groups))) > 1
+        return groups if apart else [wrongs]
 
     def _ruler(self, rows: Rows) -> Ruler | None:
         tolerance = tolerance_for(self.audit.precision, alike=False, history=False)

@@ -12,7 +12,12 @@ from farm_workers.vocabulary import Vocabulary
 
 #: How byte-level and SentencePiece vocabularies spell white space.
 _SPACES = str.maketrans("ĠĊĉč▁", " \n\t\r ")
-_TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json", "tokenizer_config.json")
+_TEMPLATE_FILES = (
+    "chat_template.jinja",
+    "chat_template.json",
+    "tokenizer_config.json",
+    "*_templates/*.jinja",
+)
 #: Tokens to decode in all, from the shortest prompts. An engine that streams takes a step for each.
 _MOST_DECODED = 512
 
@@ -40,7 +45,7 @@ def audit_tokenizer(scorer: Scorer, prompts: Mapping[int, Prompt], folder: Path)
 
 def writes_date(folder: Path) -> bool:
     """Whether the model's chat template may write today's date, which the farm holds fixed."""
-    files = (folder / name for name in _TEMPLATE_FILES)
+    files = (file for pattern in _TEMPLATE_FILES for file in folder.glob(pattern))
     return any(b"strftime_now" in file.read_bytes() for file in files if file.is_file())
 
 

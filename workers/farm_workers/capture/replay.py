@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import argparse
-import json
-import tempfile
 import traceback
 from contextlib import closing
 from pathlib import Path
@@ -13,25 +10,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from farm_workers import engines
 from farm_workers.blocks import only_kept
 from farm_workers.calls import CallRows, Calls
-from farm_workers.interface import Model, Prompt, Scorer, Target, Unsupported
+from farm_workers.interface import Prompt, Scorer, Unsupported
 from farm_workers.paths import PATH_TABLE
-
-#: Each option of the script, and what it names.
-FILES = {"model": "the model's folder", "gguf": "the GGUF", "adapter": "the adapter"}
+from farm_workers.reproducing import read_case, started
 
 
 def main(folder: Path) -> int:
     """1 if the logits are wrong, 0 if they are right, and 2 if there are none."""
-    case = json.loads((folder / "case.json").read_bytes())
-    parser = argparse.ArgumentParser(description="Compares an engine's logits with the expected ones.")
-    for name, included in case["files"].items():
-        default = included and str(folder / included)
-        required = not (default or (name == "model" and case["hub_id"]))
-        parser.add_argument(f"--{name}", help=FILES[name], default=default, required=required)
-    given = vars(parser.parse_args())
+    case, given = read_case(folder, "Compares an engine's logits with the expected ones.")
     try:
         version, found = _score(case, given)
     except Exception:
@@ -52,21 +40,11 @@ def main(folder: Path) -> int:
 
 def _score(case: dict[str, Any], given: dict[str, Any]) -> tuple[str, NDArray[np.float64]]:
     """The engine's version, and its logits at the case's positions."""
-    folder = given.get("model") or ""
-    if "model" in given and not folder:
-        from huggingface_hub import snapshot_download
-
-        wanted = ["*.safetensors", "*.json", "*.model", "*.txt", "*.jinja"]
-        folder = snapshot_download(case["hub_id"], revision=case["revision"], allow_patterns=wanted)
-    keys = ("engine", "dtype", "quant", "device", "gpus", "threads", "options", "generate_options")
-    engine = engines.start(Target(**{key: case[key] for key in keys if key in case}))
     prompts = [
         Prompt(tuple(each["ids"]), kept=each["kept"] and tuple(each["kept"])) for each in case["prompts"]
     ]
-    with tempfile.TemporaryDirectory() as cache:
-        files = {name: given.get(name) for name in ("gguf", "adapter")}
-        with closing(engine.load(Model(**case["model"] | files, folder=folder, cache=cache))) as scorer:
-            rows = _rows(scorer, case["path"], case["call"], prompts, case["prompt"])
+    with started(case, given) as (engine, model), closing(engine.load(model)) as scorer:
+        rows = _rows(scorer, case["path"], case["call"], prompts, case["prompt"])
     # A call may give only the prompt's last rows.
     positions = list(prompts[case["prompt"]].on(case["path"]).positions)[-len(rows) :]
     rows = rows[[positions.index(position) for position in case["positions"]]]

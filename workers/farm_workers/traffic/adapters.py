@@ -20,6 +20,8 @@ from farm_workers.model_files import safetensors_header
 from farm_workers.traffic.options import ADAPTER_VERSIONS
 
 RANK = 8
+#: In a command that starts llama-server, this word becomes the flags that load them.
+SEEDED_ADAPTERS = "{seeded_adapters}"
 #: Every engine that has adapters takes them on these, under these names. Layers may share their values.
 _ADAPTED = re.compile(r"(model\.layers\.\d+\.self_attn\.([qo]_proj))\.weight")
 #: How much an adapter changes a layer's outputs, as a share of its inputs.

@@ -21,13 +21,15 @@ class Desk(ABC):
 
     #: The names of the options that it has a way to pass on. Each is tried before a trace uses it.
     offers: Collection[str] = ()
-    #: Pairs of them that it cannot take in one request.
-    apart: Collection[tuple[str, str]] = ()
+    #: Groups of them that it cannot take all together in one request.
+    apart: Collection[tuple[str, ...]] = ()
     manner = Manner()
     #: The most requests that it can work on at once, and the most tokens in one, if it has such limits.
     most_in_flight: int | None = None
     context: int | None = None
-    #: These three are set before the first request. The last has each seeded adapter's folder, by version.
+    #: Whether it takes adapters as GGUF files, and not as peft's folders.
+    wants_gguf = False
+    #: These three are set before the first request. The last has each seeded adapter's path, by version.
     vocabulary: Vocabulary
     tokens = Tokens()
     adapters: Sequence[str] = ()
@@ -61,17 +63,19 @@ class TurnTaking(Desk):
 
     @abstractmethod
     def answer(self, asks: Sequence[Ask]) -> Sequence[Reply]:
-        """One request, or several that `can_join` the first."""
+        """One request, or several that `can_join` in a batch."""
 
-    def can_join(self, ask: Ask, first: Ask) -> bool:
+    def can_join(self, ask: Ask, batch: Sequence[Ask]) -> bool:
         return False
 
     def send(self, ask: Ask) -> None:
         self._waiting.append(ask)
 
     def collect(self) -> dict[int, Reply]:
+        if not self._waiting:
+            return {}
         asks = [self._waiting.popleft()]
-        while self._waiting and self.can_join(self._waiting[0], asks[0]):
+        while self._waiting and self.can_join(self._waiting[0], asks):
             asks.append(self._waiting.popleft())
         try:
             replies = self.answer(asks)

@@ -102,6 +102,7 @@ _ROWS = (
     Option("prefix", 0.6, (0, 0, 1), "shared prefix {}", (), ("turn", "again"), True, True),
     Option("chat", 0.12, _YES, "as a chat", personal=True),
     Option("text", 0.12, _YES, "as text", excludes=("chat",), personal=True),
+    Option("continuous", 0.3, _YES, "by continuous batching"),
     Option("adapter", 0.45, _adapter, "adapter {0[1]} under the name {0[0]!r}", personal=True),
     Option("beams", 0.04, (2, 3), "{} beams", excludes=_FORMS),
     Option("temperature", 0.45, (0.6, 1.0, 1.3), "temperature {}", excludes=_BEAMS),

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,8 @@ from farm_workers.vocabulary import Vocabulary
 #: The most tokens that the OpenAI API takes a bias for.
 _MOST_BIASED = 300
 _FEWEST_TOKENS = 16
+#: Time zones lie from 12 hours behind to 14 ahead, and a trace may take some hours more.
+_HOURS_FROM_UTC = (0, -12, 18)
 
 Done = Mapping[int, Exchange]
 
@@ -35,14 +38,15 @@ def audit_traffic(
             raise Unsupported(f"a context of {tokens} tokens is too short for traffic")
         concurrency = min(load.concurrency, desk.most_in_flight or load.concurrency)
         load = replace(load, tokens=tokens, concurrency=concurrency)
+        dated = {} if desk.manner.takes_ids else chats_at(datetime.now(timezone.utc), load)
         if not desk.manner.takes_ids:
-            # A server would write today's date into a chat, so the reference could not know its text.
-            prompts = [p for p in prompts if not (p.chat and writes_date(Path(model.folder)))]
+            if writes_date(Path(model.folder)):
+                prompts = [p for p in prompts if not p.chat or p.ids in dated]
             prompts = [
                 p for p in prompts if (p.text or p.chat) and not p.tools and len(p.ids) < 0.85 * tokens
             ]
         trace = Trace(load, prompts, desk.vocabulary, desk.tokens, desk.manner, desk.encode, (), desk.apart)
-        offers, left_out = _tried(desk, trace)
+        offers, left_out = _tried(desk, trace := replace(trace, dated=dated))
         trace = replace(trace, offers=offers)
 
         def follows(number: int) -> list[int]:
@@ -60,12 +64,21 @@ def audit_traffic(
     )
 
 
+def chats_at(moment: datetime, load: Load) -> dict[tuple[int, ...], list[tuple[int, ...]]]:
+    """By a dated chat's usual ids, its ids on each date that a server may have. Those of UTC come first."""
+    days = [(moment + timedelta(hours=hours)).date().isoformat() for hours in _HOURS_FROM_UTC]
+    known = {(day, tuple(usual)): tuple(ids) for day, usual, ids in load.dated}
+    whole = {usual for _, usual in known if all((day, usual) in known for day in days)}
+    return {usual: list(dict.fromkeys(known[day, usual] for day in days)) for usual in whole}
+
+
 @contextmanager
 def open_desk(scorer: Scorer, model: Model, *, adapters: bool) -> Iterator[Desk]:
     with ExitStack() as stack:
         folders = stack.enter_context(seeded_adapters(Path(model.folder))) if adapters else []
         desk = stack.enter_context(closing(scorer.desk(adapters=bool(folders))))
-        desk.adapters, desk.vocabulary = folders, Vocabulary(Path(model.folder))
+        desk.adapters = model.seeded_ggufs if folders and desk.wants_gguf else folders
+        desk.vocabulary = Vocabulary(Path(model.folder))
         desk.tokens = _tokens(model, desk.vocabulary, by_name=desk.manner.ends_by_name)
         yield desk
 
@@ -134,7 +147,7 @@ def _tried(desk: Desk, trace: Trace) -> tuple[set[str], dict[str, str]]:
         while not (replies := desk.collect()):
             pass
         counted = replies[-1].prompt_tokens
-        if not desk.manner.takes_ids and counted not in (None, len(ask.ids)):
+        if not desk.manner.takes_ids and not ask.may_count(counted):
             return f"it read a prompt of {len(ask.ids)} tokens as {counted}"
         return replies[-1].error
 

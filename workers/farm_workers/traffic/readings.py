@@ -102,7 +102,25 @@ class _Reader:
     def _read(self, exchange: Exchange, place: int, scorer: Scorer) -> list[tuple[Any, ...]]:
         reader = copy(self)
         reader._scorer = scorer
-        return list(reader._choice(exchange, place))
+        return reader._best_dated(exchange, place)
+
+    def _best_dated(self, exchange: Exchange, place: int) -> list[tuple[Any, ...]]:
+        """A server does not say which date it wrote into a chat, so take the one that its reply fits best."""
+        ask = exchange.ask
+        prompts = [
+            ids for ids in (ask.ids, *ask.other_ids) if exchange.reply.prompt_tokens in (None, len(ids))
+        ]
+        asks = (replace(ask, ids=ids) for ids in prompts or [ask.ids])
+        found = [list(self._choice(replace(exchange, ask=each), place)) for each in asks]
+
+        def misfit(rows: list[tuple[Any, ...]]) -> float:
+            read = np.array(rows, READING)
+            said = (score_at(exchange, place, step) for step in read["step"])
+            pairs = zip(said, read["own"], strict=True)
+            gaps = (abs(score.own - own) for score, own in pairs if score and score.own is not None)
+            return float(read["shortfall"].sum() + sum(gaps))
+
+        return min(found, key=misfit) if found[1:] else found[0]
 
     def _choice(self, exchange: Exchange, place: int) -> Iterator[tuple[Any, ...]]:
         ask, choice = exchange.ask, exchange.reply.choices[place]

@@ -14,7 +14,7 @@ STOP, LENGTH, CANCELLED = "stop", "length", "cancelled"
 
 @dataclass(frozen=True)
 class Load:
-    """How much traffic there is. Each field but the last is the job's key of that name."""
+    """How much traffic there is. Each field but the last two is the job's key of that name."""
 
     requests: int
     concurrency: int
@@ -24,6 +24,8 @@ class Load:
     without: Sequence[str] = ()
     #: Whether the model gets seeded adapters.
     adapters: bool = False
+    #: If the chat template writes the date: a day in ISO form, a chat's usual ids, and its ids on that day.
+    dated: Sequence[tuple[str, Sequence[int], Sequence[int]]] = ()
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,12 @@ class Ask:
     options: dict[str, Any]
     text: str | None = None
     chat: tuple[dict[str, Any], ...] | None = None
+    #: The chat's ids for a server that is on another date than UTC, and does not show its own.
+    other_ids: tuple[tuple[int, ...], ...] = ()
+
+    def may_count(self, tokens: int | None) -> bool:
+        """Whether its prompt may have this length. None is for an engine that does not say."""
+        return tokens in (None, *map(len, (self.ids, *self.other_ids)))
 
 
 @dataclass(frozen=True)

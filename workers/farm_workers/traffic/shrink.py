@@ -6,7 +6,8 @@ import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import takewhile
+from functools import partial
+from itertools import product, takewhile
 from operator import eq
 from typing import Any
 
@@ -16,7 +17,7 @@ from farm_workers.traffic.readings import score_at
 from farm_workers.traffic.records import Choice, Exchange, TrafficAudit
 
 #: Each loads the model again, so that nothing is left of the one before.
-_MOST_TRIALS = 40
+MOST_TRIALS = 40
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,19 @@ class Witness:
             return bool(gaps) and math.sqrt(sum(gap * gap for gap in gaps) / len(gaps)) > self.slack
         return self.sign == "token" or said.keys() == self._scores(first).keys()
 
+    def repeats(self, first: Exchange, again: Exchange) -> bool:
+        """Whether it shows with about the same wrong scores. Another fault would give others."""
+        if not self.shows(first, again):
+            return False
+        if self.sign != "score":
+            return True
+        then, now = self._scores(first), self._scores(again)
+        shared = [
+            (t, value) for t, value in self.expected if math.isfinite(then.get(t, math.inf) + now.get(t, 0))
+        ]
+        wrong = math.hypot(*(then[token] - value for token, value in shared))
+        return math.hypot(*(then[token] - now.get(token, value) for token, value in shared)) < wrong / 2
+
     def _scores(self, exchange: Exchange) -> dict[float, float]:
         if (score := score_at(exchange, self.choice, self.step)) is None:
             return {}
@@ -87,21 +101,23 @@ def has_adapters(audit: TrafficAudit) -> bool:
 
 def shrink(audit: TrafficAudit, witnesses: Sequence[Witness], engine: Engine, model: Model) -> dict[str, Any]:
     """The first of the witnesses that shows again, by its place, and the requests that it takes."""
-    known, trials = {each.ask.number: each for each in audit.exchanges}, 0
-    for place, witness in enumerate(witnesses):
+    known = {each.ask.number: each for each in audit.exchanges}
+    trials: dict[tuple[int, ...], dict[int, Exchange]] = {}
 
-        def shows(others: Collection[int], witness: Witness = witness) -> bool:
-            nonlocal trials
-            if trials == _MOST_TRIALS:
+    def shows(witness: Witness, test: Callable[..., bool], others: Collection[int]) -> bool:
+        numbers = tuple(sorted({*others, witness.request}))
+        if numbers not in trials:
+            if len(trials) == MOST_TRIALS:
                 return False
-            trials += 1
-            chosen = [known[number] for number in sorted({*others, witness.request})]
-            again = replay(engine, model, chosen, adapters=has_adapters(audit))
-            return witness.shows(known[witness.request], again[witness.request])
+            trials[numbers] = replay(engine, model, [known[n] for n in numbers], adapters=has_adapters(audit))
+        return test(witness, known[witness.request], trials[numbers][witness.request])
 
-        if (others := fewest(_suspects(known, known[witness.request]), shows)) is not None:
-            return {"witness": place, "requests": sorted([*others, witness.request]), "trials": trials}
-    return {"witness": None, "requests": [], "trials": trials}
+    # A fault that gives other scores each time can only be known by their being wrong.
+    for (place, witness), test in product(enumerate(witnesses), (Witness.repeats, Witness.shows)):
+        others = fewest(_suspects(known, known[witness.request]), partial(shows, witness, test))
+        if others is not None:
+            return {"witness": place, "requests": sorted([*others, witness.request]), "trials": len(trials)}
+    return {"witness": None, "requests": [], "trials": len(trials)}
 
 
 def fewest(suspects: Sequence[int], shows: Callable[[Collection[int]], bool]) -> list[int] | None:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from random import Random
 from typing import Any
@@ -35,7 +35,9 @@ class Trace:
     #: The options to draw. With `whole_only`, every request also has `whole_characters`.
     offers: Collection[str]
     #: As `Desk.apart`.
-    apart: Collection[tuple[str, str]] = ()
+    apart: Collection[tuple[str, ...]] = ()
+    #: By a dated chat's usual ids, those that it may have now.
+    dated: Mapping[tuple[int, ...], Sequence[tuple[int, ...]]] = field(default_factory=dict)
 
     def follows(self, number: int) -> int | None:
         """The request whose reply this one draws on. It is far enough back to have ended, as a rule."""
@@ -49,7 +51,7 @@ class Trace:
             material = self._material(number, name, earlier, personal=option.personal)
             able = self.manner.takes_ids and earlier is not None if name in ("turn", "again") else True
             able &= name in self.offers and options.keys() >= set(option.needs)
-            able &= not any(name in pair and options.keys() & pair for pair in self.apart)
+            able &= not any({name, *options} >= set(group) for group in self.apart)
             wanted = material.random.random() < option.share and options.keys().isdisjoint(option.excludes)
             if able and wanted and (value := option.value(material)) is not None:
                 options[name] = value
@@ -92,7 +94,9 @@ class Trace:
                 s for s in options.pop("stop") if not any(tail.endswith(s[:n]) for n in range(1, len(s)))
             )
             options |= {"stop": clear} if (clear := list(starts)) else {}
-        return Ask(number, prompt.ids, options, prompt.text, tuple(map(dict, prompt.chat or ())) or None)
+        ids, *others = self.dated.get(prompt.ids, [prompt.ids])
+        chat = tuple(map(dict, prompt.chat or ())) or None
+        return Ask(number, ids, options, prompt.text, chat, tuple(others))
 
     def _given(self, random: Random, options: dict[str, Any]) -> Prompt:
         form = "chat" if "text" not in self.offers or "chat" in options else "text"

@@ -111,20 +111,20 @@ def another_context(llama: Any, **changes: Any) -> Iterator[Context]:
     if not pointer:
         raise RuntimeError(f"llama.cpp could not make a second context: {library.complaints(log)}")
     try:
-        _apply_adapter(llama, pointer)
+        if (adapter := getattr(llama, "_lora_adapter", None)) is not None:
+            apply_adapter(pointer, adapter, llama.lora_scale)
         yield Context(pointer, llama.n_vocab())
     finally:
         binding.llama_free(pointer)
 
 
-def _apply_adapter(llama: Any, pointer: Any) -> None:
-    """An adapter belongs to a context, and to every sequence in it."""
-    if (adapter := getattr(llama, "_lora_adapter", None)) is None:
-        return
+def apply_adapter(pointer: Any, adapter: Any, scale: float = 1.0) -> None:
+    """An adapter belongs to a context, and to every sequence in it. None takes it off."""
+    count = int(adapter is not None)
     if hasattr(binding, "llama_set_adapters_lora"):
-        scales = (ctypes.c_float * 1)(llama.lora_scale)
-        binding.llama_set_adapters_lora(
-            pointer, (binding.llama_adapter_lora_p_ctypes * 1)(adapter), 1, scales
-        )
+        adapters = (binding.llama_adapter_lora_p_ctypes * count)(*[adapter] * count)
+        binding.llama_set_adapters_lora(pointer, adapters, count, (ctypes.c_float * count)(*[scale] * count))
     else:
-        binding.llama_set_adapter_lora(pointer, adapter, llama.lora_scale)
+        binding.llama_clear_adapter_lora(pointer)
+        if count:
+            binding.llama_set_adapter_lora(pointer, adapter, scale)

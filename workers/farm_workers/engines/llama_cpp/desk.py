@@ -8,6 +8,8 @@ from itertools import islice
 from typing import Any
 
 from farm_workers.engines.llama_cpp import completion
+from farm_workers.engines.llama_cpp.context import apply_adapter
+from farm_workers.engines.llama_cpp.library import binding
 from farm_workers.interface import Prompt, Unsupported
 from farm_workers.traffic.desk import TurnTaking, beside_trace, renamed, same_names
 from farm_workers.traffic.records import CANCELLED, Ask, Choice, Manner, Reply, Score
@@ -21,6 +23,7 @@ _NAMES |= {"repetition_penalty": "repeat_penalty", "scores": "logprobs"}
 class CompletionDesk(TurnTaking):
     # Chats name their scores otherwise, and pass them on from the same code.
     apart = (("chat", "scores"),)
+    wants_gguf = True
 
     def __init__(self, llama: Any, generate_options: Mapping[str, Any]) -> None:
         super().__init__()
@@ -35,12 +38,17 @@ class CompletionDesk(TurnTaking):
         self.offers |= {"chat"} if "tokenizer.chat_template" in llama.metadata else set()
         # Both need the target's `logits_all`, which a drafter of its own turns on too.
         self.offers |= {"scores", "draft"} if llama._logits_all else set()
+        self.offers |= set() if llama.lora_path else {"adapter"}
+        #: The adapters that are loaded, by version, and the version that is in use.
+        self._loaded: dict[int, Any] = {}
+        self._version: int | None = None
 
     def encode(self, prompt: Prompt) -> Sequence[int]:
         return completion.tokenize(self._llama, prompt)
 
     def answer(self, asks: Sequence[Ask]) -> list[Reply]:
         [ask] = asks
+        self._switch(ask.options["adapter"][1] if "adapter" in ask.options else None)
         arguments = {**self._options, "repeat_penalty": 1.0, **renamed(ask.options, _NAMES)}
         arguments["logit_bias"] = self.bias(ask) or None
         with self._watched("draft" in ask.options) as tokens:
@@ -55,6 +63,24 @@ class CompletionDesk(TurnTaking):
         finish = parts[-1]["finish_reason"] or CANCELLED
         choice = Choice(tuple(tokens), text, finish, self._scores(parts, tokens))
         return [Reply((choice,), prompt_tokens=events[-1].get("usage", {}).get("prompt_tokens"))]
+
+    def close(self) -> None:
+        self._switch(None)
+        for adapter in self._loaded.values():
+            binding.llama_adapter_lora_free(adapter)
+
+    def _switch(self, version: int | None) -> None:
+        if version == self._version:
+            return
+        if version is not None and version not in self._loaded:
+            adapter = binding.llama_adapter_lora_init(self._llama.model, self.adapters[version].encode())
+            if not adapter:
+                raise RuntimeError("llama.cpp cannot load the adapter")
+            self._loaded[version] = adapter
+        apply_adapter(self._llama.ctx, None if version is None else self._loaded[version])
+        # `Llama` does not know of the change, and would go on from the last adapter's cache.
+        self._llama.reset()
+        self._version = version
 
     @contextmanager
     def _watched(self, drafts: bool) -> Iterator[list[int]]:

@@ -53,6 +53,10 @@ class Dropped(Refused):
     """The connection failed, or closed before the reply was whole."""
 
 
+class Silent(Refused):
+    """The server took the request, and did not answer in time."""
+
+
 def whole(response: Any) -> Any:
     return json.loads(response.read(_LARGEST_REPLY) if response.length is None else response.read())
 
@@ -140,7 +144,7 @@ class Client:
         except OSError as error:
             cause = getattr(error, "reason", error)
             if isinstance(cause, TimeoutError):
-                raise Refused(
+                raise Silent(
                     f"{url} was silent for {self._timeout:g} s; see `options.request_timeout`"
                 ) from None
             raise Dropped(f"cannot reach {url}: {cause}") from None

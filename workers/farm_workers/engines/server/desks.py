@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, ClassVar
 
-from farm_workers.engines.server.client import Dropped, Rejected, events
+from farm_workers.engines.server.client import Dropped, Rejected, Silent, events
 from farm_workers.engines.server.completions import read_reply, scores_of, steps_in
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.engines.server.llama_cpp import LlamaServer
@@ -16,6 +17,7 @@ from farm_workers.engines.server.openai import OpenAi
 from farm_workers.engines.server.sglang import Sglang
 from farm_workers.engines.server.vllm import VllmServer
 from farm_workers.interface import Prompt
+from farm_workers.traffic.adapters import SEEDED_ADAPTERS
 from farm_workers.traffic.desk import VLLM_NAMES, Desk, beside_trace, renamed, same_names
 from farm_workers.traffic.records import CANCELLED, LENGTH, STOP, Ask, Choice, Manner, Reply
 
@@ -23,6 +25,8 @@ from farm_workers.traffic.records import CANCELLED, LENGTH, STOP, Ask, Choice, M
 _MOST_THREADS = 1024
 #: These are about the client or the server's load, and say nothing of how it replies.
 _NOT_A_REPLY = (401, 403, 429, 503)
+#: A few requests that hang are wrong replies. With more the server is stuck, and each would cost a time-out.
+_MOST_SILENT = 3
 
 
 class OpenAiDesk(Desk):
@@ -41,6 +45,7 @@ class OpenAiDesk(Desk):
         self.context = dialect.context()
         self._pool = ThreadPoolExecutor(_MOST_THREADS)
         self._open: dict[Future[Reply], int] = {}
+        self._silences = itertools.count(1)
 
     def encode(self, prompt: Prompt) -> Sequence[int]:
         return self._dialect.tokenize(prompt)
@@ -81,8 +86,10 @@ class OpenAiDesk(Desk):
                 said = self._dialect.post(path, body, partial(events, most=patience))
             else:
                 said = [self._dialect.post(path, body)]
-        except (Rejected, Dropped) as error:
+        except (Rejected, Dropped, Silent) as error:
             status = getattr(error, "status", None)
+            if isinstance(error, Silent) and next(self._silences) > _MOST_SILENT:
+                raise
             if status in _NOT_A_REPLY or (status is None and not self._dialect.is_up()):
                 raise
             return Reply(error=str(error).replace(self._client.root, ""))
@@ -175,11 +182,19 @@ class LlamaDesk(OpenAiDesk):
     fixed: ClassVar[Mapping[str, Any]] = {"repeat_penalty": 1.0, "repeat_last_n": 64, "return_tokens": True}
     prefix = "/v1"
     manner = Manner(counts_prompt=True, window=64, bans_ignored_end=True, ends_by_name=True, whole_only=True)
+    wants_gguf = True
+
+    def __init__(self, dialect: Dialect) -> None:
+        super().__init__(dialect)
+        self.offers = {*self.offers, *["adapter"] * (SEEDED_ADAPTERS in (dialect.target.serve or ""))}
 
     def request(self, ask: Ask) -> tuple[str, dict[str, Any]]:
         """Its own `/completion` shows every token. The others show them only with their scores."""
         (path, body), listed = super().request(ask), max(1, ask.options.get("scores", 1))
         body["cache_prompt"] = "uncached" not in ask.options
+        if "adapter" in ask.options:
+            file = self.adapters[ask.options["adapter"][1]]
+            body["lora"] = [{"id": self._adapter_ids[file], "scale": 1.0}]
         if ask.chat:
             return path, body | {"logprobs": True, "top_logprobs": listed, "reasoning_format": "none"}
         if "other_layout" in ask.options:
@@ -204,6 +219,10 @@ class LlamaDesk(OpenAiDesk):
             text = "".join(part["content"] for part in own)
             choices.append(Choice(tokens, text, finish, scores_of(steps, self.vocabulary)))
         return Reply(tuple(choices), prompt_tokens=int(parts[-1]["tokens_evaluated"]))
+
+    @cached_property
+    def _adapter_ids(self) -> dict[str, int]:
+        return {each["path"]: each["id"] for each in self._client.call("/lora-adapters")}
 
 
 DESKS: dict[type[Dialect], type[OpenAiDesk]] = {

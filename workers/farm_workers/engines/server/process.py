@@ -11,7 +11,7 @@ import shlex
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -23,6 +23,7 @@ from farm_workers.file_cache import gguf_facts
 from farm_workers.interface import Model, Refused, Target
 from farm_workers.protocol import OUTSIDE_SIGNALS, Died, Failure
 from farm_workers.quiet import DEFAULTS, QUIET
+from farm_workers.traffic.adapters import SEEDED_ADAPTERS
 
 _POLL_SECONDS = 0.2
 _STOP_SECONDS = 20
@@ -42,7 +43,10 @@ def serving(
     values = {"port": port, "model": model.folder, "gguf": file, "adapter": model.adapter}
     values |= {"threads": target.threads}
     pattern = re.compile(f"{{({'|'.join(values)})}}")
-    words = [pattern.sub(lambda name: str(values[name[1]]), word) for word in shlex.split(command)]
+    words = []
+    for word in shlex.split(command):
+        filled = pattern.sub(lambda name: str(values[name[1]]), word)
+        words += _unapplied(model.seeded_ggufs) if word == SEEDED_ADAPTERS else [filled]
     try:
         server = subprocess.Popen(words, stdin=subprocess.DEVNULL, env=DEFAULTS | dict(os.environ) | QUIET)
     except OSError as error:
@@ -58,6 +62,11 @@ def serving(
             server.wait(_STOP_SECONDS)
         server.kill()
         server.wait()
+
+
+def _unapplied(adapters: Sequence[str]) -> list[str]:
+    """llama-server's flag that loads these, to be applied only to the requests that ask for one."""
+    return ["--lora-scaled", ",".join(f"{each}:0" for each in adapters)] if adapters else []
 
 
 def _free_port() -> int:

@@ -109,7 +109,7 @@ class ServerScorer(Scorer):
         dated = writes_date(Path(self._model.folder))
         known = {place: prompt for place, prompt in enumerate(prompts) if not (dated and prompt.chat)}
         if not known:
-            raise Unsupported("the model's chat template writes today's date, so give the job text prompts")
+            raise Unsupported("the model's chat template writes today's date, so use the traffic path")
         k, given = self._begin(prompts), 0
         for place, prompt in known.items():
             positions, text = self._dialect.generated(prompt, k) or ((), None)

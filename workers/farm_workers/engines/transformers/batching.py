@@ -32,9 +32,13 @@ class Share(NamedTuple):
     remaining: int
 
 
+def has_batching() -> bool:
+    return release() >= (5, 5)
+
+
 def require_batching(caller: Caller) -> None:
     """transformers lists no models that it can batch, so this tries the simplest request."""
-    if release() < (5, 5):
+    if not has_batching():
         raise Unsupported("the farm tests continuous batching only from transformers 5.5 on")
     caller.require_generate()
     try:
@@ -55,13 +59,15 @@ def batching(caller: Caller, cache_tokens: int, step_tokens: int) -> Iterator[Ba
     attention = network.config._attn_implementation
     caller.reset()
     try:
-        yield Batching(network, _manager(caller, cache_tokens, step_tokens))
+        greedy = transformers.GenerationConfig(do_sample=False, eos_token_id=-1)
+        yield Batching(network, manager_for(caller, cache_tokens, step_tokens, greedy))
     finally:
         if network.config._attn_implementation != attention:
             network.set_attn_implementation(attention)
 
 
-def _manager(caller: Caller, cache_tokens: int, step_tokens: int) -> Any:
+def manager_for(caller: Caller, cache_tokens: int, step_tokens: int, generation: Any, **more: Any) -> Any:
+    """`more` are further settings of the batching, for the releases that have them."""
     known = {field.name for field in dataclasses.fields(transformers.ContinuousBatchingConfig)}
     blocks = -(-cache_tokens // PAGE)
     if "page_size" not in known:
@@ -78,9 +84,9 @@ def _manager(caller: Caller, cache_tokens: int, step_tokens: int) -> Any:
         "max_blocks_per_request": 0,
         "use_cuda_graph": False,
         "use_async_batching": False,
+        **more,
     }
     config = transformers.ContinuousBatchingConfig(**{key: settings[key] for key in known & settings.keys()})
-    greedy = transformers.GenerationConfig(do_sample=False, eos_token_id=-1)
     with ExitStack() as stack, skipping_unfit_kernels():
         if "flash" not in caller.network.config._attn_implementation:
             # 5.17 and 5.18 switch to flash attention unasked, and have no setting against it.
@@ -89,9 +95,14 @@ def _manager(caller: Caller, cache_tokens: int, step_tokens: int) -> Any:
         if sizer := getattr(caches, "PagedAttentionMemoryHandler", None):
             # Without psutil it finds no memory on a CPU, and refuses a cache of any size.
             stack.enter_context(patch.object(sizer, "get_available_memory", return_value=sys.maxsize))
-        manager = caller.network.init_continuous_batching(greedy, config)
+        manager = caller.network.init_continuous_batching(generation, config)
         manager.warmup()
     return manager
+
+
+def schedules(processor: Any) -> bool:
+    """Prepares the next batch. Some releases spend a turn on pre-empting, and schedule nothing in it."""
+    return bool(processor.prepare_next_batch() or processor.prepare_next_batch())
 
 
 class Batching:
@@ -120,8 +131,7 @@ class Batching:
             output.logits = output.logits[:, kept]
             return output
 
-        # Some releases spend a turn on pre-empting, and schedule nothing in it.
-        if self._processor.prepare_next_batch() or self._processor.prepare_next_batch():
+        if schedules(self._processor):
             with patch.object(self._network, "forward", watched), torch.no_grad(), skipping_unfit_kernels():
                 self._manager._generation_step()
             self._processor.update_batch()

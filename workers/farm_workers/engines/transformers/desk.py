@@ -1,4 +1,4 @@
-"""The traffic path's requests, as calls of `generate`. A burst of like requests shares a padded batch."""
+"""The traffic path's requests, as calls of `generate` between the steps of continuous batching."""
 
 from __future__ import annotations
 
@@ -12,10 +12,12 @@ from typing import Any
 import torch
 import transformers
 
+from farm_workers.engines.transformers.batching import has_batching
 from farm_workers.engines.transformers.caller import Caller
+from farm_workers.engines.transformers.continuous import TAKES, RunningBatch
 from farm_workers.engines.transformers.support import skipping_unfit_kernels
 from farm_workers.interface import Prompt
-from farm_workers.traffic.desk import TurnTaking, beside_trace, renamed, same_names
+from farm_workers.traffic.desk import TurnTaking, beside_trace, failure, renamed, same_names
 from farm_workers.traffic.options import OPTIONS
 from farm_workers.traffic.records import CANCELLED, Ask, Choice, Reply, Score
 
@@ -30,12 +32,26 @@ _OTHERS = "temperature seed logit_bias allowed_tokens whole_characters stop_toke
 #: `generate` takes these for a whole batch, or only in a batch of one.
 _ALONE = {"stop", "beams", "n", "draft", "stream"}
 _DRAFTED = 5
+_MOST_PADDED = 8
+#: Requests of up to this many tokens share one running batch, and longer ones get one for each doubling.
+_SHORT = 256
 
 
 class GenerateDesk(TurnTaking):
-    most_in_flight = 8
-    # A row that a stop string has ended cannot be told from its padding.
-    apart = (("n", "stop"),)
+    """A burst of like requests shares a padded batch."""
+
+    most_in_flight = None
+    apart = (
+        # A row that a stop string has ended cannot be told from its padding.
+        ("n", "stop"),
+        # Continuous batching gives the scores that are left after its sampler.
+        ("continuous", "temperature", "scores"),
+        *(
+            ("continuous", name)
+            for name, option in OPTIONS.items()
+            if not (option.shapes_prompt or name in (*TAKES, "continuous"))
+        ),
+    )
 
     def __init__(
         self, caller: Caller, tokenizer: Callable[[], Any], encode: Callable[[Prompt], list[int]]
@@ -49,16 +65,41 @@ class GenerateDesk(TurnTaking):
         self._loaded: dict[str, int] = {}
         self.offers = {*_NAMES, *_OTHERS.split(), "other_layout", "stream", "cancel", "draft", "uncached"}
         self.offers |= {"text", "chat"} | ({"adapter"} if find_spec("peft") else set())
+        self.offers |= {"continuous"} if has_batching() else set()
+        self._batches: dict[tuple[bool, int], RunningBatch] = {}
+        self._refused: dict[int, Reply] = {}
 
     def encode(self, prompt: Prompt) -> Sequence[int]:
         return self._encode(prompt)
 
-    def can_join(self, ask: Ask, first: Ask) -> bool:
+    def send(self, ask: Ask) -> None:
+        if "continuous" not in ask.options:
+            super().send(ask)
+            return
+        length = len(ask.ids) + ask.options["max_tokens"]
+        samples, longest = key = bool(ask.options["temperature"]), max(_SHORT, 1 << (length - 1).bit_length())
+        try:
+            if key not in self._batches:
+                self._batches[key] = RunningBatch(self._caller, longest, samples=samples)
+            self._batches[key].add(ask, self._ends(ask.options))
+        except Exception as error:
+            self._refused[ask.number] = failure(error)
+
+    def collect(self) -> dict[int, Reply]:
+        ended, self._refused = self._refused, {}
+        for batch in self._batches.values():
+            if batch.open:
+                with self._peft.disable_adapter() if self._peft else nullcontext():
+                    ended |= batch.step()
+        return ended | super().collect()
+
+    def can_join(self, ask: Ask, batch: Sequence[Ask]) -> bool:
         def shared(one: Ask) -> dict[str, Any]:
             return {k: v for k, v in one.options.items() if k not in OPTIONS or not OPTIONS[k].personal}
 
         pads = "attention_mask" in self._caller.accepts and self._caller.pads_left
-        return pads and _ALONE.isdisjoint(ask.options) and shared(ask) == shared(first)
+        has_room = pads and len(batch) < _MOST_PADDED
+        return has_room and _ALONE.isdisjoint(ask.options) and shared(ask) == shared(batch[0])
 
     def answer(self, asks: Sequence[Ask]) -> list[Reply]:
         options, width, pad = asks[0].options, max(len(ask.ids) for ask in asks), self._caller.pad
@@ -91,16 +132,19 @@ class GenerateDesk(TurnTaking):
         if self._peft is not None:
             self._peft.unload()
 
-    def _arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
+    def _ends(self, options: Mapping[str, Any]) -> list[int]:
         own = self._network.generation_config.eos_token_id
         ends = [] if own is None or "ignore_eos" in options else [own] if isinstance(own, int) else own
+        return [*ends, *options.get("stop_tokens", ())]
+
+    def _arguments(self, options: Mapping[str, Any]) -> dict[str, Any]:
         arguments = {
             **beside_trace(self._caller.generate_options),
             "do_sample": bool(options["temperature"]),
             "num_beams": 1,
             "num_return_sequences": options.get("beams", 1),
             "repetition_penalty": 1.0,
-            "eos_token_id": [*ends, *options.get("stop_tokens", ())] or None,
+            "eos_token_id": self._ends(options) or None,
             "pad_token_id": self._caller.pad,
             "return_dict_in_generate": True,
             **renamed(options, _NAMES),
