@@ -1,5 +1,6 @@
 """The files that a plan would add to this machine: downloads, and what is made from them in the cache."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
@@ -45,6 +46,7 @@ def cache_files(plan: Plan, unreferenced: Collection[str]) -> list[File]:
     """GGUF files, dequantised weights and environments. What the cache has already is left out."""
     found = [file for model, target in _pairs(plan) for file in _weights(model, target)]
     references = (model.reference.target for model in plan.models if model.name in unreferenced)
+    found += (file for model in plan.models for file in _miniature(model))
     users = [*(target for _, target in _pairs(plan)), *references]
     for packages, target in {target.packages: target for target in users if target.packages}.items():
         if not environments.is_ready(packages, target.env):
@@ -54,6 +56,13 @@ def cache_files(plan: Plan, unreferenced: Collection[str]) -> list[File]:
     if not PINNED.place.exists() and next(converts, None):
         found.append(File("llama.cpp's converter", _CONVERTER_BYTES))
     return list(dict.fromkeys(found))
+
+
+def _miniature(model: PlannedModel) -> Iterator[File]:
+    source = model.source
+    if source.kind == "mini" and not any(config_folder(source).glob("*.safetensors")):
+        width = 4 if json.loads(str(source.recipe))["dtype"] == "float32" else 2
+        yield File(model.name, width * model.parameters)
 
 
 def _pairs(plan: Plan) -> Iterator[tuple[PlannedModel, PlannedTarget]]:

@@ -36,7 +36,7 @@ def with_recipes(entries: Iterable[SourceEntry]) -> dict[SourceEntry, SourceEntr
             # It refuses what is no language model.
             read_shape(config, lambda: 1)
         asked[entry] = {"config": config, "vocabulary": has_tokenizer(folder)}
-    keys = {entry: content_hash([mini.MAKER, question]) for entry, question in asked.items()}
+    keys = {entry: content_hash([mini.MAKER, mini.REVISION, question]) for entry, question in asked.items()}
     answers = {key: places.recall(_TOPIC, key) for key in keys.values()}
     answers |= _made({key: asked[entry] for entry, key in keys.items() if not answers[key]})
     found = {}

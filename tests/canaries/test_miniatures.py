@@ -8,10 +8,12 @@ from tokenizers import Tokenizer
 
 from farm.errors import BadInput
 from farm.job import job_from_dict
+from farm.job.footprint import cache_files
 from farm.job.planner import plan_job
 from farm.models import fetch
 from farm.models.folder import read_config, tensor_shapes
 from farm_workers.canaries import tokenizer
+from farm_workers.canaries.mini import layouts
 
 pytestmark = pytest.mark.slow
 
@@ -116,14 +118,27 @@ def test_tensors_have_the_published_names_and_no_code_is_copied(models):
     assert not list(folder.glob("*.py"))
 
 
+def test_what_transformers_saves_otherwise_is_as_its_maker_published_it():
+    saved = ["model.embed_tokens.weight", "model.hc_head.hc_fn", "model.layers.2.attn.norm.weight"]
+    renamed = layouts.as_published("deepseek_v4", [[name, [1]] for name in saved])
+    assert [name for name, _ in renamed] == ["embed.weight", "hc_head_fn", "layers.2.attn.kv_norm.weight"]
+    square = {"text_config": {"hidden_size": 256, "moe_intermediate_size": 128}}
+    assert layouts.unambiguous("qwen3_vl_moe", square)["text_config"]["moe_intermediate_size"] == 384
+    [[_, shape]] = layouts.as_published("qwen3_vl_moe", [["mlp.experts.down_proj", [16, 256, 384]]])
+    assert shape == [16, 384, 256]
+
+
 def test_a_published_tokenizer_stays_with_its_vocabulary_and_defaults(tmp_path, caplog):
     folder = publish(tmp_path / "own", CONFIGS["dense"] | {"vocab_size": 999, "bos_token_id": 900})
     theirs = tokenizer.files() | {"generation_config.json": b'{"top_k": 20}', "chat_template.jinja": b"hi"}
     for name, data in (theirs | {"hf_quant_config.json": b"{}"}).items():
         (folder / name).write_bytes(data)
-    [outline] = plan_of(tmp_path, "own", peek=True).models
-    [model] = plan_of(tmp_path, "own", prompts=["the"]).models
+    [outline] = (dry := plan_of(tmp_path, "own", peek=True)).models
+    [counted] = cache_files(dry, ())
+    [model] = (plan := plan_of(tmp_path, "own", prompts=["the"])).models
     made = fetch(model.source)
+    assert counted.bytes == pytest.approx((made / "model.safetensors").stat().st_size, rel=0.01)
+    assert not cache_files(plan, ())
     assert {name: (made / name).read_bytes() for name in theirs} == theirs
     assert not (made / "hf_quant_config.json").exists()
     assert (model.vocab_size, read_config(made)["bos_token_id"]) == (999, 900)

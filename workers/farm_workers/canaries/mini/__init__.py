@@ -10,6 +10,8 @@ from farm_workers.canaries import seeded_prompts, zoo
 
 #: It names the tensors. It stays when the reference moves to a later release.
 MAKER = "transformers==5.27.1"
+#: Raised when a recipe that no engine could use is mended, so that no node keeps the old one.
+REVISION = 2
 WINDOW = 32
 #: Past the windows, and past the 128 tokens in an engine's block or in a chunk of a recurrent layer.
 _LENGTHS = (12, 1, 135, 20)

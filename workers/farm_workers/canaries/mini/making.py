@@ -7,7 +7,7 @@ from typing import Any
 
 import transformers
 
-from farm_workers.canaries.mini import depth, widths
+from farm_workers.canaries.mini import depth, layouts, widths
 from farm_workers.canaries.recipe import Recipe
 from farm_workers.canaries.zoo import VOCABULARY, trials
 from farm_workers.canaries.zoo.shrinking import OF_THE_TEXT, Settings, declared
@@ -46,12 +46,12 @@ def recipe(published: Settings, keeps_vocabulary: bool) -> Recipe:
             return depth.of_text(keys, text, auto, narrow)
         return depth.of_tower(keys) if _role(config, text) is widths.Role.TOWER else {}
 
-    settings = _changed(settings, narrow, shallow)
+    settings = layouts.unambiguous(str(kind), _changed(settings, narrow, shallow))
     small = trials.configured(str(kind), settings)
     trials.require_small(auto, small, _MOST_PARAMETERS)
     made = {
         "config": settings,
-        "tensors": _tensors(trials.fresh(auto, small)),
+        "tensors": layouts.as_published(str(kind), _tensors(trials.fresh(auto, small))),
         "dtype": _dtype(whole),
     }
     trials.verify(made, getattr(text, "vocab_size", VOCABULARY))
