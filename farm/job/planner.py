@@ -18,7 +18,7 @@ from farm.job.targets import with_reader
 from farm.job.token_ids import Encoder
 from farm.job.traffic import fitted
 from farm.models.adapters import holds_adapter, open_adapter
-from farm.models.folder import Contents
+from farm.models.folder import Contents, quantisation
 from farm.models.sources import embedding_rows, resolve, resolve_gguf
 from farm.plan import (
     Adapter,
@@ -33,6 +33,7 @@ from farm.plan import (
     Source,
     content_hash,
 )
+from farm_workers.checkpoints.formats import has_four_bit_inputs
 from farm_workers.paths import PATH_TABLE
 
 #: The tokens of all prompts, summed over the models.
@@ -83,6 +84,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                 gguf=_gguf(entry, peek),
                 signatures=job.signatures,
                 quantisation=contents.quantisation,
+                four_bit_inputs=has_four_bit_inputs(quantisation(contents.config, contents.folder) or {}),
             )
         )
         if job.traffic:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from farm.engines import WeightFormat, traits
+from farm.plan import CHECKPOINT
 from farm.store.baselines import Baseline, in_force, nearest_first, prompts_in
 from farm.store.dequantised import dequantised_errors
 from farm.store.findings import members_in
@@ -328,12 +329,13 @@ def _dequantised(history: History, run: Run) -> Yardstick | None:
     target = history.plan.target(run.target)
     on_cpu = run.device == CPU and not (target.serve or target.url)
     alike = on_cpu and traits(run.engine).weights is WeightFormat.GGUF and not held.cache
+    coarse = held.weights == CHECKPOINT and history.plan.model(run.model).four_bit_inputs
     held_name = "this quantised cache" if held.cache else "these quantised weights"
     return Yardstick(
         Basis.DEQUANTISED,
         f"the error that rounding gives with {held_name}",
         history.rounding(run),
-        tolerance_for_dequantised(alike=alike),
+        tolerance_for_dequantised(alike=alike, four_bit_inputs=coarse),
         errors=dequantised_errors(history.connection, run, held.role),
     )
 

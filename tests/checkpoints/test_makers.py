@@ -42,7 +42,7 @@ def passes_and_is_flagged(farm, folders, target, startup=""):
     for folder in folders:
         # Inputs in 4 bits are so coarse that their error hides a scale that is only doubled.
         is_coarse = folder.name.endswith(("FP4", "nvfp4"))
-        write_with_wrong_scale(folder, 8 if is_coarse else 2)
+        write_with_wrong_scale(folder, 4 if is_coarse else 2)
     job = {"models": [{"source": str(folder), "name": folder.name} for folder in folders]}
     job |= {"prompts": PROMPTS, "paths": "prefill", "signatures": False}
     honest, wrong = honest_and_wrong(farm.folder, target, startup)

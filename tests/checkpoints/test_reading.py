@@ -7,11 +7,11 @@ import pytest
 import torch
 from safetensors.torch import load_file, save_file
 
-from farm.models.folder import inspect
+from farm.models.folder import inspect, read_config
 from farm_workers.activations import FLOAT4, FLOAT8, Rounding
 from farm_workers.canaries import zoo
 from farm_workers.checkpoints import open_checkpoint
-from farm_workers.checkpoints.formats import quantisation_of
+from farm_workers.checkpoints.formats import has_four_bit_inputs, quantisation_of
 from farm_workers.checkpoints.headers import OF_A_QUANTISER
 from farm_workers.interface import Unsupported
 from tests.support.gguf_models import tiny
@@ -69,6 +69,15 @@ def test_released_formats_still_multiply_in_the_type_of_their_scales(tmp_path):
     assert not torch.equal(corners, 1.125 * scales.float())
 
 
+def test_a_stack_of_experts_has_its_scales_named_after_it(tmp_path):
+    quantised(tmp_path, "fp8-blocks")
+    steps, scales = torch.ones(3, 256, 128).to(torch.float8_e4m3fn), torch.arange(6.0).reshape(3, 2, 1)
+    change(tmp_path, {"experts.down_proj": steps, "experts.down_proj_scale_inv": scales})
+    checkpoint = open_checkpoint(tmp_path)
+    assert torch.equal(checkpoint["experts.down_proj"].read()[:, ::128, :1], scales)
+    assert checkpoint.roundings["experts.down_proj"] == Rounding(FLOAT8, 128)
+
+
 def test_gptqmodel_lets_a_zero_of_0_borrow_from_its_neighbour(tmp_path):
     meant = quantised(tmp_path, "gptq-v2")[f"{UP}.weight"]
     zeros = load_file(tmp_path / "model.safetensors")[f"{UP}.qzeros"] & ~15
@@ -93,6 +102,7 @@ def test_only_quantised_layers_round_their_inputs(tmp_path, kind, rounding):
     quantised(tmp_path, kind)
     change(tmp_path, {"model.layers.0.self_attn.k_proj.k_scale": torch.tensor(1.0)})
     checkpoint = open_checkpoint(tmp_path)
+    assert has_four_bit_inputs(quantisation_of(read_config(tmp_path), tmp_path)) == (kind == "nvfp4")
     assert (checkpoint.roundings.get(UP), checkpoint.roundings.get("lm_head")) == (rounding, None)
     assert not any(name.endswith("k_scale") for name in checkpoint)
 
@@ -113,6 +123,7 @@ def test_modelopt_may_give_each_layer_its_own_algorithm(tmp_path):
         ("fp8", {f"{UP}.weight_scale": None}, {}, f"unscaled .*{UP}.weight"),
         ("fp8", {f"{UP}.weight_zero_point": torch.ones(1)}, {}, f"{UP}.weight_zero_point"),
         ("fp8", {f"{UP}.weight": torch.ones(768, 256)}, {}, f"{UP}.weight_scale"),
+        ("fp8", {f"{UP}.weight_scale": torch.ones(3)}, {}, "which of its 768 rows"),
         ("fp8-blocks", {}, {"weight_block_size": [64, 128]}, "does not fit"),
         ("nvfp4", {f"{UP}.pre_quant_scale": torch.ones(256)}, {}, "pre_quant_scale"),
         ("nvfp4", {f"{UP}.weight_scale_2": None}, {}, f"lacks {UP}.weight_scale_2"),

@@ -128,6 +128,17 @@ def modelopt_nvfp4(folder):
     return _by_layer(folder, {"quant_method": "modelopt", "quant_algo": "NVFP4"}, quantise)
 
 
+def modelopt_mx(folder, bits):
+    from modelopt.torch.quantization.qtensor import MXFP4QTensor, MXFP8QTensor
+
+    def quantise(weight):
+        packed, scale = MXFP8QTensor.quantize(weight) if bits == 8 else MXFP4QTensor.quantize(weight, 32)
+        read = packed.dequantize(torch.float32, scale=scale, block_sizes={-1: 32})
+        return {"weight": packed._quantized_data, "weight_scale": scale.reshape(len(weight), -1)}, read
+
+    return _by_layer(folder, {"quant_method": "modelopt", "quant_algo": f"MXFP{bits}"}, quantise)
+
+
 def _fitted(weight, bits, groups):
     """A layer whose weights lie on a grid for each group, with the scales and the zeros of those grids."""
     low, high = (
@@ -253,6 +264,7 @@ MAKERS = {
     "modelopt fp8 channels": partial(modelopt, recipe="FP8_PER_CHANNEL_PER_TOKEN_CFG"),
     "modelopt fp8 blocks": partial(modelopt, recipe="FP8_2D_BLOCKWISE_WEIGHT_ONLY_CFG"),
     "modelopt nvfp4": modelopt_nvfp4,
+    **{f"modelopt mxfp{bits}": partial(modelopt_mx, bits=bits) for bits in (4, 8)},
     **{f"gptq {bits}": partial(gptq, bits=bits, desc_act=bits != 8) for bits in (2, 3, 4, 8)},
     "awq": awq,
     "fp8 blocks": fp8_blocks,

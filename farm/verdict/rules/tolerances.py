@@ -39,8 +39,12 @@ class Tolerance:
     alike: bool = False
 
 
-def tolerance_for_dequantised(*, alike: bool) -> Tolerance:
+def tolerance_for_dequantised(*, alike: bool, four_bit_inputs: bool = False) -> Tolerance:
     """`alike`: llama.cpp on a CPU, whose rounding of activations the twin imitates exactly."""
+    if four_bit_inputs:
+        # Twice such an error is nearly that of random logits. The format prescribes this rounding, and
+        # it dwarfs any other, so its makers' layers come within 3% of the twin.
+        return Tolerance(1.25, None)
     return Tolerance(1.4 if alike else 2.0, None)
 
 

@@ -49,13 +49,18 @@ def read(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[
         )
 
 
+def schemes_in(settings: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    """Those that are written out, and not named after one of the library's presets."""
+    return [each for each in (settings.get("config_groups") or {}).values() if isinstance(each, Mapping)]
+
+
 def unreadable_variant(settings: Mapping[str, Any]) -> str | None:
     """The library would decompress these without complaint, into other weights than an engine uses."""
     if (settings.get("transform_config") or {}).get("config_groups"):
         return "with a transform_config"
     if (sparse := (settings.get("sparsity_config") or {}).get("format", "dense")) != "dense":
         return f"stored as {sparse}"
-    schemes = (each for each in (settings.get("config_groups") or {}).values() if isinstance(each, Mapping))
+    schemes = schemes_in(settings)
     if settings.get("format") in ("dense", "fakequant") and any(each.get("weights") for each in schemes):
         return "saved uncompressed"
     return None

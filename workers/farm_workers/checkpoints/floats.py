@@ -19,7 +19,7 @@ _INPUT_SCALES = ("input_scale", "activation_scale")
 _NV_BLOCK, _MX_BLOCK = 16, 32
 
 #: By ModelOpt's `quant_algo`, how inputs are rounded. Those left out change the inputs, or store integers.
-_ALGORITHMS = {
+ALGORITHMS = {
     "FP8": Rounding(FLOAT8),
     "FP8_PER_CHANNEL_PER_TOKEN": Rounding(FLOAT8),
     "FP8_PB_WO": Rounding(FLOAT8, 128),
@@ -46,14 +46,14 @@ def read_modelopt(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> 
         words = weight.name.split(".")
         owners = (".".join(words[:count]) for count in range(len(words), 0, -1))
         algorithm = next((layers[owner] for owner in owners if owner in layers), settings).get("quant_algo")
-        if algorithm in _ALGORITHMS:
-            yield _packed(stored, weight, None, _ALGORITHMS[algorithm])
+        if algorithm in ALGORITHMS:
+            yield _packed(stored, weight, None, ALGORITHMS[algorithm])
         elif algorithm == "MIXED_PRECISION" and (block := settings.get("weight_block_size")):
             yield _packed(stored, weight, block, Rounding(FLOAT8, block[-1]))
         else:
             raise Unsupported(
                 f"the farm cannot read {weight.name}, whose quant_algo is {algorithm!r}. "
-                f"Of ModelOpt's, it reads {', '.join(_ALGORITHMS)}"
+                f"Of ModelOpt's, it reads {', '.join(ALGORITHMS)}"
             )
 
 
@@ -116,6 +116,8 @@ def _decode(block: Sequence[int] | None, parts: dict[str, Any]) -> Any:
 
 def _spread(scale: Any, block: Sequence[int] | None, shape: Sequence[int]) -> Any:
     """The scale of each value. Blocks at the edges may be cut short, if their size is declared."""
+    if scale.ndim == 1 and len(scale) not in (1, shape[0]):
+        raise ValueError(f"its {len(scale)} scales do not say which of its {shape[0]} rows they are for")
     # ModelOpt gives its grids two more axes, each of length 1.
     scale = scale[:, 0, :, 0] if scale.ndim == 4 else scale.reshape(-1, 1) if scale.ndim < 2 else scale
     for axis, (count, length) in enumerate(zip(scale.shape, shape, strict=True)):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from farm_workers.activations import FLOAT4
 from farm_workers.checkpoints import bitsandbytes, compressed, floats, integers
 from farm_workers.checkpoints.tensors import Packed, Stored
 from farm_workers.interface import Unsupported
@@ -67,6 +68,15 @@ def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] |
     variant = next((f"with {key}" for key in _OTHER_MATHS if settings.get(key)), None)
     variant = variant or compressed.unreadable_variant(settings)
     return settings | {"quant_method": f"{method} {variant}" if variant else method}
+
+
+def has_four_bit_inputs(settings: Mapping[str, Any]) -> bool:
+    layers = (settings, *(settings.get("quantized_layers") or {}).values())
+    roundings = (floats.ALGORITHMS.get(layer.get("quant_algo", "")) for layer in layers)
+    inputs = (scheme.get("input_activations") or {} for scheme in compressed.schemes_in(settings))
+    return any(each and each.dtype == FLOAT4 for each in roundings) or any(
+        each.get("num_bits") == 4 for each in inputs
+    )
 
 
 def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:

@@ -7,13 +7,15 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from farm_workers.checkpoints.compressed import schemes_in
+
 #: They say how an engine rounds its KV cache, which the reference does not round.
-OF_THE_CACHE = re.compile(r"\.(k|v|q|kv|prob)_(scale|zero_point)$")
+OF_THE_CACHE = re.compile(r"\.(k|v|q|kv|prob)_(scale|zero_point)$|\.[kv]_proj\.output_scale$")
 #: The names that only quantisers give to tensors.
 OF_A_QUANTISER = re.compile(
     r"[._]weight_(\w*scale\w*|zero_point|packed|shape|g_idx|codebook)$"
     r"|(\.|_proj_)(input|output)_(scale|global_scale|zero_point)$"
-    r"|[._](scale_inv|pre_quant_scale)$|\.(qweight|qzeros|g_idx|SCB)$|\.weight\.\w"
+    r"|[._](scale_inv|pre_quant_scale)$|\.(qweight|qzeros|g_idx|SCB)$|\.weight\.(nested_)?(absmax|quant_)"
 )
 _SCALES = re.compile(r"[._]scales$|\.(activation_scale|weight_format)$")
 
@@ -22,7 +24,7 @@ def count_parameters(shapes: Mapping[str, Sequence[int]], settings: Mapping[str,
     """How many weights the tensors stand for. An element may hold several, and a scale holds none."""
     if not settings:
         return sum(map(math.prod, shapes.values()))
-    schemes = (each for each in (settings.get("config_groups") or {}).values() if isinstance(each, Mapping))
+    schemes = schemes_in(settings)
     widths = [settings.get("bits"), *((scheme.get("weights") or {}).get("num_bits") for scheme in schemes)]
     bits = min((each for each in widths if isinstance(each, int) and each > 0), default=4)
     return round(sum(math.prod(shape) * _in_each(name, shapes, bits) for name, shape in shapes.items()))
