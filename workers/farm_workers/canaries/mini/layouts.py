@@ -14,7 +14,8 @@ _RENAMED = {
         r"^embed_tokens\.": "embed.",
         r"^hc_head\.hc_": "hc_head_",
         r"\.attn\.norm\.": ".attn.kv_norm.",
-    }
+    },
+    "kimi_k25": {r"^model\.mm_projector\.": "mm_projector.", r"\.encoder\.patch_embed\.": ".patch_embed."},
 }
 #: The architectures whose stacks of experts are published with the inputs first.
 _TRANSPOSED = ("qwen3_vl_moe",)
