@@ -22,14 +22,14 @@ from serving_engine import Scheduler  # noqa: E402
 SMALL = Load(requests=60, concurrency=8, tokens=128, seed=1)
 
 
-def played(folder, fault=None, load=SMALL, precision="float32", config=None, prompts=None):
+def played(folder, fault=None, load=SMALL, precision="float32", config=None, prompts=None, fields=None):
     """The replies as a sweep would have them, after their trip through JSON."""
     model, scorer = Model("m", str(folder), "", 256, load.tokens, ""), NumpyScorer(folder, "float32")
     scorer.desk, scorer.precision = lambda adapters: Scheduler(scorer, folder, fault or {}), precision
     scorer.config |= config or {}
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompts = prompts or [Prompt(tuple(tokenizer.encode(text).ids), text) for text in TEXTS]
-    audit = received(encode(audit_traffic(scorer, model, prompts, load, {})).encode(), 256)
+    audit = received(encode(audit_traffic(scorer, model, prompts, load, fields or {})).encode(), 256)
 
     def read(dtype):
         return read_replies(audit, None, NumpyScorer(folder, dtype), model, lambda *_: None)

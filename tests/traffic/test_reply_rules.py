@@ -137,6 +137,15 @@ def test_an_option_that_the_engine_refuses_is_left_out_and_named(model):
     assert not replies.wrongs
 
 
+def test_under_a_grammar_any_token_is_possible_and_scores_are_still_judged(model):
+    def under_grammar(fault):
+        return played(model, fault, replace(SMALL, requests=20), fields={"grammar": "root ::= [a-z]+"})
+
+    assert kinds(played(model, {"ends_early": 8.0}, replace(SMALL, requests=20))) == {"impossible token"}
+    assert "since grammar changes it" in judged(under_grammar({"ends_early": 8.0})).reason
+    assert "wrong score" in kinds(under_grammar({"noise": 1e-3}))
+
+
 def test_a_near_tie_of_experts_excuses_only_the_rows_after_it(model):
     replies = played(model, {"rare": 55}, replace(DEFAULT, requests=60, tokens=64))
     [request] = {wrong.request for wrong in replies.wrongs}

@@ -52,6 +52,8 @@ _SUSPECT = -math.log(1e-2)
 _ALIASES = {"repeat_penalty": "repetition_penalty"}
 #: Parts of the names of other settings that reshape a distribution, in one engine or another.
 _RESHAPING = ("penalty", "typical", "cutoff", "suppress", "bad_words", "bias", "ngram", "forced", "min_")
+#: The same for those that hold a reply to a form, and so forbid tokens.
+_CONSTRAINING = ("grammar", "schema", "response_format", "guided", "structured", "regex")
 
 
 def audit_sampler(
@@ -216,7 +218,7 @@ def unmodelled(options: Mapping[str, Any]) -> tuple[str, ...]:
     return tuple(
         name
         for name, value in sorted(options.items())
-        if any(part in name for part in _RESHAPING)
+        if any(part in name for part in (*_RESHAPING, *_CONSTRAINING))
         and _ALIASES.get(name, name) not in OFF
         and value not in (None, 0, 1, [], {})
     )
