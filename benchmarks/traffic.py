@@ -14,6 +14,7 @@ from benchmarks.figures import Figure
 from benchmarks.lab import Lab
 from tests.support.cli import ROOT
 
+_REQUESTS = "SELECT count(DISTINCT request) FROM replies"
 _LISTEN = "--host 127.0.0.1 --port {port}"
 
 
@@ -23,9 +24,8 @@ def run(lab: Lab) -> Iterator[Figure]:
         job = {"models": ["canary:llama"], "paths": ["traffic"], "targets": [target]}
         farm = lab.farm(f"{name}.db")
         took, busy = _timed(partial(farm.start, "submit", farm.write(job), "--trial"))
-        [row] = farm.sql(
-            "SELECT verdict, count(DISTINCT request) AS n FROM drift JOIN replies USING (run_id) GROUP BY 1"
-        )
+        [row] = farm.sql(f"SELECT verdict, reason, ({_REQUESTS}) AS n FROM drift")
+        assert row["n"], f"{name} gave no replies: {row['reason']}"
         source = f"{busy:.0f} s of CPU; {row['n']} requests; `{row['verdict']}`"
         yield Figure(f"Default traffic on {name}, s", took, source, 60)
 
