@@ -62,5 +62,9 @@ def _targets(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:
         command = f"env PYTHONPATH={folder} TORCHDYNAMO_DISABLE=1 {python.with_name('vllm')} serve {{model}}"
         yield (
             "vllm serve",
-            vllm | {"serve": f"{command} {_LISTEN} --dtype bfloat16 --gpu-memory-utilization 0.1 {small}"},
+            vllm
+            | {
+                "threads": 1,
+                "serve": f"{command} {_LISTEN} --dtype bfloat16 --gpu-memory-utilization 0.1 {small}",
+            },
         )
