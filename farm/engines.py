@@ -17,8 +17,6 @@ DEFAULT_ENGINE = "transformers"
 ANY_SERVER = "openai"
 #: The default reference is an exact release, so that upgrading a node cannot change it.
 REFERENCE_PACKAGE = "transformers==5.27.1"
-#: The library with which it dequantises a GGUF.
-GGUF_READER = "gguf>=0.17"
 #: Each `quant_method` that the reference can dequantise.
 READABLE = tuple(FORMATS)
 

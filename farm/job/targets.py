@@ -4,10 +4,11 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import replace
+from importlib.metadata import version
 
 from packaging.requirements import InvalidRequirement, Requirement
 
-from farm.engines import BUILT_IN, GGUF_READER, WeightFormat, traits
+from farm.engines import BUILT_IN, WeightFormat, traits
 from farm.job.gguf_keys import with_gguf
 from farm.job.origin import Origin
 from farm.job.schema import EngineKeys, TargetKeys
@@ -63,7 +64,8 @@ def with_reader(reference: PlannedTarget, method: str | None) -> PlannedTarget:
 
 
 def with_gguf_reader(reference: PlannedTarget, model: PlannedModel) -> PlannedTarget:
-    return _with_library(reference, GGUF_READER if dequantised_gguf(model) else None)
+    """With the farm's own release of the library, so that an environment which has served still does."""
+    return _with_library(reference, f"gguf=={version('gguf')}" if dequantised_gguf(model) else None)
 
 
 def dequantised_gguf(model: PlannedModel) -> str | None:

@@ -4,9 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from farm.environments.cache import satisfied_here
 from farm.errors import BadInput
 from farm.job.estimate import estimate, reference_memory, reference_problem
 from farm.job.model_config import read_shape
+from farm.job.targets import with_gguf_reader
 from farm_workers import canaries
 from farm_workers.interface import PATHS
 
@@ -140,3 +142,10 @@ def test_a_70b_reference_fits_an_ordinary_node_unless_its_prompts_are_too_long(p
     fitting = int(problem.partition("prompts of up to ")[2].removesuffix(" tokens").replace(",", ""))
     assert reference_problem(large(fitting), "float64", 32 * 10**9) is None
     assert reference_problem(large(fitting + 1), "float64", 32 * 10**9)
+
+
+def test_dequantising_a_gguf_needs_no_new_environment(plan):
+    [model] = plan("canary:llama").models
+    own = replace(model.reference.target, packages=())
+    packages = with_gguf_reader(own, replace(model, dequantised="a GGUF's hash")).packages
+    assert packages and satisfied_here(packages)
