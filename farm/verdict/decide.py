@@ -390,7 +390,9 @@ def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> _Charge:
 
     if not case.from_reference:
         return _Charge()
-    if symptom := sanity.unrelated(case.errors):
+    # Coarse weights alone can put a right engine that far off, so the reference on those weights counts.
+    held = next((each.errors for each in case.yardsticks if each.basis == Basis.DEQUANTISED), None) or {}
+    if symptom := sanity.unrelated({**case.errors, **only(held, case.errors)}):
         return _Charge(symptom, suspects=case.errors.keys())
     unseen = only(case.errors, case.errors.keys() - vouching.keys())
     # Together, for a fault too mild for one prompt to show; and alone, so that the rest cannot hide one.

@@ -214,3 +214,17 @@ def test_a_twin_is_never_the_reference_itself():
 
 def test_ratios_are_written_to_two_figures():
     assert [times(r) for r in (1.234, 3.14, 58.2, 1234, 3.1e6)] == ["1.23", "3.1", "58", "1,200", "3.1e6"]
+
+
+@pytest.mark.parametrize(
+    ("rounding", "engine", "verdict"), [(1, 1, "noise"), (1, 5, "regression"), (30, 30, "regression")]
+)
+def test_coarse_weights_excuse_unrelated_logits_only_if_the_engine_is_right_on_them(
+    rounding, engine, verdict
+):
+    twin = usual_of(errors("quantised", seed=0, louder=lambda *_: rounding))
+    own = errors("quantised", louder=lambda *_: engine)
+    limit = tolerance_for("quantised", alike=True, history=True)
+    dequantised = Yardstick("dequantised", "the twin's error", twin, limit, errors=own)
+    far = errors("quantised", louder=lambda *_: 30)
+    assert decide(Case(far, [dequantised], precision="quantised")).verdict == verdict
