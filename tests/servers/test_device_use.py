@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from farm_workers.engines.server.device_use import require_device
+from farm_workers.engines.server.device_use import require_device, require_listed
 from farm_workers.engines.server.process import _free_port
 from farm_workers.interface import Refused, Target
 
@@ -56,3 +56,15 @@ def test_a_server_that_has_opened_its_driver_passes_unless_it_is_told_not_to_use
 def test_a_server_that_another_program_runs_is_not_blamed_for_its_starter():
     with server() as (pid, _), socket.create_server(("127.0.0.1", 0)) as elsewhere:
         require_device(target(), pid, elsewhere.getsockname()[1])
+
+
+def test_llama_server_is_asked_for_its_devices(tmp_path):
+    program = tmp_path / "llama-server"
+    program.write_text('#!/bin/sh\nprintf "Available devices:\\n  $SEEN: a card\\n"; exit ${STATUS:-0}')
+    program.chmod(0o755)
+    words = [str(program), "-m", "model.gguf"]
+    require_listed(target(), words, {"SEEN": "Vulkan0"})
+    require_listed(target(), words, {"STATUS": "1"})
+    for other in ("BLAS", "CUDA0"):
+        with pytest.raises(Refused, match="shows none"):
+            require_listed(target(), words, {"SEEN": other})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import replace
@@ -27,6 +28,8 @@ _MOST_THREADS = 1024
 _NOT_A_REPLY = (401, 403, 429, 503)
 #: A few requests that hang are wrong replies. With more the server is stuck, and each would cost a time-out.
 _MOST_SILENT = 3
+#: llama-server has no status of its own for this.
+_NO_ROOM = "Context size has been exceeded"
 
 
 class OpenAiDesk(Desk):
@@ -187,6 +190,23 @@ class LlamaDesk(OpenAiDesk):
     def __init__(self, dialect: Dialect) -> None:
         super().__init__(dialect)
         self.offers = {*self.offers, *["adapter"] * (SEEDED_ADAPTERS in (dialect.target.serve or ""))}
+        self._door, self._company = threading.Condition(), 0
+
+    def _answer(self, ask: Ask) -> Reply:
+        """By default its slots share one context. A request that fails for lack of room is repeated alone."""
+        with self._door:
+            self._company += 1
+        try:
+            reply = super()._answer(ask)
+        finally:
+            with self._door:
+                self._company -= 1
+                self._door.notify_all()
+        if _NO_ROOM not in (reply.error or ""):
+            return reply
+        with self._door:
+            self._door.wait_for(lambda: not self._company)
+            return super()._answer(ask)
 
     def request(self, ask: Ask) -> tuple[str, dict[str, Any]]:
         """Its own `/completion` shows every token. The others show them only with their scores."""

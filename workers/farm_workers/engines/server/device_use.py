@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+import subprocess
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,6 +15,22 @@ from farm_workers.interface import Refused, Target
 
 _LAYERS = "-ngl|--gpu-layers|--n-gpu-layers|LLAMA_ARG_N_GPU_LAYERS"
 _DEVICES = "-dev|--device|LLAMA_ARG_DEVICE"
+
+
+def require_listed(target: Target, words: Sequence[str], env: Mapping[str, str]) -> None:
+    """Before llama-server starts. It opens a driver even to find that it has no use for its devices."""
+    place = next((n for n, word in enumerate(words, 1) if Path(word).name == "llama-server"), None)
+    if not (target.gpus and place):
+        return
+    command = [*words[:place], "--list-devices"]
+    listed = subprocess.run(command, env=env, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    wanted = rf"(?m)^\s*({'|'.join(DEVICES[target.device].ggml)})\d*:".encode()
+    # Older builds lack the flag.
+    if listed.returncode == 0 and not re.search(wanted, listed.stdout):
+        raise Refused(
+            f"the target has `device: {target.device}`, but `llama-server --list-devices` shows none. "
+            "Check the node's driver, the target's `env`, and that the server is built for it"
+        )
 
 
 def require_device(target: Target, pid: int, port: int) -> None:

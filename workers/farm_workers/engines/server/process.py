@@ -17,7 +17,7 @@ from functools import partial
 from pathlib import Path
 
 from farm_workers.engines.server.client import Client
-from farm_workers.engines.server.device_use import require_device
+from farm_workers.engines.server.device_use import require_device, require_listed
 from farm_workers.engines.server.dialect import Dialect
 from farm_workers.file_cache import gguf_facts
 from farm_workers.interface import Model, Refused, Target
@@ -47,8 +47,10 @@ def serving(
     for word in shlex.split(command):
         filled = pattern.sub(lambda name: str(values[name[1]]), word)
         words += _unapplied(model.seeded_ggufs) if word == SEEDED_ADAPTERS else [filled]
+    env = DEFAULTS | dict(os.environ) | QUIET
     try:
-        server = subprocess.Popen(words, stdin=subprocess.DEVNULL, env=DEFAULTS | dict(os.environ) | QUIET)
+        require_listed(target, words, env)
+        server = subprocess.Popen(words, stdin=subprocess.DEVNULL, env=env)
     except OSError as error:
         raise Refused(f"cannot start {words[0]}: {error.strerror}. Install it on the node") from None
     try:
