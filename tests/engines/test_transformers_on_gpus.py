@@ -8,7 +8,7 @@ import torch
 
 from farm_workers import torch_facts
 from farm_workers.engines.transformers import hub_kernels, loader
-from farm_workers.interface import Refused, Target, Unsupported
+from farm_workers.interface import Model, Refused, Target, Unsupported
 from tests.support.transformers_paths import gap, load_canary, score
 
 CUDA = Target("transformers", device="cuda", gpus=1)
@@ -52,7 +52,7 @@ def test_tf32_is_seen_through_each_of_torchs_switches(
 def test_a_model_is_loaded_straight_onto_the_gpu_where_transformers_can(accelerate, device_map, monkeypatch):
     monkeypatch.setattr(torch_facts, "require_gpus", lambda device, gpus: gpus)
     monkeypatch.setattr(loader, "find_spec", lambda _: accelerate or None)
-    assert loader._arguments(CUDA, {}).get("device_map") == device_map
+    assert loader._arguments(CUDA, {}, Model("m", "", "", 4, 2, "")).get("device_map") == device_map
 
 
 def test_a_model_that_was_moved_has_its_kernels_chosen_again():
