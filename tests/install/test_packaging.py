@@ -60,7 +60,7 @@ def install(requirement, folder):
 
 
 @pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_farm_runs_a_job_from_an_empty_folder(repository, tmp_path, source):
+def test_an_installed_farm_runs_a_job_from_an_empty_folder(repository, tmp_path, data_directory, source):
     requirement = f"git+file://{repository}"
     if source == "wheel":
         run(sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path, repository)
@@ -72,7 +72,7 @@ def test_an_installed_farm_runs_a_job_from_an_empty_folder(repository, tmp_path,
     empty.mkdir()
     (empty / "job.yaml").write_text(yaml.safe_dump(quick_job()))
     assert "1 run: 1 noise." in run(farm, "submit", "job.yaml", cwd=empty)
-    assert (tmp_path / "data/logit-farm/farm.db").exists()
+    assert (data_directory / "logit-farm/farm.db").exists()
 
     (empty / "default-prompts.yaml").write_text(yaml.safe_dump(quick_job(models=[SMOLLM])))
     assert "960" in run(farm, "submit", "default-prompts.yaml", "--dry-run", cwd=empty)
