@@ -8,6 +8,7 @@ import re
 import sqlite3
 import threading
 import time
+import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -90,6 +91,8 @@ class Database:
         self.file = Path(url.database or "") if url.get_backend_name() == "sqlite" else None
         self.engine = _sqlite(url) if self.file else _postgres(url)
         self._reached = False
+        # SQLite moves the latest commits from its log into the file itself when its last connection closes.
+        weakref.finalize(self, self.engine.dispose)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Database, (self.url,), {"_reached": self._reached}

@@ -17,6 +17,8 @@ def test_from_a_sweep_to_a_closed_finding(farm, ray_env):
     job = quick_job(quick_target("good"), quick_target("bad", {"version": "2.0", "scale": 1.01}))
     sweep = farm.submit(job, status=1)
     assert verdicts(sweep) == {"good": "noise", "bad": "regression"}
+    # A copy of the file alone, such as CI keeps, would lack whatever is still in SQLite's log.
+    assert not list(farm.folder.glob("*-wal"))
     assert farm.json("status", 1) == sweep
     assert farm.sql("select identical, b_target from drift_pairs") == [
         {"identical": False, "b_target": "bad"}
