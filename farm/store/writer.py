@@ -143,9 +143,12 @@ class _Measurer:
         found = database.read(lambda connection: find_measurement(connection, subject))
         if found is not None:
             return found
-        for part in parts:
-            if part.start not in self._measured:
-                self.add(part.start, self._store.read(part.block_id))
+
+        def add(part: Part) -> None:
+            self.add(part.start, self._store.read(part.block_id, hashed=False))
+
+        with ThreadPoolExecutor(min(_MOST_CPUS, os.cpu_count() or 1)) as pool:
+            list(pool.map(add, [part for part in parts if part.start not in self._measured]))
         measured = np.concatenate([self._measured[part.start] for part in parts])
         return database.write(lambda connection: store_measurement(connection, subject, measured))
 

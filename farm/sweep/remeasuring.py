@@ -6,6 +6,7 @@ from functools import partial
 
 from farm.drift.distances import measure_matrices
 from farm.store import pins
+from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
 from farm.store.catalogue import prompt_tokens
 from farm.store.database import Connection, Database
@@ -34,7 +35,7 @@ def is_behind(connection: Connection, sweep_id: int, failed: Iterable[int] = ())
 
 def catch_up(database: Database, sweep_id: int, failed: Iterable[int] = ()) -> None:
     """Measures quantised runs against their dequantised weights and their past, and projects runs."""
-    store = Blocks(database)
+    store = Blocks(database, BlockCache())
     for each in database.read(partial(_unmeasured, sweep_id=sweep_id)):
         for prompt_id, matrices in each.matrices.items():
             ids = [token for token, _ in database.read(partial(prompt_tokens, prompt_id=prompt_id))]
