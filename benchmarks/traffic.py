@@ -27,6 +27,7 @@ def run(lab: Lab) -> Iterator[Figure]:
         [row] = farm.sql(f"SELECT verdict, reason, ({_REQUESTS}) AS n FROM drift")
         assert row["n"], f"{name} gave no replies: {row['reason']}"
         source = f"{busy:.0f} s of CPU; {row['n']} requests; `{row['verdict']}`"
+        source += "" if row["verdict"] == "noise" else f": {row['reason']}"
         yield Figure(f"Default traffic on {name}, s", took, source, 60)
 
 
@@ -60,11 +61,5 @@ def _targets(folder: Path) -> Iterator[tuple[str, dict[str, object]]]:
         (folder / "vllm-0.dist-info" / "METADATA").write_text("Name: vllm\nVersion: 0+cpu\n")
         small = "--enforce-eager --max-model-len 256 --kv-cache-memory-bytes 100000000"
         command = f"env PYTHONPATH={folder} TORCHDYNAMO_DISABLE=1 {python.with_name('vllm')} serve {{model}}"
-        yield (
-            "vllm serve",
-            vllm
-            | {
-                "threads": 1,
-                "serve": f"{command} {_LISTEN} --dtype bfloat16 --gpu-memory-utilization 0.1 {small}",
-            },
-        )
+        command += f" {_LISTEN} --dtype bfloat16 --gpu-memory-utilization 0.1 {small}"
+        yield "vllm serve", vllm | {"serve": command}
