@@ -54,8 +54,10 @@ class _State:
     attempts: int = 1
     moves: int = 0
     queued_at: float = 0.0
-    #: The size of the orders that are over, and the positions scored of the one in hand.
+    #: The size of the orders that are over.
     done: int = 0
+    #: The order in hand, and its positions that have been scored.
+    in_hand: int | None = None
     advanced: int = 0
 
     def remaining(self) -> NodeOrders:
@@ -182,6 +184,7 @@ class Dispatcher:
 
     def _take(self, state: _State, update: Update) -> None:
         if isinstance(update, Advanced):
+            state.in_hand = update.key
             state.advanced += update.positions
         elif isinstance(update, Generated):
             self.generated.append(update)
@@ -290,6 +293,6 @@ class Dispatcher:
 
     def _show(self, state: _State, stage: _Stage) -> None:
         state.stage = stage
-        in_hand = next((order for order in state.work.orders if order.key not in state.ended), None)
+        in_hand = next((order for order in state.work.orders if order.key == state.in_hand), None)
         advanced = min(state.advanced * effort(in_hand.path), state.sizes[in_hand.key]) if in_hand else 0
         self.progress.update(state.bar, state.done + advanced, stage)

@@ -97,7 +97,7 @@ class Ingest:
             case Begin() if message.key in self.open:
                 yield from self._begin(self.open[message.key])
             case Worked():
-                yield Advanced(message.positions)
+                yield Advanced(message.positions, message.key)
             case Block() if message.key in self.open:
                 yield from self._block(self.open[message.key], message)
             case Scored() if message.key in self.open:
@@ -164,7 +164,7 @@ class Ingest:
         except WrongShape as error:
             yield from self._refuse(order, str(error))
         else:
-            yield Advanced(0 if block.call else len(values))
+            yield Advanced(0 if block.call else len(values), order.key)
 
     def _collect(self, *, wait: bool) -> None:
         while self._finishing and (wait or self._finishing[0][2].done()):
@@ -294,5 +294,5 @@ def _thinned(updates: Iterable[Update]) -> Iterator[Update]:
             continue
         held += update.positions
         if time.monotonic() - sent_at > _PROGRESS_SECONDS:
-            yield Advanced(held)
+            yield Advanced(held, update.key)
             held, sent_at = 0, time.monotonic()

@@ -84,6 +84,8 @@ class Advanced:
     """Sent by a task as it works. The first one shows that it has started."""
 
     positions: int
+    #: The order that they belong to. An engine takes its orders in whichever sequence saves loading a model.
+    key: int | None = None
 
 
 @dataclass(frozen=True)

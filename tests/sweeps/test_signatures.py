@@ -1,8 +1,10 @@
 """Slight faults and their causes, through the commands, on transformers."""
 
+import numpy as np
 import pytest
 
-from farm.sweep import projecting
+from farm.cli.bars import _Lines
+from farm.sweep import ingest, projecting
 from scorecard.faults import change
 from scorecard.models import folder_model, tuning_prompts
 from scorecard.targets import patched
@@ -71,6 +73,15 @@ def test_where_rounding_is_unmeasured_only_a_change_from_history_is_a_regression
     honest, changed = farm.nights(job(farm), faulty, status=1)
     assert verdicts(honest) == {"hf": "noise"}
     assert "attention scores" in changed["runs"][0]["likely_cause"]
+
+
+def test_progress_follows_the_signatures_though_they_overtake_the_twin(farm, monkeypatch):
+    done = {}
+    monkeypatch.setattr(ingest, "_PROGRESS_SECONDS", -1)
+    monkeypatch.setattr(_Lines, "update", lambda _, bar, count, stage: done.setdefault(bar, []).append(count))
+    farm.submit(job(farm, prompts=[{"ids": list(range(first, first + 9))} for first in range(3, 7)]))
+    reference = np.array(done[min(done)])
+    assert 0 <= np.diff(reference).min() < np.diff(reference).max() < reference[-1] / 4
 
 
 def test_a_dry_run_gives_the_cost(farm):

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -155,9 +156,7 @@ def _serve_model(
                 from farm_workers.signatures.orders import carry_out
 
                 prompts = {slot: request.prompts[order.model][slot] for slot in order.slots}
-                found = carry_out(
-                    order, engine, scorer, model, prompts, lambda count: spool.send(Worked(count))
-                )
+                found = carry_out(order, engine, scorer, model, prompts, partial(_tell, spool, order))
             else:
                 calls = _score(scorer, request, order, spool, twins)
         except Exception as error:
@@ -170,6 +169,10 @@ def _serve_model(
             made = (calls.sources, calls.refusals) if calls else ({}, {})
             spool.send(Scored(order.key, scorer.precision, settings, size, *made), found)
     scorer.close()
+
+
+def _tell(spool: SpoolWriter, order: Order, positions: int) -> None:
+    spool.send(Worked(order.key, positions))
 
 
 def _shrink(engine: Engine, request: Request, orders: Sequence[Order], spool: SpoolWriter) -> None:

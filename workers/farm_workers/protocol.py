@@ -160,6 +160,7 @@ class Worked(Message):
     """Progress on an order that sends no logits."""
 
     kind = "worked"
+    key: int
     positions: int
 
 
