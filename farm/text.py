@@ -41,6 +41,10 @@ def unknown(what: str, word: str, known: Iterable[str]) -> str:
     return f"unknown {what} {shown(word)}.{did_you_mean(word, names) or f' Use one of: {listed}.'}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
+
+
 def names(values: Iterable[str], most: int = 3) -> str:
     """Each once, and only the first few of many."""
     unique = list(dict.fromkeys(values))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from farm.cli import options
-from farm.cli.output import counted, print_json, say
+from farm.cli.output import print_json, say
 from farm.errors import BadInput
 from farm.findings import known
 from farm.findings.triage import accept
@@ -15,6 +15,7 @@ from farm.plan import KnownFault
 from farm.store.database import Connection
 from farm.store.findings import FindingState, load_finding
 from farm.store.migrate import open_database
+from farm.text import counted
 
 
 def run(

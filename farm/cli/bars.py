@@ -11,9 +11,9 @@ from rich import progress as bars
 from rich.console import Console
 from rich.text import Text
 
-from farm.cli.output import counted, duration
+from farm.cli.output import duration
 from farm.progress import WORKING, Progress
-from farm.text import printable
+from farm.text import counted, printable
 
 #: A log gets the count of finished runs at most this often, so that a sweep of thousands does not flood it.
 _COUNT_SECONDS = 10

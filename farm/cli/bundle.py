@@ -13,7 +13,7 @@ from farm.bundle.pack import pack
 from farm.bundle.result import open_result
 from farm.cli import ending, options
 from farm.cli.bars import showing_progress
-from farm.cli.output import counted, print_json, say, size
+from farm.cli.output import print_json, say, size
 from farm.errors import Exit
 from farm.fleet.cluster import open_cluster
 from farm.job import load_job
@@ -21,6 +21,7 @@ from farm.job.planner import plan_job
 from farm.nightly.news import notify
 from farm.store.adoptions import adoptions_at
 from farm.store.migrate import open_database
+from farm.text import counted
 
 
 def _pack(

@@ -4,9 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from farm.cli.output import counted
 from farm.results import RunResult, SweepResult
-from farm.text import names
+from farm.text import counted, names
 from farm.verdict.words import PASSES, SOUND, Change
 
 #: For runs that have no `change`.

@@ -6,10 +6,9 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement, indent
 
 from farm.cli.changes import contests, told_apart
-from farm.cli.output import counted
 from farm.cli.summary import GATE, explained_by, extent, grouped, totals
 from farm.results import RunResult, SweepResult
-from farm.text import printable
+from farm.text import counted, printable
 from farm.verdict.words import ACCEPTED
 
 _JUNIT_OUTCOMES = {"regression": "failure", "error": "error", "new": "error", None: "error"}

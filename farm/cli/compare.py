@@ -7,10 +7,11 @@ import typer
 
 from farm.cli import options
 from farm.cli.bars import showing_progress
-from farm.cli.output import counted, print_json, print_table, say, verdict_cell
+from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.compare.comparison import compare_logits
 from farm.errors import BadInput, Exit
 from farm.results import CompareResult
+from farm.text import counted
 
 _FORMATS = ".npy, .npz, .safetensors, top-k JSON, or llama.cpp's --kl-divergence-base file"
 

@@ -11,7 +11,7 @@ import typer
 from farm.cli import options
 from farm.cli.bars import showing_progress
 from farm.cli.drift_quant import show_quantisations
-from farm.cli.output import counted, print_json, print_table, say, verdict_cell
+from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.drift.distances import measure_pairs
 from farm.drift.overview import Platform, gaps, is_normal, precision_of, typical
 from farm.drift.pairs import MOST_RUNS, Pair, all_pairs, like_groups, order, runs_in_view, stored
@@ -22,7 +22,7 @@ from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.pairs import Distance, Level, levels, store_distances
 from farm.store.stored_runs import Run
-from farm.text import names
+from farm.text import counted, names
 
 #: With more models than this, their tables would not fit on a screen or two, so they are summed up.
 _MOST_MODELS = 3

@@ -5,13 +5,13 @@ from dataclasses import asdict
 from itertools import pairwise
 from typing import Any
 
-from farm.cli.output import counted, print_json, print_table, say, size
+from farm.cli.output import print_json, print_table, say, size
 from farm.drift.overview import precision_of
 from farm.drift.quantisations import Ladder, ladders
 from farm.measure.quality import Measurement
 from farm.store.database import Database
 from farm.store.stored_runs import Run
-from farm.text import names
+from farm.text import counted, names
 
 _NAMES = {"mean_kl": "KL", "top1_agreement": "top-1", "perplexity_ratio": "perplexity"}
 

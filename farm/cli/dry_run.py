@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from farm.cli.output import counted, duration, print_json, print_table, say, size
+from farm.cli.output import duration, print_json, print_table, say, size
 from farm.plan import Cell, Plan
 from farm.sweep.forecast import Forecast
-from farm.text import names
+from farm.text import counted, names
 
 
 def print_forecast(plan: Plan, found: Forecast, *, as_json: bool) -> None:

@@ -8,9 +8,10 @@ import typer
 
 from farm.cli import options
 from farm.cli.bars import showing_progress
-from farm.cli.output import counted, print_json
+from farm.cli.output import print_json
 from farm.store.export import write_logits
 from farm.store.migrate import open_database
+from farm.text import counted
 
 
 def run(

@@ -137,10 +137,6 @@ def _longest_word(column: Sequence[str]) -> int:
     return max((cell_len(word) for text in column for word in text.split()), default=1)
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def size(count: float) -> str:
     for unit in ("B", "kB", "MB", "GB"):
         if count < 999.5:

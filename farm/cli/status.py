@@ -8,13 +8,14 @@ from rich.text import Text
 
 from farm.cli import options
 from farm.cli.ci_files import write_markdown
-from farm.cli.output import counted, print_json, print_table, say, verdict_cell
+from farm.cli.output import print_json, print_table, say, verdict_cell
 from farm.cli.summary import print_sweep, tally
 from farm.errors import BadInput
 from farm.store.database import Database
 from farm.store.migrate import open_database
 from farm.store.outcomes import SweepSummary, recent_sweeps, sweep_result
 from farm.store.stored_runs import sweep_runs
+from farm.text import counted
 from farm.verdict.words import VERDICTS
 
 

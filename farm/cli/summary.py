@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from rich.text import Text
 
 from farm.cli.changes import Contest, contests, told_apart
-from farm.cli.output import counted, print_table, say, verdict_cell
+from farm.cli.output import print_table, say, verdict_cell
 from farm.errors import Exit
 from farm.results import RunResult, SweepResult
-from farm.text import names
+from farm.text import counted, names
 from farm.verdict.words import ACCEPTED, VERDICTS, Change
 
 _LOG_LINES = 8

@@ -28,7 +28,7 @@ from farm.store.findings import findings_in
 from farm.store.history import period_of, standings
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
-from farm.text import names, printable
+from farm.text import counted, names, printable
 from farm.version import VERSION
 
 
@@ -142,10 +142,6 @@ def percent(share: float) -> str:
 
 def moment(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 or noun.endswith('s') else 's'}"
 
 
 def visible(token: str) -> str:

@@ -143,4 +143,5 @@ def describe(ask: Ask) -> str:
     used = traits_of(ask.options)
     words = [option.words.format(ask.options[name]) for name, option in OPTIONS.items() if name in used]
     greedy = [] if used & {"temperature", "beams"} else ["greedy"]
-    return ", ".join([f"{len(ask.ids)} tokens and up to {ask.options['max_tokens']} more", *greedy, *words])
+    size = f"{len(ask.ids)} token{'s' * (len(ask.ids) != 1)} and up to {ask.options['max_tokens']} more"
+    return ", ".join([size, *greedy, *words])
