@@ -260,8 +260,8 @@ class PlannedModel:
     signatures: bool | None = None
     #: The `quant_method` of a checkpoint that is quantised already.
     quantisation: str | None = None
-    #: Whether that has some layers round their inputs to 4 bits.
-    four_bit_inputs: bool = False
+    #: The fewest bits that its layers round their inputs to, or None if they do not. Early plans do not say.
+    input_bits: int | None = 8
     #: Only in a reference's orders: the weights to dequantise. A GGUF's hash, or `CHECKPOINT`.
     dequantised: str | None = None
     #: Fitted to the model. None if the job has no traffic path.

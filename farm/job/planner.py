@@ -33,7 +33,7 @@ from farm.plan import (
     Source,
     content_hash,
 )
-from farm_workers.checkpoints.formats import has_four_bit_inputs
+from farm_workers.checkpoints.formats import input_bits
 from farm_workers.paths import PATH_TABLE
 
 #: The tokens of all prompts, summed over the models.
@@ -84,7 +84,7 @@ def plan_job(job: Job, *, peek: bool = False) -> Plan:
                 gguf=_gguf(entry, peek),
                 signatures=job.signatures,
                 quantisation=contents.quantisation,
-                four_bit_inputs=has_four_bit_inputs(quantisation(contents.config, contents.folder) or {}),
+                input_bits=input_bits(quantisation(contents.config, contents.folder) or {}),
             )
         )
         if job.traffic:

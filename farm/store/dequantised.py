@@ -18,7 +18,7 @@ from farm.store.pins import dequantised_role
 from farm.store.schema import measurements, pinned_logits, run_prompts, runs
 from farm.store.series import WEIGHTS_FILE
 from farm.store.stored_runs import Run, find_runs
-from farm.verdict.rules.tolerances import Twin
+from farm.verdict.rules.tolerances import Twin, twin_for
 from farm_workers import kv_caches
 from farm_workers.arithmetic import ARITHMETICS, SETTING, Arithmetic
 from farm_workers.paths import PATH_TABLE
@@ -42,10 +42,22 @@ class Held:
     arithmetic: str | None = None
     #: If its KV cache is quantised, the types of its keys and of its values.
     cache: tuple[str, ...] = ()
+    #: Whether its quantised layers round their inputs too.
+    rounds_inputs: bool = True
+
+    @property
+    def is_float32(self) -> bool:
+        """Whether nothing but the weights is coarser than float32, the dtype of the dequantised reference."""
+        return self.dtype == "float32" and not (self.rounds_inputs or self.cache or self.arithmetic)
+
+    @property
+    def twin(self) -> Twin:
+        stand_in = twin_for("float32", "float32") if self.is_float32 else None
+        return stand_in or Twin(self.dtype, arithmetic=self.arithmetic)
 
     @property
     def twin_role(self) -> str:
-        return " ".join([f"{self.role}:{Twin(self.dtype, arithmetic=self.arithmetic).role}", *self.cache])
+        return " ".join([f"{self.role}:{self.twin.role}", *self.cache])
 
 
 def held_by(connection: Connection, run: Run, model: PlannedModel, target: PlannedTarget) -> Held | None:
@@ -69,18 +81,19 @@ def _weights_of(
         dtype = max(dtype, own, key=_FLOATS.index)
     is_plain = resolved.get("quantization") == "none" or resolved.get("quant") in kv_caches.PLAIN
     if has_cache and is_plain and not model.quantisation:
-        return Held(dequantised_role(model.source.weights_hash), dtype, None)
+        return Held(dequantised_role(model.source.weights_hash), dtype, None, rounds_inputs=False)
     if target.url and model.gguf and _serves(model.gguf, run, resolved):
         return Held(dequantised_role(model.gguf.sha256), "float32", model.gguf.sha256)
     if traits(run.engine).weights is WeightFormat.GGUF or target.weights:
         file = (run.settings or {}).get(WEIGHTS_FILE)
         if target.url or not file or not (model.gguf or run.quant):
             return None
-        dtype = dtype if target.weights else "float32"
-        return Held(dequantised_role(file), dtype, file, None if model.gguf else run.node)
-    return (
-        Held(dequantised_role(model.source.weights_hash), dtype) if model.quantisation in READABLE else None
-    )
+        held = Held(dequantised_role(file), "float32", file, None if model.gguf else run.node)
+        # An engine that is merely given a GGUF dequantises it on loading.
+        return replace(held, dtype=dtype, rounds_inputs=False) if target.weights else held
+    if model.quantisation not in READABLE:
+        return None
+    return Held(dequantised_role(model.source.weights_hash), dtype, rounds_inputs=bool(model.input_bits))
 
 
 def _serves(gguf: Gguf, run: Run, resolved: Mapping[str, str]) -> bool:

@@ -29,7 +29,7 @@ def _read(history: "History", run: Run) -> Replies:
     if (held := history.held(run)) and read.keys() >= {held.role, held.twin_role}:
         likely = history.likely_cache(run)
         coarser = {likely.cache[0]: read[likely.twin_role]} if likely and likely.twin_role in read else {}
-        return Replies(audit, read[held.role], read[held.twin_role], guesses=coarser)
+        return Replies(audit, read[held.role], read[held.twin_role], held.twin.factor, guesses=coarser)
     if (twin := history.reading_twin(run) if read else None) is None:
         return Replies(audit, read.get(REFERENCE))
     guesses = {

@@ -246,8 +246,9 @@ class History:
 
     def rounding(self, run: Run) -> dict[int, Usual]:
         """The error that an honest engine has against those logits."""
-        held = self.dequantised(run)
-        return self.pinned_errors(run.reference_id, held.twin_role) if held else self.honest(run)
+        if held := self.dequantised(run):
+            return self.pinned_errors(run.reference_id, held.twin_role, held.twin.factor)
+        return self.honest(run)
 
     def routing(self, run: Run) -> Routing | None:
         """What those logits' own choices of expert were. None for a model that routes nothing."""

@@ -170,7 +170,7 @@ class References:
                 need.dtype,
                 need.pinned.pin_id,
                 need.role,
-                rounds_activations=bool(need.rounded and need.rounded.weights),
+                rounds_activations=bool(need.rounded and need.rounded.rounds_inputs),
                 rounds_cache=need.rounded.cache if need.rounded else (),
                 coarsest=need.pinned.coarsest if need.name[1] == REFERENCE else None,
                 ties=need.ties,
@@ -217,9 +217,9 @@ def for_precisions(one: Pinned, precisions: Set[str]) -> Iterator[Need]:
 
 
 def for_held(one: Pinned, held: Held) -> Iterator[Need]:
-    """The reference on a run's own quantised weights, and its twin. float32 is far finer than such a run."""
+    """The reference on a run's own quantised weights, and its twin."""
     yield Need(one, held.role, dtype="float32", held=held)
-    yield Need(one, held.twin_role, dtype=held.dtype, held=held, arithmetic=held.arithmetic)
+    yield Need(one, held.twin_role, dtype=held.twin.dtype, held=held, arithmetic=held.arithmetic)
 
 
 def for_cause(

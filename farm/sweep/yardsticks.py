@@ -12,6 +12,7 @@ from farm.store.dequantised import dequantised_errors
 from farm.store.findings import members_in
 from farm.store.judgements import has_failed_against
 from farm.store.last_night import errors_since, own_past
+from farm.store.pins import dequantised_role
 from farm.store.stored_runs import Run
 from farm.store.sweep_history import History
 from farm.sweep.lineage import EarlierSeries, series_since
@@ -49,7 +50,7 @@ def against(
     ranks = [PRECISIONS.index(str(each.precision)) for each in (other, run)]
     as_fine = like or (ranks[0] <= ranks[1] and other.precision != "quantised")
     same_weights = alike and (run.dtype, run.quant) == (other.dtype, other.quant)
-    tolerance = tolerance_for(str(other.precision), alike=alike, history=same_weights)
+    tolerance = tolerance_for(_source_of_error(history, other), alike=alike, history=same_weights)
     usual = _floored(history, other, usual_of(history.errors(other.id)))
     if _rounds_otherwise(history, run, other):
         # Its twin tests the scale, and knows what this arithmetic does to that.
@@ -68,6 +69,14 @@ def against(
         verified=verified and as_fine,
         fair=alike and like,
     )
+
+
+def _source_of_error(history: History, run: Run) -> str:
+    """The run's precision, unless the reference shares its quantised weights and the rest is float32."""
+    if (held := history.dequantised(run)) and held.is_float32:
+        weights = history.pin(run.reference_id).recipe.source.weights_hash
+        return "float32" if held.role == dequantised_role(weights) else str(run.precision)
+    return str(run.precision)
 
 
 def _rounds_otherwise(history: History, run: Run, other: Run) -> bool:
@@ -191,7 +200,7 @@ def _from_earlier_series(
     """Another engine or other hardware may round otherwise, so it is held only as closely as to the twin."""
     old = earlier.run
     same_machine = (old.engine, old.hardware) == (run.engine, run.hardware)
-    tolerance = tolerance_for(str(run.precision), alike=same_machine, history=earlier.alike)
+    tolerance = tolerance_for(_source_of_error(history, run), alike=same_machine, history=earlier.alike)
     twin, share = (
         history.honest(run),
         _TWIN_SHARE if earlier.alike and old.reference_id == run.reference_id else 1.0,
@@ -225,7 +234,7 @@ def _other_rows(
 def _from_history(
     history: History, run: Run, baselines: list[Baseline], prompts: Set[int]
 ) -> Iterator[Yardstick]:
-    tolerance = tolerance_for(str(run.precision), alike=True, history=True)
+    tolerance = tolerance_for(_source_of_error(history, run), alike=True, history=True)
     current = in_force(run, baselines)
     vouching = set(current)
 
@@ -329,13 +338,15 @@ def _dequantised(history: History, run: Run) -> Yardstick | None:
     target = history.plan.target(run.target)
     on_cpu = run.device == CPU and not (target.serve or target.url)
     alike = on_cpu and traits(run.engine).weights is WeightFormat.GGUF and not held.cache
-    coarse = held.weights == CHECKPOINT and history.plan.model(run.model).four_bit_inputs
+    coarse = held.weights == CHECKPOINT and history.plan.model(run.model).input_bits == 4
     held_name = "this quantised cache" if held.cache else "these quantised weights"
     return Yardstick(
         Basis.DEQUANTISED,
         f"the error that rounding gives with {held_name}",
         history.rounding(run),
-        tolerance_for_dequantised(alike=alike, four_bit_inputs=coarse),
+        tolerance_for("float32", alike=False, history=False)
+        if held.is_float32
+        else tolerance_for_dequantised(alike=alike, four_bit_inputs=coarse),
         errors=dequantised_errors(history.connection, run, held.role),
     )
 
@@ -361,7 +372,9 @@ def _wide(
 ) -> Yardstick:
     share = _COARSE_TWIN_SHARE if history.imitating_twin(run) else _TWIN_SHARE
     floored = _at_least(usual, history.honest(run), share)
-    tolerance = tolerance_between_like_runs(str(run.precision), same_engine=run.engine == other.engine)
+    tolerance = tolerance_between_like_runs(
+        _source_of_error(history, run), same_engine=run.engine == other.engine
+    )
     return Yardstick(basis, name, floored, tolerance, standing=Standing.ACCUSES)
 
 

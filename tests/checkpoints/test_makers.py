@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from farm_workers.hardware import cpu_info
 from scorecard.targets import vllm
 from tests.support import makers
 from tests.support.cli import ROOT, hf, verdicts
@@ -68,6 +69,20 @@ def test_the_makers_layers_pass_and_a_wrong_scale_is_flagged(farm, made, dtype, 
     passes_and_is_flagged(farm, [folder / name for name in names], target, startup)
 
 
+def test_float32_on_quantised_weights_is_held_to_float32s_rounding(farm, made):
+    folder, libraries, _ = made
+    model = folder / "compressed-tensors W4A16_ASYM"
+    write_with_wrong_scale(model, 1.01)
+    job = {"models": str(model), "prompts": PROMPTS[:3], "paths": ["prefill", "decode", "traffic"]}
+    job |= {"signatures": False, "traffic": {"requests": 12, "tokens": 32, "without": ["continuous"]}}
+    honest, wrong = honest_and_wrong(farm.folder, hf("hf", env={"PYTHONPATH": str(libraries)}))
+    plain = honest | {"name": "plain", "env": honest["env"] | {"ATEN_CPU_CAPABILITY": "default"}}
+    sweep = farm.submit(job | {"targets": [honest, plain]})
+    assert {run["verdict"] for run in sweep["runs"]} == {"noise"}
+    sweep = farm.submit(job | {"targets": [wrong]}, status=1)
+    assert {run["verdict"] for run in sweep["runs"]} == {"regression"}
+
+
 @pytest.mark.tools
 def test_vllm_passes_on_awq_and_gptq_and_a_wrong_scale_is_flagged(farm, tmp_path):
     if not os.environ.get("FARM_TEST_VLLM_PYTHON"):
@@ -75,4 +90,9 @@ def test_vllm_passes_on_awq_and_gptq_and_a_wrong_scale_is_flagged(farm, tmp_path
     folders = [tmp_path / kind for kind in ("awq", "gptq-in-order")]
     for folder in folders:
         quantised(folder, folder.name)
-    passes_and_is_flagged(farm, folders, *vllm("bfloat16"))
+    if "avx512f" in cpu_info().get("flags", "").split():
+        passes_and_is_flagged(farm, folders, *vllm("bfloat16"))
+        return
+    job = {"models": str(folders[0]), "prompts": PROMPTS[:1], "paths": "prefill", "signatures": False}
+    [run] = farm.submit(job | {"targets": vllm("bfloat16")}, status=3)["runs"]
+    assert (run["verdict"], "has no `cpu_gemm_wna16` kernel" in run["reason"]) == ("skipped", True)

@@ -11,7 +11,7 @@ from farm.models.folder import inspect, read_config
 from farm_workers.activations import FLOAT4, FLOAT8, Rounding
 from farm_workers.canaries import zoo
 from farm_workers.checkpoints import open_checkpoint
-from farm_workers.checkpoints.formats import has_four_bit_inputs, quantisation_of
+from farm_workers.checkpoints.formats import input_bits, quantisation_of
 from farm_workers.checkpoints.headers import OF_A_QUANTISER
 from farm_workers.interface import Unsupported
 from tests.support.gguf_models import tiny
@@ -102,7 +102,8 @@ def test_only_quantised_layers_round_their_inputs(tmp_path, kind, rounding):
     quantised(tmp_path, kind)
     change(tmp_path, {"model.layers.0.self_attn.k_proj.k_scale": torch.tensor(1.0)})
     checkpoint = open_checkpoint(tmp_path)
-    assert has_four_bit_inputs(quantisation_of(read_config(tmp_path), tmp_path)) == (kind == "nvfp4")
+    bits = input_bits(quantisation_of(read_config(tmp_path), tmp_path))
+    assert bits == (rounding and (4 if kind == "nvfp4" else 8))
     assert (checkpoint.roundings.get(UP), checkpoint.roundings.get("lm_head")) == (rounding, None)
     assert not any(name.endswith("k_scale") for name in checkpoint)
 

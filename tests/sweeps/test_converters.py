@@ -7,6 +7,7 @@ import pytest
 
 from farm.errors import BadInput
 from farm.models.convert.releases import PINNED
+from farm_workers import canaries
 from tests.support.cli import hf, verdicts
 from tests.support.gguf_models import gguf_of, tiny
 
@@ -95,7 +96,11 @@ def test_transformers_is_held_to_the_weights_of_a_quantised_gguf(farm, tmp_path)
 
     file = quantised(gguf_of(tiny(tmp_path / "model")), "q4_0", Path(tmp_path / "cache"), 1)
     reader = hf("hf", weights="gguf", packages=["transformers==5.27.1", *READERS])
-    [run] = farm.submit(job({"source": "canary:llama", "gguf": str(file)}, reader))["runs"]
+    model = {"source": "canary:llama", "gguf": str(file)}
+    # This fault is far below what llama.cpp's rounding of activations would allow.
+    slight = reader | {"options": {"rms_norm_eps": canaries.config("llama")["rms_norm_eps"] * 1.5}}
+    assert verdicts(farm.submit(job(model, slight), "--trial", status=1)) == {"hf": "regression"}
+    [run] = farm.submit(job(model, reader))["runs"]
     assert run["verdict"] == "noise"
     assert run["dequantised_rms_error"] < run["rms_error"] / 1000
 

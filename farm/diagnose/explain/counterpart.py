@@ -49,7 +49,7 @@ def counterpart_of(
     if held := history.dequantised(run):
         model = replace(bad.model, dequantised=held.weights or CHECKPOINT)
         setup = replace(reference, model=model, target=with_gguf_reader(reference.target, model))
-        rounds = {"rounds_activations": bool(held.weights), "rounds_cache": held.cache}
+        rounds = {"rounds_activations": held.rounds_inputs, "rounds_cache": held.cache}
         return Counterpart(setup, held.dtype, rounds | {"arithmetic": held.arithmetic})
     if run.precision == "quantised":
         return "a quantisation that the reference cannot imitate"

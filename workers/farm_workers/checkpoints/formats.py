@@ -70,13 +70,15 @@ def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] |
     return settings | {"quant_method": f"{method} {variant}" if variant else method}
 
 
-def has_four_bit_inputs(settings: Mapping[str, Any]) -> bool:
+def input_bits(settings: Mapping[str, Any]) -> int | None:
+    """The fewest bits that any layer rounds its inputs to. None if only the weights are quantised."""
     layers = (settings, *(settings.get("quantized_layers") or {}).values())
     roundings = (floats.ALGORITHMS.get(layer.get("quant_algo", "")) for layer in layers)
     inputs = (scheme.get("input_activations") or {} for scheme in compressed.schemes_in(settings))
-    return any(each and each.dtype == FLOAT4 for each in roundings) or any(
-        each.get("num_bits") == 4 for each in inputs
-    )
+    bits = [4 if each.dtype == FLOAT4 else 8 for each in roundings if each]
+    bits += [each.get("num_bits", 8) for each in inputs if each]
+    is_fp8 = settings.get("quant_method") in ("fp8", "fbgemm_fp8") or settings.get("weight_block_size")
+    return min(bits, default=8 if is_fp8 or settings.get("load_in_8bit") else None)
 
 
 def without_quantisation(config: Mapping[str, Any]) -> dict[str, Any]:
