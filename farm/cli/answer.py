@@ -13,7 +13,7 @@ _UNVERIFIED = "unverified"
 _URGENCY = (*VERDICTS[:3], _UNVERIFIED, *VERDICTS[3:])
 #: By a target's most urgent verdict. `{paths}` are those that have it.
 _MEANINGS = {
-    Verdict.REGRESSION: "is wrong on {paths}. Rounding does not explain how it differs from the reference.",
+    Verdict.REGRESSION: "is wrong on {paths}. It is further from the reference than its settings explain.",
     Verdict.ERROR: "failed to run {paths}. The cause is below.",
     Verdict.NEW: "ran, but nothing shows how much error is normal for it. The reason is below.",
     _UNVERIFIED: "is no worse than it was, but nothing has shown how much error is normal for it.",

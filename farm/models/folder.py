@@ -104,7 +104,10 @@ def weight_files(folder: Path, names: Collection[str]) -> list[str]:
             f"its weights are pickled ({pickled[0]}), and loading a pickle can run code. "
             "Convert them to safetensors, for example with `save_pretrained`."
         )
-    raise BadInput("it has no .safetensors weights. Name a model that has, such as the one it was made from.")
+    raise BadInput(
+        "it has no .safetensors weights. Name a model that has, such as the one it was made from. "
+        "To test a miniature of its config instead, put `mini:` before its name."
+    )
 
 
 def _shards(index: Path, names: Collection[str]) -> list[str]:

@@ -81,6 +81,8 @@ def compressed_tensors(folder, scheme, cache=None):
             whole.data.copy_(generate_gparam(weight.min(), weight.max()))
         scale, zero = calculate_qparams(blocks.amin((1, 3)), blocks.amax((1, 3)), how, whole)
         layer.weight_scale.data = scale.reshape(layer.weight_scale.shape).to(layer.weight_scale.dtype)
+        if how.type == "int":
+            layer.weight_scale.data = layer.weight_scale.bfloat16().float()
         if not how.symmetric:
             layer.weight_zero_point.data = zero
         meant[f"{name}.weight"] = library.fake_quantize(
@@ -88,6 +90,10 @@ def compressed_tensors(folder, scheme, cache=None):
         )
     compressor = ModelCompressor.from_pretrained_model(network)
     compressor.compress_model(network)
+    if how.type == "int":
+        # Published checkpoints have their scales in 16 bits.
+        for layer in _layers(network).values():
+            layer.weight_scale.data = layer.weight_scale.bfloat16()
     network.save_pretrained(folder)
     compressor.update_config(folder)
     return meant

@@ -95,6 +95,9 @@ def _shape(parts: Mapping[str, Stored], bits: int) -> tuple[int, ...]:
 
 
 def _decode(compressor: Any, scheme: Any, parts: dict[str, Any]) -> Any:
+    if parts["weight_scale"].element_size() == 2:
+        # The library would round each weight to the type of its scale.
+        parts["weight_scale"] = parts["weight_scale"].float()
     groups = parts.pop("weight_g_idx", None)
     if groups is not None and groups.min() >= 0:
         # Each input becomes a group of its own, with the scale and the zero of the one that it belongs to.
