@@ -16,6 +16,8 @@ Ids = NDArray[np.int64]
 FLOAT32_STEP = 2.0**-23
 #: Masked tokens are held at a finite depth, which no likely token can honestly reach.
 _DEEPEST = -1e3
+#: Log-probabilities in bfloat16 can add up to 1.03.
+_MOST_IN_ALL = 1.1
 
 
 def log_softmax(values: Logits) -> Floats:
@@ -29,6 +31,12 @@ def entries(listed: Logits) -> tuple[Ids, Floats, float]:
     """One row's tokens and their log-probabilities, and the most that any other token can have."""
     ids, logprobs = listed[:-1].reshape(2, -1)
     return ids[ids >= 0].astype(np.int64), logprobs[ids >= 0], float(listed[-1])
+
+
+def exceeds_one(values: Logits, *, listed: bool) -> bool:
+    """Whether a row's probabilities add up to over 1. Errors are centred, so they would not show it."""
+    rows = (entries(row)[1] for row in values) if listed else as_floats(values)
+    return any(np.exp(row[np.isfinite(row)].clip(max=1)).sum() > _MOST_IN_ALL for row in rows)
 
 
 def spread_out(listed: Logits, vocabulary: int) -> PartialRow:

@@ -15,6 +15,7 @@ from farm.fleet.lease import Lease
 from farm.fleet.nodes import Node
 from farm.fleet.provision import Provisions
 from farm.logits import as_floats
+from farm.measure.listed import exceeds_one
 from farm.plan import PlannedModel, PlannedTarget
 from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
@@ -141,6 +142,9 @@ class Ingest:
         slot, values, model = block.slot, values_of(block), self._models[order.model]
         if base_of(order.role) is None and not np.all(as_floats(values) < np.inf):
             yield from self._refuse(order, "its logits hold NaN or infinity")
+            return
+        if block.top_k and exceeds_one(values, listed=block.top_k < model.vocab_size):
+            yield from self._refuse(order, "the probabilities that it gave add up to more than 1")
             return
         if (block.call, slot) not in self._writers:
             prompt_id = self._prompt_ids[order.model][slot]

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from farm.plan import KnownFault
+from farm.text import names
 from farm.verdict.audits.sampler import judge_sampler
 from farm.verdict.audits.sampler_change import changed_defaults
 from farm.verdict.audits.tokenizer import judge_tokenizer
@@ -234,6 +235,14 @@ def _on_replies(case: Case, replies: Replies) -> Decision:
         return Decision(
             Verdict.NEW, f"{resting.reason}, but nothing could check their numbers: {lacking}", teaches=True
         )
+    if measured.impossible.any():
+        # Only a setting that the rules do not model keeps such tokens from being a fault.
+        return Decision(
+            Verdict.NEW,
+            f"{measured.impossible.sum()} tokens would be impossible without "
+            f"{names(replies.audit.unmodelled)}, whose effect the farm cannot check",
+            teaches=True,
+        )
     verified = replies.level is None or replies.level.verified
     if case.match:
         reason = f"the same replies as {case.match.name}: {resting.reason}"
@@ -323,7 +332,9 @@ class _Charge(NamedTuple):
     preamble: str = ""
 
 
-def _failed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, object]) -> Decision | None:
+def _failed(
+    case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, Comparison]
+) -> Decision | None:
     accusing = [comparison for comparison in comparisons if comparison.symptom]
     first, broken = next(iter(accusing), None), sanity.broken_rows(case.errors)
     charge = _Charge(first.symptom, first.yardstick.basis) if first else _without_yardstick(case, vouching)
@@ -376,7 +387,7 @@ def _with_failed_prompts(
     return replace(decision, failed=frozenset(failed or suspects), condemned=wrong, jointly=not alone)
 
 
-def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> _Charge:
+def _without_yardstick(case: Case, vouching: Mapping[int, Comparison]) -> _Charge:
     """The checks that need no history."""
 
     def check(group: Errors) -> Symptom | None:
@@ -403,9 +414,16 @@ def _without_yardstick(case: Case, vouching: Mapping[int, object]) -> _Charge:
         spared = named and not check(only(unseen, unseen.keys() - named))
         return _Charge(symptom, suspects=named if spared else unseen.keys())
     # With routed experts such rows may be flips. They then only keep the level from vouching.
-    if not case.routing and (symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts)):
+    if case.routing:
+        return _Charge()
+    if symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts):
         return _Charge(symptom, suspects={int(symptom.prompt_id or 0)})
-    return _Charge()
+    if symptom := sanity.partly_unrelated(unseen):
+        return _Charge(symptom, suspects=unseen.keys())
+    # The twin is the reference's engine in the run's precision, so it shares a fault that only that has.
+    by_twin = only(case.errors, (p for p, each in vouching.items() if each.yardstick.basis == Basis.TWIN))
+    symptom = sanity.gross_step(by_twin, case.z)
+    return _Charge(symptom, suspects=by_twin.keys()) if symptom else _Charge()
 
 
 def _without_evidence(case: Case, lacking: Set[int], *, teaches: bool) -> Decision:

@@ -99,7 +99,7 @@ class Scheduler(Desk):
             elif len(tokens) == options.get("cancel"):
                 finish = CANCELLED
             elif len(tokens) == self.fault.get("quits"):
-                finish = STOP
+                finish = self.fault.get("finish", STOP)
             else:
                 yield None
                 row = self.scorer.forward(tokens[-1:], len(ids) + len(tokens) - 1, cache)[0]

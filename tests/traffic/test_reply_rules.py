@@ -81,6 +81,7 @@ def test_a_seed_gives_one_trace_and_an_option_that_is_left_out_changes_no_other(
         ({"extra": 1}, "late stop"),
         ({"ignores": ["min_tokens"], "ends_early": 8.0}, "early stop"),
         ({"quits": 3}, "early stop"),
+        ({"quits": 3, "finish": "cancelled"}, "early stop"),
         ({"finish": "stop"}, "wrong finish reason"),
         ({"ignores": ["n"]}, "wrong number of choices"),
         ({"clips": True}, "wrong text"),
@@ -96,6 +97,12 @@ def test_a_seed_gives_one_trace_and_an_option_that_is_left_out_changes_no_other(
 def test_each_fault_is_a_regression_and_is_named(model, fault, kind):
     replies = played(model, fault, replace(SMALL, requests=100))
     assert kind in kinds(replies) and judged(replies).verdict == "regression"
+
+
+@pytest.mark.parametrize(("fault", "verdict"), [({}, "noise"), ({"ignores": ["top_k"]}, "new")])
+def test_a_setting_that_the_rules_do_not_model_lets_no_impossible_token_pass(model, fault, verdict):
+    decision = judged(played(model, fault, fields={"suppress_tokens": [0]}))
+    assert (decision.verdict, "suppress_tokens" in decision.reason) == (verdict, verdict == "new")
 
 
 def test_the_reason_says_what_the_wrong_replies_have_in_common(model):
@@ -142,7 +149,7 @@ def test_under_a_grammar_any_token_is_possible_and_scores_are_still_judged(model
         return played(model, fault, replace(SMALL, requests=20), fields={"grammar": "root ::= [a-z]+"})
 
     assert kinds(played(model, {"ends_early": 8.0}, replace(SMALL, requests=20))) == {"impossible token"}
-    assert "since grammar changes it" in judged(under_grammar({"ends_early": 8.0})).reason
+    assert judged(under_grammar({"ends_early": 8.0})).verdict == "new"
     assert "wrong score" in kinds(under_grammar({"noise": 1e-3}))
 
 

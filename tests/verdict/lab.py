@@ -173,6 +173,7 @@ class Lab:
         self.database, self.archive = database, Archive(database)
         self._pins, self._kept = {}, set()
         self.twins = {"float32", "float16", "bfloat16"}
+        self.twin_bugs = ()
         #: By arithmetic, the multiple of float16's error that its twin has.
         self.imitations = {}
         self.measures_flips = True
@@ -296,7 +297,8 @@ class Lab:
         def exact(prompt):
             return noise(len(prompt.ids), "exact", name, prompt.index) * (1 + generation * 1e-14)
 
-        twins = {each: partial(Build(precision=each, roll=-1).logits, name, "prefill") for each in self.twins}
+        builds = (Build(precision=each, roll=-1, bugs=self.twin_bugs) for each in self.twins)
+        twins = {each.precision: partial(each.logits, name, "prefill") for each in builds}
         for arithmetic, level in self.imitations.items():
             twin = Build(precision="float16", roll=-1, level=level)
             twins[f"float16 {arithmetic}"] = partial(twin.logits, name, "prefill")

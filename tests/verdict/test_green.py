@@ -497,3 +497,18 @@ def test_a_second_fault_in_a_few_rows_is_seen_behind_a_gross_one(lab):
     assert (
         gate(lab, current, current.but("2.0", *current.bugs, Bug("tail", 0.25), roll=1))[1] == Exit.REGRESSION
     )
+
+
+def test_a_twin_does_not_vouch_for_a_gross_fault_that_it_shares(lab):
+    lab.twin_bugs = (Bug("window", 0.7),)
+    sweep = lab.outcome({"t": BFLOAT16.but("1.0", *lab.twin_bugs)})
+    assert sweep.status() == 1 and "correct up to position 16" in sweep.runs[0].reason
+
+
+def test_a_run_with_many_rows_of_garbage_starts_no_baseline(lab):
+    garbled = QUANTISED.but("1.0", Bug("edges", 5.0))
+    assert [lab.outcome({"t": garbled}).status() for _ in range(2)] == [1, 1]
+
+
+def test_weights_so_coarse_that_many_rows_are_unrelated_are_still_only_new(lab):
+    assert lab.outcome({"t": QUANTISED.but("1.0", Bug("blur", 0.7))}).status() == 3

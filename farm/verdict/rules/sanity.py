@@ -5,12 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from farm.measure.positions import Positions
-from farm.verdict.rules.pairing import Errors, Floats, Usual, pair, positions_of
+from farm.verdict.rules.pairing import Errors, Floats, Mask, Usual, pair, positions_of
 from farm.verdict.rules.size import WHOLE, noise_of
 from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_wild, times
 
 #: A constant row has a relative error of 1. Five-bit canaries have 0.23.
 _UNRELATED = 0.9
+#: No 16-bit rounding gives this relative error, which is twice that of five-bit weights.
+_GROSS = 0.5
+#: Rows are many if they are this share of a run's, and at least this number. Both are set by judgement.
+_MANY_SHARE, _MANY = 0.1, 4
 #: Wide, because the error of quantised weights varies with the text and has no twin to pair it with.
 _STEP = 4.0
 #: A group of prompts may have this many times the error of the worst of at least `_SEVERAL` earlier ones. A
@@ -45,6 +49,27 @@ def unrelated(errors: Errors) -> Symptom | None:
     if np.median(rows["rms_error"] - _UNRELATED * rows["reference_spread"]) > 0:
         return Symptom(Kind.UNRELATED, "the logits bear no relation to the reference's")
     return None
+
+
+def partly_unrelated(errors: Errors) -> Symptom | None:
+    """Many rows are unrelated while most are far better, which coarse weights would not explain."""
+    rows = _later_rows(errors)
+    if not _are_many(wrong := rows > _UNRELATED) or np.median(rows) > _UNRELATED / _STEP:
+        return None
+    return Symptom(Kind.UNRELATED, f"{wrong.sum()} rows of logits bear no relation to the reference's")
+
+
+def gross_step(errors: Errors, z: float) -> Symptom | None:
+    return step(errors, z) if _are_many(_later_rows(errors) > _GROSS) else None
+
+
+def _later_rows(errors: Errors) -> Floats:
+    """Relative errors, but for each prompt's first row: many models have almost no spread there."""
+    return np.concatenate([[], *(_relative(rows[positions_of(rows) > 0]) for rows in errors.values())])
+
+
+def _are_many(rows: Mask) -> bool:
+    return bool(rows.sum() >= max(_MANY, _MANY_SHARE * len(rows)))
 
 
 def step(errors: Errors, z: float) -> Symptom | None:

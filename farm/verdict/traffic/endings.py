@@ -53,7 +53,7 @@ class _Reply:
                 Wrongness.EARLY,
                 f"has {cause}, though at least {self.ask.options['min_tokens']} were asked",
             )
-        if choice.finish == CANCELLED or (choice.trimmed and choice.count is None):
+        if self._is_cancelled or (choice.trimmed and choice.count is None):
             return None
         if count < most and choice.finish == LENGTH:
             return Wrongness.FINISH, f"says that it reached its limit of {most} tokens, and has {count}"
@@ -82,7 +82,7 @@ class _Reply:
             each.strip() if self.ask.chat else each.removeprefix(" ") for each in (text, *fitting)
         )
         # A stream holds back what may turn out to be a stop string. Trimmed tokens spell only a start.
-        partial = choice.finish == CANCELLED or choice.trimmed
+        partial = self._is_cancelled or choice.trimmed
         if any(
             each == mine or (partial and (each.startswith(mine) or mine.startswith(each))) for each in theirs
         ):
@@ -121,6 +121,11 @@ class _Reply:
             if found := next((each for each in self._strings if texts and each in texts[place]), None):
                 return place + 1, f"the stop string {shown(found)} at token {place + 1}"
         return None
+
+    @property
+    def _is_cancelled(self) -> bool:
+        """An engine that gives up by itself looks the same, so the request must have asked for it."""
+        return self.choice.finish == CANCELLED and "cancel" in self.ask.options
 
     @property
     def _may_have_stopped(self) -> bool:

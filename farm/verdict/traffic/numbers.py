@@ -108,15 +108,19 @@ class Measured:
         reach = max(NEAR * _median(self.ruler.usual / exact["spread"]), NARROWEST)
         return np.asarray(self._known & ~(exact["margin"] < reach))
 
+    @cached_property
+    def impossible(self) -> Mask:
+        """The rows whose token the request's sampler could not draw."""
+        short = self.rows.exact["shortfall"]
+        beyond = short > _TOKEN * self.ruler.size * self.ruler.usual
+        return np.asarray(np.isinf(short) | (self.alone & beyond))
+
     def wrongs(self) -> Iterator[Wrong]:
         """The first of each kind in each reply."""
         rows, bound = self.rows, self.ruler.size * self.ruler.usual
         yield from _firsts(rows, self._wild, self._wrong_score)
         if not rows.audit.unmodelled:
-            short = rows.exact["shortfall"]
-            yield from _firsts(
-                rows, np.isinf(short) | (self.alone & (short > _TOKEN * bound)), self._wrong_token
-            )
+            yield from _firsts(rows, self.impossible, self._wrong_token)
         yield from _firsts(rows, self.alone & (self._unlisted > _TOKEN * bound), self._wrong_listing)
         if (self.ratio or 0) > self.limit:
             yield self._too_far(max(self._parts, key=self._ratio_of), self.ratio or 0, Wrongness.DRIFT)

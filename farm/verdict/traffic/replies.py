@@ -123,8 +123,6 @@ class Replies:
                 parts.append(
                     f"{(~alone).sum()} of {len(alone)} tokens follow a near tie, so only gross faults show"
                 )
-        if audit.unmodelled:
-            parts.append(f"the choice of tokens was not judged, since {names(audit.unmodelled)} changes it")
         if audit.left_out:
             parts.append(f"the engine refused {names(audit.left_out, len(audit.left_out))}")
         return "; ".join(parts)
