@@ -322,6 +322,8 @@ class Sighting:
     #: The most logits in one row that are NaN or infinite, and the first position that is clearly wrong.
     nonfinite: int = 0
     onset: int = 0
+    #: The largest error of one row, as a share of the logits' spread. 0 if it was not recorded.
+    worst_row: float = 0.0
     #: The engine's version. Only that one is excused on prompts that are all new.
     seen_with: str | None = None
     #: What is wrong apart from the logits: the precision, the budget, or that the path or call was dropped.

@@ -77,6 +77,7 @@ class _SightingKeys(Keys):
     broken_share: float = Field(0, ge=0)
     nonfinite: int = Field(0, ge=0)
     onset: int = Field(0, ge=0)
+    worst_row: float = Field(0, ge=0)
     seen_with: Word | None = None
     also: Annotated[list[Annotated[str, _one_of("kind", REMARKS)]], Listed] = Field([])
     says: Words = Field([])

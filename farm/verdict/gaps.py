@@ -35,7 +35,7 @@ ONE_POSITION = 8.0
 #: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
 _GROSS = 0.25
 #: This many positions are not all so unlucky, however small a share they are. Set by judgement.
-_SEVERAL = 3
+SEVERAL = 3
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
 #: The scorecard's faults, on other paths and at other precisions, stay under 1.5.
 SHIFT = 2.0
@@ -82,7 +82,7 @@ def has_new_gross_rows(pairs: Pairs) -> bool:
     """Whether several rows stand far above the accepted errors, or above what those have shrunk to."""
     now, then = (error > _GROSS * pairs.spread for error in (pairs.error, pairs.usual_error))
     shrunk = min(float(np.median(pairs.log_ratio[then])), 0.0) if then.any() else 0.0
-    return bool(np.count_nonzero(now & (pairs.log_ratio > shrunk + np.log(ACROSS_PROMPTS))) >= _SEVERAL)
+    return bool(np.count_nonzero(now & (pairs.log_ratio > shrunk + np.log(ACROSS_PROMPTS))) >= SEVERAL)
 
 
 def is_shifted(fault: Fault, other: Fault, gaps: "Gaps") -> bool:
@@ -103,9 +103,9 @@ def is_shifted(fault: Fault, other: Fault, gaps: "Gaps") -> bool:
     # Prompts with few rows, as of a call that generates, count together.
     short = np.concatenate([np.zeros(0), *(each for each in shifts if len(each) < 2 * CORRELATED)])
     every = np.concatenate([np.zeros(0), *shifts])
-    if len(every) and np.count_nonzero(every > max(2 * SHIFT, _STANDS_OUT * np.median(every))) >= _SEVERAL:
+    if len(every) and np.count_nonzero(every > max(2 * SHIFT, _STANDS_OUT * np.median(every))) >= SEVERAL:
         return True
-    if _SEVERAL <= len(short) < 2 * CORRELATED and np.median(short) > SHIFT:
+    if SEVERAL <= len(short) < 2 * CORRELATED and np.median(short) > SHIFT:
         return True
     return any(np.quantile(each, 0.8) > SHIFT for each in (*shifts, short) if len(each) >= 2 * CORRELATED)
 
@@ -165,7 +165,7 @@ class Gaps:
         gap = np.where(self.flipped, 0.0, gap)
         by_prompt = (np.quantile(gap[span], 0.8) for span in self.pairs.spans if gap[span].max() > _ROUNDING)
         most = np.clip(_GROSS * self.pairs.spread / self.unit, 2 * _ROUNDING, ONE_POSITION * _ROUNDING)
-        several = self.in_16_bits and np.count_nonzero(gap > ONE_POSITION) >= _SEVERAL
+        several = self.in_16_bits and np.count_nonzero(gap > ONE_POSITION) >= SEVERAL
         return bool(np.all(gap <= most) and max(by_prompt, default=0) <= _ROUNDING and not several)
 
 

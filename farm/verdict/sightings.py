@@ -15,7 +15,7 @@ import numpy as np
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
 from farm.verdict.faults import NO_LARGER, ROUGH_SHAPE, most_nonfinite
-from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, SHIFT, SHRUNK, Fault
+from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, SEVERAL, SHIFT, SHRUNK, Fault
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
@@ -60,7 +60,8 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     onset = min((_onset(fault, prompt_id) for prompt_id in fault.errors), default=0)
     line = replace(line, nonfinite=most_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
-    line = replace(line, broken_share=float(f"{share:.3g}"))
+    worst = max(_row_shares(rows).max(initial=0) for rows in fault.errors.values())
+    line = replace(line, broken_share=float(f"{share:.3g}"), worst_row=float(f"{worst:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 
 
@@ -120,6 +121,9 @@ def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     rows, honest = fault.errors[prompt_id], fault.honest.get(prompt_id)
     room = _rounding(honest, rows, fault.precision) if honest else 0
     small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
+    # A few wild rows add little to a prompt's whole error. With routed experts they may be flips.
+    if line.worst_row and not fault.routing:
+        small &= np.count_nonzero(_row_shares(rows) > ACROSS_PROMPTS * line.worst_row + room) < SEVERAL
     most = line.broken_share * len(rows) or max(line.broken.values(), default=0)
     # A window's first victims may lose too little to show, so the onset can come out a little late.
     return small and _onset(fault, prompt_id) >= line.onset // 2 and _broken(rows) <= ACROSS_PROMPTS * most
@@ -196,6 +200,11 @@ def _rounding(honest: Usual, rows: Positions, precision: str | None) -> float:
 
 def _spread(rows: Positions) -> float:
     return float(np.sqrt(np.nanmean(rows["reference_spread"] ** 2)))
+
+
+def _row_shares(rows: Positions) -> Floats:
+    finite: Floats = rows["rms_error"][np.isfinite(rows["rms_error"])]
+    return finite / (_spread(rows) or 1)
 
 
 def _share(error: Floats, rows: Positions) -> float:

@@ -512,3 +512,11 @@ def test_a_run_with_many_rows_of_garbage_starts_no_baseline(lab):
 
 def test_weights_so_coarse_that_many_rows_are_unrelated_are_still_only_new(lab):
     assert lab.outcome({"t": QUANTISED.but("1.0", Bug("blur", 0.7))}).status() == 3
+
+
+@pytest.mark.parametrize(("more", "status"), [((), 0), ((Bug("tail", 1.2),), 1)])
+def test_a_known_fault_hides_no_wild_rows_on_other_prompts(lab, empty, more, status):
+    scaled = Bug("scale", 0.3)
+    lab.outcome({"t": BFLOAT16.but("1.0", scaled)}, prompts=(0, 2))
+    sweep = empty.outcome({"t": BFLOAT16.but("1.0", scaled, *more)}, prompts=(1,), known=lab.export(1))
+    assert sweep.status() == status
