@@ -122,8 +122,9 @@ def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     room = _rounding(honest, rows, fault.precision) if honest else 0
     small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
     # A few wild rows add little to a prompt's whole error. With routed experts they may be flips.
-    if line.worst_row and not fault.routing:
-        small &= np.count_nonzero(_row_shares(rows) > ACROSS_PROMPTS * line.worst_row + room) < SEVERAL
+    wild = np.count_nonzero(_row_shares(rows) > ACROSS_PROMPTS * line.worst_row + room)
+    if line.worst_row and wild >= SEVERAL and not fault.routing:
+        return False
     most = line.broken_share * len(rows) or max(line.broken.values(), default=0)
     # A window's first victims may lose too little to show, so the onset can come out a little late.
     return small and _onset(fault, prompt_id) >= line.onset // 2 and _broken(rows) <= ACROSS_PROMPTS * most
