@@ -128,7 +128,8 @@ def test_what_transformers_saves_otherwise_is_as_its_maker_published_it():
     assert shape == [16, 384, 256]
 
 
-def test_a_published_tokenizer_stays_with_its_vocabulary_and_defaults(tmp_path, caplog):
+def test_a_published_tokenizer_stays_with_its_vocabulary_and_defaults(tmp_path, caplog, monkeypatch):
+    monkeypatch.setenv("FARM_CACHE", str(tmp_path / "cache"))
     folder = publish(tmp_path / "own", CONFIGS["dense"] | {"vocab_size": 999, "bos_token_id": 900})
     theirs = tokenizer.files() | {"generation_config.json": b'{"top_k": 20}', "chat_template.jinja": b"hi"}
     for name, data in (theirs | {"hf_quant_config.json": b"{}"}).items():
