@@ -108,6 +108,11 @@ def test_only_quantised_layers_round_their_inputs(tmp_path, kind, rounding):
     assert not any(name.endswith("k_scale") for name in checkpoint)
 
 
+@pytest.mark.parametrize(("preset", "bits"), [("W8A8", 8), ("FP8", 8), ("W4A16", None)])
+def test_a_scheme_that_is_only_named_may_round_its_inputs(preset, bits):
+    assert input_bits({"quant_method": "compressed-tensors", "config_groups": {preset: ["Linear"]}}) == bits
+
+
 def test_modelopt_may_give_each_layer_its_own_algorithm(tmp_path):
     quantised(tmp_path, "nvfp4")
     layers = {"model.layers.0": {"quant_algo": "NVFP4"}, "model.layers.1": {"quant_algo": "W4A16_NVFP4"}}

@@ -77,6 +77,9 @@ def input_bits(settings: Mapping[str, Any]) -> int | None:
     inputs = (scheme.get("input_activations") or {} for scheme in compressed.schemes_in(settings))
     bits = [4 if each.dtype == FLOAT4 else 8 for each in roundings if each]
     bits += [each.get("num_bits", 8) for each in inputs if each]
+    # A scheme that is only named is one of the library's presets, such as W4A16 or W8A8.
+    groups = (settings.get("config_groups") or {}).items()
+    bits += [8 for name, each in groups if not isinstance(each, Mapping) and "A16" not in name.upper()]
     is_fp8 = settings.get("quant_method") in ("fp8", "fbgemm_fp8") or settings.get("weight_block_size")
     return min(bits, default=8 if is_fp8 or settings.get("load_in_8bit") else None)
 
