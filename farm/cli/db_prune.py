@@ -11,6 +11,7 @@ from farm.cli.bars import showing_progress
 from farm.cli.output import print_json, say, size
 from farm.store.migrate import open_database
 from farm.store.prune import preview, prune
+from farm.text import counted
 
 
 def run(
@@ -34,7 +35,7 @@ def run(
     else:
         say(
             f"{'Dropped' if yes else 'Would drop'} {size(found.freed_bytes)} of logits and replies from "
-            f"{found.runs:,} run{'s' * (found.runs != 1)}, keeping {size(found.kept_bytes)} and every metric."
+            f"{counted(found.runs, 'run')}, keeping {size(found.kept_bytes)} and every metric."
         )
         if not yes:
             say("Nothing was changed. Add --yes to drop them.")

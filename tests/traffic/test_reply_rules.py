@@ -144,12 +144,13 @@ def test_an_option_that_the_engine_refuses_is_left_out_and_named(model):
     assert not replies.wrongs
 
 
-def test_under_a_grammar_any_token_is_possible_and_scores_are_still_judged(model):
+def test_under_a_grammar_an_odd_token_gets_no_answer_and_scores_are_still_judged(model):
     def under_grammar(fault):
         return played(model, fault, replace(SMALL, requests=20), fields={"grammar": "root ::= [a-z]+"})
 
     assert kinds(played(model, {"ends_early": 8.0}, replace(SMALL, requests=20))) == {"impossible token"}
-    assert judged(under_grammar({"ends_early": 8.0})).verdict == "new"
+    unchecked = judged(under_grammar({"ends_early": 8.0}))
+    assert unchecked.verdict == "new" and "impossible without grammar" in unchecked.reason
     assert "wrong score" in kinds(under_grammar({"noise": 1e-3}))
 
 

@@ -3,6 +3,7 @@
 import math
 from dataclasses import replace
 
+from farm.text import counted
 from farm.verdict.audits.behaviour import Behaviour, describe
 from farm.verdict.audits.estimates import agreement, agreement_error, effective_temperature, implied_agreement
 from farm.verdict.audits.explain import FITS, explain, surprise_under
@@ -125,11 +126,11 @@ def _determinism(audit: SamplerAudit, case: Trial) -> str:
 def _passed(audit: SamplerAudit, limit: float) -> Outcome:
     count = len({describe(case.sampler) for case in audit.cases})
     draws = sum(len(case.draws) for case in audit.cases)
-    parts = [f"{draws:,} draws with {count} sampler{'s' * (count != 1)} follow this target's logits"]
+    parts = [f"{draws:,} draws with {counted(count, 'sampler')} follow this target's logits"]
     if not all(case.seeded for case in audit.cases):
         parts[0] += ", with a seed and without"
     if ways := len(audit.greedy):
-        parts.append(f"decoding is greedy in the {ways} way{'s' * (ways != 1)} tried")
+        parts.append(f"decoding is greedy in the {counted(ways, 'way')} tried")
     readings = [best_reading(audit, case) for case in audit.cases]
     for source, name in SOURCES.items():
         if any(source in sources for sources, _ in readings):
