@@ -18,6 +18,8 @@ FLOAT32_STEP = 2.0**-23
 _DEEPEST = -1e3
 #: Log-probabilities in bfloat16 can add up to 1.03.
 _MOST_IN_ALL = 1.1
+#: Probabilities that were rescaled to add up to 1 do so to within this, even if written to three decimals.
+_WHOLE = 1e-3
 
 
 def log_softmax(values: Logits) -> Floats:
@@ -84,9 +86,19 @@ def _measure_row(record: np.void, run: PartialRow, reference: PartialRow, next_i
     for name in ("kl", "rms_error", "max_abs_diff", "peak_error"):
         record[name] = getattr(found, name)
     record["peak_token"] = found.peak_place
+    if inflation := _inflation(run, reference):
+        for name in ("rms_error", "max_abs_diff", "peak_error"):
+            record[name] = max(record[name], inflation)
     ours, theirs = (_likeliest(row.logprobs) for row in (run, reference))
     record["top_token"], record["reference_top_token"] = ours[0], theirs[0]
     record["topk_shared"] = len(np.intersect1d(ours, theirs))
+
+
+def _inflation(run: PartialRow, reference: PartialRow) -> float:
+    """How much too high a list is that leaves no room for other tokens. Centred errors would not show it."""
+    listed = ~np.isnan(run.logprobs)
+    ours, theirs = (np.exp(row.logprobs[listed]).sum() for row in (run, reference))
+    return float(np.log(ours / theirs)) if abs(ours - 1) < _WHOLE and 0 < theirs < 1 - 2 * _WHOLE else 0.0
 
 
 def _likeliest(logprobs: Floats) -> Ids:

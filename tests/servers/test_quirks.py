@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
+from scipy.special import logsumexp
 
 from farm_workers import engines
 from farm_workers.engines.server.client import _asked_wait
@@ -88,6 +89,35 @@ def test_chats_are_told_to_drop_the_models_penalty_and_texts_without_scores_are_
     answering(server, unscored)
     assert verdicts(farm.submit(job("openai", ["generate"]))) == {"live": "noise"}
     assert farm.sql("select position_count from drift") == [{"position_count": 32}] and penalties[-1] == 1
+
+
+@pytest.mark.parametrize(("avoids", "status"), [("repeats", 0), ("the likeliest", 3)])
+def test_a_server_must_choose_its_likeliest_token_unless_a_penalty_lowers_that(
+    farm, server, job, avoids, status
+):
+    def continuation(ids, k, count, allowed=None):
+        ids, steps = list(ids), []
+        for _ in range(count):
+            top = server.scores(ids, max(k or 1, 1))[-1]
+            fresh = [token for token in top if token not in ids] or list(top)
+            ids.append(fresh[0 if avoids == "repeats" else -1])
+            steps.append((ids[-1], top))
+        return steps
+
+    server.continuation = continuation
+    [run] = farm.submit(job("openai", ["generate"]), status=status)["runs"]
+    assert ("at temperature 0 the server chose token" in run["reason"]) == bool(status)
+
+
+@pytest.mark.parametrize("listed", [20, 1])
+def test_top_tokens_that_are_rescaled_to_add_up_to_one_are_wrong(farm, server, job, listed):
+    def rescaled(top):
+        kept = dict(list(top.items())[:listed])
+        return {token: value - logsumexp(list(kept.values())) for token, value in kept.items()}
+
+    honest = server.scores
+    server.scores = lambda *asked: list(map(rescaled, honest(*asked)))
+    assert verdicts(farm.submit(job("openai", ["generate"]), status=1)) == {"live": "regression"}
 
 
 def test_a_chat_that_would_hold_todays_date_is_not_continued(farm, server, job, model):

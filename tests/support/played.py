@@ -30,11 +30,15 @@ def played(folder, fault=None, load=SMALL, precision="float32", config=None, pro
     tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
     prompts = prompts or [Prompt(tuple(tokenizer.encode(text).ids), text) for text in TEXTS]
     audit = received(encode(audit_traffic(scorer, model, prompts, load, fields or {})).encode(), 256)
+    return read(folder, audit)
 
-    def read(dtype):
+
+def read(folder, audit):
+    def in_(dtype):
+        model = Model("m", str(folder), "", 256, 0, "")
         return read_replies(audit, None, NumpyScorer(folder, dtype), model, lambda *_: None)
 
-    return Replies(audit, read("float64"), None if precision == "quantised" else read(precision))
+    return Replies(audit, in_("float64"), None if audit.precision == "quantised" else in_(audit.precision))
 
 
 def judged(replies, **case):

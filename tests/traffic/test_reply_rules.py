@@ -14,6 +14,7 @@ from farm.verdict.gaps import Fault
 from farm.verdict.traffic.encoding import received
 from farm.verdict.traffic.numbers import level_of
 from farm.verdict.traffic.replies import Level
+from farm_workers.interface import Prompt
 from farm_workers.traffic.options import OPTIONS
 from farm_workers.traffic.readings import shortfall
 from farm_workers.traffic.records import (
@@ -28,7 +29,8 @@ from farm_workers.traffic.records import (
     TrafficAudit,
 )
 from farm_workers.traffic.shrink import Witness, fewest
-from tests.support.played import SMALL, judged, kinds, played
+from farm_workers.vocabulary import Vocabulary
+from tests.support.played import SMALL, NumpyScorer, judged, kinds, played, read
 
 DEFAULT = Load(requests=200, concurrency=32, tokens=256, seed=1)
 
@@ -264,3 +266,23 @@ def test_shrinking_keeps_just_what_is_needed(needed):
     trials = []
     found = fewest(range(160), lambda kept: trials.append(kept) or needed <= set(kept))
     assert found == (None if 999 in needed else sorted(needed)) and len(trials) <= 40
+
+
+def test_a_reply_with_no_text_and_no_tokens_is_wrong_unless_its_first_token_may_show_none(model, honest):
+    vocabulary, scorer = Vocabulary(model), NumpyScorer(model, "float64")
+
+    def likeliest(ids):
+        return int(next(scorer.prefill([Prompt(ids)])).values[-1].argmax())
+
+    def emptied(*, visible):
+        starts = ((token,) for token in range(256))
+        ids = next(ids for ids in starts if vocabulary.is_visible(likeliest(ids)) == visible)
+        ask = Ask(20, ids, {"max_tokens": 4, "temperature": 0})
+        lost = Reply((Choice(None, "", "length", trimmed=True),))
+        *others, last = honest.audit.exchanges[:21]
+        exchanges = (*others, replace(last, ask=ask, reply=lost))
+        manner = replace(honest.audit.manner, lists_all=False)
+        return read(model, replace(honest.audit, exchanges=exchanges, manner=manner))
+
+    assert judged(emptied(visible=True)).verdict == "regression"
+    assert judged(emptied(visible=False)).verdict == "noise"

@@ -93,6 +93,10 @@ class Vocabulary:
         )
         return set(spelt) - self.special
 
+    def is_visible(self, token: int) -> bool:
+        """Whether a reply that begins with the token must have some text, however it is trimmed."""
+        return token in self.whole and bool(self.text_of([token]).strip())
+
     def id_named(self, text: object) -> int | None:
         return next(iter(self._by_text.get(str(text), ())), None) if self._file.exists() else None
 

@@ -23,7 +23,7 @@ from farm_workers.interface import Engine, Model, Prompt, Scorer
 from farm_workers.traffic.adapters import seeded_adapters
 from farm_workers.traffic.desk import bias_of
 from farm_workers.traffic.options import MOST_LISTED
-from farm_workers.traffic.records import STOP, Ask, Choice, Exchange, Score, TrafficAudit
+from farm_workers.traffic.records import LENGTH, STOP, Ask, Choice, Exchange, Score, TrafficAudit
 from farm_workers.vocabulary import Vocabulary
 
 Floats = NDArray[np.float64]
@@ -129,14 +129,16 @@ class _Reader:
         )
         # A special token that was only guessed could stand for one that is missing.
         known = sum(choice.tokens is not None or each not in self._vocabulary.special for each in tokens)
-        if choice.trimmed and not self._audit.manner.lists_all and not _adds_up(choice, known):
-            return
         whole = choice.text is not None and self._vocabulary.text_of(tokens).strip() == choice.text.strip()
         tokens, ends = tokens[: ask.options["max_tokens"]], list(self._audit.tokens.may_end)
         # An engine that hides the end token must still have had a reason to draw it.
         hidden = choice.trimmed and choice.finish == STOP and "stop" not in ask.options and whole
         hidden = hidden and bool(ends) and len(tokens) < ask.options["max_tokens"]
         hidden = hidden and not (tokens and tokens[-1] in ends)
+        if choice.trimmed and not self._audit.manner.lists_all and not _adds_up(choice, known):
+            if not (ends := self._best_of_a_lost_reply(ask, choice)):
+                return
+            hidden = True
         first = 1 - len(ask.ids) if place == 0 and exchange.reply.prompt_scores else 0
         steps, ids = range(first, len(tokens) + hidden), (*ask.ids, *tokens)
         if not steps:
@@ -156,6 +158,16 @@ class _Reader:
             lead = leads[step] if 0 <= step < len(leads) else np.inf
             measures = logits[np.isfinite(logits)].std(), short, closest[at - 1], lead
             yield ask.number, place, step, token, scores[token], listed, top, scores[self._sample], *measures
+
+    def _best_of_a_lost_reply(self, ask: Ask, choice: Choice) -> list[int]:
+        """If a greedy reply has no text where it should have some: the likeliest token that shows none."""
+        is_empty = choice.text == "" and not choice.tokens and choice.finish in (STOP, LENGTH)
+        if not (is_empty and self._vocabulary.spells) or ask.options["temperature"] or "stop" in ask.options:
+            return []
+        (logits,) = self._logits(ask, (), range(1))
+        ranked = np.argsort(-_adjusted(logits, ask, (), self._audit, self._audit.default_penalty)).tolist()
+        unseen = next((token for token in ranked if not self._vocabulary.is_visible(token)), ranked[-1])
+        return [] if unseen == ranked[0] else [unseen]
 
     def _logits(self, ask: Ask, tokens: Sequence[int], steps: range) -> Iterator[Floats]:
         """The rows that the tokens at these steps were drawn from."""

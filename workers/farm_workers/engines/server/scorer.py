@@ -40,6 +40,10 @@ _BEARABLE_LOGITS = 4_000_000
 #: One request gives every position's scores. With more than this in it, the kept ones are asked for singly.
 _MOST_IN_A_REPLY = 2_000_000
 _CONCURRENCY = 4
+#: Fields of a request that leave the likeliest token the one to choose, apart from penalising repeats.
+_KEEP_THE_CHOICE = {"temperature", "seed", "stop", "top_k", "top_p", "min_p", "repetition_penalty", "user"}
+#: In nats. Some servers turn a temperature of 0 into 0.01, which picks a token this far down once in 10^10.
+_TIE = 0.25
 
 
 class ServerScorer(Scorer):
@@ -118,6 +122,7 @@ class ServerScorer(Scorer):
             ids = self._dialect.vocabulary.ids_spelling([p.chosen for p in positions if p.chosen], text)
             if rows := [self._row(position) for position in positions[: len(ids)]]:
                 given += 1
+                self._check_choices(prompt, ids, positions)
                 yield Continuation(place, tuple(ids), np.stack(rows))
         if not given:
             raise Refused(
@@ -137,6 +142,28 @@ class ServerScorer(Scorer):
 
     def close(self) -> None:
         self.on_close()
+
+    def _check_choices(self, prompt: Prompt, ids: Sequence[int], positions: Sequence[Written]) -> None:
+        """The reference reads whatever text it is given, so only this notices that the text is wrong.
+
+        A server's own penalty lowers only tokens that have occurred, and it may hold back special ones.
+        """
+        options, names = self._dialect.options, self._dialect.vocabulary
+        if options.get("temperature") or not options.keys() <= _KEEP_THE_CHOICE:
+            return
+        lowered = {*prompt.ids, *names.special}
+        for step, (token, position) in enumerate(zip(ids, positions, strict=False)):
+            spaced = names.keeps_spaces(each for each, _ in position.entries)
+            scores = [(names.id_of(each, spaced=spaced), value) for each, value in position.entries]
+            own = [value for (each, value) in position.entries if names.may_be(each, token)]
+            most = max(own) if own else min(value for _, value in scores)
+            for rival, value in scores:
+                if rival is not None and rival not in lowered and value > most + _TIE:
+                    raise Refused(
+                        f"at temperature 0 the server chose token {token} as token {step + 1} of a reply, "
+                        f"though it gave token {rival} a higher probability"
+                    )
+            lowered.add(token)
 
     def _begin(self, prompts: Sequence[Prompt]) -> int:
         """Settles how many tokens a row of this run lists."""
