@@ -39,9 +39,10 @@ class Grouping:
             if run.logits_hash and run.logits_hash == history.run(member.run_id).logits_hash:
                 return member.finding_id
         for member in asked:
-            first = history.run(member.first_run_id)
-            if self._fails(first) and same_fault(self._as_shown(member), self.fault(run.id), history.rate):
-                return member.finding_id
+            if self._fails(history.run(member.first_run_id)):
+                shown = history.on_prompts_of(run, self._as_shown(member))
+                if same_fault(shown, self.fault(run.id), history.rate):
+                    return member.finding_id
         return None
 
     def _as_shown(self, member: Member) -> Fault:
@@ -56,10 +57,11 @@ class Grouping:
     def elsewhere(self, run: Run, blame: Blame, skip: int | None) -> int | None:
         history, fault = self._history, self.fault(run.id)
         on_model = store.members_on(history.connection, run.weights_id)
-        # The run was already compared with its own series' standing findings, and matched none of them.
+        # The run was already compared with its own series' findings, and matched none of them.
         ruled_out = {skip, *(m.finding_id for m in on_model if m.series_id == run.series_id and _stands(m))}
 
-        for member, other in self._examples(sorted(on_model, key=lambda m: not _stands(m)), ruled_out):
+        others = sorted((m for m in on_model if m.series_id != run.series_id), key=lambda m: not _stands(m))
+        for member, other in self._examples(others, ruled_out):
             if other.engine == run.engine and self._same_on_one_model(run, other):
                 return member.finding_id
 

@@ -89,7 +89,7 @@ def of_findings(connection: Connection, ids: Sequence[int], upstream: str | None
     for finding_id in dict.fromkeys(ids or accepted):
         reason = str(store.load_finding(connection, finding_id).accepted_reason)
         members = store.members_of(connection, finding_id)
-        runs = [member.run_id for member in members if member.state == MemberState.ALLOWED]
+        runs = [m.run_id for m in members if m.state in (MemberState.ALLOWED, MemberState.LISTED)]
         faults += of_runs(connection, runs, reason, upstream)
     return faults
 

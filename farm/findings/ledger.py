@@ -66,7 +66,8 @@ class Ledger:
         finding_id = self._grouping.in_series(run, [MemberState.FAILING])
         member = self._member(run, finding_id) if finding_id and not run.verdict else None
         if member and (fault := self._decisions[run.id].known):
-            store.save_member(self._connection, replace(member, state=MemberState.ALLOWED))
+            last = max(member.last_sweep_id, run.sweep_id)
+            store.save_member(self._connection, replace(member, state=MemberState.LISTED, last_sweep_id=last))
             members = store.members_of(self._connection, member.finding_id)
             if all(other.state != MemberState.FAILING for other in members):
                 sign_acceptance(self._connection, member.finding_id, f"the job {run.job}", fault.reason)
@@ -79,7 +80,7 @@ class Ledger:
         if run.finding_id and self._unchanged(run, decision):
             return run.finding_id
         # Accepted members are left out: the verdict already found that none of them covers this run.
-        states = (MemberState.FAILING, MemberState.CLEARED)
+        states = (MemberState.FAILING, MemberState.LISTED, MemberState.CLEARED)
         finding_id = self._grouping.in_series(run, states, skip=run.finding_id)
         return finding_id and self._join(run, finding_id, blame)
 
@@ -101,6 +102,8 @@ class Ledger:
         standing = (m for m in members if m.state != MemberState.CLEARED and m.finding_id != run.finding_id)
         if (other := next(standing, None)) and run.state == RunState.SCORED:
             remark = f"unlike finding {other.finding_id}, so that fault has changed or there is a second one"
+            if accepted := self._grouping.in_series(run, [MemberState.ALLOWED], skip=run.finding_id):
+                remark = f"this looks like finding {accepted}, but accepting that did not cover this run"
             decision = self._decisions[run.id] = replace(decision, reason=f"{decision.reason}; {remark}")
         title = f"{run.model}, {run.way}: {decision.reason}"
         return self._join(
@@ -112,7 +115,7 @@ class Ledger:
         # An older sweep that is resumed or judged again must not change the member's present state.
         if member and member.last_sweep_id > run.sweep_id:
             return finding_id
-        if member is None or member.state == MemberState.CLEARED:
+        if member is None or member.state in (MemberState.LISTED, MemberState.CLEARED):
             assert run.series_id is not None, "a run that shows a fault has a series"
             first = (run.id, self._history.order(run))
             member = Member(finding_id, run.series_id, MemberState.FAILING, *first, run.id, run.sweep_id)
@@ -196,7 +199,7 @@ class Ledger:
                 ended = dict.fromkeys(("fixed_at", "closed_at", "closed_by", "closed_reason"))
                 store.update_finding(connection, finding_id, state=FindingState.OPEN, **ended)
                 store.add_event(connection, finding_id, EventKind.REOPENED, sweep_id=sweep_id)
-        elif MemberState.ALLOWED in states:
+        elif states - {MemberState.CLEARED}:
             store.update_finding(connection, finding_id, state=FindingState.ACCEPTED)
         elif before in store.STANDING:
             store.update_finding(connection, finding_id, state=FindingState.FIXED, fixed_at=now())

@@ -29,6 +29,8 @@ STANDING = (FindingState.OPEN, FindingState.ACCEPTED)
 class MemberState(StrEnum):
     FAILING = "failing"
     ALLOWED = "allowed"
+    #: A job's known faults have excused it since it failed. Only they can excuse it again.
+    LISTED = "listed"
     CLEARED = "cleared"
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import asdict, dataclass
 
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, func, select
 
 from farm.store.rows import insert_missing, select_fields
 from farm.store.schema import judgements, runs, series, sweeps, target_series
@@ -81,13 +81,24 @@ def allowed_before(
     connection: Connection, series_ids: Collection[int | None], mark: int, allowed_by: int
 ) -> list[Run]:
     """In these series up to `mark`, the first run of each plan, target and version that had this excuse."""
+    return _firsts(connection, series_ids, mark, judgements.c.allowed_by == allowed_by)
+
+
+def failed_before(connection: Connection, series_ids: Collection[int | None], mark: int) -> list[Run]:
+    """In these series up to `mark`, the first run of each plan, target and version under each finding."""
+    return _firsts(connection, series_ids, mark, judgements.c.finding_id.is_not(None))
+
+
+def _firsts(
+    connection: Connection, series_ids: Collection[int | None], mark: int, wanted: ColumnElement[bool]
+) -> list[Run]:
     first = (
         select(func.min(runs.c.id))
         .join(sweeps, sweeps.c.id == runs.c.sweep_id)
         .join(judgements, judgements.c.id == runs.c.judgement_id)
         .where(runs.c.series_id.in_(series_ids), runs.c.judged_order <= mark, ~sweeps.c.trial)
-        .where(judgements.c.allowed_by == allowed_by)
-        .group_by(sweeps.c.plan_id, runs.c.target, runs.c.engine_version)
+        .where(wanted)
+        .group_by(sweeps.c.plan_id, runs.c.target, runs.c.engine_version, judgements.c.finding_id)
     )
     ids = connection.scalars(first).all()
     return find_runs(connection, runs.c.id.in_(ids)) if ids else []

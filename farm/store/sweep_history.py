@@ -188,7 +188,7 @@ class History:
             for other in self._by_weights[run.weights_id]
             if other.rerun_of is None
             and other.rms_error is not None
-            and other.id not in (run.id, run.rerun_of)
+            and other.id not in (run.id, run.rerun_of, run.call_of)
             # Of other paths' calls, their run says as much.
             and (other.call is None or other.way == run.way or other.call_of == run.call_of)
             if other.reference_id == run.reference_id and self.grade(other.id) == self.grade(run.id)

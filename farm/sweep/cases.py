@@ -6,7 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from farm.store.baselines import Baseline, in_force, last_good, same_bits
-from farm.store.findings import members_in
+from farm.store.lineage import failed_before
 from farm.store.replies import is_pruned
 from farm.store.stored_runs import Run, RunState, prompts_of
 from farm.store.sweep_history import History, has_replies, same_precision
@@ -231,12 +231,11 @@ def _is_unsure(decision: Decision) -> bool:
 def _lasting_fault(history: History, run: Run, earlier: list[EarlierSeries]) -> WrongBits | None:
     """A target that has failed must not start a baseline with a run that is just as far off."""
     series_ids = [run.series_id, *(each.run.series_id for each in earlier if each.comparable)]
-    for member in (member for each in series_ids for member in members_in(history.connection, each)):
-        failed = history.run(member.first_run_id)
+    for failed in failed_before(history.connection, series_ids, history.mark(run)):
         sound = failed.reference_id == run.reference_id or not history.is_replaced(failed.reference_id)
         # A run can lose to a finer `against` target without being wrong.
         wrong = failed.is_faulty and failed.compared_with != Basis.AGAINST
-        if sound and wrong and failed.precision == run.precision and member.first_order <= history.mark(run):
+        if sound and wrong and failed.precision == run.precision:
             fault, errors = (
                 history.on_prompts_of(run, history.fault(failed), whole=False),
                 history.errors(run.id),

@@ -335,7 +335,11 @@ class _Charge(NamedTuple):
 def _failed(
     case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, Comparison]
 ) -> Decision | None:
-    accusing = [comparison for comparison in comparisons if comparison.symptom]
+    # A coarser run describes a fault worse than any other yardstick does, so it comes last.
+    accusing = sorted(
+        (comparison for comparison in comparisons if comparison.symptom),
+        key=lambda each: each.yardstick.standing == Standing.EXCUSES and not each.yardstick.fair,
+    )
     first, broken = next(iter(accusing), None), sanity.broken_rows(case.errors)
     charge = _Charge(first.symptom, first.yardstick.basis) if first else _without_yardstick(case, vouching)
     if not (charge.symptom or broken):

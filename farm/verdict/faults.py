@@ -15,6 +15,7 @@ from farm.verdict.gaps import (
     ACROSS_PROMPTS,
     ONE_POSITION,
     ROLLED,
+    RUINED,
     SAME_Z,
     Fault,
     Gaps,
@@ -284,12 +285,12 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
             level = np.median(honest.peak) / np.nanmedian(rows["reference_spread"])
             limit = np.fmax(limit, ACROSS_PROMPTS * level)
         over = mine.parts / np.fmax(limit, 2.0**-23)
-        octaves = mine.octave
+        octaves, ruined = mine.octave, mine.parts[:, 1] > RUINED
         if fault.routing and over.max(initial=0) > 1 and (pairs := pair({prompt_id: rows}, usual_of(new))):
             usual = np.fmax(limit[:, 1], 2.0**-23) * pairs.spread
             steady = ~flips_explain(fault, pairs, pairs.error, usual, usual)
-            over, octaves = over[steady], octaves[steady]
-        if len(over) and over.max() > ONE_POSITION:
+            over, octaves, ruined = over[steady], octaves[steady], ruined[steady]
+        if over.max(initial=0) > ONE_POSITION or over[ruined, 1].max(initial=0) > 1:
             return False
         if any(np.median(over[octaves == octave], axis=0).max() > 1 for octave in set(octaves)):
             return False

@@ -34,6 +34,8 @@ _ROUNDING = 6.0
 ONE_POSITION = 8.0
 #: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
 _GROSS = 0.25
+#: A row with more error than this share of its logits' spread gets no room for being only one row.
+RUINED = 1.0
 #: This many positions are not all so unlucky, however small a share they are. Set by judgement.
 SEVERAL = 3
 #: With one fault, next-token log-probabilities differ by up to this many times rounding's largest error.
@@ -105,7 +107,7 @@ def is_shifted(fault: Fault, other: Fault, gaps: "Gaps") -> bool:
     every = np.concatenate([np.zeros(0), *shifts])
     if len(every) and np.count_nonzero(every > max(2 * SHIFT, _STANDS_OUT * np.median(every))) >= SEVERAL:
         return True
-    if SEVERAL <= len(short) < 2 * CORRELATED and np.median(short) > SHIFT:
+    if any(SEVERAL <= len(each) < 2 * CORRELATED and each.mean() > SHIFT for each in (*shifts, short)):
         return True
     return any(np.quantile(each, 0.8) > SHIFT for each in (*shifts, short) if len(each) >= 2 * CORRELATED)
 

@@ -15,7 +15,7 @@ import numpy as np
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
 from farm.verdict.faults import NO_LARGER, ROUGH_SHAPE, most_nonfinite
-from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, SEVERAL, SHIFT, SHRUNK, Fault
+from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, RUINED, SEVERAL, SHIFT, SHRUNK, Fault
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
@@ -122,8 +122,9 @@ def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     room = _rounding(honest, rows, fault.precision) if honest else 0
     small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
     # A few wild rows add little to a prompt's whole error. With routed experts they may be flips.
-    wild = np.count_nonzero(_row_shares(rows) > ACROSS_PROMPTS * line.worst_row + room)
-    if line.worst_row and wild >= SEVERAL and not fault.routing:
+    shares = _row_shares(rows)
+    wild = shares[shares > ACROSS_PROMPTS * line.worst_row + room]
+    if line.worst_row and (len(wild) >= SEVERAL or np.any(wild > RUINED)) and not fault.routing:
         return False
     most = line.broken_share * len(rows) or max(line.broken.values(), default=0)
     # A window's first victims may lose too little to show, so the onset can come out a little late.

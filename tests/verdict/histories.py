@@ -419,7 +419,8 @@ class World:
         if run.trial or not (last and last.finding_id and last.sweep_id < run.sweep_id):
             return
         truth, theirs = self.truth[run.id], self.truth[last.id]
-        if truth.bugs == theirs.bugs and run.finding_id and last.reference_id == run.reference_id:
+        repeats = truth.bugs == theirs.bugs and last.reference_id == run.reference_id
+        if repeats and run.finding_id and not (last.accepted and self._has_returned(run, last, series)):
             assert run.finding_id in before, f"run {run.id} repeats run {last.id}, yet opened a finding"
             was_allowed = (
                 last.accepted
@@ -440,6 +441,11 @@ class World:
             assert self.states[last.finding_id] in ("fixed", "closed"), (
                 f"run {run.id} did not close its finding"
             )
+
+    def _has_returned(self, run, accepted, series):
+        """A fault that is accepted in one version is news again in a version after one that passed."""
+        first, last = (float(each.engine_version) for each in (accepted, run))
+        return any(o.shown in PASSES and first < float(o.engine_version) <= last for o in series)
 
     def _check_fixed(self, finding_id):
         for failed in (run for run in self.runs.values() if run.finding_id == finding_id):

@@ -77,7 +77,8 @@ def measured_flips(model, prompt):
 @dataclass(frozen=True)
 class Bug:
     #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows),
-    #: edges (every third row), hole (one row is NaN), void (every row is) or blur (it is everywhere).
+    #: edges (every third row), row (only one), token at edges or token at late (one logit of some rows),
+    #: hole (one row is NaN), void (every row is) or blur (it is everywhere).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -100,7 +101,11 @@ class Bug:
         if self.kind == "scale":
             return values * (1 + self.size)
         position = np.arange(len(values))[:, None]
+        if self.kind.startswith("token at"):
+            rows = position % 3 == 2 if self.kind.endswith("edges") else position >= 24
+            return values + self.size * rows * (np.arange(VOCABULARY) == 3)
         weight = {
+            "row": position == 20,
             "rope": position / 24,
             "window": position >= 16,
             "tail": position >= len(values) - 3,

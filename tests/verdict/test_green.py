@@ -520,3 +520,34 @@ def test_a_known_fault_hides_no_wild_rows_on_other_prompts(lab, empty, more, sta
     lab.outcome({"t": BFLOAT16.but("1.0", scaled)}, prompts=(0, 2))
     sweep = empty.outcome({"t": BFLOAT16.but("1.0", scaled, *more)}, prompts=(1,), known=lab.export(1))
     assert sweep.status() == status
+
+
+def test_a_call_is_held_to_the_other_calls_and_not_to_the_run_that_has_its_own_rows(lab):
+    (run,) = lab.outcome({"t": QUANTISED.but("1.0", Bug("blur", 0.3, calls=(ALONE,)))}, **PADDED).runs
+    assert by_call(run, "verdict")[ALONE] == "regression"
+
+
+def test_a_finding_that_a_job_lists_as_known_excuses_nothing_by_itself(lab, empty):
+    bad = GOOD.but("2.0", ROPE)
+    known = tuple(replace(each, versions="<3") for each in known_from(lab, bad))
+    empty.night(bad)
+    assert empty.night(bad, known=known).accepted and empty.states() == {1: "accepted"}
+    run = empty.night(replace(bad, version="3.0"), known=known)
+    assert (run.shown, run.finding_id, empty.states()) == ("regression", 1, {1: "open"})
+
+
+@pytest.mark.parametrize("exported", [False, True])
+def test_an_excused_fault_hides_no_ruined_row_on_a_new_prompt(lab, empty, exported):
+    bad = QUANTISED.but("1.0", Bug("blur", 0.3))
+    for each in (lab, empty):
+        each.night(QUANTISED, prompts=(0, 1, 2))
+    known = known_from(lab, bad)
+    lab, job = (empty, {"known": known}) if exported else (lab, {})
+    assert lab.night(bad, prompts=(0, 3), trial=True, **job).accepted
+    worse = bad.but("1.0", *bad.bugs, Bug("row", 3.0, prompts=(3,)))
+    assert lab.night(worse, prompts=(0, 3), trial=True, **job).shown == "regression"
+
+
+@pytest.mark.parametrize("where", ["edges", "late"])
+def test_a_few_wrong_logits_in_a_minority_of_the_rows_are_seen(lab, where):
+    assert lab.night(BFLOAT16.but("1.0", Bug(f"token at {where}", 0.25))).verdict == "regression"

@@ -19,6 +19,8 @@ _SCATTER_BOUNDS = (0.15, 0.8)
 #: A part of a run can be honestly worse than the whole, such as one prompt that takes another kernel.
 _PART_MARGIN = 1.25
 _SMALLEST_PART = 4
+#: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
+PEAK_MARGIN = 1.5
 #: A single position counts only at this many times the tolerated size, since one value is very noisy.
 _WILD = 8.0
 #: Or at this many, if its error is more than its logits' spread, or one logit is off by several spreads. A
@@ -114,8 +116,12 @@ def _typical(pairs: Pairs, usual: Floats, *, routed: bool) -> Floats:
 
 def scattered_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     """A fault at the edge of each block, or in each prompt's last rows, is in too few to move a median."""
-    usual = np.fmax(pairs.usual_error, _typical(pairs, pairs.usual_error, routed=routed))
-    over: Mask = pairs.error > _SCATTERED * size * usual * pairs.allowance
+
+    def beyond(values: Floats, usual: Floats) -> Mask:
+        usual = np.fmax(usual, _typical(pairs, usual, routed=routed))
+        return values > _SCATTERED * size * usual * pairs.allowance
+
+    over = beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, PEAK_MARGIN * pairs.usual_peak)
     follows = np.append(False, over[:-1] & (np.diff(pairs.prompt) == 0))
     many = over.sum() >= max(2 * CORRELATED, _SCATTERED_SHARE * len(pairs))
     return over & (many and np.count_nonzero(over & ~follows) >= _SCATTERED_PLACES)

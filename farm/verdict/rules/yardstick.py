@@ -10,12 +10,18 @@ import numpy as np
 from farm.verdict.rules.pairing import Errors, Pairs, Usual, is_listed, only, pair
 from farm.verdict.rules.routing import Routing, at_own_level, flipped_rows
 from farm.verdict.rules.scale import Scale, scale_of
-from farm.verdict.rules.size import WHOLE, Noise, noise_of, scattered_positions, too_large, wild_positions
+from farm.verdict.rules.size import (
+    PEAK_MARGIN,
+    WHOLE,
+    Noise,
+    noise_of,
+    scattered_positions,
+    too_large,
+    wild_positions,
+)
 from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_vocabulary, describe_wild
 from farm.verdict.rules.tolerances import Tolerance
 
-#: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
-_PEAK_MARGIN = 1.5
 #: Each prompt is one more test, so one that is judged alone must fail this much more surely than a run.
 _CAUTION = 1.5
 #: An error is one of scale if that accounts for this share of it.
@@ -178,10 +184,12 @@ def _symptom(
         text = f"logits are {percent}% too {way}, as with a wrong temperature"
         return Symptom(Kind.SCALE, text, float(np.exp(np.median(pairs.log_ratio))))
     peaks = np.log(pairs.peak / pairs.usual_peak)
-    peaked = too_large(pairs, peaks, size * _PEAK_MARGIN, noise, parts=False)
+    peaked = too_large(pairs, peaks, size * PEAK_MARGIN, noise, parts=False)
     if peaked and (not larger or np.median(peaks - pairs.log_ratio) > np.log(3)):
         return describe_vocabulary(pairs, usual)
     if larger:
         return describe_size(pairs, size, usual)
     wild = wild_positions(pairs, size, routed=routed) | scattered_positions(pairs, size, routed=routed)
+    if not wild.any() and too_large(pairs, peaks, size * PEAK_MARGIN, noise, parts=True):
+        wild = peaks > np.log(size * PEAK_MARGIN * pairs.allowance)
     return describe_wild(pairs, wild, usual) if wild.any() else None
