@@ -29,13 +29,13 @@ RELEASES = (
     Release("exact GELU for tanh", "gemma", None, "4.47.1", "4.48.3", "5.18.0"),
 )
 
-#: In transformers 5.27.1, by model and path. docs/canaries.md gives their causes.
+#: In transformers 5.27.1, by model and path. scorecard/upstream/README.md gives their causes.
 _UNFIXED = {
     ("mamba", "chunked"): "Mamba's scan restarts",
     ("mamba2-limits", "decode"): "time_step_limit ignored",
     ("mamba2-limits", "batched"): "padding leaks into Mamba 2",
 }
-#: In vLLM 0.32.0, on every path. docs/canaries.md gives these too.
+#: In vLLM 0.32.0, on every path. scorecard/upstream/README.md gives these too.
 _IN_VLLM = {
     "qwen3": "vLLM drops a bias",
     "gpt-oss-swiglu": "vLLM ignores the SwiGLU settings",

@@ -1,5 +1,5 @@
 # Faults of transformers 5.27.1, vLLM 0.32.0 on a CPU and llama-cpp-python 0.3.38, which `known: shipped` excuses.
-# A name in brackets is that of a reproducer: see docs/canaries.md, docs/engines.md and docs/traffic.md.
+# A name in brackets is that of a reproducer: see scorecard/upstream/README.md and docs/traffic.md.
 # A run with several faults is under one of them.
 
 - reason: after right padding, generate gives new tokens the wrong positions (right-padding)

@@ -17,7 +17,7 @@ from tests.support.transformers_paths import gap, load, load_canary, score
 #: Rounding in float32 moves a canary's logits by 3e-5 at most.
 ROUNDING = 2e-4
 
-#: Faults in the pinned transformers, which docs/canaries.md explains. They must keep showing.
+#: Faults in the pinned transformers, which scorecard/upstream/README.md explains. They must keep showing.
 UPSTREAM_FAULTS = {"mamba": {"chunked"}, "mamba2-limits": {"decode", "generate", "batched"}}
 
 #: Flips for the switches that the rules in `flipped` would leave as they are, or make invalid.
@@ -87,7 +87,7 @@ def test_changing_a_returned_config_changes_no_canary():
 
 
 def test_every_canary_is_in_the_docs():
-    page = (Path(__file__).parents[2] / "docs/canaries.md").read_text()
+    page = (Path(__file__).parents[2] / "workers/farm_workers/canaries/README.md").read_text()
     assert [name for name in canaries.names() if f"| `{name}` |" not in page] == []
 
 

@@ -12,7 +12,7 @@ from farm.models.convert.releases import PINNED
 from farm_workers.quiet import QUIET
 from tests.support.cli import ROOT
 
-FINDS = (ROOT / "docs/canaries.md").read_text()
+FINDS = (ROOT / "scorecard/upstream/README.md").read_text()
 VLLM_PYTHON = os.environ.get("FARM_TEST_VLLM_PYTHON")
 #: Runs vLLM's reproducers with the farm's shortcuts for starting it many times.
 SOONER = """
@@ -65,5 +65,5 @@ def test_each_fault_of_llama_cpp_shows_without_the_farm_and_its_control_does_not
     found = re.findall(r"^([\w-]+): (\S+), control (\S+)$", printed, re.M)
     assert len(found) == len(printed.splitlines()) > 4
     for name, fault, control in found:
-        assert f"`{name}`" in (ROOT / "docs/engines.md").read_text()
+        assert f"`{name}`" in FINDS
         assert float(control) < 2e-4 < 1e-3 < float(fault), name
