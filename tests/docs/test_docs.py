@@ -14,7 +14,10 @@ from tests.support.cli import parse
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 #: The reference that lives beside the code, and the changelog.
-OTHERS = [ROOT / "CHANGELOG.md", *ROOT.glob("farm/**/README.md"), *ROOT.glob("workers/**/README.md")]
+OTHERS = [
+    ROOT / "CHANGELOG.md",
+    *(p for top in ("farm", "workers", "scorecard") for p in ROOT.glob(f"{top}/**/README.md")),
+]
 REFERENCE = (ROOT / "docs/commands.md").read_text()
 #: The reference describes these once, and not for each command.
 COMMON_FLAGS = {"--help", "--db", "--json"}
