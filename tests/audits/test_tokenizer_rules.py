@@ -97,7 +97,7 @@ def test_text_that_decoding_changes_is_shown_and_known_again(decoding):
 
 
 def test_another_chat_template_is_called_that_with_both_renderings():
-    texts = {1: "<s>", 5: "[INST]", 6: "Hi", 7: "<|user|>", 8: "H", 9: "i"}
+    texts = {1: "<s>", 5: "[INST]", 6: "Hi", 7: "<|user|>", 8: "H", 9: "i", 10: "Â", 11: "°"}
 
     def said(ids, *, is_chat=True):
         prompt = Tokenised(0, (1, 5, 6), ids, is_chat=is_chat)
@@ -107,3 +107,4 @@ def test_another_chat_template_is_called_that_with_both_renderings():
     assert said((7, 6)).startswith(f"another chat template in prompt 0: {both}")
     assert said((5, 6)).startswith("missing BOS") and said((1, 5, 8, 9)).startswith("other ids")
     assert said((7, 6), is_chat=False).startswith("missing BOS")
+    assert "the engine renders '°'" in said((10, 11))

@@ -7,6 +7,7 @@ from itertools import takewhile
 
 from farm.verdict.audits.outcome import Outcome
 from farm_workers.audits.observations import Decoded, Tokenised, TokenizerAudit
+from farm_workers.vocabulary import BYTE_LETTERS
 
 Ids = tuple[int, ...]
 
@@ -119,13 +120,21 @@ def _difference(audit: TokenizerAudit, prompt: Tokenised) -> Difference | None:
     # Compared without the BOS and white space, which a tokenizer alone can get wrong.
     bare = ["".join(_text(audit, ids).split()) for ids in (wanted[had:], given[has:])]
     if prompt.is_chat and bare[0] != bare[1]:
-        renderings = _text(audit, prompt.expected), _text(audit, prompt.ids)
+        renderings = _readable(_text(audit, prompt.expected)), _readable(_text(audit, prompt.ids))
         return Difference(prompt.prompt, position, tuple(found), None, renderings)
     return Difference(prompt.prompt, position, tuple(found), bos)
 
 
 def _text(audit: TokenizerAudit, ids: Ids) -> str:
     return "".join(audit.texts.get(token, f"<{token}>") for token in ids)
+
+
+def _readable(pieces: str) -> str:
+    """A byte-level vocabulary spells each byte as a letter, so that "°" would show as "Â°"."""
+    try:
+        return bytes(BYTE_LETTERS.get(letter, ord(letter)) for letter in pieces).decode()
+    except ValueError:
+        return pieces
 
 
 def _excerpt(text: str, start: int) -> str:
