@@ -167,15 +167,6 @@ def test_scales_that_no_file_describes_are_refused(tmp_path):
         open_checkpoint(tmp_path)
 
 
-def test_a_tensor_that_its_layer_has_no_use_for_is_refused_unless_it_is_a_bias_of_zeros(tmp_path):
-    quantised(tmp_path, "gptq")
-    open_checkpoint(tmp_path).refuse_unused([f"{UP}.bias", "mtp.head.weight"], [UP])
-    change(tmp_path, {f"{UP}.bias": torch.ones(768), f"{UP}.smoothing": torch.ones(256)})
-    for name in (f"{UP}.bias", f"{UP}.smoothing"):
-        with pytest.raises(Unsupported, match=name):
-            open_checkpoint(tmp_path).refuse_unused([name], [UP])
-
-
 @pytest.mark.parametrize(
     ("config", "method"),
     [

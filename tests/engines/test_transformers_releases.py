@@ -77,3 +77,23 @@ print(json.dumps(found))
 def test_the_earlier_cache_of_continuous_batching_preempts_too_and_shows_its_fault_with_windows(tmp_path):
     found = in_release("5.12.0", CROWDS, ["llama", "qwen2-window"], tmp_path)
     assert found == {"llama": [True, "1"], "qwen2-window": [False, "1"]}
+
+
+HEADS = """
+import json, pathlib, sys
+from farm_workers.interface import Unsupported
+from tests.support.stray_tensors import reference, with_stored_head
+
+found = {}
+for factor in sys.argv[2:]:
+    try:
+        found[factor] = bool(reference(with_stored_head(pathlib.Path(sys.argv[1], factor), int(factor))))
+    except Unsupported as reason:
+        found[factor] = str(reason)
+print(json.dumps(found))
+"""
+
+
+def test_an_old_release_is_no_reference_if_it_ties_away_a_head_that_differs(tmp_path):
+    found = in_release("4.57.6", HEADS, ["1", "2"], tmp_path)
+    assert found["1"] is True and "their values differ" in found["2"]

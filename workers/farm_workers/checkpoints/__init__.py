@@ -5,7 +5,7 @@ Planning imports this package too, so torch is imported only where a tensor is r
 
 from __future__ import annotations
 
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from farm_workers.activations import Rounding
 from farm_workers.checkpoints.formats import format_of, quantisation_of, without_quantisation
 from farm_workers.checkpoints.headers import OF_A_QUANTISER, OF_THE_CACHE
-from farm_workers.checkpoints.tensors import Stored, Tensor, stored_tensors
+from farm_workers.checkpoints.tensors import Stored, Tensor, first_few, stored_tensors
 from farm_workers.interface import Unsupported
 from farm_workers.model_files import read_json
 
@@ -43,20 +43,6 @@ class Checkpoint(Mapping[str, Tensor]):
     def __len__(self) -> int:
         return len(self._tensors)
 
-    def refuse_unused(self, unused: Iterable[str], modules: Container[str]) -> None:
-        """`unused` are the tensors that a network with these `modules` had no place for.
-
-        A whole module may be left over, such as a head for drafts or an image tower.
-        """
-        if self.method:
-            strays = (name for name in unused if name.rpartition(".")[0] in modules)
-            _refuse(name for name in strays if not self._is_zero_bias(name))
-
-    def _is_zero_bias(self, name: str) -> bool:
-        """AutoGPTQ gives one to every layer. transformers may have changed the start of its name."""
-        end = name.rpartition("layers.")[2]
-        return name.endswith(".bias") and not any(self[key].read().any() for key in self if key.endswith(end))
-
 
 def open_checkpoint(folder: Path | str) -> Checkpoint:
     """Reads no weights. Raises `Unsupported` unless every quantised tensor is understood."""
@@ -72,7 +58,13 @@ def open_checkpoint(folder: Path | str) -> Checkpoint:
             if packed.rounding:
                 roundings[packed.name.removesuffix(".weight")] = packed.rounding
         tensors = {name: each for name, each in tensors.items() if not OF_THE_CACHE.search(name)}
-    _refuse(name for name, each in stored.items() if tensors.get(name) is each and _is_quantised(each))
+    unread = (name for name, each in stored.items() if tensors.get(name) is each and _is_quantised(each))
+    if names := sorted(unread):
+        raise Unsupported(
+            f"the farm does not understand how this checkpoint is quantised: {len(names)} of its tensors "
+            f"would be left unused or unscaled ({first_few(names)}). "
+            "Give it `reference: {source: ...}` with the model that it was made from"
+        )
     method = str(settings["quant_method"]) if settings else None
     return Checkpoint(without_quantisation(config), method, roundings, tensors)
 
@@ -81,12 +73,3 @@ def _is_quantised(tensor: Stored) -> bool:
     """A plain model may have masks and tables of integers, but no weights of them."""
     is_weight = tensor.name.endswith(("weight", "_proj", "_blocks")) or tensor.kind.startswith("F")
     return bool(OF_A_QUANTISER.search(tensor.name)) or (is_weight and tensor.kind not in _PLAIN_TYPES)
-
-
-def _refuse(unused: Iterable[str]) -> None:
-    if names := sorted(unused):
-        raise Unsupported(
-            f"the farm does not understand how this checkpoint is quantised: {len(names)} of its tensors "
-            f"would be left unused or unscaled ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''}). "
-            "Give it `reference: {source: ...}` with the model that it was made from"
-        )

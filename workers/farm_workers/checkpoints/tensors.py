@@ -120,3 +120,7 @@ def needed(stored: Mapping[str, Stored], prefix: str, *keys: str) -> dict[str, S
     if missing := [prefix + key for key in keys if prefix + key not in stored]:
         raise Unsupported(f"the checkpoint lacks {missing[0]}, which its kind of quantisation needs")
     return beside(stored, prefix, *keys)
+
+
+def first_few(names: Sequence[str]) -> str:
+    return ", ".join([*names[:3], "..."] if names[3:] else names)

@@ -13,6 +13,9 @@ import torch
 import transformers
 
 from farm_workers import torch_facts
+from farm_workers.checkpoints import Checkpoint
+from farm_workers.checkpoints.leftovers import refuse_untied, refuse_unused
+from farm_workers.checkpoints.tensors import first_few
 from farm_workers.devices import CPU
 from farm_workers.engines import not_installed
 from farm_workers.engines.transformers.from_gguf import reading_gguf
@@ -44,7 +47,7 @@ def load_network(model: Model, target: Target) -> Any:
         _refuse_hub_kernels(config)
     if model.name.startswith("canary:"):
         require_switches(config)
-    is_mapped = (model.for_reference or model.dequantise) and not model.gguf
+    is_mapped = _is_reference(model)
     own = sorted(target.options.keys() & _OWN_LOADING)
     if is_mapped and own and (model.traced_gguf or checkpoint_of(model).method):
         raise Refused(
@@ -52,6 +55,11 @@ def load_network(model: Model, target: Target) -> Any:
         )
     with GATE.loading(target.options):
         return (_load_mapped if is_mapped and not own else _load)(model, config, target)
+
+
+def _is_reference(model: Model) -> bool:
+    """Whether it is a reference or a twin on a checkpoint's weights."""
+    return (model.for_reference or model.dequantise) and not model.gguf
 
 
 def _load_mapped(model: Model, config: Mapping[str, Any], target: Target) -> Any:
@@ -66,8 +74,8 @@ def _load_mapped(model: Model, config: Mapping[str, Any], target: Target) -> Any
     checkpoint = checkpoint_of(model)
     with taking_weights_from(checkpoint):
         network, report = _from_pretrained(_auto_class(config, arguments), folder, arguments)
-    checkpoint.refuse_unused(report["unexpected_keys"], dict(network.named_modules()))
     _refuse_wrong_weights(report)
+    _refuse_leftovers(network, report, checkpoint)
     sources = settle(network, checkpoint, torch_facts.torch_device(target.device))
     stacks = (each for each in network.parameters() if each.ndim == 3)
     if _can_choose_experts(config) and any(each.numel() > WHOLE_PARAMETERS for each in stacks):
@@ -90,6 +98,8 @@ def _load(model: Model, config: Mapping[str, Any], target: Target) -> Any:
         _refuse_pickles(folder, config)
         network, report = _from_pretrained(_auto_class(config, arguments), folder, arguments)
     _refuse_wrong_weights(report)
+    if _is_reference(model):
+        _refuse_leftovers(network, report, checkpoint_of(model))
     device = torch_facts.torch_device(target.device)
     if "device_map" not in arguments:
         return _moved(network, device) if target.device != CPU else network
@@ -106,8 +116,20 @@ def _refuse_wrong_weights(report: Mapping[str, Any]) -> None:
         if names := sorted(key if isinstance(key, str) else key[0] for key in report[f"{kind}_keys"]):
             raise Refused(
                 f"{_WRONG_WEIGHTS}: {len(names)} {kind}, which transformers would fill with random "
-                f"numbers ({', '.join(names[:3])}{', ...' if len(names) > 3 else ''})"
+                f"numbers ({first_few(names)})"
             )
+
+
+def _refuse_leftovers(network: Any, report: Mapping[str, Any], checkpoint: Checkpoint) -> None:
+    """A target may ignore a tensor, since that is a fault for its runs to show."""
+    recomputed = dict(network.named_buffers(remove_duplicate=False))
+    refuse_unused(checkpoint, (name for name in report["unexpected_keys"] if name not in recomputed))
+    # Later releases keep a stored head apart if it differs from the embeddings.
+    if release() < (5,):
+        head = getattr(network.get_output_embeddings(), "weight", None)
+        tied = [name for name, each in network.named_parameters(remove_duplicate=False) if each is head]
+        if tied[1:]:
+            refuse_untied(checkpoint, tied[-1], tied[0])
 
 
 def apply_adapter(network: Any, model: Model) -> Any:

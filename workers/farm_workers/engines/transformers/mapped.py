@@ -73,7 +73,9 @@ def taking_weights_from(checkpoint: Checkpoint) -> Iterator[None]:
     load = transformers.PreTrainedModel.from_pretrained.__func__
 
     def from_tensors(kind: Any, _folder: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
-        _make_plain(config, checkpoint.config)
+        # A class for text alone is given only that part of a multimodal config.
+        text = None if hasattr(config, "text_config") else checkpoint.config.get("text_config")
+        _make_plain(config, text or checkpoint.config)
         # Earlier releases may write into any tensor that they are given.
         read = set() if release() >= (5,) else set(checkpoint)
         while True:
