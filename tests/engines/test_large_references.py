@@ -26,6 +26,7 @@ from farm_workers.signatures.arrays import SIGNATURE_PATHS, SIGNATURES, unpack, 
 from farm_workers.signatures.orders import carry_out
 from farm_workers.twins import Twins
 from tests.support.adapters import write_adapter
+from tests.support.device_trial import computed
 from tests.support.tiny_models import write_model
 
 PROMPTS = [Prompt((5,)), Prompt(tuple(range(3, 40))), Prompt(tuple(range(90, 70, -1)), kept=(0, 7, 19))]
@@ -202,6 +203,24 @@ def test_signatures_and_flips_are_those_of_the_whole_model(path, tmp_path):
     assert np.allclose(ours["energy"], theirs["energy"], rtol=1e-3)
     for name, values in widen(theirs).items():
         assert np.std(widen(ours)[name] - values) <= 0.01 * np.std(values), name
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("name", ["llama", "mixtral"])
+def test_on_a_gpu_it_agrees_with_the_whole_model_and_with_the_cpu(name, tmp_path, monkeypatch):
+    canaries.build(name, tmp_path)
+    ours, on_cpu = (
+        computed(tmp_path, "cuda", "float64", SIGNATURE_PATHS),
+        computed(tmp_path, "cpu", "float64"),
+    )
+    monkeypatch.setattr(mapped, "WHOLE_PARAMETERS", 10**9)
+    theirs = computed(tmp_path, "cuda", "float64", SIGNATURE_PATHS)
+    assert ours.keys() == theirs.keys()
+    for key in on_cpu:
+        assert np.array_equal(ours[key], theirs[key]), key
+        # Norms and RoPE are computed in float32, which each device rounds in its own way.
+        assert key.startswith("twin") or np.abs(ours[key] - on_cpu[key]).max() < 1e-3
 
 
 def test_works_go_side_by_side_as_the_replies_of_traffic_do(tmp_path, reads):

@@ -1,6 +1,8 @@
 """What the transformers engine does for a GPU, as far as it shows without one."""
 
 import json
+import subprocess
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -9,6 +11,8 @@ import torch
 from farm_workers import torch_facts
 from farm_workers.engines.transformers import hub_kernels, loader
 from farm_workers.interface import Model, Refused, Target, Unsupported
+from tests.support import device_trial
+from tests.support.cli import ROOT
 from tests.support.transformers_paths import gap, load_canary, score
 
 CUDA = Target("transformers", device="cuda", gpus=1)
@@ -60,6 +64,11 @@ def test_a_model_that_was_moved_has_its_kernels_chosen_again():
     moved = SimpleNamespace(use_kernels=True, set_use_kernels=lambda *given: calls.append(given))
     assert loader._moved(SimpleNamespace(to=lambda device: moved), "cuda") is moved
     assert calls == [(True, None)]
+
+
+@pytest.mark.slow
+def test_a_reference_mixes_no_devices_and_needs_no_float64_on_its_own(tmp_path):
+    subprocess.run([sys.executable, "-m", device_trial.__name__, tmp_path], cwd=ROOT, check=True)
 
 
 @pytest.fixture

@@ -81,13 +81,14 @@ class Watch(TorchFunctionMode):  # type: ignore[misc]
             return None
         # Tokens come first, as in (tokens, groups), or else last, as in (batch, heads, tokens).
         positions = self.span.start + np.indices(shape)[axes[0] and axes[-1]].ravel()
-        scores = found.scores.reshape(-1, width).double()
+        # On the CPU, since not every device has float64.
+        scores = found.scores.reshape(-1, width).cpu().double()
         if found.threshold is None:
             taken = outcome.movedim(found.axis, -1) if outcome.ndim > len(shape) else outcome
-            gaps, loser, winner = _by_rank(scores, taken.reshape(-1, found.taken))
+            gaps, loser, winner = _by_rank(scores, taken.reshape(-1, found.taken).cpu())
         else:
             gaps, loser, winner = _by_threshold(scores, found.threshold)
-        parts = (part.cpu().numpy() for part in (gaps.float(), loser, winner))
+        parts = (part.numpy() for part in (gaps.float(), loser, winner))
         return Choice(found.number, tuple(shape), positions, *parts)
 
 

@@ -34,7 +34,7 @@ class Reroll(TorchDispatchMode):  # type: ignore[misc]
         kwargs, name = kwargs or {}, op.overloadpacket.__name__
         given = {x.dtype for x in args if torch.is_tensor(x) and x.is_floating_point()}
         if name == "_to_copy" and given == {torch.float32} and kwargs.get("dtype") == torch.bfloat16:
-            return self._rounded(args[0])
+            return self._rounded(args[0]).to(kwargs.get("device"))
         computes = name in _SUMS or (torch.Tag.pointwise in op.tags and not op._schema.is_mutable)
         if not computes or given != {torch.bfloat16} or name == "clone":
             return op(*args, **kwargs)

@@ -73,7 +73,7 @@ class Sampled:
         if narrowed and logits.shape[-1] != len(wanted):
             raise Unsupported("this model's logits do not come from one linear layer")
         columns = places.reshape(one.tokens.shape) if narrowed else one.tokens
-        return np.take_along_axis(logits.double().cpu().numpy(), columns[None], axis=-1)
+        return np.take_along_axis(logits.cpu().double().numpy(), columns[None], axis=-1)
 
     def _call(self, network: Any, prompt: Prompt, copies: int, change: Change | None = None) -> Any:
         try:

@@ -110,6 +110,8 @@ def _make_plain(config: Any, plain: Mapping[str, Any]) -> None:
 def settle(network: Any, checkpoint: Checkpoint, device: str) -> Mapping[str, tuple[str, ...]]:
     """Puts a loaded network on its device. Returns the checkpoint's tensors that make each parameter."""
     is_large = sum(math.prod(each.shape) for each in checkpoint.values()) > WHOLE_PARAMETERS
+    # With its index, as a tensor that is moved there has it.
+    place = torch.empty(0, device=device).device
     sources = {
         name: each.derivation.sources if isinstance(each, _Noted) else (name,)
         for name, each in network.named_parameters(remove_duplicate=False)
@@ -118,8 +120,8 @@ def settle(network: Any, checkpoint: Checkpoint, device: str) -> Mapping[str, tu
     def settled(tensor: Any) -> Any:
         is_parameter, is_noted = isinstance(tensor, torch.nn.Parameter), isinstance(tensor, _Noted)
         if is_large and is_parameter and is_noted and tensor.ndim > 1:
-            return Lazy.parameter(tensor.derivation, device, tensor.requires_grad)
-        values = (tensor.read() if is_noted else tensor.detach()).to(device)
+            return Lazy.parameter(tensor.derivation, place, tensor.requires_grad)
+        values = (tensor.read() if is_noted else tensor.detach()).to(place)
         return torch.nn.Parameter(values, tensor.requires_grad) if is_parameter else values
 
     tables = [table for each in network.modules() for table in (each._parameters, each._buffers)]

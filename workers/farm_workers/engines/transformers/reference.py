@@ -41,8 +41,9 @@ def merge_adapter(network: Any, folder: Path) -> None:
 
 
 def _merged(b: Any, a: Any, order: int, weight: Any) -> Any:
+    """On the CPU, since not every device has float64."""
     change = b @ a if order == 1 else (b @ a).T
-    return (weight.double() + change.to(weight.device)).to(weight.dtype)
+    return (weight.cpu().double() + change).to(weight.dtype).to(weight.device)
 
 
 def step_for(network: Any, ids: Sequence[int], stepper: Stepper) -> int | None:
@@ -54,7 +55,7 @@ def step_for(network: Any, ids: Sequence[int], stepper: Stepper) -> int | None:
         return None
     probe = ids[:_PROBE_TOKENS]
     try:
-        whole, stepped = (torch.cat(list(stepper(probe, n))).double() for n in (len(probe), _PROBE_STEP))
+        whole, stepped = (torch.cat([*stepper(probe, n)]).cpu().double() for n in (len(probe), _PROBE_STEP))
     except Unsupported:
         return None
     sound = (stepped - whole).square().mean().sqrt() <= _PROBE_LIMIT * whole.std(dim=1).mean()
