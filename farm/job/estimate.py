@@ -5,12 +5,23 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import partial
 
+from packaging.specifiers import Specifier
+from packaging.version import Version
+
 from farm.engines import READABLE, WeightFormat, traits
+from farm.environments.requirements import name_of, parse
 from farm.job import signatures as policy
 from farm.job.traffic import load_for
 from farm.plan import Cell, Plan, PlannedModel, PlannedTarget
 from farm_workers.devices import DEVICES
-from farm_workers.interface import LOGIT_PATHS, ONE_CALL_TOKENS, TRAFFIC_PATHS, WHOLE_PARAMETERS
+from farm_workers.interface import (
+    FIRST_STREAMING_RELEASE,
+    LOGIT_PATHS,
+    ONE_CALL_TOKENS,
+    OWN_LOADING,
+    TRAFFIC_PATHS,
+    WHOLE_PARAMETERS,
+)
 from farm_workers.signatures.arrays import HYPOTHESES, SIGNATURES
 
 _WIDTHS = {"float64": 8, "float32": 4, "float16": 2, "bfloat16": 2}
@@ -194,9 +205,15 @@ def has_float64(target: PlannedTarget) -> bool:
 
 def reference_memory(model: PlannedModel, dtype: str, most_tokens: int | None = None) -> int:
     """Peak bytes of the process that computes the model's reference, if no prompt had over `most_tokens`."""
+    target = model.reference.target
+    may_stream = traits(target.engine).streams_weights and not _steps_to_stream(target)
+    return _memory(model, dtype, most_tokens, may_stream=may_stream)
+
+
+def _memory(model: PlannedModel, dtype: str, most_tokens: int | None, *, may_stream: bool) -> int:
     width, widths = _WIDTHS[dtype], model.widths
     lengths = [min(len(prompt.ids), most_tokens or len(prompt.ids)) for prompt in model.prompts]
-    streams = traits(model.reference.target.engine).streams_weights and model.parameters > WHOLE_PARAMETERS
+    streams = may_stream and model.parameters > WHOLE_PARAMETERS
     # The checkpoint's own bytes are mapped beside the converted weights, and so are a twin's.
     weights = (
         (WHOLE_PARAMETERS if streams else model.parameters) * (width + 2) * (_WITH_TWINS if streams else 1)
@@ -213,15 +230,49 @@ def reference_memory(model: PlannedModel, dtype: str, most_tokens: int | None = 
 def reference_problem(model: PlannedModel, dtype: str, memory: int) -> str | None:
     """Why the reference does not fit in this many bytes, and what would. A job's own `memory` is believed."""
     target, needed = model.reference.target, reference_memory(model, dtype)
-    if needed <= memory or target.memory or target.gpus:
+    # A node's GPU memory is not known. An old release has the whole model in the node's own memory first.
+    is_on_gpu = target.gpus and (target.options.keys() & OWN_LOADING or not _is_too_old_to_stream(target))
+    if needed <= memory or target.memory or is_on_gpu:
         return None
     lengths = range(1, max(len(prompt.ids) for prompt in model.prompts))
     fitting = bisect(lengths, memory, key=partial(reference_memory, model, dtype))
     shorter = f", or prompts of up to {fitting:,} tokens" if fitting else ""
-    return (
+    problem = (
         f"the reference of {model.name} needs about {needed / 1e9:,.1f} GB of memory, and "
         f"{memory / 1e9:,.1f} GB is free. Use a node with that much{shorter}"
     )
+    steps, streamed = _steps_to_stream(target), _memory(model, dtype, None, may_stream=True)
+    if steps and streamed < needed:
+        problem += (
+            f". It loads the model whole, and would need about {streamed / 1e9:,.1f} GB "
+            f"if you were to {' and '.join(steps)}"
+        )
+    return problem
+
+
+def _steps_to_stream(target: PlannedTarget) -> list[str]:
+    """What a job must change before an engine that can read each weight as it goes will do so."""
+    engine = traits(target.engine)
+    steps = [f"remove its `options.{key}`" for key in sorted(target.options.keys() & OWN_LOADING)]
+    if _is_too_old_to_stream(target):
+        steps.append(f"give it {engine.package} {FIRST_STREAMING_RELEASE}")
+    return steps if engine.streams_weights else []
+
+
+def _is_too_old_to_stream(target: PlannedTarget) -> bool:
+    """As far as its `packages` say. What a `python` or a URL holds is not known until it runs."""
+    engine = traits(target.engine)
+    own = (each for each in map(parse, target.packages) if each and name_of(each.name) == engine.package)
+    return engine.streams_weights and any(
+        _allows_only_old(clause) for each in own for clause in each.specifier
+    )
+
+
+def _allows_only_old(clause: Specifier) -> bool:
+    if clause.operator not in ("<", "<=", "==", "~="):
+        return False
+    bound, first = Version(clause.version.removesuffix(".*")), FIRST_STREAMING_RELEASE
+    return bound <= Version(str(first)) if clause.operator == "<" else bound.major < first
 
 
 def _bits(target: PlannedTarget) -> float:

@@ -129,19 +129,58 @@ def test_the_estimate(plan):
     assert reference_memory(model, "float64") - reference_memory(model, "float32") >= 4 * model.parameters
 
 
-def test_a_70b_reference_fits_an_ordinary_node_unless_its_prompts_are_too_long(plan):
+@pytest.fixture
+def large(plan):
+    """A model of 70B, with prompts of these lengths."""
     sizes = {"hidden_size": 8192, "intermediate_size": 28672, "num_hidden_layers": 80, "vocab_size": 128256}
     widths = read_shape(sizes | {"num_attention_heads": 64, "num_key_value_heads": 8}).widths
 
-    def large(*lengths):
-        [small] = plan("canary:llama-long", prompts=[{"length": each} for each in lengths]).models
+    def planned(*lengths, **keys):
+        [small] = plan("canary:llama-long", prompts=[{"length": each} for each in lengths], **keys).models
         return replace(small, parameters=70_600_000_000, vocab_size=128256, widths=widths)
 
+    return planned
+
+
+def test_a_70b_reference_fits_an_ordinary_node_unless_its_prompts_are_too_long(large):
     assert reference_problem(large(535, *range(20, 40)), "float64", 16 * 10**9) is None
     problem = reference_problem(large(16_000), "float64", 32 * 10**9)
     fitting = int(problem.partition("prompts of up to ")[2].removesuffix(" tokens").replace(",", ""))
     assert reference_problem(large(fitting), "float64", 32 * 10**9) is None
     assert reference_problem(large(fitting + 1), "float64", 32 * 10**9)
+
+
+@pytest.mark.parametrize(
+    ("reference", "remedy"),
+    [
+        ({"options": {"device_map": "cpu"}}, "remove its `options.device_map`"),
+        ({"packages": ["transformers==4.57.6"]}, "give it transformers 5"),
+        ({"packages": ["Transformers>=4.50,<5"]}, "give it transformers 5"),
+        ({"packages": ["transformers==4.*"], "gpus": 1}, "give it transformers 5"),
+        (
+            {"packages": ["transformers~=4.50"], "options": {"variant": "fp16"}},
+            "remove its `options.variant` and give it transformers 5",
+        ),
+    ],
+)
+def test_a_reference_that_loads_whole_is_counted_whole_and_told_what_would_fit(large, reference, remedy):
+    model, streamed = large(535, reference=reference), reference_memory(large(535), "float64")
+    assert reference_memory(model, "float64") > 8 * model.parameters
+    problem = reference_problem(model, "float64", 64 * 10**9)
+    assert problem.endswith(f"would need about {streamed / 1e9:.1f} GB if you were to {remedy}")
+
+
+@pytest.mark.parametrize(
+    "reference",
+    [
+        {"packages": ["transformers==5.0.0rc1", "accelerate<2"]},
+        {"packages": ["transformers>=4.50,<5.20"]},
+        {"packages": ["git+https://example.org/transformers"]},
+        {"options": {"device_map": "auto"}, "gpus": 8},
+    ],
+)
+def test_a_reference_that_may_stream_or_goes_straight_to_gpus_is_not_refused(large, reference):
+    assert reference_problem(large(535, reference=reference), "float64", 64 * 10**9) is None
 
 
 def test_dequantising_a_gguf_needs_no_new_environment(plan):

@@ -32,6 +32,9 @@ ONE_CALL_TOKENS = 2048
 #: A reference holds a model of up to this many parameters whole, which is 2 GB in float64. Of a larger one
 #: it holds one matrix or one expert at a time, and of a larger matrix than this, one piece.
 WHOLE_PARAMETERS = 250_000_000
+#: It holds any model whole before this major release of transformers, or if it has one of these options.
+FIRST_STREAMING_RELEASE = 5
+OWN_LOADING = frozenset({"quantization_config", "device_map", "variant", "subfolder"})
 #: The most tokens that the resumed path decodes.
 _RESUMED_TOKENS = 64
 

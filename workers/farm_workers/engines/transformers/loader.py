@@ -28,14 +28,12 @@ from farm_workers.engines.transformers.support import (
     require_architecture,
     require_switches,
 )
-from farm_workers.interface import WHOLE_PARAMETERS, Model, Refused, Target, Unsupported
+from farm_workers.interface import OWN_LOADING, WHOLE_PARAMETERS, Model, Refused, Target, Unsupported
 from farm_workers.model_files import read_json
 from farm_workers.traced_gguf import checkpoint_of
 
 _DTYPES = ("float64", "float32", "float16", "bfloat16")
 _OWN_CODE = ("AutoModelForCausalLM", "AutoModelForImageTextToText")
-#: A reference with one of these options is loaded whole, as a target is.
-_OWN_LOADING = {"quantization_config", "device_map", "variant", "subfolder"}
 _WRONG_WEIGHTS = "the weights do not fit config.json"
 
 
@@ -48,7 +46,7 @@ def load_network(model: Model, target: Target) -> Any:
     if model.name.startswith("canary:"):
         require_switches(config)
     is_mapped = _is_reference(model)
-    own = sorted(target.options.keys() & _OWN_LOADING)
+    own = sorted(target.options.keys() & OWN_LOADING)
     if is_mapped and own and (model.traced_gguf or checkpoint_of(model).method):
         raise Refused(
             f"remove the reference's `options.{own[0]}`, with which it cannot dequantise a checkpoint"

@@ -21,7 +21,7 @@ from farm_workers.checkpoints import Checkpoint
 from farm_workers.engines.transformers.derivation import Derivation
 from farm_workers.engines.transformers.lazy import Lazy, Valueless, is_in_place
 from farm_workers.engines.transformers.support import release
-from farm_workers.interface import WHOLE_PARAMETERS
+from farm_workers.interface import FIRST_STREAMING_RELEASE, WHOLE_PARAMETERS
 
 
 class _Changed(BaseException):
@@ -77,7 +77,7 @@ def taking_weights_from(checkpoint: Checkpoint) -> Iterator[None]:
         text = None if hasattr(config, "text_config") else checkpoint.config.get("text_config")
         _make_plain(config, text or checkpoint.config)
         # Earlier releases may write into any tensor that they are given.
-        read = set() if release() >= (5,) else set(checkpoint)
+        read = set() if release() >= (FIRST_STREAMING_RELEASE,) else set(checkpoint)
         while True:
             given = {
                 name: each.read() if name in read else _noted(name, each) for name, each in checkpoint.items()
