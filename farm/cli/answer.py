@@ -36,8 +36,10 @@ _HEADLINES = {
 _YES = "Yes: {models} is right on {engines}."
 
 
-def print_answer(sweep: SweepResult, precisions: Mapping[int, str | None]) -> None:
-    """`precisions` are by run."""
+def print_answer(
+    sweep: SweepResult, precisions: Mapping[int, str | None], *, unquantised: bool = False
+) -> None:
+    """`precisions` are by run. `unquantised` says that the model is a plain miniature of a quantised one."""
     verdict, runs = _most_urgent(sweep.runs)
     headline = _HEADLINES.get(verdict, _YES).format(
         models=names(run.model for run in runs), engines=names(run.engine for run in runs)
@@ -50,6 +52,8 @@ def print_answer(sweep: SweepResult, precisions: Mapping[int, str | None]) -> No
         version = next((run.engine_version for run in own if run.engine_version), None)
         meaning = _meaning(own, precisions.get(own[0].run_id))
         say(f"  {' '.join(filter(None, (own[0].engine, version)))} {meaning}")
+    if unquantised:
+        say("  The miniature leaves out the checkpoint's quantisation, so that was not checked.")
     say()
 
 

@@ -18,6 +18,7 @@ from farm.errors import BadInput, Exit
 from farm.job import job_from_dict
 from farm.job.check_job import check_job
 from farm.job.planner import plan_job
+from farm.models.miniatures import is_quantised
 from farm.store.adoptions import adoptions_at
 from farm.store.database import Database
 from farm.store.outcomes import sweep_result
@@ -65,6 +66,8 @@ def run(
     name = save.stem if save else f"check {model}"
     with showing_progress(PLANNING):
         plan = plan_job(job_from_dict(job | {"name": name}, Path.cwd(), "check", partial(adoptions_at, db)))
+        sources = (each.source for each in plan.models if each.source.kind == "mini")
+        unquantised = any(is_quantised(source.location, source.revision) for source in sources)
     if save:
         _save(save, job | _NIGHTLY)
     end = Ending(as_json)
@@ -74,7 +77,8 @@ def run(
             precisions = {
                 run.id: run.precision for run in database.read(partial(sweep_runs, sweep_id=sweep_id))
             }
-            print_answer(database.read(partial(sweep_result, sweep_id=sweep_id)), precisions)
+            result = database.read(partial(sweep_result, sweep_id=sweep_id))
+            print_answer(result, precisions, unquantised=unquantised)
         end.show(database, sweep_id)
 
     run_plans([plan], show, db=db, address=address)

@@ -1,10 +1,11 @@
 """What `farm submit --dry-run` prints."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from farm.cli.output import duration, print_json, print_table, say, size
+from farm.engines import READABLE, traits
 from farm.plan import Cell, Plan
 from farm.sweep.forecast import Forecast
 from farm.text import counted, names
@@ -38,6 +39,18 @@ def print_forecast(plan: Plan, found: Forecast, *, as_json: bool) -> None:
     say(f"\nIt {'does not fit' if found.problems else 'fits'} this machine.", "bold")
     for problem in found.problems:
         say(f"  {problem}")
+    for warning in _warnings(plan):
+        say(f"\nWarning: {warning}", "yellow")
+
+
+def _warnings(plan: Plan) -> Iterator[str]:
+    for model in plan.models:
+        method = model.reference.quantisation
+        if method and method not in READABLE and traits(model.reference.target.engine).streams_weights:
+            yield (
+                f"{model.name} will have no reference, since the farm cannot read weights whose quant_method "
+                f"is {method!r}. Give it `reference: {{source: ...}}` with the model that it was made from."
+            )
 
 
 def _print_runs(plan: Plan, cells: Sequence[Cell]) -> None:
@@ -85,4 +98,5 @@ def _as_json(plan: Plan, found: Forecast) -> dict[str, Any]:
         "seconds": round(found.seconds),
         "fits": not found.problems,
         "problems": found.problems,
+        "warnings": list(_warnings(plan)),
     }

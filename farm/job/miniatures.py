@@ -17,7 +17,7 @@ from farm.job.entries import SourceEntry
 from farm.job.model_config import read_shape
 from farm.job.origin import at
 from farm.models.folder import read_config
-from farm.models.miniatures import has_tokenizer, published
+from farm.models.miniatures import has_tokenizer, is_quantised, published
 from farm.plan import content_hash
 from farm_workers.canaries import mini
 
@@ -45,7 +45,7 @@ def with_recipes(entries: Iterable[SourceEntry]) -> dict[SourceEntry, SourceEntr
             raise BadInput(f"{entry.where}: {entry.location} makes no miniature: {refusal}.")
         recipe = json.dumps(answers[key]["recipe"], sort_keys=True)
         found[entry] = replace(entry, revision=commits[entry], recipe=recipe)
-    _say_what_is_left_out(asked)
+    _say_what_is_left_out({found[entry]: question for entry, question in asked.items()})
     return found
 
 
@@ -68,8 +68,8 @@ def _made(asked: dict[str, Any]) -> dict[str, Any]:
 
 def _say_what_is_left_out(asked: dict[SourceEntry, Any]) -> None:
     for entry, question in asked.items():
-        config, name = question["config"], f"The miniature of {entry.location}"
-        if "quantization_config" in config | (config.get("text_config") or {}):
+        name = f"The miniature of {entry.location}"
+        if is_quantised(entry.location, entry.revision):
             _log.warning("%s leaves out the checkpoint's quantisation.", name)
         if not question["vocabulary"]:
             _log.warning(

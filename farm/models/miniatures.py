@@ -8,8 +8,9 @@ from pathlib import Path
 from farm.errors import BadInput
 from farm.models import hub
 from farm.models.canary_cache import built
-from farm.models.folder import Contents, read_json
+from farm.models.folder import Contents, quantisation, read_config, read_json
 from farm_workers.canaries import tokenizer
+from farm_workers.checkpoints.formats import MODELOPT_FILE
 
 _GENERATION = "generation_config.json"
 _OF_IDS = re.compile(r"_ids?$|suppress_tokens$")
@@ -28,6 +29,13 @@ def published(location: str, revision: str | None) -> tuple[Path, str | None]:
     files = hub.listing(location, revision)
     names = [name for name in files.sizes if name == "config.json" or _KEPT.fullmatch(name)]
     return hub.download(files, names), files.commit
+
+
+def is_quantised(location: str, revision: str | None) -> bool:
+    """Whether the published model is. Its miniature never is."""
+    folder, commit = published(location, revision)
+    names = os.listdir(folder) if os.path.isabs(location) else hub.listing(location, commit).sizes
+    return MODELOPT_FILE in names or bool(quantisation(read_config(folder), folder))
 
 
 def has_tokenizer(folder: Path) -> bool:

@@ -1,5 +1,6 @@
 """`farm check`: the job that it makes, and its answer."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -9,6 +10,7 @@ from farm.cli.answer import print_answer
 from farm.errors import BadInput
 from farm.job import load_job
 from farm.job.check_job import check_job
+from farm_workers import canaries
 from tests.cli.test_summary import sweep
 from tests.support.cli import quick_job, quick_target, verdicts
 from tests.support.model_server import ModelServer
@@ -111,6 +113,18 @@ def test_a_check_is_saved_as_a_job_that_carries_on_from_it(farm, make_model, wit
     assert load_job(farm.folder / "jobs/nightly.yaml").schedule
     again = farm.json("submit", "jobs/nightly.yaml")
     assert (again["job"], list(verdicts(again).values())) == ("nightly", ["identical"])
+
+
+@pytest.mark.slow
+def test_the_answer_says_that_a_miniature_was_not_quantised(farm, without_torch, caplog):
+    (folder := farm.folder / "published").mkdir()
+    (folder / "config.json").write_text(json.dumps(canaries.config("llama")))
+    words = "check", f"mini:{folder}", "--engine", QUICK["engine"], "--dtype", "float32"
+    assert "quantisation" not in farm.run(*words).stdout + caplog.text
+    # ModelOpt may say nothing of it in config.json.
+    (folder / "hf_quant_config.json").write_text('{"quantization": {"quant_algo": "NVFP4"}}')
+    assert "leaves out the checkpoint's quantisation, so that was not checked" in farm.run(*words).stdout
+    assert "leaves out the checkpoint's quantisation" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """`farm submit --dry-run`, beside what the job then uses."""
 
 import hashlib
+import json
 import sys
 from types import SimpleNamespace
 
@@ -94,3 +95,21 @@ def test_it_says_what_this_machine_lacks(preview, monkeypatch):
     assert not planned["fits"]
     lacks = ("on the disk of", "of memory", "1000 GPUs", "vllm is not installed")
     assert [lack for problem in planned["problems"] for lack in lacks if lack in problem] == list(lacks)
+
+
+@pytest.mark.parametrize(
+    ("settings", "method"),
+    [
+        ({"quant_method": "quark"}, "quark"),
+        ({"quant_method": "awq", "version": "gemv"}, "awq in 4 bits and version gemv"),
+        ({"quant_method": "awq"}, None),
+    ],
+)
+def test_it_warns_of_weights_that_can_have_no_reference(preview, farm, make_model, settings, method):
+    file = make_model() / "config.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"quantization_config": settings}))
+    job = {"models": ["./model"], "targets": [hf("hf")], "prompts": IDS}
+    assert [repr(method) in each for each in preview(job)["warnings"]] == [True] * bool(method)
+    assert ("will have no reference" in farm.run("submit", "job.yaml", "--dry-run").stdout) == bool(method)
+    original = {"source": "./model", "reference": {"source": "canary:llama"}}
+    assert preview(job | {"models": [original]})["warnings"] == []

@@ -40,6 +40,12 @@ def read_fp8(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Itera
         yield _packed(stored, weight, block, Rounding(FLOAT8, block[-1] if block else ROW))
 
 
+def unreadable_modelopt(settings: Mapping[str, Any]) -> str | None:
+    """The algorithms of single layers are checked as those are read."""
+    algorithm = settings.get("quant_algo")
+    return None if algorithm in (*ALGORITHMS, "MIXED_PRECISION", None) else f"with quant_algo {algorithm}"
+
+
 def read_modelopt(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[Packed]:
     layers = settings.get("quantized_layers") or {}
     for weight in _quantised(stored):

@@ -28,18 +28,20 @@ class Format:
     read: Callable[[Mapping[str, Any], Mapping[str, Stored]], Iterator[Packed]]
     #: The release of its maker's library that does the arithmetic, which the reference is given.
     library: str | None = None
+    #: Describes a variant that `read` would get wrong, if the settings show one. Planning asks this too.
+    unreadable: Callable[[Mapping[str, Any]], str | None] | None = None
 
 
 #: By `quant_method`.
 FORMATS = {
-    "compressed-tensors": Format(compressed.read, compressed.LIBRARY),
+    "compressed-tensors": Format(compressed.read, compressed.LIBRARY, compressed.unreadable_variant),
     "bitsandbytes": Format(bitsandbytes.read, bitsandbytes.LIBRARY),
     "fp8": Format(floats.read_fp8),
     "fbgemm_fp8": Format(floats.read_fp8),
-    "modelopt": Format(floats.read_modelopt),
+    "modelopt": Format(floats.read_modelopt, unreadable=floats.unreadable_modelopt),
     "mxfp4": Format(floats.read_mxfp4),
-    "awq": Format(integers.read_awq),
-    "gptq": Format(integers.read_gptq),
+    "awq": Format(integers.read_awq, unreadable=integers.unreadable_awq),
+    "gptq": Format(integers.read_gptq, unreadable=integers.unreadable_gptq),
 }
 
 
@@ -66,7 +68,8 @@ def quantisation_of(config: Mapping[str, Any], folder: Path) -> dict[str, Any] |
         return None
     method = str(settings.get("quant_method") or UNNAMED)
     variant = next((f"with {key}" for key in _OTHER_MATHS if settings.get(key)), None)
-    variant = variant or compressed.unreadable_variant(settings)
+    if not variant and method in FORMATS and (unreadable := FORMATS[method].unreadable):
+        variant = unreadable(settings)
     return settings | {"quant_method": f"{method} {variant}" if variant else method}
 
 

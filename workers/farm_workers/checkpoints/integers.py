@@ -15,10 +15,21 @@ _AWQ_PLACES = [0, 4, 1, 5, 2, 6, 3, 7]
 _GPTQ_OFFSETS = {"gptq": 1, "gptq_v2": 0}
 
 
-def read_awq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[Packed]:
+def unreadable_awq(settings: Mapping[str, Any]) -> str | None:
     version, bits = str(settings.get("version") or "gemm").lower(), settings.get("bits", 4)
-    if (version, bits) != ("gemm", 4):
-        raise Unsupported(f"the farm reads AWQ in 4 bits and version gemm. This has {bits}, and {version}")
+    return None if (version, bits) == ("gemm", 4) else f"in {bits} bits and version {version}"
+
+
+def unreadable_gptq(settings: Mapping[str, Any]) -> str | None:
+    return None if (form := _gptq_form(settings)) in _GPTQ_OFFSETS else f"stored as {form}"
+
+
+def _gptq_form(settings: Mapping[str, Any]) -> str:
+    form = settings.get("checkpoint_format") or settings.get("format") or "gptq"
+    return "marlin" if settings.get("is_marlin_format") else str(form).lower()
+
+
+def read_awq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[Packed]:
     zeros = ("qzeros",) if settings.get("zero_point", True) else ()
     for prefix in _modules(stored):
         parts = needed(stored, prefix, "qweight", "scales", *zeros)
@@ -27,11 +38,7 @@ def read_awq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Itera
 
 
 def read_gptq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iterator[Packed]:
-    form = settings.get("checkpoint_format") or settings.get("format") or "gptq"
-    form = "marlin" if settings.get("is_marlin_format") else str(form).lower()
-    if form not in _GPTQ_OFFSETS:
-        raise Unsupported(f"the farm reads GPTQ in the formats {' and '.join(_GPTQ_OFFSETS)}, and not {form}")
-    by_word = "gptqmodel" in str(settings.get("meta"))
+    offset, by_word = _GPTQ_OFFSETS[_gptq_form(settings)], "gptqmodel" in str(settings.get("meta"))
     for prefix in _modules(stored):
         parts = needed(
             stored, prefix, "qweight", "qzeros", "scales", *["g_idx"] * bool(settings.get("desc_act"))
@@ -45,7 +52,7 @@ def read_gptq(settings: Mapping[str, Any], stored: Mapping[str, Stored]) -> Iter
                 f"{prefix}qzeros is not packed in {settings.get('bits')} bits, as config.json says"
             )
         shape = (outputs, 32 * parts["qweight"].shape[0] // bits)
-        decode = partial(_decode_gptq, bits, _GPTQ_OFFSETS[form], by_word and bits != 3)
+        decode = partial(_decode_gptq, bits, offset, by_word and bits != 3)
         yield Packed(f"{prefix}weight", shape, parts, decode)
 
 
