@@ -187,10 +187,23 @@ def awq(folder):
     return _by_layer(folder, settings, quantise)
 
 
+def fp8_tensors(folder):
+    def quantise(weight):
+        scale = weight.abs().max() / 448
+        return {"weight": (weight / scale).to(torch.float8_e4m3fn), "weight_scale_inv": scale}, weight
+
+    _by_layer(folder, {"quant_method": "fp8", "weight_block_size": None}, quantise)
+    return _as_transformers_reads(folder)
+
+
 def fp8_blocks(folder):
+    quantised(folder, "fp8-blocks")
+    return _as_transformers_reads(folder)
+
+
+def _as_transformers_reads(folder):
     from transformers import AutoModelForCausalLM
 
-    quantised(folder, "fp8-blocks")
     network = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
     return {f"{name}.weight": layer.weight for name, layer in _layers(network).items()}
 
@@ -273,6 +286,7 @@ MAKERS = {
     **{f"modelopt mxfp{bits}": partial(modelopt_mx, bits=bits) for bits in (4, 8)},
     **{f"gptq {bits}": partial(gptq, bits=bits, desc_act=bits != 8) for bits in (2, 3, 4, 8)},
     "awq": awq,
+    "fp8 tensors": fp8_tensors,
     "fp8 blocks": fp8_blocks,
     "mxfp4": mxfp4,
 }
