@@ -8,6 +8,7 @@ from farm_workers.canaries import zoo
 from farm_workers.canaries.recipe import write_recipe
 from farm_workers.engines.transformers import mapped
 from farm_workers.interface import Refused, Unsupported
+from tests.support.cli import hf
 from tests.support.stray_tensors import add, reference, with_stored_head
 from tests.support.tiny_models import write_model
 from tests.support.transformers_paths import load
@@ -89,3 +90,12 @@ def test_a_multimodal_canary_that_is_loaded_for_text_alone_has_a_reference(tmp_p
     kind, variant = name.split("/")
     write_recipe(zoo.shipped().recipes[kind][variant], tmp_path)
     assert reference(tmp_path)
+
+
+@pytest.mark.slow
+def test_no_logits_are_pinned_and_the_run_says_why(farm):
+    model = llama_with(farm.folder / "m", f"{LAYER}.self_attn.q_norm.weight")
+    job = {"models": str(model), "targets": [hf("hf")], "prompts": [{"ids": [5, 6, 7]}], "paths": "prefill"}
+    [run] = farm.submit(job, status=3)["runs"]
+    assert "unused" in run["reason"] and "q_norm" in run["reason"]
+    assert not farm.sql("select * from pinned_logits")
