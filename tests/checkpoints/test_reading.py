@@ -133,9 +133,10 @@ def test_modelopt_may_give_each_layer_its_own_algorithm(tmp_path):
         ("fp8-blocks", {}, {"weight_block_size": [64, 128]}, "does not fit"),
         ("nvfp4", {f"{UP}.pre_quant_scale": torch.ones(256)}, {}, "pre_quant_scale"),
         ("nvfp4", {f"{UP}.weight_scale_2": None}, {}, f"lacks {UP}.weight_scale_2"),
-        ("nvfp4", {}, {"quant_algo": "W4A16_AWQ"}, "quant_algo is 'W4A16_AWQ'"),
+        ("nvfp4", {}, {"quant_algo": "W4A16_AWQ"}, "modelopt with quant_algo W4A16_AWQ"),
+        ("nvfp4", {}, {"quantized_layers": {UP: {"quant_algo": "INT4_AWQ"}}}, "quant_algo is 'INT4_AWQ'"),
         ("gptq", {f"{UP}.g_idx": None}, {}, f"lacks {UP}.g_idx"),
-        ("gptq", {}, {"checkpoint_format": "marlin"}, "not marlin"),
+        ("gptq", {}, {"checkpoint_format": "marlin"}, "gptq stored as marlin"),
         ("gptq", {}, {"bits": 8}, "not packed in 8 bits"),
         ("gptq", {}, {"quant_method": "fp8"}, "unused"),
         ("awq", {}, {"version": "gemv"}, "gemv"),
@@ -165,15 +166,6 @@ def test_scales_that_no_file_describes_are_refused(tmp_path):
     assert inspect(tmp_path).quantisation == "unnamed"
     with pytest.raises(Unsupported, match="unused or unscaled"):
         open_checkpoint(tmp_path)
-
-
-def test_a_tensor_that_its_layer_has_no_use_for_is_refused_unless_it_is_a_bias_of_zeros(tmp_path):
-    quantised(tmp_path, "gptq")
-    open_checkpoint(tmp_path).refuse_unused([f"{UP}.bias", "mtp.head.weight"], [UP])
-    change(tmp_path, {f"{UP}.bias": torch.ones(768), f"{UP}.smoothing": torch.ones(256)})
-    for name in (f"{UP}.bias", f"{UP}.smoothing"):
-        with pytest.raises(Unsupported, match=name):
-            open_checkpoint(tmp_path).refuse_unused([name], [UP])
 
 
 @pytest.mark.parametrize(

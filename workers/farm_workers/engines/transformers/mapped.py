@@ -21,7 +21,7 @@ from farm_workers.checkpoints import Checkpoint
 from farm_workers.engines.transformers.derivation import Derivation
 from farm_workers.engines.transformers.lazy import Lazy, Valueless, is_in_place
 from farm_workers.engines.transformers.support import release
-from farm_workers.interface import WHOLE_PARAMETERS
+from farm_workers.interface import FIRST_STREAMING_RELEASE, WHOLE_PARAMETERS
 
 
 class _Changed(BaseException):
@@ -73,9 +73,11 @@ def taking_weights_from(checkpoint: Checkpoint) -> Iterator[None]:
     load = transformers.PreTrainedModel.from_pretrained.__func__
 
     def from_tensors(kind: Any, _folder: Any, /, *args: Any, config: Any, **kwargs: Any) -> Any:
-        _make_plain(config, checkpoint.config)
+        # A class for text alone is given only that part of a multimodal config.
+        text = None if hasattr(config, "text_config") else checkpoint.config.get("text_config")
+        _make_plain(config, text or checkpoint.config)
         # Earlier releases may write into any tensor that they are given.
-        read = set() if release() >= (5,) else set(checkpoint)
+        read = set() if release() >= (FIRST_STREAMING_RELEASE,) else set(checkpoint)
         while True:
             given = {
                 name: each.read() if name in read else _noted(name, each) for name, each in checkpoint.items()
@@ -108,6 +110,8 @@ def _make_plain(config: Any, plain: Mapping[str, Any]) -> None:
 def settle(network: Any, checkpoint: Checkpoint, device: str) -> Mapping[str, tuple[str, ...]]:
     """Puts a loaded network on its device. Returns the checkpoint's tensors that make each parameter."""
     is_large = sum(math.prod(each.shape) for each in checkpoint.values()) > WHOLE_PARAMETERS
+    # With its index, as a tensor that is moved there has it.
+    place = torch.empty(0, device=device).device
     sources = {
         name: each.derivation.sources if isinstance(each, _Noted) else (name,)
         for name, each in network.named_parameters(remove_duplicate=False)
@@ -116,8 +120,8 @@ def settle(network: Any, checkpoint: Checkpoint, device: str) -> Mapping[str, tu
     def settled(tensor: Any) -> Any:
         is_parameter, is_noted = isinstance(tensor, torch.nn.Parameter), isinstance(tensor, _Noted)
         if is_large and is_parameter and is_noted and tensor.ndim > 1:
-            return Lazy.parameter(tensor.derivation, device, tensor.requires_grad)
-        values = (tensor.read() if is_noted else tensor.detach()).to(device)
+            return Lazy.parameter(tensor.derivation, place, tensor.requires_grad)
+        values = (tensor.read() if is_noted else tensor.detach()).to(place)
         return torch.nn.Parameter(values, tensor.requires_grad) if is_parameter else values
 
     tables = [table for each in network.modules() for table in (each._parameters, each._buffers)]
