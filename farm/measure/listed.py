@@ -16,8 +16,10 @@ Ids = NDArray[np.int64]
 FLOAT32_STEP = 2.0**-23
 #: Masked tokens are held at a finite depth, which no likely token can honestly reach.
 _DEEPEST = -1e3
-#: Log-probabilities in bfloat16 can add up to 1.03.
-_MOST_IN_ALL = 1.1
+#: How far probabilities may be from adding up to 1. In bfloat16 they can add up to 1.03.
+_COARSE_TOTAL, _FINE_TOTAL = 0.1, 0.01
+#: The bits of a float32 that neither 16-bit format has.
+_BEYOND_16_BITS = 0x1FFF
 #: Probabilities that were rescaled to add up to 1 do so to within this, even if written to three decimals.
 _WHOLE = 1e-3
 
@@ -35,10 +37,17 @@ def entries(listed: Logits) -> tuple[Ids, Floats, float]:
     return ids[ids >= 0].astype(np.int64), logprobs[ids >= 0], float(listed[-1])
 
 
-def exceeds_one(values: Logits, *, listed: bool) -> bool:
-    """Whether a row's probabilities add up to over 1. Errors are centred, so they would not show it."""
-    rows = (entries(row)[1] for row in values) if listed else as_floats(values)
-    return any(np.exp(row[np.isfinite(row)].clip(max=1)).sum() > _MOST_IN_ALL for row in rows)
+def wrong_total(values: Logits, *, listed: bool) -> str | None:
+    """How a row's probabilities fail to add up to 1. Errors are centred, so they would not show it."""
+    for row in (entries(row)[1] for row in values) if listed else as_floats(values):
+        total = np.exp(row[np.isfinite(row)].clip(max=1)).sum()
+        in_16_bits = not np.any(row.astype(np.float32).view(np.uint32) & _BEYOND_16_BITS)
+        slack = _COARSE_TOTAL if listed or in_16_bits else _FINE_TOTAL
+        if total > 1 + slack:
+            return "more than 1"
+        if total < 1 - slack and not listed and not np.isnan(row).any():
+            return "less than 1"
+    return None
 
 
 def spread_out(listed: Logits, vocabulary: int) -> PartialRow:

@@ -15,7 +15,7 @@ from farm.fleet.lease import Lease
 from farm.fleet.nodes import Node
 from farm.fleet.provision import Provisions
 from farm.logits import as_floats
-from farm.measure.listed import exceeds_one
+from farm.measure.listed import wrong_total
 from farm.plan import PlannedModel, PlannedTarget
 from farm.store.block_cache import BlockCache
 from farm.store.blocks import Blocks
@@ -143,8 +143,8 @@ class Ingest:
         if base_of(order.role) is None and not np.all(as_floats(values) < np.inf):
             yield from self._refuse(order, "its logits hold NaN or infinity")
             return
-        if block.top_k and exceeds_one(values, listed=block.top_k < model.vocab_size):
-            yield from self._refuse(order, "the probabilities that it gave add up to more than 1")
+        if block.top_k and (total := wrong_total(values, listed=block.top_k < model.vocab_size)):
+            yield from self._refuse(order, f"the probabilities that it gave add up to {total}")
             return
         if (block.call, slot) not in self._writers:
             prompt_id = self._prompt_ids[order.model][slot]

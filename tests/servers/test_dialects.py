@@ -253,14 +253,16 @@ def test_a_spoiled_reply_is_an_error_with_its_cause(farm, server, job, spoil, ca
     assert run["verdict"] == "error" and cause in run["reason"]
 
 
-@pytest.mark.parametrize("top_k", [20, "all"])
-def test_probabilities_that_add_up_to_more_than_one_do_not_pass(farm, server, job, top_k):
+@pytest.mark.parametrize(
+    ("top_k", "shift", "total"), [(20, 5, "more"), ("all", 5, "more"), ("all", -0.05, "less")]
+)
+def test_probabilities_that_do_not_add_up_to_one_do_not_pass(farm, server, job, top_k, shift, total):
     honest, server.most_logprobs = server.scores, 256
     server.scores = lambda *asked: [
-        {token: each + 5 for token, each in row.items()} for row in honest(*asked)
+        {token: each + shift for token, each in row.items()} for row in honest(*asked)
     ]
     [run] = farm.submit(job(options={"top_k": top_k}), status=3)["runs"]
-    assert run["verdict"] == "error" and "add up to more than 1" in run["reason"]
+    assert run["verdict"] == "error" and f"add up to {total} than 1" in run["reason"]
 
 
 def test_a_busy_server_is_asked_again_and_its_key_is_stored_nowhere(farm, server, job):

@@ -120,6 +120,48 @@ def test_top_tokens_that_are_rescaled_to_add_up_to_one_are_wrong(farm, server, j
     assert verdicts(farm.submit(job("openai", ["generate"]), status=1)) == {"live": "regression"}
 
 
+@pytest.mark.parametrize(("engine", "status"), [("openai", 3), ("sglang", 1)])
+def test_a_prompts_own_scores_are_checked_as_well_as_its_lists(farm, server, job, engine, status):
+    def spoil(reply):
+        for choice in reply.get("choices", ()):
+            scores = choice["logprobs"]["token_logprobs"]
+            scores[:] = [each and each - 1 for each in scores]
+        info = reply.get("meta_info", {})
+        for own, top in zip(
+            info.get("input_token_logprobs", ()), info.get("input_top_logprobs", ()), strict=True
+        ):
+            if top and own[1] not in [token for _, token, _ in top]:
+                own[0] -= 1
+        return reply
+
+    server.spoil = spoil
+    [run] = farm.submit(job(engine, ["prefill"]), status=status)["runs"]
+    assert ("but listed it with" in run["reason"]) == (run["verdict"] == "error")
+
+
+@pytest.mark.parametrize(
+    ("kept", "word", "finish", "said"),
+    [
+        (1, None, "stop", "could be scored"),
+        (20, None, "length", "reached the limit of 32 tokens, and gave 20"),
+        (32, "stranger", "length", "the token 'stranger'"),
+    ],
+)
+def test_a_generated_reply_that_is_cut_or_garbled_is_an_error(farm, server, job, kept, word, finish, said):
+    def spoil(reply):
+        for choice in reply.get("choices", ()):
+            for column in choice["logprobs"].values():
+                del column[kept:]
+            if word and "content" in choice["logprobs"]:
+                choice["logprobs"]["content"][20]["token"] = word
+            choice["finish_reason"], reply["usage"]["completion_tokens"] = finish, kept
+        return reply
+
+    server.spoil = spoil
+    [run] = farm.submit(job("openai", ["generate"]), status=3)["runs"]
+    assert said in run["reason"]
+
+
 def test_a_chat_that_would_hold_todays_date_is_not_continued(farm, server, job, model):
     Path(model, "chat_template.jinja").write_text("{{ strftime_now('w%d') }} {{ messages[0].content }}")
     farm.submit(job("openai", ["generate"]))

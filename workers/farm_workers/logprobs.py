@@ -52,6 +52,8 @@ class Written:
     entries: list[tuple[Token, float]]
     #: The token that came next, where the file says.
     chosen: Token | None = None
+    #: Its score, where the file gives that apart from the list.
+    own: float | None = None
 
 
 @dataclass(frozen=True)
@@ -195,9 +197,8 @@ def _sglang(info: Mapping[str, Any], where: str, label: str) -> ScoredSequence:
             ):
                 listed = top or ([] if step[0] is None else [step])
                 entries = [(Token(int(id_), text), float(number)) for number, id_, text in listed]
-                positions.append(
-                    Written(f"{where}.{top_key}[{index}]", entries, Token(int(step[1]), step[2]))
-                )
+                chosen = Token(int(step[1]), step[2])
+                positions.append(Written(f"{where}.{top_key}[{index}]", entries, chosen, _number(step[0])))
     except (TypeError, ValueError, LookupError):
         raise Unreadable(f"{where}: expected [logprob, id, text] entries, in lists of one length") from None
     return _sequence(label, positions)
@@ -218,6 +219,10 @@ def _streamed(chunks: Sequence[Any], where: str, label: str) -> Iterator[ScoredS
 
 def _brief(value: Any) -> str:
     return repr(shortened(str(value), 40))
+
+
+def _number(value: Any) -> float | None:
+    return value if type(value) is float else None
 
 
 def _is_number(value: Any) -> bool:
@@ -330,7 +335,7 @@ def _step(value: Any, where: str) -> Written:
         raise Unreadable(f"{where}: expected `token`, `logprob` and `top_logprobs`, not {_brief(value)}")
     entries = _entries(value.get(_first(value, _TOP_KEYS)), where)
     own = [_entry(value, where)] if not entries and _is_entry(value) else []
-    return Written(where, entries or own, token_in(value))
+    return Written(where, entries or own, token_in(value), _number(value.get("logprob")))
 
 
 def _legacy(value: Mapping[str, Any], where: str) -> list[Written]:
@@ -343,5 +348,5 @@ def _legacy(value: Mapping[str, Any], where: str) -> list[Written]:
     for index, (token, own, top) in enumerate(zip(*(c or [None] * count for c in columns), strict=True)):
         here = f"{where}.top_logprobs[{index}]"
         entries = _entries(top or ([(token, own)] if None not in (token, own) else None), here)
-        written.append(Written(here, entries, None if token is None else token_named(token)))
+        written.append(Written(here, entries, None if token is None else token_named(token), _number(own)))
     return written

@@ -35,6 +35,11 @@ class Vocabulary:
         named = [token.text for token in tokens if token.id is None and token.text]
         return not named or self._byte_level or any(text[0] == " " and text.strip() for text in named)
 
+    def lacks(self, token: Token) -> bool:
+        """Only a plain word counts, since servers write special tokens and lone bytes in many ways."""
+        word = (token.text or "").strip()
+        return word.isascii() and word.isalnum() and not self._ids_of(token, spaced=False)
+
     def may_be(self, token: Token, token_id: int) -> bool:
         return token_id in (self._ids_of(token, spaced=False) or [token_id])
 

@@ -18,6 +18,7 @@ from farm_workers.vocabulary import Vocabulary
 
 #: The most that OpenAI lists in a chat, and that vLLM lists by default.
 TOP_K = 20
+_GENERATED_TOKENS = 32
 LENGTH_FIELDS = ("max_tokens", "max_completion_tokens", "n_predict")
 _OURS = (*LENGTH_FIELDS, "stream", "stream_options")
 
@@ -115,6 +116,11 @@ class Dialect(ABC):
 
     def most_listed(self, prompts: Sequence[Prompt]) -> int:
         return TOP_K
+
+    @property
+    def generated_tokens(self) -> int:
+        lengths = (self.target.generate_options.get(name) for name in LENGTH_FIELDS)
+        return int(next(filter(None, lengths), _GENERATED_TOKENS))
 
     def generated(self, prompt: Prompt, k: int) -> tuple[Sequence[Written], str | None] | None:
         """The scores and the text of what it generates. None if it scores no prompt of that kind."""

@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 from farm_workers.audits.sampler import model_defaults
 from farm_workers.engines.server.client import Reader, Rejected, whole
 from farm_workers.engines.server.completions import PARSED
-from farm_workers.engines.server.dialect import LENGTH_FIELDS, TOP_K, Dialect
-from farm_workers.interface import Prompt, Unsupported
+from farm_workers.engines.server.dialect import TOP_K, Dialect
+from farm_workers.interface import Prompt, Refused, Unsupported
 from farm_workers.logprobs import Written
 
-_GENERATED_TOKENS = 32
 _FEW = 5
 
 Form = Callable[[Mapping[str, Any]], Mapping[str, Any]]
@@ -56,8 +55,7 @@ class OpenAi(Dialect):
         return TOP_K
 
     def generated(self, prompt: Prompt, k: int) -> tuple[Sequence[Written], str | None] | None:
-        lengths = (self.target.generate_options.get(name) for name in LENGTH_FIELDS)
-        length = next(filter(None, lengths), _GENERATED_TOKENS)
+        length = self.generated_tokens
         if prompt.chat:
             body = {"messages": prompt.chat, **prompt.chat_options, "logprobs": True, "top_logprobs": k}
             body |= {"max_tokens": length, "temperature": 0, **self.options}
@@ -68,8 +66,14 @@ class OpenAi(Dialect):
             return None
         positions, text = self.read(reply).positions, _text(reply)
         # Ollama drops a byte that makes no character, from its text too. Nothing then shows where that was.
-        shown = len(positions) + (_first_choice(reply).get("finish_reason") != "length")
-        counted = (reply.get("usage") or {}).get("completion_tokens")
+        at_limit = _first_choice(reply).get("finish_reason") == "length"
+        shown, counted = len(positions) + (not at_limit), (reply.get("usage") or {}).get("completion_tokens")
+        room = min(length, context - len(prompt.ids) - 1 if (context := self.context()) else length)
+        if at_limit and isinstance(counted, int) and counted < room:
+            raise Refused(
+                f"the server said that it reached the limit of {length} tokens, and gave {counted}. "
+                "Is its context too short for the prompt?"
+            )
         is_seamless = text == "".join(str(each.chosen and each.chosen.text) for each in positions)
         return None if is_seamless and isinstance(counted, int) and counted > shown else (positions, text)
 

@@ -44,6 +44,10 @@ _CONCURRENCY = 4
 _KEEP_THE_CHOICE = {"temperature", "seed", "stop", "top_k", "top_p", "min_p", "repetition_penalty", "user"}
 #: In nats. Some servers turn a temperature of 0 into 0.01, which picks a token this far down once in 10^10.
 _TIE = 0.25
+#: A token's score and its entry in the list are one number, perhaps written to three decimals.
+_SAME_SCORE = 2e-3
+#: With fewer tokens in the average reply, a run has checked too little to pass. Set by judgement.
+_LEAST_SCORED = 8
 
 
 class ServerScorer(Scorer):
@@ -114,19 +118,29 @@ class ServerScorer(Scorer):
         known = {place: prompt for place, prompt in enumerate(prompts) if not (dated and prompt.chat)}
         if not known:
             raise Unsupported("the model's chat template writes today's date, so use the traffic path")
-        k, given = self._begin(prompts), 0
+        k, least, scored = self._begin(prompts), min(self._dialect.generated_tokens, _LEAST_SCORED), []
         for place, prompt in known.items():
-            positions, text = self._dialect.generated(prompt, k) or ((), None)
+            if (reply := self._dialect.generated(prompt, k)) is None:
+                continue
+            positions, text = reply
             positions = list(takewhile(lambda each: each.chosen and each.entries, positions))
+            self._check_words(positions)
             # Past a token whose id is not known, the reference could not be given the same text.
             ids = self._dialect.vocabulary.ids_spelling([p.chosen for p in positions if p.chosen], text)
+            has_ended = ids and ids[-1] in self._dialect.vocabulary.special
+            scored.append(max(least, len(ids)) if has_ended else len(ids))
             if rows := [self._row(position) for position in positions[: len(ids)]]:
-                given += 1
                 self._check_choices(prompt, ids, positions)
                 yield Continuation(place, tuple(ids), np.stack(rows))
-        if not given:
+        if not any(scored):
             raise Refused(
                 "the server generated nothing that can be scored. If it only chats, give it chat prompts"
+            )
+        if sum(scored) < least * len(scored):
+            raise Refused(
+                f"only {sum(scored)} tokens of {len(scored)} replies could be scored, since the replies end "
+                "early or have tokens that the farm cannot identify. If they are meant to be short, lower "
+                "`generate_options.max_tokens`"
             )
 
     def tokenize(self, prompt: Prompt) -> list[int]:
@@ -142,6 +156,12 @@ class ServerScorer(Scorer):
 
     def close(self) -> None:
         self.on_close()
+
+    def _check_words(self, positions: Sequence[Written]) -> None:
+        for token in (each.chosen for each in positions):
+            if token and self._dialect.vocabulary.lacks(token):
+                word = self._dialect.client.quoted(token.text)
+                raise Refused(f"the server wrote the token {word!r}, which {self._model.name} lacks")
 
     def _check_choices(self, prompt: Prompt, ids: Sequence[int], positions: Sequence[Written]) -> None:
         """The reference reads whatever text it is given, so only this notices that the text is wrong.
@@ -214,9 +234,21 @@ class ServerScorer(Scorer):
         if len(known) < fewest or len(listed) > k + 1:
             fix = "Set `options.top_k` to what it allows, and turn off any sampler that changes its scores"
             raise Refused(f"the server listed {len(known)} known tokens where {k} were asked for. {fix}")
+        chosen, own = position.chosen and id_of(position.chosen), position.own
+        if own is not None and chosen in known and not _is_same_score(own, known[chosen]):
+            raise Refused(
+                f"the server scored token {chosen} as {own:.3g}, but listed it with {known[chosen]:.3g}"
+            )
         if k == vocabulary:
             return np.array([known[token] for token in range(vocabulary)], np.float32)
         ranked = sorted((value for _, value in listed), reverse=True)
         unnamed = len(known) < len(listed)
+        # A prompt's own token has a score even where it is not among the likeliest.
+        if self._at_once and chosen is not None and own is not None and own > NO_SCORE and len(known) <= k:
+            known.setdefault(chosen, own)
         # Other tokens are below the last of the top k, unless some of those were lost for their names.
         return listed_row(known, 0.0 if unnamed or len(listed) < k else ranked[k - 1], k)
+
+
+def _is_same_score(first: float, second: float) -> bool:
+    return bool(np.isclose(first, second, rtol=0, atol=_SAME_SCORE, equal_nan=True))
