@@ -317,6 +317,8 @@ class Sighting:
     says: tuple[str, ...] = ()
     #: By prompt: seeded projections of its error.
     shapes: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    #: By prompt: its rows' largest errors, as a share of the logits' spread.
+    peaks: dict[str, float] = field(default_factory=dict)
     #: The greatest share of a prompt's rows that are broken.
     broken_share: float = 0.0
     #: The most logits in one row that are NaN or infinite, and the first position that is clearly wrong.

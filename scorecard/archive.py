@@ -140,6 +140,16 @@ class Archive:
 
         self.database.write(add)
 
+    def add_twin(self, model: str, role: str, score: Scorer, prompts: Sequence[PlannedPrompt]) -> None:
+        reference = self._pins[model]
+        logits = [self._measure(reference.of(p), p, _kept(score, p), p.kept) for p in prompts]
+
+        def add(connection: Connection) -> None:
+            software_id = store_facts(connection, {"engine_version": "0"})
+            pins.pin_logits(connection, reference.pin_id, role, logits, software_id, "simulated CPU")
+
+        self.database.write(add)
+
     def score(self, plan: Plan, engines: Callable[[str, str, str], Engine], *, trial: bool = False) -> int:
         """Store a sweep's runs without judging them. `engines` is given a model, target and path."""
         for model in plan.models:

@@ -73,6 +73,7 @@ class _SightingKeys(Keys):
     kind: Annotated[str | None, _one_of("kind", [kind for kind in Kind if kind.general == kind])] = None
     errors: dict[str, Annotated[float, Field(ge=0)]] = Field({})
     shapes: dict[str, tuple[float, float, float, float]] = Field({})
+    peaks: dict[str, Annotated[float, Field(ge=0)]] = Field({})
     broken: dict[str, Annotated[int, Field(ge=0)]] = Field({})
     broken_share: float = Field(0, ge=0)
     nonfinite: int = Field(0, ge=0)

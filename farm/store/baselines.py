@@ -197,6 +197,11 @@ def train(connection: Connection, run: Run, order: int, *, verified: bool, sets_
     facts = {"engine_version": run.engine_version, "precision": run.precision, "verified": verified}
     baseline_id, _ = intern(connection, baseline_records, key, run_count=0, **facts)
     update_one(connection, runs, run.id, baseline_id=baseline_id)
+    prompts = prompts_of(connection, run.id)
+    had = set(connection.scalars(select(evidence.c.prompt_id).distinct().filter_by(baseline_id=baseline_id)))
+    # A baseline is verified only if all its prompts are.
+    own = {prompt.prompt_id for prompt in prompts}
+    settles = own >= had if verified else not own <= had
     shared = {"baseline_id": baseline_id, "run_id": run.id, "judged_order": order}
     if sets_level:
         connection.execute(improvements.insert().values(shared))
@@ -210,11 +215,11 @@ def train(connection: Connection, run: Run, order: int, *, verified: bool, sets_
     counts = Counter({row[0]: row[1] for row in connection.execute(counted)})
     rows = [
         shared | {"prompt_id": prompt.prompt_id, "measurement_id": prompt.measurement_id}
-        for prompt in prompts_of(connection, run.id)
+        for prompt in prompts
         if counts[prompt.prompt_id] < EVIDENCE_RUNS
     ]
     insert_missing(connection, evidence, rows)
-    _recount(connection, baseline_id, 1, learned=bool(rows), **({"verified": True} if verified else {}))
+    _recount(connection, baseline_id, 1, learned=bool(rows), **({"verified": verified} if settles else {}))
 
 
 def untrain(connection: Connection, run: Run) -> None:

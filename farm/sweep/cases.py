@@ -119,7 +119,8 @@ class _Model:
         )
         if history.plan.known:
             other = next(iter(history.against(run)), None)
-            shared = other and self._change(replace(run, rerun_of=None), decision) == Change.BOTH
+            change = self._change(replace(run, rerun_of=None), decision)
+            shared = change == Change.BOTH or (change is None and decision.is_faulty and run.rms_error)
             yield from excusing.known_faults(history, run, decision, None if shared else other)
 
     def _case(

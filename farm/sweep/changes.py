@@ -24,8 +24,8 @@ def change_of(
         states = {o.state for o in runs if (o.model, o.target, o.path, o.node_class) == place}
         # If the other target skipped this run, a fault here counts as new. If it had an error, that is
         # unknown.
-        own = mine.symptoms and run.state == RunState.SCORED and RunState.ERROR not in states
-        return Change.BROKEN if own else None
+        is_new = mine.symptoms and run.state == RunState.SCORED and RunState.ERROR not in states
+        return Change.BROKEN if is_new else None
 
     theirs = decided(other)
     # If the other run only missed its budget, and this target has none, treat the other run as passing.
@@ -39,10 +39,12 @@ def change_of(
         return Change.BROKEN
     if mine.basis == Basis.AGAINST and run.precision == other.precision and mine.error_ratio:
         return Change.BROKEN
-    inherited = run.logits_hash == other.logits_hash or _is_inherited(
-        history.fault(run, mine), fault, history
-    )
-    return Change.BOTH if inherited else Change.BROKEN
+    own = history.fault(run, mine)
+    if run.logits_hash == other.logits_hash or _is_inherited(own, fault, history):
+        return Change.BOTH
+    # Without both sides' rounding, a like error at another precision may or may not be the same fault.
+    unsure = run.precision != other.precision and own.errors and not (own.honest and fault.honest)
+    return None if unsure and same_fault(fault, own, history.rate) else Change.BROKEN
 
 
 def _after_a_fault(history: History, run: Run, other: Run, fault: Fault, *, verified: bool) -> Change | None:

@@ -62,7 +62,7 @@ def known_faults(history: History, run: Run, decision: Decision, spared: Run | N
             whole = history.run(run.call_of)
             shown, names = trouble_of(history, whole, decision), prompt_names(history, whole)
             yield replace(excuse, shown=shown, names=names, is_of_path=True)
-        elif decision.symptoms and (first := _first_sighting(history, run, fault)):
+        elif decision.symptoms and (first := _first_sighting(history, run, fault, line)):
             shown = Trouble(first.symptoms, history.on_prompts_of(run, history.fault(first)))
             names = prompt_names(history, run)
             yield replace(excuse, shown=shown, names=names, same_bits=first.logits_hash == run.logits_hash)
@@ -138,18 +138,19 @@ def _alike(history: History, run: Run) -> list[Run]:
     return [run, *(other for other in earlier if run.precision in (None, other.precision))]
 
 
-def _first_sighting(history: History, run: Run, fault: KnownFault) -> Run | None:
+def _first_sighting(history: History, run: Run, fault: KnownFault, line: Sighting) -> Run | None:
     """What an entry excused when the target first met it. A rough line is held to that from then on."""
     series_ids, prompts = {each.series_id for each in _alike(history, run)}, history.errors(run.id).keys()
+    on_other_prompts = None
     for other in allowed_before(history.connection, series_ids, history.mark(run), KNOWN):
         if _place(other) == _place(run) and other.symptoms and other.precision == run.precision:
-            lines = (line for each, line in listed(history.plan_of(other.sweep_id), other))
-            unchanged = any(line in fault.shows for line in lines)
-            if unchanged and (
-                not prompts or prompts & history.on_prompts_of(run, history.fault(other)).prompts
-            ):
+            if not any(then in fault.shows for _, then in listed(history.plan_of(other.sweep_id), other)):
+                continue
+            if not prompts or prompts & history.on_prompts_of(run, history.fault(other)).prompts:
                 return other
-    return None
+            on_other_prompts = on_other_prompts or other
+    # A line that has errors of its own judges new prompts by those.
+    return None if line.errors else on_other_prompts
 
 
 def _holds_for(fault: KnownFault, line: Sighting, other: Run) -> bool:

@@ -417,16 +417,14 @@ def _without_yardstick(case: Case, vouching: Mapping[int, Comparison]) -> _Charg
         named = {*alone, *([symptom.prompt_id or 0] if symptom.kind == Kind.PROMPTS else [])}
         spared = named and not check(only(unseen, unseen.keys() - named))
         return _Charge(symptom, suspects=named if spared else unseen.keys())
-    # With routed experts such rows may be flips. They then only keep the level from vouching.
-    if case.routing:
-        return _Charge()
-    if symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts):
+    # With routed experts wild rows may be flips. They then only keep the level from vouching.
+    if not case.routing and (symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts)):
         return _Charge(symptom, suspects={int(symptom.prompt_id or 0)})
-    if symptom := sanity.partly_unrelated(unseen):
+    if symptom := sanity.partly_unrelated(unseen, routed=bool(case.routing)):
         return _Charge(symptom, suspects=unseen.keys())
     # The twin is the reference's engine in the run's precision, so it shares a fault that only that has.
     by_twin = only(case.errors, (p for p, each in vouching.items() if each.yardstick.basis == Basis.TWIN))
-    symptom = sanity.gross_step(by_twin, case.z)
+    symptom = None if case.routing else sanity.gross_step(by_twin, case.z)
     return _Charge(symptom, suspects=by_twin.keys()) if symptom else _Charge()
 
 

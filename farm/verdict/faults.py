@@ -172,7 +172,8 @@ def _same_on_shared_prompts(first: Fault, later: Fault, rate: float) -> bool:
     gaps = Gaps.between(later, first)
     if gaps and gaps.are_rounding():
         return not is_shifted(later, first, gaps)
-    return _same_kind(first, later) and (gaps is None or gaps.is_rolled_again())
+    # Two faults of one kind and size would pass this test, so it may group runs but excuses none.
+    return later.guesses and _same_kind(first, later) and (gaps is None or gaps.is_rolled_again())
 
 
 def similar(first: Fault, other: Fault, rate: float, *, within: float = _ACROSS_MODELS) -> bool:

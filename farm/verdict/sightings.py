@@ -43,11 +43,12 @@ class Likeness(Enum):
 
 def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     """The line, with the numbers of a fault that has logits."""
-    errors, shapes, broken = {}, {}, {}
+    errors, shapes, peaks, broken = {}, {}, {}, {}
     kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
     for prompt_id, rows in fault.errors.items():
         name, size = _name(names[prompt_id], rows), _share(rows["rms_error"], rows)
         errors[name] = float(f"{size:.3g}")
+        peaks[name] = float(f"{_share(rows['peak_error'], rows):.2g}")
         honest = fault.honest.get(prompt_id)
         # Without a twin, only the verdict says which prompts have more than rounding.
         failed = kind and prompt_id in fault.prompts
@@ -61,7 +62,7 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     line = replace(line, nonfinite=most_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
     worst = max(_row_shares(rows).max(initial=0) for rows in fault.errors.values())
-    line = replace(line, broken_share=float(f"{share:.3g}"), worst_row=float(f"{worst:.3g}"))
+    line = replace(line, peaks=peaks, broken_share=float(f"{share:.3g}"), worst_row=float(f"{worst:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 
 
@@ -76,7 +77,7 @@ def likeness(line: Sighting, fault: Fault, names: Names, *, same_version: bool) 
     # At another precision, one fault can be described as another kind.
     if kind and kind != line.kind and (new or not line.kind or fault.precision == line.precision):
         return Likeness.UNLIKE
-    if _is_more_broken(line, fault, known):
+    if _is_more_broken(line, fault, known) or _has_higher_peaks(line, fault, known):
         return Likeness.UNLIKE
     # With nothing to lay side by side, two faults of one size look alike, unless a number describes them.
     if fault.prompts.isdisjoint(known) and not (same_version or kind in (None, *BROKEN, Kind.SCALE)):
@@ -115,6 +116,17 @@ def _is_more_broken(line: Sighting, fault: Fault, known: Mapping[int, str]) -> b
         if nothing_left or _broken(rows) > line.broken.get(name, 0):
             return True
     return 0 < line.nonfinite < most_nonfinite(fault)
+
+
+def _has_higher_peaks(line: Sighting, fault: Fault, known: Mapping[int, str]) -> bool:
+    """In a large vocabulary, a few very wrong logits hardly add to a row's error."""
+    for prompt_id, rows in fault.errors.items() if line.peaks else ():
+        honest = fault.honest.get(prompt_id)
+        room = _share(honest.peak, rows) * _room(fault.precision) if honest else 0
+        most = line.peaks.get(known.get(prompt_id, ""), ACROSS_PROMPTS * max(line.peaks.values()))
+        if _share(rows["peak_error"], rows) > NO_LARGER.size * most + room:
+            return True
+    return False
 
 
 def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
@@ -197,7 +209,11 @@ def _broken(rows: Positions) -> int:
 
 def _rounding(honest: Usual, rows: Positions, precision: str | None) -> float:
     """How far rounding alone can move a prompt's error."""
-    return _share(honest.error, rows) * (_ROUNDING if precision == "float32" else _COARSE_ROUNDING)
+    return _share(honest.error, rows) * _room(precision)
+
+
+def _room(precision: str | None) -> float:
+    return _ROUNDING if precision == "float32" else _COARSE_ROUNDING
 
 
 def _spread(rows: Positions) -> float:

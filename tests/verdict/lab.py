@@ -78,7 +78,7 @@ def measured_flips(model, prompt):
 class Bug:
     #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows),
     #: edges (every third row), row (only one), token at edges or token at late (one logit of some rows),
-    #: hole (one row is NaN), void (every row is) or blur (it is everywhere).
+    #: hole (one row is NaN), void (every row is) or blur or haze (it is everywhere).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -111,6 +111,7 @@ class Bug:
             "tail": position >= len(values) - 3,
             "edges": position % 3 == 2,
             "blur": 1,
+            "haze": 1,
         }[self.kind]
         # A wrong formula moves each position by its own amount, and by the same amount every time.
         reach = np.exp(0.3 * noise(len(values), "reach", self.kind, model, prompt)[:, :1])
@@ -261,6 +262,13 @@ class Lab:
         for name in self._pins:
             self._pin(name)
         self.judge_again()
+
+    def add_twin(self, precision, prompts):
+        """As a later sweep does, if the twin of model "a" has failed before."""
+        if "a" not in self._pins:
+            self._pin("a")
+        twin = partial(Build(precision=precision, roll=-1).logits, "a", "prefill")
+        self.archive.add_twin("a", precision, twin, [PROMPTS[index] for index in prompts])
 
     def ask_for_another_reference(self):
         """As a job does that changes its `reference`. The old one stays in force for others."""

@@ -1,14 +1,11 @@
 """Exit 0 means checked: no changed setting, new series or shared fault hides an error."""
 
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
 from farm.errors import Exit
-from farm.store.catalogue import store_facts
-from farm.store.pins import pin_logits
-from tests.verdict.lab import PROMPTS, Bug, Build
+from tests.verdict.lab import Bug, Build
 from tests.verdict.sequences import BFLOAT16, GOOD, LOG_LEVEL, QUANTISED, ROPE, SERVER, gate
 
 
@@ -126,11 +123,7 @@ def test_a_twin_that_comes_late_checks_the_baseline(lab, bugs, status):
     lab.twins = set()
     build = GOOD.but("1.0", *bugs)
     assert lab.outcome({"t": build}).status() == Exit.NO_ANSWER
-    reference, twin = lab.archive._pins["a"], partial(Build(roll=-1).logits, "a", "prefill")
-    logits = [lab.archive._measure(reference.of(p), p, twin(p), p.kept) for p in PROMPTS]
-    lab.database.write(
-        lambda c: pin_logits(c, reference.pin_id, "float32", logits, store_facts(c, {}), "CPU")
-    )
+    lab.add_twin("float32", prompts=(0, 1, 2))
     assert lab.outcome({"t": build}).status(strict=True) == status
 
 
@@ -188,3 +181,30 @@ def test_weights_so_coarse_that_many_rows_are_unrelated_are_still_only_new(lab):
 @pytest.mark.parametrize("where", ["edges", "late"])
 def test_a_few_wrong_logits_in_a_minority_of_the_rows_are_seen(lab, where):
     assert lab.night(BFLOAT16.but("1.0", Bug(f"token at {where}", 0.25))).verdict == "regression"
+
+
+def test_a_prompt_that_nothing_checked_does_not_count_as_verified(lab):
+    lab.twins.clear()
+    bad = GOOD.but("1.0", Bug("blur", 0.02, prompts=(3,)))
+    lab.add_twin("float32", prompts=(0, 1, 2))
+    assert lab.outcome({"t": bad}).status(strict=True) == 0
+    assert lab.night(bad, prompts=(0, 3)).verdict == "new"
+    assert lab.outcome({"t": bad}).status(strict=True) == 0
+    assert lab.outcome({"t": bad}, prompts=(0, 3)).status(strict=True) == 3
+    lab.add_twin("float32", prompts=(3,))
+    assert lab.night(bad, prompts=(0, 3)).verdict == "regression"
+
+
+def test_experts_do_not_explain_rows_of_garbage_in_a_run_that_has_no_twin(lab):
+    assert lab.night(QUANTISED, models=("moe",), trial=True).verdict == "new"
+    assert lab.night(QUANTISED.but("2.0", Bug("edges", 3)), models=("moe",)).verdict == "regression"
+
+
+@pytest.mark.parametrize(
+    ("current", "kind", "change", "status"),
+    [(BFLOAT16, "blur", "both", 0), (BFLOAT16, "haze", "broken", 1), (QUANTISED, "haze", None, 3)],
+)
+def test_the_gate_does_not_take_another_fault_of_one_size_for_the_old_one(lab, current, kind, change, status):
+    lab.sweep({"current": current})
+    (run,), found = gate(lab, current.but("2.0", Bug("blur", 0.3)), GOOD.but("3.0", Bug(kind, 0.3)))
+    assert (run.change, found) == (change, status)

@@ -1,16 +1,18 @@
 """Exit 0 means checked: an accepted or known fault excuses itself and nothing else."""
 
 from dataclasses import replace
+from functools import cache
 
 import pytest
 
 from farm.cli.changes import contests
 from farm.errors import Exit
+from farm.plan import KnownFault, Sighting
 from farm.store.sweep_history import History
 from farm.verdict.faults import allows
 from farm.verdict.gaps import Fault
 from farm.verdict.rules.symptoms import Kind, Symptom
-from tests.verdict.lab import Bug, Build
+from tests.verdict.lab import Bug, Build, noise
 from tests.verdict.sequences import BFLOAT16, GOOD, LOG_LEVEL, QUANTISED, ROPE, gate, known_from
 
 
@@ -203,3 +205,22 @@ def test_an_excused_fault_hides_no_ruined_row_on_a_new_prompt(lab, empty, export
     assert lab.night(bad, prompts=(0, 3), trial=True, **job).accepted
     worse = bad.but("1.0", *bad.bugs, Bug("row", 3.0, prompts=(3,)))
     assert lab.night(worse, prompts=(0, 3), trial=True, **job).shown == "regression"
+
+
+@pytest.mark.parametrize("prompts", [(0, 1, 2), (1, 3)])
+def test_a_known_fault_hides_no_wrong_logit_that_hardly_adds_to_the_error(lab, empty, prompts, monkeypatch):
+    monkeypatch.setattr("tests.verdict.lab.VOCABULARY", 16384)
+    monkeypatch.setattr("tests.verdict.lab.noise", cache(noise.__wrapped__))
+    lab.twins = empty.twins = {"bfloat16"}
+    bad = BFLOAT16.but("1.0", Bug("blur", 0.3))
+    known = known_from(lab, bad)
+    assert empty.night(bad, known=known, prompts=prompts, trial=True).accepted
+    worse = bad.but("1.0", *bad.bugs, Bug("token at edges", 8))
+    assert empty.night(worse, known=known, prompts=prompts, trial=True).shown == "regression"
+
+
+def test_a_line_with_no_numbers_is_held_to_what_it_first_excused_on_other_prompts_too(lab):
+    known = (KnownFault("we know", "made-up", (Sighting("a", ("prefill",)),)),)
+    bad, job = GOOD.but("1.0", Bug("rope", 1e-3)), {"known": known, "prompts": (3, 4, 5), "trial": True}
+    assert lab.night(bad, known=known).accepted and lab.night(bad, **job).accepted
+    assert lab.night(GOOD.but("1.0", Bug("void")), **job).shown == "regression"

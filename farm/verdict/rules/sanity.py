@@ -11,6 +11,8 @@ from farm.verdict.rules.symptoms import Kind, Symptom, describe_size, describe_w
 
 #: A constant row has a relative error of 1. Five-bit canaries have 0.23.
 _UNRELATED = 0.9
+#: Other logits of the same spread have 1.41. Another expert leaves some of a row as it was. Set by judgement.
+_BEYOND_A_FLIP = 1.2
 #: No 16-bit rounding gives this relative error, which is twice that of five-bit weights.
 _GROSS = 0.5
 #: Rows are many if they are this share of a run's, and at least this number. Both are set by judgement.
@@ -51,10 +53,11 @@ def unrelated(errors: Errors) -> Symptom | None:
     return None
 
 
-def partly_unrelated(errors: Errors) -> Symptom | None:
+def partly_unrelated(errors: Errors, *, routed: bool) -> Symptom | None:
     """Many rows are unrelated while most are far better, which coarse weights would not explain."""
     rows = _later_rows(errors)
-    if not _are_many(wrong := rows > _UNRELATED) or np.median(rows) > _UNRELATED / _STEP:
+    wrong = rows > (_BEYOND_A_FLIP if routed else _UNRELATED)
+    if not _are_many(wrong) or np.median(rows) > _UNRELATED / _STEP:
         return None
     return Symptom(Kind.UNRELATED, f"{wrong.sum()} rows of logits bear no relation to the reference's")
 
