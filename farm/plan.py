@@ -326,6 +326,9 @@ class Sighting:
     onset: int = 0
     #: The largest error of one row, as a share of the logits' spread. 0 if it was not recorded.
     worst_row: float = 0.0
+    #: As `farm.verdict.wrong_tokens` describes them. They were recorded if `peaks` were.
+    tokens: tuple[int, ...] = ()
+    lost_tops: float = 0.0
     #: The engine's version. Only that one is excused on prompts that are all new.
     seen_with: str | None = None
     #: What is wrong apart from the logits: the precision, the budget, or that the path or call was dropped.

@@ -107,7 +107,7 @@ def _inflation(run: PartialRow, reference: PartialRow) -> float:
     """How much too high a list is that leaves no room for other tokens. Centred errors would not show it."""
     listed = ~np.isnan(run.logprobs)
     ours, theirs = (np.exp(row.logprobs[listed]).sum() for row in (run, reference))
-    return float(np.log(ours / theirs)) if abs(ours - 1) < _WHOLE and 0 < theirs < 1 - 2 * _WHOLE else 0.0
+    return float(np.log(ours / theirs)) if ours > 1 - _WHOLE and 0 < theirs < ours - _WHOLE else 0.0
 
 
 def _likeliest(logprobs: Floats) -> Ids:

@@ -117,7 +117,7 @@ def _measure_broken(row: Logits, reference: Logits, next_id: int, bad: NDArray[n
     out = np.zeros((), POSITION)
     for name in _FLOAT_FIELDS:
         out[name] = np.nan
-    if 2 * len(rest := np.flatnonzero(np.isfinite(row) & np.isfinite(reference))) > len(row):
+    if len(rest := np.flatnonzero(np.isfinite(row) & np.isfinite(reference))) > min(len(row) / 2, TOP_K):
         (measured,), _ = _measure_finite(
             _columns(row[None], rest), _columns(reference[None], rest), np.array([-1])
         )

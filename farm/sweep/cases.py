@@ -6,6 +6,7 @@ from functools import partial
 from itertools import groupby
 
 from farm.store.baselines import Baseline, in_force, last_good, same_bits
+from farm.store.findings import MemberState, members_in
 from farm.store.lineage import failed_before
 from farm.store.replies import is_pruned
 from farm.store.stored_runs import Run, RunState, prompts_of
@@ -18,7 +19,7 @@ from farm.sweep.reasons import with_context, with_extent
 from farm.verdict.calls import decide_whole
 from farm.verdict.decide import Case, Decision, Match, Unscored, WrongBits, decide
 from farm.verdict.excuses import Excuse
-from farm.verdict.faults import is_no_better
+from farm.verdict.faults import is_no_better, shares
 from farm.verdict.rules.signatures import accusation
 from farm.verdict.rules.yardstick import Basis, Standing, Yardstick
 from farm.verdict.words import Change, Verdict
@@ -107,6 +108,8 @@ class _Model:
             decision = decide(case)
             if _is_unsure(decision) and (lasting := _lasting_fault(history, run, earlier)):
                 decision = decide(replace(case, wrong_bits=lasting))
+            elif decision.verdict == Verdict.NEW and (finding_id := _unmet_finding(history, run, earlier)):
+                decision = decide(replace(case, unmet_finding=finding_id))
             self._decisions[run.id] = with_extent(
                 run, with_context(history, run, baselines, against, decision)
             )
@@ -182,17 +185,19 @@ class _Model:
         )
 
     def _beside(self, run: Run, against: Run) -> tuple[list[Yardstick], Match | None]:
-        theirs = self._decision(against)
-        made = yardsticks.against(
-            self._history, run, against, taught=theirs.teaches, verified=theirs.verified
-        )
+        history, theirs = self._history, self._decision(against)
+        made = yardsticks.against(history, run, against, taught=theirs.teaches, verified=theirs.verified)
         # Being no worse than other quantised weights does not show that these are computed rightly.
         other_weights = run.precision == against.precision == "quantised" and is_otherwise_quantised(
             run, against
         )
-        # Nor does having less error than an excused fault has.
-        smaller = theirs.is_faulty and _NOTABLY_BETTER * (run.rms_error or 0) < (against.rms_error or 0)
-        if other_weights or (smaller and not self._history.honest(run)):
+        # Nor does having other errors than an excused fault has, even if they are smaller.
+        unchecked = (
+            theirs.is_faulty
+            and not history.honest(run)
+            and not shares(history.errors(run.id), history.fault(against, theirs), history.rate)
+        )
+        if other_weights or unchecked:
             made = replace(made, standing=Standing.ACCUSES)
         same = against.logits_hash == run.logits_hash
         return [made], Match(f"{against.target} (run {against.id})", Basis.AGAINST) if same else None
@@ -246,6 +251,21 @@ def _lasting_fault(history: History, run: Run, earlier: list[EarlierSeries]) -> 
                 # The others may have been mended, and must not be held against later runs.
                 still = frozenset(p for p in shared if is_no_better({p: errors[p]}, fault))
                 return WrongBits(failed.id, fault.symptom, still or shared, exact=False)
+    return None
+
+
+def _unmet_finding(history: History, run: Run, earlier: list[EarlierSeries]) -> int | None:
+    """An open finding of the target, if the run has none of the prompts that showed it."""
+    if run.baseline_id or not history.errors(run.id):
+        return None
+    series_ids = [run.series_id, *(each.run.series_id for each in earlier if each.comparable)]
+    for member in (member for each in series_ids for member in members_in(history.connection, each)):
+        failed = history.run(member.run_id)
+        is_open = member.state == MemberState.FAILING and member.first_order <= history.mark(run)
+        if is_open and failed.is_faulty and (failed.job, failed.target) == (run.job, run.target):
+            met = history.on_prompts_of(run, history.fault(failed), whole=False).prompts
+            if met and met.isdisjoint(history.errors(run.id)):
+                return member.finding_id
     return None
 
 

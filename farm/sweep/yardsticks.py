@@ -112,8 +112,8 @@ def yardsticks(
     if own_logits := _own_logits(history, run):
         yield own_logits
     # A baseline's own flips of experts widen its limits, so the twin is asked as well.
-    if wanted := set(history.errors(run.id)) if run.routed else unverified:
-        yield _twin(history, run, wanted)
+    if twinned := set(history.errors(run.id)) if run.routed else unverified:
+        yield _twin(history, run, twinned)
     if unseen:
         yield from _peers(history, run, unseen)
         yield from (
@@ -126,6 +126,8 @@ def yardsticks(
         yield from _from_earlier_series(history, run, each, set(history.errors(run.id)))
     for other, basis, name in like_runs(history, run):
         yield _wide(history, run, other, basis, name, usual_of(history.errors(other.id)))
+    if vouched := history.errors(run.id).keys() - twinned:
+        yield _twin_behind_history(history, run, vouched)
     doubtful = (
         set(history.errors(run.id)) if is_doubted(history, run) else unseen - history.honest(run).keys()
     )
@@ -249,10 +251,10 @@ def _from_history(
 
     # Baselines from before an improvement come last, and can only accuse.
     ordered = sorted(nearest_first(run, baselines), key=lambda baseline: baseline not in vouching)
-    borrowed: dict[int, Baseline] = {}
+    nearest: dict[Baseline, Set[int]] = {}
     for baseline, usual in _covering(history, ordered, prompts):
         own = baseline.software_id == run.software_id
-        borrowed |= {} if own else dict.fromkeys(usual, baseline)
+        nearest[baseline] = usual.keys()
         yield made(baseline, usual, Basis.BASELINE if own else Basis.LAST_GOOD, "the usual error")
         # Each pass moves the usual error, so without this one software's error could creep up for ever.
         if first := only(history.usual(baseline).first, usual):
@@ -260,13 +262,18 @@ def _from_history(
             yield replace(anchor, between_runs=2**0.5 * anchor.between_runs)
 
     # Without these, many small steps would each pass against the one before.
-    improved = [baseline for baseline in baselines if baseline.improved_order]
-    for sources in ([b for b in current if b not in improved], *([b] for b in improved)):
-        for baseline, usual in _covering(history, sources, borrowed.keys()):
-            verb = "improved to" if baseline.improved_order else "began with"
-            name = f"the error that the series {verb} (at {baseline.engine_version})"
-            if unchecked := {p: each for p, each in usual.items() if borrowed[p] != baseline}:
-                yield made(baseline, unchecked, Basis.FIRST_LEVEL, name)
+    for near, covered in nearest.items():
+        # A software's own baseline is held only to what was known when it began, which it passed.
+        mark = near.first_order - 1 if near.software_id == run.software_id else near.mark
+        older = [b for b in baselines if b.first_order <= mark]
+        improved = [b for b in older if b.improved_order and b.improved_order <= mark]
+        firsts = [b for b in older if b in current and not b.improved_order]
+        for sources in (firsts, *([b] for b in improved)):
+            for baseline, usual in _covering(history, (replace(b, mark=mark) for b in sources), covered):
+                verb = "improved to" if baseline.improved_order else "began with"
+                name = f"the error that the series {verb} (at {baseline.engine_version})"
+                if baseline.id != near.id:
+                    yield made(baseline, usual, Basis.FIRST_LEVEL, name)
 
 
 def _covering(
@@ -297,6 +304,14 @@ def _twin(history: History, run: Run, prompts: Set[int]) -> Yardstick:
         tolerance,
         standing=Standing.ACCUSES if is_its_own_reference(run) else Standing.VOUCHES,
     )
+
+
+def _twin_behind_history(history: History, run: Run, prompts: Set[int]) -> Yardstick:
+    """A baseline may hold a row that only just passed. This keeps the next run from multiplying its error."""
+    twin = _twin(history, run, prompts)
+    step = tolerance_for(str(run.precision), alike=True, history=True).size
+    tolerance = replace(twin.tolerance, size=twin.tolerance.size * step, scale=None)
+    return replace(twin, tolerance=tolerance, standing=Standing.ACCUSES)
 
 
 def guesses(history: History, run: Run) -> dict[str, Yardstick]:

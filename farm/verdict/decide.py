@@ -93,6 +93,8 @@ class Case:
     #: False when `errors` are measured from another run or file, which may be far off itself.
     from_reference: bool = True
     wrong_bits: WrongBits | None = None
+    #: A finding of the target that is open on other prompts. Its fault may be in this run too.
+    unmet_finding: int | None = None
     #: What is wrong apart from the numbers: the precision changed, or a path or call was dropped.
     changes: tuple[Symptom, ...] = ()
     budget: Mapping[str, float] = field(default_factory=dict)
@@ -401,6 +403,7 @@ def _without_yardstick(case: Case, vouching: Mapping[int, Comparison]) -> _Charg
             sanity.unrelated(group)
             or sanity.step(group, case.z)
             or sanity.above_other_prompts(group, case.other_prompts, case.z, same_text=bool(case.own_text))
+            or sanity.peaks_above_other_prompts(group, case.other_prompts)
         )
 
     if not case.from_reference:
@@ -437,7 +440,9 @@ def _without_evidence(case: Case, lacking: Set[int], *, teaches: bool) -> Decisi
         )
     some = f"{len(lacking)} of its {len(case.errors)} prompts" if len(lacking) < len(case.errors) else "it"
     reason = f"nothing could check {some}: there is no earlier run, and no twin shows what error to expect"
-    return Decision(Verdict.NEW, reason, teaches=teaches)
+    if case.unmet_finding:
+        reason += f". It starts no baseline while finding {case.unmet_finding} is open on other prompts"
+    return Decision(Verdict.NEW, reason, teaches=teaches and not case.unmet_finding)
 
 
 def _passed(case: Case, comparisons: Sequence[Comparison], vouching: Mapping[int, Comparison]) -> Decision:

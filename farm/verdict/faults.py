@@ -38,6 +38,7 @@ from farm.verdict.rules.size import CORRELATED
 from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.rules.tolerances import LAST_BIT, Tolerance
 from farm.verdict.rules.yardstick import Basis, Yardstick, compare
+from farm.verdict.wrong_tokens import WrongTokens
 from farm_workers.audits.observations import SamplerAudit, TokenizerAudit
 
 #: A fault is "no larger" within the limits that a 16-bit series has against its own history.
@@ -71,11 +72,16 @@ def allows(accepted: Fault, fault: Fault, on_new_prompts: Symptom | None, rate: 
         return False
     if not _overlap(accepted, fault) and not _is_alike_on_other_prompts(accepted, fault, rate):
         return False
-    if most_nonfinite(fault) > ACROSS_PROMPTS * most_nonfinite(accepted):
+    if _is_on_other_logits(fault, accepted):
         return False
     if _worse(fault, accepted) or not _fits_new_prompts(accepted, fault):
         return False
     return _has_accepted_errors(accepted, fault)
+
+
+def _is_on_other_logits(fault: Fault, other: Fault) -> bool:
+    more = most_nonfinite(fault) > ACROSS_PROMPTS * most_nonfinite(other)
+    return more or not WrongTokens.of(other).cover(fault)
 
 
 def _is_alike_on_other_prompts(accepted: Fault, fault: Fault, rate: float) -> bool:
@@ -108,17 +114,24 @@ def _points_elsewhere(fault: Fault, accepted: Fault) -> bool:
     """Whether a prompt's next tokens err otherwise, as under another fault of the same size."""
     if accepted.symptom.kind in REMARKS:
         return False
+    shifts = []
     for prompt_id in accepted.prompts & fault.prompts & accepted.errors.keys() & fault.errors.keys():
         both = [each.errors[prompt_id] for each in (fault, accepted)]
         rows = (each[at] for each, at in zip(both, in_common(*map(positions_of, both)), strict=True))
-        mine, theirs = (
-            np.nan_to_num(r["next_logprob"] - r["reference_next_logprob"], posinf=0, neginf=0) for r in rows
-        )
-        if np.count_nonzero(mine * theirs) >= 2 * CORRELATED and mine @ theirs < _ALIGNED * np.linalg.norm(
-            mine
-        ) * np.linalg.norm(theirs):
-            return True
-    return False
+        gaps = [each["next_logprob"] - each["reference_next_logprob"] for each in rows]
+        shifts.append(np.nan_to_num(gaps, posinf=0, neginf=0))
+    # Also all together, since a call that generates has only a few rows of each prompt.
+    return any(
+        np.count_nonzero(mine * theirs) >= 2 * CORRELATED
+        and mine @ theirs < _ALIGNED * np.linalg.norm(mine) * np.linalg.norm(theirs)
+        for mine, theirs in (*shifts, np.hstack([np.zeros((2, 0)), *shifts]))
+    )
+
+
+def shares(errors: Errors, fault: Fault, rate: float) -> bool:
+    """Whether a run that nothing could judge has the errors of a faulty one, and no others."""
+    own = replace(fault, errors=errors)
+    return not _worse(fault, own) and allows(fault, own, None, rate)
 
 
 def is_repeated(first: Fault, again: Fault) -> bool:
@@ -160,8 +173,10 @@ def same_fault(first: Fault, later: Fault, rate: float, *, excuses: bool = False
 
 
 def _same_on_shared_prompts(first: Fault, later: Fault, rate: float) -> bool:
+    if not later.guesses and _is_on_other_logits(later, first):
+        return False
     if not first.repeats and similar(first, later, rate, within=ACROSS_PROMPTS):
-        return True
+        return later.guesses or not _worse(later, first)
     if _worse(later, first) or _worse(first, later):
         return False
     # Beside the coarser run's rounding, every slight fault of the finer run would look like its fault.

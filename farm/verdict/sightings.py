@@ -19,6 +19,7 @@ from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, RUINED, SEVERAL, SHIFT,
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
+from farm.verdict.wrong_tokens import WrongTokens
 
 #: By prompt id, a hash of its tokens. A prompt's id belongs to one archive, so a file cannot use that.
 Names = Mapping[int, str]
@@ -62,6 +63,8 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     line = replace(line, nonfinite=most_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
     worst = max(_row_shares(rows).max(initial=0) for rows in fault.errors.values())
+    wrong = WrongTokens.of(fault)
+    line = replace(line, tokens=wrong.tokens, lost_tops=round(wrong.lost_tops, 2))
     line = replace(line, peaks=peaks, broken_share=float(f"{share:.3g}"), worst_row=float(f"{worst:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 
@@ -78,6 +81,8 @@ def likeness(line: Sighting, fault: Fault, names: Names, *, same_version: bool) 
     if kind and kind != line.kind and (new or not line.kind or fault.precision == line.precision):
         return Likeness.UNLIKE
     if _is_more_broken(line, fault, known) or _has_higher_peaks(line, fault, known):
+        return Likeness.UNLIKE
+    if line.peaks and not WrongTokens(line.tokens, line.lost_tops).cover(fault):
         return Likeness.UNLIKE
     # With nothing to lay side by side, two faults of one size look alike, unless a number describes them.
     if fault.prompts.isdisjoint(known) and not (same_version or kind in (None, *BROKEN, Kind.SCALE)):

@@ -109,11 +109,11 @@ def test_a_server_must_choose_its_likeliest_token_unless_a_penalty_lowers_that(
     assert ("at temperature 0 the server chose token" in run["reason"]) == bool(status)
 
 
-@pytest.mark.parametrize("listed", [20, 1])
-def test_top_tokens_that_are_rescaled_to_add_up_to_one_are_wrong(farm, server, job, listed):
+@pytest.mark.parametrize(("listed", "more"), [(20, 0), (20, 0.01), (1, 0)])
+def test_top_tokens_that_are_rescaled_to_add_up_to_one_are_wrong(farm, server, job, listed, more):
     def rescaled(top):
         kept = dict(list(top.items())[:listed])
-        return {token: value - logsumexp(list(kept.values())) for token, value in kept.items()}
+        return {token: value + more - logsumexp(list(kept.values())) for token, value in kept.items()}
 
     honest = server.scores
     server.scores = lambda *asked: list(map(rescaled, honest(*asked)))

@@ -76,9 +76,10 @@ def measured_flips(model, prompt):
 
 @dataclass(frozen=True)
 class Bug:
-    #: nan, scale, rope (it grows with position), window (from position 16), tail (the last three rows),
-    #: edges (every third row), row (only one), token at edges or token at late (one logit of some rows),
-    #: hole (one row is NaN), void (every row is) or blur or haze (it is everywhere).
+    #: nan (one logit of each row), hole (one row is NaN), void (every row is), top 50 (the rest are masked),
+    #: scale, or noise: blur or haze (everywhere), rope (it grows with position), window (from position 16),
+    #: tail (the last three rows), edges (every third row) or row (only one). One logit is off under bias on
+    #: top or bias on last (in each row), and under token at edges or token at late (in some rows).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -101,6 +102,11 @@ class Bug:
         if self.kind == "scale":
             return values * (1 + self.size)
         position = np.arange(len(values))[:, None]
+        if self.kind.startswith("bias on"):
+            chosen = values.argmax(axis=1)[:, None] if self.kind.endswith("top") else VOCABULARY - 1
+            return np.where(np.arange(VOCABULARY) == chosen, values - self.size, values)
+        if self.kind == "top 50":
+            return np.where(values < np.sort(values)[:, [-50]], -np.inf, values)
         if self.kind.startswith("token at"):
             rows = position % 3 == 2 if self.kind.endswith("edges") else position >= 24
             return values + self.size * rows * (np.arange(VOCABULARY) == 3)

@@ -5,6 +5,8 @@ from dataclasses import replace
 import pytest
 
 from farm.errors import Exit
+from farm.store.sweep_history import History
+from farm.verdict.faults import same_fault
 from tests.verdict.lab import Bug, Build
 from tests.verdict.sequences import BFLOAT16, GOOD, LOG_LEVEL, QUANTISED, ROPE, SERVER, gate
 
@@ -208,3 +210,31 @@ def test_the_gate_does_not_take_another_fault_of_one_size_for_the_old_one(lab, c
     lab.sweep({"current": current})
     (run,), found = gate(lab, current.but("2.0", Bug("blur", 0.3)), GOOD.but("3.0", Bug(kind, 0.3)))
     assert (run.change, found) == (change, status)
+
+
+@pytest.mark.parametrize("sizes", [(0, 0.04, 0.25), (0.04, 0.25)])
+def test_a_wild_row_cannot_grow_in_steps_that_each_pass(lab, sizes):
+    builds = [BFLOAT16.but(f"{min(n, 1)}.0", Bug("row", size), roll=n) for n, size in enumerate(sizes)]
+    assert [lab.outcome({"t": build}).status() for build in builds] == [0] * len(builds[1:]) + [1]
+
+
+def test_other_prompts_start_no_baseline_while_a_finding_is_open(lab):
+    bad, job = QUANTISED.but("2.0", Bug("scale", 0.03), roll=1), {"prompts": (3, 4, 5)}
+    assert [lab.night(build).verdict for build in (QUANTISED, bad)] == ["new", "regression"]
+    assert [lab.night(bad, **job).verdict for _ in range(2)] == ["new", "new"]
+    lab.close(1)
+    assert [lab.night(QUANTISED, **job).verdict for _ in range(2)] == ["new", "identical"]
+
+
+def test_a_few_wrong_logits_show_beside_other_prompts(lab):
+    lab.night(QUANTISED)
+    assert lab.night(QUANTISED.but("2.0", Bug("token at edges", 0.5)), prompts=(3, 4)).verdict == "regression"
+
+
+def test_a_fault_that_never_repeats_is_no_excuse_for_a_larger_one_at_another_precision(lab):
+    runs = [
+        lab.night(build, trial=True)
+        for build in (BFLOAT16.but("1.0", Bug("hole")), GOOD.but("1.0", Bug("void")))
+    ]
+    racy, void = (lab.database.read(lambda c, run=run: History(c, run.sweep_id).fault(run)) for run in runs)
+    assert not same_fault(replace(racy, repeats=False), void, 1e-3, excuses=True)

@@ -157,3 +157,9 @@ def test_accepting_that_a_call_raises_on_one_prompt_accepts_no_more(lab):
 def test_a_call_is_held_to_the_other_calls_and_not_to_the_run_that_has_its_own_rows(lab):
     (run,) = lab.outcome({"t": QUANTISED.but("1.0", Bug("blur", 0.3, calls=(ALONE,)))}, **PADDED).runs
     assert by_call(run, "verdict")[ALONE] == "regression"
+
+
+def test_a_call_with_few_rows_does_not_inherit_another_fault_of_its_size(lab):
+    current = QUANTISED.but("1.0", RIGHT_PADDING)
+    candidate = current.but("2.0", replace(RIGHT_PADDING, kind="haze"), roll=1)
+    assert gate(lab, current, candidate, **PADDED)[1] == 1

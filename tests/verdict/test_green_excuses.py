@@ -1,5 +1,6 @@
 """Exit 0 means checked: an accepted or known fault excuses itself and nothing else."""
 
+import math
 from dataclasses import replace
 from functools import cache
 
@@ -224,3 +225,28 @@ def test_a_line_with_no_numbers_is_held_to_what_it_first_excused_on_other_prompt
     bad, job = GOOD.but("1.0", Bug("rope", 1e-3)), {"known": known, "prompts": (3, 4, 5), "trial": True}
     assert lab.night(bad, known=known).accepted and lab.night(bad, **job).accepted
     assert lab.night(GOOD.but("1.0", Bug("void")), **job).shown == "regression"
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ([Bug("bias on last", 8)], [Bug("bias on top", 8)]),
+        ([Bug("bias on last", math.inf)], [Bug("bias on top", math.inf)]),
+        ([Bug("top 50")], [Bug("blur", 0.2), Bug("top 50")]),
+    ],
+)
+def test_wrong_tokens_excuse_no_other_tokens(lab, empty, first, second):
+    old = BFLOAT16.but("1.0", *first)
+    known = known_from(lab, old)
+    for bugs, status in ((first, 0), (second, 1)):
+        new = old.but("2.0", *bugs, roll=1)
+        assert lab.outcome({"t": new}, trial=True).status() == status
+        assert empty.outcome({"t": new}, trial=True, known=known).status() == status
+        assert gate(empty, old, new, trial=True)[1] == status
+
+
+def test_an_excused_quantised_run_is_no_yardstick_for_other_errors(lab, empty):
+    old = QUANTISED.but("1.0", Bug("window", 0.3))
+    job = {"known": known_from(lab, old), "trial": True}
+    assert gate(empty, old, old.but("2.0", *old.bugs, roll=1), **job)[1] == 0
+    assert gate(empty, old, old.but("2.0", Bug("tail", 0.75), roll=1), **job)[1] != 0

@@ -115,6 +115,21 @@ def above_other_prompts(errors: Errors, others: Errors, z: float, *, same_text: 
     )
 
 
+def peaks_above_other_prompts(errors: Errors, others: Errors) -> Symptom | None:
+    """Many rows have a logit that is far worse than any on other text, though the rest of the row is not."""
+    if not has_level(errors, others):
+        return None
+    mine, theirs = (np.concatenate(list(each.values())) for each in (errors, others))
+    limit = _OTHER_TEXT * np.fmax.reduce(theirs["peak_error"])
+    level = np.fmax.reduce(theirs["rms_error"])
+    wrong = (mine["peak_error"] > limit) & (mine["rms_error"] < _OTHER_TEXT * level)
+    if not _are_many(wrong):
+        return None
+    ratio = float(np.median(mine["peak_error"][wrong]) / np.nanmedian(theirs["peak_error"]))
+    text = f"a few logits in {wrong.sum()} rows have {times(ratio)} times the error of other prompts"
+    return Symptom(Kind.VOCABULARY, text, ratio)
+
+
 def is_at_level(errors: Errors, others: Errors) -> bool:
     """Whether text that a server wrote can pass on the strength of its error on other text."""
     if not has_level(errors, others) or wild_beside_other_prompts(errors, others):
