@@ -326,6 +326,8 @@ class Sighting:
     onset: int = 0
     #: The largest error of one row, as a share of the logits' spread. 0 if it was not recorded.
     worst_row: float = 0.0
+    #: For a fault of a few wild rows, the greatest share of a prompt that they make up.
+    wild_share: float = 0.0
     #: As `farm.verdict.wrong_tokens` describes them. They were recorded if `peaks` were.
     tokens: tuple[int, ...] = ()
     lost_tops: float = 0.0

@@ -79,6 +79,7 @@ class _SightingKeys(Keys):
     nonfinite: int = Field(0, ge=0)
     onset: int = Field(0, ge=0)
     worst_row: float = Field(0, ge=0)
+    wild_share: float = Field(0, ge=0)
     tokens: list[Annotated[int, Field(ge=0)]] = Field([])
     lost_tops: float = Field(0, ge=0)
     seen_with: Word | None = None

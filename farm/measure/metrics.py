@@ -117,13 +117,16 @@ def _measure_broken(row: Logits, reference: Logits, next_id: int, bad: NDArray[n
     out = np.zeros((), POSITION)
     for name in _FLOAT_FIELDS:
         out[name] = np.nan
-    if len(rest := np.flatnonzero(np.isfinite(row) & np.isfinite(reference))) > min(len(row) / 2, TOP_K):
+    if len(rest := np.flatnonzero(np.isfinite(row) & np.isfinite(reference))) > 1:
         (measured,), _ = _measure_finite(
             _columns(row[None], rest), _columns(reference[None], rest), np.array([-1])
         )
         for name in OF_FINITE_LOGITS:
             out[name] = measured[name]
-    out["nonfinite"], out["peak_token"] = bad.sum(), bad.argmax()
+    # Of a few such tokens the likeliest is named, so that over many rows each of them is.
+    tokens = np.flatnonzero(bad)
+    worst = tokens[reference[tokens].argmax() if len(tokens) <= TOP_K else 0]
+    out["nonfinite"], out["peak_token"] = len(tokens), worst
     out["top_token"], out["reference_top_token"] = row.argmax(), reference.argmax()
     if np.isfinite(reference.max()):
         out["reference_spread"] = reference[reference > -np.inf].std(dtype=np.float64)

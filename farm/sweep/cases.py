@@ -162,7 +162,7 @@ class _Model:
         accused = signed and accusation(signed, run.precision, history.rate)
         moved = (earlier and yardsticks.is_newcomer(history, run)) or series_since(history, run, baselines)
         unsettled = other or wrong_bits or case.budget or accused or dropped or moved
-        if not unsettled and (match := _settled_by_match(history, run, good)):
+        if not unsettled and (match := _settled_by_match(history, run, baselines)):
             return replace(case, match=match)
         beside = against is None or bool(self._decision(against).symptoms)
         chosen = list(yardsticks.yardsticks(history, run, baselines, earlier))
@@ -291,8 +291,9 @@ def _with_level(
     return replace(case, other_prompts=history.errors(level.first_run_id), own_text=match)
 
 
-def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Match | None:
+def _settled_by_match(history: History, run: Run, baselines: list[Baseline]) -> Match | None:
     """Most nights repeat the last good run bit for bit, and then nothing needs to be read."""
+    good = last_good(run, baselines)
     same = same_bits(history.connection, run, [good]) if good else None
     if good is None or same is None or same.detectable_ratio is None:
         return None
@@ -302,7 +303,7 @@ def _settled_by_match(history: History, run: Run, good: Baseline | None) -> Matc
     # Or while its precision was unknown.
     if good.precision != run.precision and losses.was_assumed(history, good):
         return None
-    if history.order(same) < (good.improved_order or 0) or yardsticks.is_doubted(history, run):
+    if history.order(same) < (good.improved_order or 0) or yardsticks.is_doubted(history, run, baselines):
         return None
     errors = (other.rms_error or 0.0 for other, _, _ in yardsticks.like_runs(history, run))
     if any((run.rms_error or 0.0) > _NOTABLY_BETTER * error for error in errors):

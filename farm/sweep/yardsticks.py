@@ -7,7 +7,7 @@ import numpy as np
 
 from farm.engines import WeightFormat, traits
 from farm.plan import CHECKPOINT
-from farm.store.baselines import Baseline, in_force, nearest_first, prompts_in
+from farm.store.baselines import Baseline, in_force, last_good, nearest_first, prompts_in
 from farm.store.dequantised import dequantised_errors
 from farm.store.findings import members_in
 from farm.store.judgements import has_failed_against
@@ -129,7 +129,9 @@ def yardsticks(
     if vouched := history.errors(run.id).keys() - twinned:
         yield _twin_behind_history(history, run, vouched)
     doubtful = (
-        set(history.errors(run.id)) if is_doubted(history, run) else unseen - history.honest(run).keys()
+        set(history.errors(run.id))
+        if is_doubted(history, run, baselines)
+        else unseen - history.honest(run).keys()
     )
     for baseline, usual in _covering(history, like_baselines(history, run) if doubtful else [], doubtful):
         other = history.run(baseline.first_run_id)
@@ -183,8 +185,14 @@ def like_baselines(history: History, run: Run) -> list[Baseline]:
     return [b for b in best.values() if history.grade(b.first_run_id) == history.grade(run.id)]
 
 
-def is_doubted(history: History, run: Run) -> bool:
-    """Whether the series has failed by evidence from outside it, so that its own baselines are not enough."""
+def is_doubted(history: History, run: Run, baselines: list[Baseline]) -> bool:
+    """Whether the run's own baseline is not enough.
+
+    That is so if the series has failed by evidence from outside it, or has improved on an unverified start.
+    """
+    good = last_good(run, baselines)
+    if good and not good.verified and any(b.improved_order and b != good for b in baselines):
+        return True
     return bool(members_in(history.connection, run.series_id)) and has_failed_against(
         history.connection, run.series_id, _FROM_OUTSIDE, history.mark(run)
     )

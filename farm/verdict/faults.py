@@ -21,8 +21,10 @@ from farm.verdict.gaps import (
     Gaps,
     Profile,
     flips_explain,
+    has_more_wild_rows,
     has_new_gross_rows,
     is_shifted,
+    wild_share,
 )
 from farm.verdict.rules.pairing import (
     Errors,
@@ -286,6 +288,9 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
     if not new:
         return True
     if any(_broken_share(new, kind) > within * _broken_share(known.errors, kind) for kind in BROKEN):
+        return False
+    share = wild_share(known)
+    if any(has_more_wild_rows(fault, prompt_id, share) for prompt_id in new):
         return False
     seen = Profile.of(known.errors)
     # For each octave of positions, the largest error that the known fault had there or earlier.

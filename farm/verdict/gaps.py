@@ -21,7 +21,7 @@ from farm.verdict.rules.pairing import (
 )
 from farm.verdict.rules.routing import Routing, flipped_rows
 from farm.verdict.rules.size import CORRELATED
-from farm.verdict.rules.symptoms import Symptom
+from farm.verdict.rules.symptoms import Kind, Symptom
 from farm.verdict.rules.tolerances import LAST_BIT
 from farm.verdict.traffic.replies import Replies
 from farm_workers.audits.observations import Audit
@@ -78,6 +78,28 @@ class Fault:
     software_id: int | None = None
     #: Whether a flip of experts counts though it was never measured. That may group runs, but excuses none.
     guesses: bool = False
+
+
+def wild_share(fault: Fault) -> float:
+    """For a fault of a few wild rows, the greatest share of a prompt that they make up. Otherwise 0."""
+    if fault.symptom.kind != Kind.WILD:
+        return 0.0
+    return max((_wild_rows(fault, p) / len(rows) for p, rows in fault.errors.items()), default=0.0)
+
+
+def has_more_wild_rows(fault: Fault, prompt_id: int, share: float) -> bool:
+    """Whether a prompt has far more wrong rows than a fault with that `wild_share` would give it."""
+    most = SEVERAL + ACROSS_PROMPTS * share * len(fault.errors[prompt_id])
+    return bool(share) and _wild_rows(fault, prompt_id) > most
+
+
+def _wild_rows(fault: Fault, prompt_id: int) -> int:
+    if honest := fault.honest.get(prompt_id):
+        level = np.median(honest.error)
+    else:
+        every = np.concatenate([rows["rms_error"] for rows in fault.errors.values()])
+        level = np.nanquantile(every, 0.1) if np.isfinite(every).any() else np.inf
+    return int(np.count_nonzero(fault.errors[prompt_id]["rms_error"] > _ROUNDING * level))
 
 
 def has_new_gross_rows(pairs: Pairs) -> bool:

@@ -15,7 +15,17 @@ import numpy as np
 from farm.measure.positions import Positions
 from farm.plan import Sighting, content_hash
 from farm.verdict.faults import NO_LARGER, ROUGH_SHAPE, most_nonfinite
-from farm.verdict.gaps import ACROSS_PROMPTS, AMPLIFIED, RUINED, SEVERAL, SHIFT, SHRUNK, Fault
+from farm.verdict.gaps import (
+    ACROSS_PROMPTS,
+    AMPLIFIED,
+    RUINED,
+    SEVERAL,
+    SHIFT,
+    SHRUNK,
+    Fault,
+    has_more_wild_rows,
+    wild_share,
+)
 from farm.verdict.rules.pairing import Floats, Usual
 from farm.verdict.rules.sanity import BROKEN
 from farm.verdict.rules.symptoms import REMARKS, Kind
@@ -64,6 +74,7 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
     worst = max(_row_shares(rows).max(initial=0) for rows in fault.errors.values())
     wrong = WrongTokens.of(fault)
+    line = replace(line, wild_share=round(wild_share(fault), 4))
     line = replace(line, tokens=wrong.tokens, lost_tops=round(wrong.lost_tops, 2))
     line = replace(line, peaks=peaks, broken_share=float(f"{share:.3g}"), worst_row=float(f"{worst:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
@@ -142,6 +153,8 @@ def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     shares = _row_shares(rows)
     wild = shares[shares > ACROSS_PROMPTS * line.worst_row + room]
     if line.worst_row and (len(wild) >= SEVERAL or np.any(wild > RUINED)) and not fault.routing:
+        return False
+    if has_more_wild_rows(fault, prompt_id, line.wild_share):
         return False
     most = line.broken_share * len(rows) or max(line.broken.values(), default=0)
     # A window's first victims may lose too little to show, so the onset can come out a little late.

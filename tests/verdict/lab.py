@@ -76,10 +76,11 @@ def measured_flips(model, prompt):
 
 @dataclass(frozen=True)
 class Bug:
-    #: nan (one logit of each row), hole (one row is NaN), void (every row is), top 50 (the rest are masked),
-    #: scale, or noise: blur or haze (everywhere), rope (it grows with position), window (from position 16),
-    #: tail (the last three rows), edges (every third row) or row (only one). One logit is off under bias on
-    #: top or bias on last (in each row), and under token at edges or token at late (in some rows).
+    #: Not finite: nan (one logit of each row), hole (one row), void (every row), mask (the token `size`), or
+    #: top (all but `size` logits). One logit off: bias on top or bias on last (in each row), token at edges
+    #: or token at late (in some rows). Noise: blur or haze (everywhere), rope (it grows with position),
+    #: window (from position 16), tail (the last three rows), edges (every third row) or row (only one).
+    #: The last kind is scale.
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -105,8 +106,10 @@ class Bug:
         if self.kind.startswith("bias on"):
             chosen = values.argmax(axis=1)[:, None] if self.kind.endswith("top") else VOCABULARY - 1
             return np.where(np.arange(VOCABULARY) == chosen, values - self.size, values)
-        if self.kind == "top 50":
-            return np.where(values < np.sort(values)[:, [-50]], -np.inf, values)
+        if self.kind == "top":
+            return np.where(values < np.sort(values)[:, [-int(self.size)]], -np.inf, values)
+        if self.kind == "mask":
+            return np.where(np.arange(VOCABULARY) == self.size, -np.inf, values)
         if self.kind.startswith("token at"):
             rows = position % 3 == 2 if self.kind.endswith("edges") else position >= 24
             return values + self.size * rows * (np.arange(VOCABULARY) == 3)

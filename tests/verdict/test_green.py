@@ -232,9 +232,12 @@ def test_a_few_wrong_logits_show_beside_other_prompts(lab):
 
 
 def test_a_fault_that_never_repeats_is_no_excuse_for_a_larger_one_at_another_precision(lab):
-    runs = [
-        lab.night(build, trial=True)
-        for build in (BFLOAT16.but("1.0", Bug("hole")), GOOD.but("1.0", Bug("void")))
-    ]
+    runs = [lab.night(build) for build in (BFLOAT16.but("1.0", Bug("hole")), GOOD.but("1.0", Bug("void")))]
     racy, void = (lab.database.read(lambda c, run=run: History(c, run.sweep_id).fault(run)) for run in runs)
     assert not same_fault(replace(racy, repeats=False), void, 1e-3, excuses=True)
+
+
+def test_a_rollback_to_an_unverified_version_is_held_to_the_fix(lab):
+    bad = QUANTISED.but("1.0", Bug("blur", 0.3))
+    nights = [lab.night(build).verdict for build in (bad, QUANTISED.but("2.0"), bad)]
+    assert nights == ["new", "improved", "regression"]

@@ -232,7 +232,9 @@ def test_a_line_with_no_numbers_is_held_to_what_it_first_excused_on_other_prompt
     [
         ([Bug("bias on last", 8)], [Bug("bias on top", 8)]),
         ([Bug("bias on last", math.inf)], [Bug("bias on top", math.inf)]),
-        ([Bug("top 50")], [Bug("blur", 0.2), Bug("top 50")]),
+        ([Bug("mask", 0), Bug("mask", 255)], [Bug("mask", 0), Bug("mask", 2)]),
+        ([Bug("top", 50)], [Bug("blur", 0.2), Bug("top", 50)]),
+        ([Bug("top", 5)], [Bug("top", 5), Bug("scale", 1.0)]),
     ],
 )
 def test_wrong_tokens_excuse_no_other_tokens(lab, empty, first, second):
@@ -250,3 +252,13 @@ def test_an_excused_quantised_run_is_no_yardstick_for_other_errors(lab, empty):
     job = {"known": known_from(lab, old), "trial": True}
     assert gate(empty, old, old.but("2.0", *old.bugs, roll=1), **job)[1] == 0
     assert gate(empty, old, old.but("2.0", Bug("tail", 0.75), roll=1), **job)[1] != 0
+
+
+@pytest.mark.parametrize(("more", "status"), [((), 0), ((Bug("window", 0.3, prompts=(3,)),), 1)])
+def test_one_excused_row_in_each_prompt_excuses_no_more_in_a_new_prompt(lab, empty, more, status):
+    lab.night()
+    row = Bug("row", 1.0)
+    known = known_from(lab, GOOD.but("2.0", row))
+    build, job = GOOD.but("2.0", row, *more), {"prompts": (0, 3)}
+    assert lab.outcome({"t": build}, **job).status() == status
+    assert empty.outcome({"t": build}, known=known, **job).status() == status

@@ -228,3 +228,15 @@ def test_coarse_weights_excuse_unrelated_logits_only_if_the_engine_is_right_on_t
     dequantised = Yardstick("dequantised", "the twin's error", twin, limit, errors=own)
     far = errors("quantised", louder=lambda *_: 30)
     assert decide(Case(far, [dequantised], precision="quantised")).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("lengths", "wrong"),
+    [
+        ((40,) * 12, lambda _, at: at == 39),
+        ((1000,), lambda _, at: at % 64 == 63),
+        ((500, 500, 500), lambda prompt, at: (prompt == 1) & (at >= 440)),
+    ],
+)
+def test_a_moderate_fault_in_a_small_share_of_the_rows(lengths, wrong):
+    assert judged("bfloat16", lengths=lengths, louder=lambda *where: np.where(wrong(*where), 6, 1)).symptom

@@ -18,7 +18,7 @@ _PROMPT_SCATTER = 0.08
 _SCATTER_BOUNDS = (0.15, 0.8)
 #: A part of a run can be honestly worse than the whole, such as one prompt that takes another kernel.
 _PART_MARGIN = 1.25
-_SMALLEST_PART = 4
+_SMALLEST_PART, _STRETCH = 4, 64
 #: A row's largest error is a noisier statistic than its mean, and follows the size of its largest logit.
 PEAK_MARGIN = 1.5
 #: A single position counts only at this many times the tolerated size, since one value is very noisy.
@@ -30,9 +30,11 @@ _RUINED, _RUINOUS_PEAK = 2.0, 4.0
 #: It is the room that a measured flip's wake has.
 _SAME_FLIP = 2.0
 
-#: Rows that are each this many times the tolerated size count together, if they make up this share of the
-#: run and lie in this many places. Set by judgement: an honest row is rarely over twice its usual error.
-_SCATTERED, _SCATTERED_SHARE, _SCATTERED_PLACES = 2.5, 0.05, 3
+#: Rows that are each so many times the tolerated size count together, if they make up that share of the run.
+#: Set by judgement: an honest row is rarely over twice its usual error.
+_SCATTERED = ((2.5, 0.05), (3.5, 0.005))
+#: They must also lie in this many places.
+_SCATTERED_PLACES = 3
 
 #: Some of a run's positions.
 Part = Mask | slice
@@ -79,10 +81,13 @@ def too_large(pairs: Pairs, log_ratio: Floats, size: float, noise: Noise, *, par
 
 
 def _parts(pairs: Pairs) -> Iterator[Part]:
-    """Each prompt, and each octave of positions alone and with all that follows it."""
+    """Each prompt and stretch of one, the last rows, and each octave alone and with all that follows it."""
     # Slices, because a mask for each prompt would take memory in the square of their number.
     yield from (span for span in pairs.spans if span.stop - span.start >= _SMALLEST_PART)
-    octaves = [pairs.position < _SMALLEST_PART]
+    for span in (span for span in pairs.spans if span.stop - span.start > 2 * _STRETCH):
+        yield from (slice(end - _STRETCH, end) for end in range(span.stop, span.start + _STRETCH, -_STRETCH))
+    last_rows = np.append(np.diff(pairs.prompt) != 0, True)
+    octaves = [last_rows, pairs.position < _SMALLEST_PART]
     start = _SMALLEST_PART
     while start <= pairs.position.max():
         later = pairs.position >= start
@@ -117,11 +122,17 @@ def _typical(pairs: Pairs, usual: Floats, *, routed: bool) -> Floats:
 def scattered_positions(pairs: Pairs, size: float, *, routed: bool = False) -> Mask:
     """A fault at the edge of each block, or in each prompt's last rows, is in too few to move a median."""
 
-    def beyond(values: Floats, usual: Floats) -> Mask:
+    def excess(values: Floats, usual: Floats) -> Floats:
         usual = np.fmax(usual, _typical(pairs, usual, routed=routed))
-        return values > _SCATTERED * size * usual * pairs.allowance
+        return values / (size * usual * pairs.allowance)
 
-    over = beyond(pairs.error, pairs.usual_error) | beyond(pairs.peak, PEAK_MARGIN * pairs.usual_peak)
-    follows = np.append(False, over[:-1] & (np.diff(pairs.prompt) == 0))
-    many = over.sum() >= max(2 * CORRELATED, _SCATTERED_SHARE * len(pairs))
-    return over & (many and np.count_nonzero(over & ~follows) >= _SCATTERED_PLACES)
+    times = np.fmax(
+        excess(pairs.error, pairs.usual_error), excess(pairs.peak, PEAK_MARGIN * pairs.usual_peak)
+    )
+    for limit, share in _SCATTERED:
+        over: Mask = times > limit
+        follows = np.append(False, over[:-1] & (np.diff(pairs.prompt) == 0))
+        many = over.sum() >= max(2 * CORRELATED, share * len(pairs))
+        if many and np.count_nonzero(over & ~follows) >= _SCATTERED_PLACES:
+            return over
+    return np.zeros(len(pairs), bool)
