@@ -317,15 +317,16 @@ class Sighting:
     says: tuple[str, ...] = ()
     #: By prompt: seeded projections of its error.
     shapes: dict[str, tuple[float, ...]] = field(default_factory=dict)
-    #: By prompt: its rows' largest errors, as a share of the logits' spread.
-    peaks: dict[str, float] = field(default_factory=dict)
+    #: By prompt, as shares of the logits' spread: the errors of the worst logits, of the likely ones, and of
+    #: the worst row.
+    peaks: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    #: By prompt: the first and last position that is broken.
+    broken_at: dict[str, tuple[int, ...]] = field(default_factory=dict)
     #: The greatest share of a prompt's rows that are broken.
     broken_share: float = 0.0
     #: The most logits in one row that are NaN or infinite, and the first position that is clearly wrong.
     nonfinite: int = 0
     onset: int = 0
-    #: The largest error of one row, as a share of the logits' spread. 0 if it was not recorded.
-    worst_row: float = 0.0
     #: For a fault of a few wild rows, the greatest share of a prompt that they make up.
     wild_share: float = 0.0
     #: As `farm.verdict.wrong_tokens` describes them. They were recorded if `peaks` were.

@@ -42,6 +42,12 @@ _IN_VLLM = {
     "mamba2-limits": "vLLM ignores time_step_limit",
     "bloom": "vLLM takes exact GELU for tanh",
 }
+#: In llama-cpp-python 0.3.38, on the prompts and paths that reach them.
+_IN_LLAMA_CPP = {
+    ("gemma3", "prefill"): "llama.cpp ignores Gemma 3's attention settings",
+    ("gemma3", "chunked"): "llama.cpp ignores Gemma 3's attention settings",
+    ("llama-dynamic-rope", "prefill"): "llama.cpp ignores dynamic RoPE",
+}
 #: By fault: words that a right cause has. A cause that is named for any other fault is wrong.
 _CAUSES = {
     "scale": "logits were scaled",
@@ -59,6 +65,7 @@ _CAUSES = {
     "exact GELU for tanh": "GELU|`hidden_act",
     "generate masks the first token": "first token",
     "time_step_limit ignored": "`time_step_limit`",
+    "llama.cpp ignores dynamic RoPE": "`max_position_embeddings`|`rope_scaling",
     "vLLM drops a bias": "bias",
     "vLLM ignores the SwiGLU settings": "`swiglu_",
     "vLLM ignores time_step_limit": "`time_step_limit`",
@@ -87,8 +94,9 @@ def label(run: Run) -> Label:
     tuning = run.model.startswith(TUNING)
     if planted := change_in(run.model) or change_in(run.target):
         return Label(tuning, "planted", *planted)
-    in_vllm = _IN_VLLM.get(run.model.rpartition(":")[2]) if run.engine == "vllm" else None
-    fault = _real_fault(run) if run.engine == "transformers" else in_vllm
+    model = run.model.rpartition(":")[2]
+    others = {"vllm": _IN_VLLM.get(model), "llama.cpp": _IN_LLAMA_CPP.get((model, run.path))}
+    fault = _real_fault(run) if run.engine == "transformers" else others.get(run.engine)
     return Label(tuning, "real", fault) if fault else Label(tuning)
 
 

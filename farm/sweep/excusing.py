@@ -42,9 +42,12 @@ def accepted_findings(
     for member in (*(m for each in alike for m in members_in(history.connection, each.series_id)), *wholes):
         # Of the runs already judged, accepting reaches only its own finding's, in the latest sweep.
         own = run.finding_id in (None, member.finding_id) and member.last_sweep_id <= run.sweep_id
-        if member.state == MemberState.ALLOWED and (own or not run.verdict) and may_allow(member.finding_id):
+        if member.state == MemberState.ALLOWED and (own or not run.verdict):
             first, last = history.run(member.first_run_id), history.run(member.run_id)
-            if not _has_returned(history, run, decision, last, against):
+            is_repeat = run.logits_hash and run.logits_hash == last.logits_hash
+            if (is_repeat or may_allow(member.finding_id)) and not _has_returned(
+                history, run, decision, last, against
+            ):
                 yield excuse(member.finding_id, last, _accepted(history, run, first, last))
     if against and (finding_id := against[1].allowed_by) and may_allow(finding_id):
         yield excuse(finding_id, against[0], trouble_of(history, *against))

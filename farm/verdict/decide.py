@@ -423,7 +423,9 @@ def _without_yardstick(case: Case, vouching: Mapping[int, Comparison]) -> _Charg
     # With routed experts wild rows may be flips. They then only keep the level from vouching.
     if not case.routing and (symptom := sanity.wild_beside_other_prompts(unseen, case.other_prompts)):
         return _Charge(symptom, suspects={int(symptom.prompt_id or 0)})
-    if symptom := sanity.partly_unrelated(unseen, routed=bool(case.routing)):
+    if symptom := sanity.partly_unrelated(unseen, routed=bool(case.routing)) or sanity.unlike_coarse_weights(
+        unseen
+    ):
         return _Charge(symptom, suspects=unseen.keys())
     # The twin is the reference's engine in the run's precision, so it shares a fault that only that has.
     by_twin = only(case.errors, (p for p, each in vouching.items() if each.yardstick.basis == Basis.TWIN))

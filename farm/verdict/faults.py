@@ -20,6 +20,7 @@ from farm.verdict.gaps import (
     Fault,
     Gaps,
     Profile,
+    divergence,
     flips_explain,
     has_more_wild_rows,
     has_new_gross_rows,
@@ -109,7 +110,18 @@ def _has_accepted_errors(accepted: Fault, fault: Fault) -> bool:
     larger = pairs is not None and np.quantile(pairs.log_ratio, 0.8) > np.log(ACROSS_PROMPTS)
     gross = pairs is not None and not fault.routing and has_new_gross_rows(pairs)
     moved = pairs is not None and not fault.routing and _points_elsewhere(fault, accepted)
-    return _same_kind(accepted, fault) and not (larger or gross or moved)
+    return _same_kind(accepted, fault) and not (larger or gross or moved or _diverges(fault, accepted))
+
+
+def _diverges(fault: Fault, accepted: Fault) -> bool:
+    """Whether the likely tokens are far more wrong than they were, on the prompts that both have."""
+    shared = fault.errors.keys() & accepted.errors.keys()
+    if not (shared and accepted.repeats) or fault.routing:
+        return False
+    now, then = (
+        np.nansum([np.nansum(divergence(each.errors[p])) for p in shared]) for each in (fault, accepted)
+    )
+    return bool(0 < ACROSS_PROMPTS * then < now)
 
 
 def _points_elsewhere(fault: Fault, accepted: Fault) -> bool:

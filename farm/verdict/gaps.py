@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from farm.measure.positions import Positions
 from farm.verdict.rules.pairing import (
     Errors,
     Floats,
@@ -30,6 +31,8 @@ SAME_Z = 4.0
 #: Two runs with one fault differ by their rounding alone: the square root of 2 times the honest error
 #: at most, with room for the positions where rounding is unlucky.
 _ROUNDING = 6.0
+#: In 16 bits, a second fault of this many times rounding counts if nearly all of so many rows have it.
+_ADDED, _NEARLY_ALL, _MANY_ROWS = 2.0, 0.9, 32
 #: A single position is this much less certain than the bulk of a prompt.
 ONE_POSITION = 8.0
 #: In bfloat16 that much would be the logits' whole spread, so it stops at this share. Set by judgement.
@@ -109,8 +112,14 @@ def has_new_gross_rows(pairs: Pairs) -> bool:
     return bool(np.count_nonzero(now & (pairs.log_ratio > shrunk + np.log(ACROSS_PROMPTS))) >= SEVERAL)
 
 
+def divergence(rows: Positions) -> Floats:
+    """KL in the unit of an error: about the RMS error of the tokens that the reference finds likely."""
+    roots: Floats = np.sqrt(2 * np.abs(rows["kl"]))
+    return roots
+
+
 def is_shifted(fault: Fault, other: Fault, gaps: "Gaps") -> bool:
-    """Whether two runs' next-token log-probabilities are further apart than rounding explains.
+    """Whether two runs' next-token log-probabilities or KL are further apart than rounding explains.
 
     A small fault hardly changes the size of a large one's error, but it moves these by its own full size.
     """
@@ -121,7 +130,8 @@ def is_shifted(fault: Fault, other: Fault, gaps: "Gaps") -> bool:
         honest = fault.honest[p].at_least(other.honest[p])
         peak = np.interp(mine["position"], honest.position, np.fmax(honest.peak, np.median(honest.peak)))
         unit = np.fmax(peak, AMPLIFIED * theirs["rms_error"])
-        shift = np.abs(mine["next_logprob"] - theirs["next_logprob"]) / unit
+        moved = mine["next_logprob"] - theirs["next_logprob"], divergence(mine) - divergence(theirs)
+        shift = np.fmax(*np.abs(moved)) / unit
         steady = ~np.isin(mine["position"], gaps.pairs.position[gaps.flipped & (gaps.pairs.prompt == p)])
         shifts.append(shift[np.isfinite(shift) & steady])
     # Prompts with few rows, as of a call that generates, count together.
@@ -163,6 +173,10 @@ class Gaps:
 
     def are_rounding(self) -> bool:
         """This sees a second fault on top of the first, even a much smaller one."""
+        # Unrelated errors add in their squares. Rounding moves a row either way, and a fault only upwards.
+        added = self.pairs.error**2 - self.pairs.usual_error**2 > (_ADDED * self.unit) ** 2
+        if self.in_16_bits and len(added) >= _MANY_ROWS and added.mean() > _NEARLY_ALL:
+            return False
         return self._within(np.abs(self.pairs.error - self.pairs.usual_error) / self.unit)
 
     def is_smaller_copy(self) -> bool:

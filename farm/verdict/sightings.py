@@ -18,11 +18,12 @@ from farm.verdict.faults import NO_LARGER, ROUGH_SHAPE, most_nonfinite
 from farm.verdict.gaps import (
     ACROSS_PROMPTS,
     AMPLIFIED,
+    ONE_POSITION,
     RUINED,
-    SEVERAL,
     SHIFT,
     SHRUNK,
     Fault,
+    divergence,
     has_more_wild_rows,
     wild_share,
 )
@@ -54,12 +55,12 @@ class Likeness(Enum):
 
 def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     """The line, with the numbers of a fault that has logits."""
-    errors, shapes, peaks, broken = {}, {}, {}, {}
+    errors, shapes, peaks, broken, broken_at = {}, {}, {}, {}, {}
     kind = None if fault.symptom.kind in REMARKS else str(fault.symptom.kind.general)
     for prompt_id, rows in fault.errors.items():
         name, size = _name(names[prompt_id], rows), _share(rows["rms_error"], rows)
         errors[name] = float(f"{size:.3g}")
-        peaks[name] = float(f"{_share(rows['peak_error'], rows):.2g}")
+        peaks[name] = tuple(float(f"{each:.2g}") for each in _peaks(rows))
         honest = fault.honest.get(prompt_id)
         # Without a twin, only the verdict says which prompts have more than rounding.
         failed = kind and prompt_id in fault.prompts
@@ -68,15 +69,14 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
             digits = int(np.ceil(-np.log10(AMPLIFIED * size))) + 1
             shapes[name] = tuple(_projections(rows).round(digits).tolist())
         if count := _broken(rows):
-            broken[name] = count
+            broken[name], broken_at[name] = count, _broken_span(rows)
     onset = min((_onset(fault, prompt_id) for prompt_id in fault.errors), default=0)
     line = replace(line, nonfinite=most_nonfinite(fault), onset=int(onset) if np.isfinite(onset) else 0)
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
-    worst = max(_row_shares(rows).max(initial=0) for rows in fault.errors.values())
     wrong = WrongTokens.of(fault)
     line = replace(line, wild_share=round(wild_share(fault), 4))
     line = replace(line, tokens=wrong.tokens, lost_tops=round(wrong.lost_tops, 2))
-    line = replace(line, peaks=peaks, broken_share=float(f"{share:.3g}"), worst_row=float(f"{worst:.3g}"))
+    line = replace(line, peaks=peaks, broken_at=broken_at, broken_share=float(f"{share:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 
 
@@ -131,29 +131,40 @@ def _is_more_broken(line: Sighting, fault: Fault, known: Mapping[int, str]) -> b
         nothing_left = line.errors[name] and not np.isfinite(rows["rms_error"]).any()
         if nothing_left or _broken(rows) > line.broken.get(name, 0):
             return True
+        if _broken(rows) and name in line.broken_at and fault.repeats and fault.breaks_alike:
+            (first, last), (start, end) = _broken_span(rows), line.broken_at[name]
+            if first < start or last > end:
+                return True
     return 0 < line.nonfinite < most_nonfinite(fault)
 
 
 def _has_higher_peaks(line: Sighting, fault: Fault, known: Mapping[int, str]) -> bool:
-    """In a large vocabulary, a few very wrong logits hardly add to a row's error."""
+    """A few very wrong logits or rows hardly add to the error of a whole prompt."""
     for prompt_id, rows in fault.errors.items() if line.peaks else ():
-        honest = fault.honest.get(prompt_id)
-        room = _share(honest.peak, rows) * _room(fault.precision) if honest else 0
-        most = line.peaks.get(known.get(prompt_id, ""), ACROSS_PROMPTS * max(line.peaks.values()))
-        if _share(rows["peak_error"], rows) > NO_LARGER.size * most + room:
+        if then := line.peaks.get(known.get(prompt_id, "")):
+            most = np.array(then) * (NO_LARGER.size, ACROSS_PROMPTS, ACROSS_PROMPTS)
+        else:
+            most = np.max(list(line.peaks.values()), axis=0) * ACROSS_PROMPTS * NO_LARGER.size
+        if honest := fault.honest.get(prompt_id):
+            room = _share(honest.peak, rows) * _room(fault.precision)
+            most += (room, room, ONE_POSITION * _row_share(honest.error, rows))
+        if fault.routing:
+            # Another expert may move one row by nearly its spread.
+            most[-1] = max(most[-1], RUINED)
+        if np.any(_peaks(rows) > most):
             return True
     return False
+
+
+def _peaks(rows: Positions) -> Floats:
+    worst_row = _row_share(rows["rms_error"], rows)
+    return np.array([_share(rows["peak_error"], rows), _share(divergence(rows), rows), worst_row])
 
 
 def _fits_new_prompt(line: Sighting, fault: Fault, prompt_id: int) -> bool:
     rows, honest = fault.errors[prompt_id], fault.honest.get(prompt_id)
     room = _rounding(honest, rows, fault.precision) if honest else 0
     small = _share(rows["rms_error"], rows) <= ACROSS_PROMPTS * max(line.errors.values()) + room
-    # A few wild rows add little to a prompt's whole error. With routed experts they may be flips.
-    shares = _row_shares(rows)
-    wild = shares[shares > ACROSS_PROMPTS * line.worst_row + room]
-    if line.worst_row and (len(wild) >= SEVERAL or np.any(wild > RUINED)) and not fault.routing:
-        return False
     if has_more_wild_rows(fault, prompt_id, line.wild_share):
         return False
     most = line.broken_share * len(rows) or max(line.broken.values(), default=0)
@@ -225,6 +236,11 @@ def _broken(rows: Positions) -> int:
     return sum(int(np.count_nonzero(rows[kind.value])) for kind in BROKEN)
 
 
+def _broken_span(rows: Positions) -> tuple[int, int]:
+    positions = rows["position"][np.any([rows[kind.value] for kind in BROKEN], axis=0)]
+    return int(positions[0]), int(positions[-1])
+
+
 def _rounding(honest: Usual, rows: Positions, precision: str | None) -> float:
     """How far rounding alone can move a prompt's error."""
     return _share(honest.error, rows) * _room(precision)
@@ -238,9 +254,9 @@ def _spread(rows: Positions) -> float:
     return float(np.sqrt(np.nanmean(rows["reference_spread"] ** 2)))
 
 
-def _row_shares(rows: Positions) -> Floats:
-    finite: Floats = rows["rms_error"][np.isfinite(rows["rms_error"])]
-    return finite / (_spread(rows) or 1)
+def _row_share(error: Floats, rows: Positions) -> float:
+    """The largest finite error, as a share of the logits' spread."""
+    return float(error[np.isfinite(error)].max(initial=0) / (_spread(rows) or 1))
 
 
 def _share(error: Floats, rows: Positions) -> float:

@@ -77,7 +77,7 @@ def measured_flips(model, prompt):
 @dataclass(frozen=True)
 class Bug:
     #: Not finite: nan (one logit of each row), hole (one row), void (every row), mask (the token `size`), or
-    #: top (all but `size` logits). One logit off: bias on top or bias on last (in each row), token at edges
+    #: top (all but `size` logits). One logit off: bias on top, first or last (in each row), token at edges
     #: or token at late (in some rows). Noise: blur or haze (everywhere), rope (it grows with position),
     #: window (from position 16), tail (the last three rows), edges (every third row) or row (only one).
     #: The last kind is scale.
@@ -104,7 +104,9 @@ class Bug:
             return values * (1 + self.size)
         position = np.arange(len(values))[:, None]
         if self.kind.startswith("bias on"):
-            chosen = values.argmax(axis=1)[:, None] if self.kind.endswith("top") else VOCABULARY - 1
+            chosen = {"top": values.argmax(axis=1)[:, None], "first": 0, "last": VOCABULARY - 1}[
+                self.kind.split()[-1]
+            ]
             return np.where(np.arange(VOCABULARY) == chosen, values - self.size, values)
         if self.kind == "top":
             return np.where(values < np.sort(values)[:, [-int(self.size)]], -np.inf, values)

@@ -241,3 +241,16 @@ def test_a_rollback_to_an_unverified_version_is_held_to_the_fix(lab):
     bad = QUANTISED.but("1.0", Bug("blur", 0.3))
     nights = [lab.night(build).verdict for build in (bad, QUANTISED.but("2.0"), bad)]
     assert nights == ["new", "improved", "regression"]
+
+
+@pytest.mark.parametrize("bug", [Bug("row", 3.0), Bug("bias on top", 10), Bug("scale", 0.8)])
+def test_what_no_quantisation_does_starts_no_baseline(lab, bug):
+    assert lab.night(QUANTISED.but("1.0", bug)).verdict == "regression"
+
+
+def test_a_servers_level_does_not_vouch_for_ruined_rows(lab):
+    server, job = replace(QUANTISED, keys=SERVER, level=7, top_k=20), {"paths": ("generate",)}
+    lab.night(replace(server, writes=(0, 1, 2)), **job)
+    other = replace(server, writes=(3, 4, 5))
+    assert lab.outcome({"t": other}, **job).status() == 0
+    assert lab.outcome({"t": other.but("2.0", Bug("row", 3.0))}, **job).status() != 0

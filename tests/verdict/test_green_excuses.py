@@ -13,7 +13,7 @@ from farm.store.sweep_history import History
 from farm.verdict.faults import allows
 from farm.verdict.gaps import Fault
 from farm.verdict.rules.symptoms import Kind, Symptom
-from tests.verdict.lab import Bug, Build, noise
+from tests.verdict.lab import PROMPTS, Bug, Build, noise
 from tests.verdict.sequences import BFLOAT16, GOOD, LOG_LEVEL, QUANTISED, ROPE, gate, known_from
 
 
@@ -208,11 +208,41 @@ def test_an_excused_fault_hides_no_ruined_row_on_a_new_prompt(lab, empty, export
     assert lab.night(worse, prompts=(0, 3), trial=True, **job).shown == "regression"
 
 
-@pytest.mark.parametrize("prompts", [(0, 1, 2), (1, 3)])
-def test_a_known_fault_hides_no_wrong_logit_that_hardly_adds_to_the_error(lab, empty, prompts, monkeypatch):
+@pytest.fixture
+def large_vocabulary(lab, empty, monkeypatch):
     monkeypatch.setattr("tests.verdict.lab.VOCABULARY", 16384)
     monkeypatch.setattr("tests.verdict.lab.noise", cache(noise.__wrapped__))
     lab.twins = empty.twins = {"bfloat16"}
+
+
+@pytest.mark.parametrize("second", [Bug("bias on first", 5), Bug("bias on first", -5, prompts=(0,))])
+def test_one_wrong_logit_hides_no_other(lab, large_vocabulary, second):
+    bad = BFLOAT16.but("1.0", Bug("bias on last", 10))
+    known_from(lab, bad)
+    assert lab.night(bad.but("2.0", *bad.bugs, roll=1)).accepted
+    assert lab.night(bad.but("3.0", *bad.bugs, second, roll=2)).shown == "regression"
+
+
+def test_a_known_nan_excuses_none_in_another_row(lab, empty):
+    (fault,) = known_from(lab, GOOD.but("1.0", Bug("hole")))
+    elsewhere = tuple(replace(s, broken_at=dict.fromkeys(s.broken_at, (0, 0))) for s in fault.shows)
+    for known, shown in ((fault, "accepted"), (replace(fault, shows=elsewhere), "regression")):
+        assert empty.night(GOOD.but("1.0", Bug("hole")), known=(known,), trial=True).shown == shown
+
+
+def test_a_known_fault_hides_no_ruined_row_in_a_long_prompt(lab, empty, monkeypatch):
+    monkeypatch.setattr("tests.verdict.lab.PROMPTS", (replace(PROMPTS[0], ids=(1,) * 2048),))
+    lab.twins = empty.twins = {"bfloat16"}
+    bad, job = BFLOAT16.but("1.0", Bug("blur", 0.05)), {"prompts": (0,)}
+    job["known"] = known_from(lab, bad, **job)
+    assert empty.night(bad.but("2.0", *bad.bugs, roll=1), trial=True, **job).accepted
+    assert empty.night(bad.but("2.0", *bad.bugs, Bug("row", 1.0), roll=1), **job).shown == "regression"
+
+
+@pytest.mark.parametrize("prompts", [(0, 1, 2), (1, 3)])
+def test_a_known_fault_hides_no_wrong_logit_that_hardly_adds_to_the_error(
+    lab, empty, prompts, large_vocabulary
+):
     bad = BFLOAT16.but("1.0", Bug("blur", 0.3))
     known = known_from(lab, bad)
     assert empty.night(bad, known=known, prompts=prompts, trial=True).accepted

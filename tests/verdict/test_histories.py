@@ -5,7 +5,7 @@ import pytest
 from tests.verdict.histories import play
 
 #: Each of these seeds has shown a fault in the rules.
-ONCE_BROKEN = (59, 108, 210, 214, 333, 445, 489, 490, 593, 697, 700, 708)
+ONCE_BROKEN = (59, 108, 210, 214, 333, 445, 489, 490, 593, 697, 700, 708, 765)
 
 
 @pytest.mark.slow

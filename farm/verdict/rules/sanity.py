@@ -17,6 +17,10 @@ _BEYOND_A_FLIP = 1.2
 _GROSS = 0.5
 #: Rows are many if they are this share of a run's, and at least this number. Both are set by judgement.
 _MANY_SHARE, _MANY = 0.1, 4
+#: This share is enough where the median error is below this. Both are set by judgement.
+_FEW_SHARE, _FINE = 0.01, 0.05
+#: A logit is wrong by itself at this many times its row's RMS error. Noise has up to 5.5 times.
+_ALONE = 12.0
 #: Wide, because the error of quantised weights varies with the text and has no twin to pair it with.
 _STEP = 4.0
 #: A group of prompts may have this many times the error of the worst of at least `_SEVERAL` earlier ones. A
@@ -57,9 +61,30 @@ def partly_unrelated(errors: Errors, *, routed: bool) -> Symptom | None:
     """Many rows are unrelated while most are far better, which coarse weights would not explain."""
     rows = _later_rows(errors)
     wrong = rows > (_BEYOND_A_FLIP if routed else _UNRELATED)
-    if not _are_many(wrong) or np.median(rows) > _UNRELATED / _STEP:
+    if not wrong.any():
+        return None
+    # The finer the other rows are, the fewer it takes.
+    several = wrong.sum() >= max(_SEVERAL, _FEW_SHARE * len(rows)) and np.median(rows) < _FINE
+    if not (several or (_are_many(wrong) and np.median(rows) <= _UNRELATED / _STEP)):
         return None
     return Symptom(Kind.UNRELATED, f"{wrong.sum()} rows of logits bear no relation to the reference's")
+
+
+def unlike_coarse_weights(errors: Errors) -> Symptom | None:
+    """Coarse weights add noise to every logit. They neither single out a few nor multiply them all."""
+    if not has_level(errors):
+        return None
+    rows = np.concatenate(list(errors.values()))
+    alone = rows["peak_error"] > np.fmax(_STEP * rows["reference_spread"], _ALONE * rows["rms_error"])
+    if _are_many(alone):
+        return Symptom(
+            Kind.VOCABULARY, f"a few logits in {alone.sum()} rows are far outside their rows' spread"
+        )
+    scale = float(np.median(np.nan_to_num(rows["scale_error"])))
+    if abs(scale) > max(_UNRELATED / _STEP, _UNRELATED * _level(rows)):
+        way = "large" if scale > 0 else "small"
+        return Symptom(Kind.SCALE, f"logits are {abs(scale):.0%} too {way}, as with a wrong temperature")
+    return None
 
 
 def gross_step(errors: Errors, z: float) -> Symptom | None:
@@ -135,6 +160,8 @@ def is_at_level(errors: Errors, others: Errors) -> bool:
     if not has_level(errors, others) or wild_beside_other_prompts(errors, others):
         return False
     mine, theirs = (_relative(np.concatenate(list(each.values()))) for each in (errors, others))
+    if mine.max(initial=0) > max(_GROSS, _OTHER_TEXT * theirs.max(initial=0)):
+        return False
     over = np.count_nonzero(mine > _SAME_TEXT * np.quantile(theirs, _HIGH_ROW)) if len(theirs) else len(mine)
     return bool(over < max(_FEWEST / 2, _HIGH_SHARE * len(mine)))
 
