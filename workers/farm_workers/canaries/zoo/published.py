@@ -16,7 +16,6 @@ import transformers
 from farm_workers.canaries import zoo
 from farm_workers.canaries.recipe import Recipe, read_recipes, save_recipes
 from farm_workers.canaries.zoo import trials
-from farm_workers.engines.transformers.support import auto_classes
 
 Changes = dict[str, Any]
 #: As a value: the key is left out.
@@ -146,11 +145,7 @@ def recipe(kind: str, changes: Changes) -> Recipe:
     for key in (key for key, value in changes.items() if value is _ABSENT):
         del text[key]
     config[zoo.SWITCHES] = [key for key in config[zoo.SWITCHES] if text.get(key) is not None]
-    networks = (trials.fresh(auto, trials.configured(kind, config)) for auto in reversed(auto_classes(kind)))
-    network = next(each for each in networks if [type(each).__name__] == config["architectures"])
-    made = {"config": config, "tensors": trials.checkpoint(network)}
-    trials.verify(made)
-    return made
+    return trials.recipe_for(config)
 
 
 def main() -> None:

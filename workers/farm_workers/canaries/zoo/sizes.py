@@ -155,7 +155,7 @@ def _listed(key: str) -> Any:
 def real(key: str, default: float) -> float:
     if _NOT_MATHS.search(key) or not default:
         return default
-    if _EPSILON.search(key):
+    if is_epsilon(key):
         return (200 + _digest(key) % 200) / 1e6
     if is_cap(key):
         return cap(key)
@@ -164,6 +164,10 @@ def real(key: str, default: float) -> float:
         return 0.21
     # From 0.70 to 0.95 times the default, since larger factors make rounding errors grow.
     return float(f"{default * (70 + _digest(key) % 26) / 100:.3g}") if _FACTOR.search(key) else default
+
+
+def is_epsilon(key: str) -> bool:
+    return bool(_EPSILON.search(key))
 
 
 def is_cap(key: str) -> bool:

@@ -8,6 +8,8 @@ import math
 import re
 import tempfile
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,7 @@ from farm_workers.canaries.recipe import Recipe, write_recipe
 from farm_workers.canaries.weights import GAIN, LOG_DECAY, STEP_BIAS, Tensor, values_of
 from farm_workers.canaries.zoo.shrinking import Settings
 from farm_workers.engines.transformers.loader import load_network
+from farm_workers.engines.transformers.support import auto_classes
 from farm_workers.interface import Model, Target, Unsupported
 
 _MOST_PARAMETERS = 3_000_000
@@ -102,13 +105,32 @@ def checkpoint(network: Any) -> list[list[Any]]:
     return [[t.name, list(t.shape), t.spread, t.mean, *([t.table] if t.table else [])] for t in tensors]
 
 
-def verify(recipe: Recipe, vocabulary: int = zoo.VOCABULARY) -> None:
-    """Load it and score with it as the reference will."""
+@contextmanager
+def loaded(recipe: Recipe, dtype: str, vocabulary: int = zoo.VOCABULARY) -> Iterator[Any]:
     with tempfile.TemporaryDirectory() as folder:
         write_recipe(recipe, Path(folder))
-        target = Target("transformers", "float64", options={"attn_implementation": "eager"})
+        target = Target("transformers", dtype, options={"attn_implementation": "eager"})
         name = "canary:" if zoo.SWITCHES in recipe["config"] else "mini:"
-        network = load_network(Model(name, folder, "", vocabulary, 0, ""), target)
+        yield load_network(Model(name, folder, "", vocabulary, 0, ""), target)
+
+
+def network_for(config: Settings) -> Any:
+    """A fresh one, of the class that a whole config.json names."""
+    kind = config["model_type"]
+    networks = (fresh(auto, configured(kind, config)) for auto in reversed(auto_classes(kind)))
+    return next(each for each in networks if [type(each).__name__] == config["architectures"])
+
+
+def recipe_for(config: Settings) -> Recipe:
+    """For a whole config.json. Raises if it makes no canary."""
+    made = {"config": config, "tensors": checkpoint(network_for(config))}
+    verify(made)
+    return made
+
+
+def verify(recipe: Recipe, vocabulary: int = zoo.VOCABULARY) -> None:
+    """Load it and score with it as the reference will."""
+    with loaded(recipe, "float64", vocabulary) as network:
         try:
             logits_of(network, vocabulary)
         except RuntimeError as error:
