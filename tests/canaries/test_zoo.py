@@ -15,6 +15,11 @@ from tests.support.cli import ROOT
 from tests.support.transformers_paths import by_call, gap, load, score
 
 ZOO = zoo.read(zoo.FILE)
+#: The variants that are added later have their tests in test_switches.py.
+GENERATED = {
+    kind: {name: recipe for name, recipe in variants.items() if not name.startswith("switches")}
+    for kind, variants in ZOO.recipes.items()
+}
 PAGE = (ROOT / "docs/canaries.md").read_text()
 ROUNDING = 2e-4
 
@@ -31,9 +36,7 @@ def logits(kind, variant, folder, path="prefill"):
 
 def test_published_recipes_never_change():
     lines = Path(__file__).with_name("zoo_hashes.txt").read_text().splitlines()
-    assert {kind: content_hash(each)[:16] for kind, each in ZOO.recipes.items()} == dict(
-        map(str.split, lines)
-    )
+    assert {kind: content_hash(each)[:16] for kind, each in GENERATED.items()} == dict(map(str.split, lines))
 
 
 def test_the_variants_like_published_checkpoints_never_change_and_are_all_run_on_llama_cpp():
@@ -149,7 +152,7 @@ def test_the_generator_gives_the_shipped_recipes_and_reasons(tmp_path):
     kinds = ["gemma3_text", "mistral3", "mamba2"]
     subprocess.run([sys.executable, "-m", zoo.__name__, "--to", file, *kinds, "cpmant"], check=True)
     made = zoo.read(file)
-    assert json.dumps(made.recipes) == json.dumps({kind: ZOO.recipes[kind] for kind in sorted(kinds)})
+    assert json.dumps(made.recipes) == json.dumps({kind: GENERATED[kind] for kind in sorted(kinds)})
     assert made.left_out == {"cpmant": ZOO.left_out["cpmant"]}
 
 
