@@ -18,6 +18,8 @@ IDS = torch.randint(3, 200, (1, 40), generator=torch.Generator().manual_seed(0))
 SIZES = {"vocab_size": 256, "hidden_size": 64, "intermediate_size": 96, "num_hidden_layers": 2}
 SIZES |= {"num_attention_heads": 4, "num_key_value_heads": 2, "head_dim": 16, "pad_token_id": 0}
 TOWER = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+INKLING: dict[str, Any] = {"layer_types": ["hybrid"] * 2, "moe_intermediate_size": 32}
+INKLING |= {"n_routed_experts": 8, "num_experts_per_tok": 2}
 #: The fault's gap, and the control's.
 Gaps = tuple[float, float]
 
@@ -95,6 +97,11 @@ def llama4_temperature() -> Gaps:
     sizes = {"intermediate_size_mlp": 96, "num_local_experts": 2, "no_rope_layers": [1, 0], "floor_scale": 16}
     on, off = (tiny("llama4_text", attn_temperature_tuning=tuned, **sizes) for tuned in (True, False))
     return with_padding(on, 5), with_padding(off, 5)
+
+
+def inkling_log_scaling() -> Gaps:
+    on, off = (tiny("inkling_text", log_scaling_n_floor=floor, **INKLING) for floor in (4, None))
+    return with_padding(on, 20), with_padding(off, 20)
 
 
 def recurrent_gemma_padding() -> Gaps:
@@ -194,10 +201,28 @@ def paged_softcap() -> Gaps:
     return batched(1.0), batched(None)
 
 
-def prophetnet_length() -> Gaps:
+def prophetnet(**settings: Any) -> Any:
     sizes = {"hidden_size": 64, "vocab_size": 256, "num_decoder_layers": 2, "decoder_ffn_dim": 96}
     torch.manual_seed(0)
-    model = transformers.ProphetNetForCausalLM(transformers.ProphetNetConfig(init_std=0.2, **sizes)).eval()
+    config = transformers.ProphetNetConfig(init_std=0.2, **sizes | settings)
+    return transformers.ProphetNetForCausalLM(config).eval()
+
+
+def prophetnet_padding_id() -> Gaps:
+    """This one raises, which is printed as a gap of infinity. A step that does not raise is printed as 0."""
+
+    def step(padding: int) -> float:
+        try:
+            in_steps(prophetnet(pad_token_id=padding), 39)
+        except ValueError:
+            return float("inf")
+        return 0.0
+
+    return step(1), step(0)
+
+
+def prophetnet_length() -> Gaps:
+    model = prophetnet()
     shown = gap(model(IDS).logits[:, :20], model(IDS[:, :20]).logits)
     for layer in model.get_decoder().layers:
         layer.self_attn.relative_pos_embeddings.weight.zero_()
@@ -240,14 +265,8 @@ FAULTS: dict[str, Callable[[], Gaps]] = {
     "recurrent-gemma-padding": recurrent_gemma_padding,
     "kolibri-right-padding": kolibri_right_padding,
     "gpt-neo-static": partial(static_cache, "gpt_neo", attention_types=[[["local"], 2]], window_size=24),
-    "inkling-static": partial(
-        static_cache,
-        "inkling_text",
-        layer_types=["hybrid"] * 2,
-        moe_intermediate_size=32,
-        n_routed_experts=8,
-        num_experts_per_tok=2,
-    ),
+    "inkling-static": partial(static_cache, "inkling_text", **INKLING),
+    "inkling-log-scaling": inkling_log_scaling,
     "falcon-h1-embeddings": falcon_h1_embeddings,
     "rwkv-batch": rwkv_batch,
     "time-step-limit": time_step_limit,
@@ -256,6 +275,7 @@ FAULTS: dict[str, Callable[[], Gaps]] = {
     "zamba-drafts": zamba_drafts,
     "paligemma-sdpa": paligemma_sdpa,
     "prophetnet-length": prophetnet_length,
+    "prophetnet-padding-id": prophetnet_padding_id,
     "paged-softcap": paged_softcap,
     "git-mask": git_mask,
     "kosmos-padding": kosmos_padding,
