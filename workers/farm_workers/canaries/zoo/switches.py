@@ -56,7 +56,7 @@ def _groups(gaps: Iterable[Gap]) -> list[list[str]]:
 def _start(variants: Mapping[str, Recipe], names: list[str]) -> Settings:
     """The plain config, with what each of the named variants changes in it."""
     plain = variants["plain"]["config"]
-    config = copy.deepcopy(plain)
+    config: Settings = copy.deepcopy(plain)
     # Those two are the same model, and a config can have only one of their spellings.
     for name in (name for name in names if name != "rope" or "rope-parameters" not in names):
         _overlay(config, plain, variants[name]["config"])
