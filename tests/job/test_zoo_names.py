@@ -23,7 +23,8 @@ def names(models, **keys):
 def test_an_architecture_brings_its_variants_and_those_of_its_text_tower():
     variants = ("plain", "options", "published", "rope", "rope-parameters")
     tower = [f"zoo/gemma3_text/{variant}" for variant in variants]
-    assert names(["canary:zoo/gemma3"]) == ["zoo/gemma3/plain", "zoo/gemma3/published", *tower]
+    own = [f"zoo/gemma3/{variant}" for variant in ("plain", "published", "switches")]
+    assert names(["canary:zoo/gemma3"]) == [*own, *tower]
     assert names(["canary:zoo/gemma3_text/rope"]) == ["zoo/gemma3_text/rope"]
 
 
@@ -33,6 +34,7 @@ def test_all_leaves_out_the_zoo_in_a_job_and_in_a_target():
     assert {name for name in picked["transformers"] if "zoo" in name} == {
         "canary:zoo/mamba/plain",
         "canary:zoo/mamba/options",
+        "canary:zoo/mamba/switches",
     }
 
 

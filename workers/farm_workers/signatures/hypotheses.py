@@ -57,7 +57,7 @@ def hypotheses(exact: Sampled, config: Config, prompts: Sequence[Prompt]) -> lis
     for name, changed in _configs(config, exact.network.config):
         # Many a changed config is invalid, and each architecture has its own way of saying so.
         with suppress(Exception):
-            note(name, Sampled(_rebuilt(exact.network, changed)).rows(plain))
+            note(name, Sampled(rebuilt(exact.network, changed)).rows(plain))
     biases = changes.biased_modules(exact.network)
     tried = _CHANGES | {f"the bias of `{n}` were dropped": partial(changes.no_bias, name=n) for n in biases}
     rows = iter(exact.rows([one._replace(change=change) for change in tried.values() for one in plain]))
@@ -73,9 +73,9 @@ def _configs(config: Config, loaded: Any) -> Iterator[tuple[str, Config]]:
     for path, value in _switches(config):
         name = f"`{'.'.join(path)}`"
         if isinstance(value, bool):
-            yield f"{name} were {json.dumps(not value)}", _with(config, path, not value)
+            yield f"{name} were {json.dumps(not value)}", with_key(config, path, not value)
             continue
-        without = _with(config, path)
+        without = with_key(config, path)
         default = _resolved(type(loaded), without, path)
         if default != value:
             told = isinstance(default, int | float | str) and "window" not in path[-1]
@@ -83,12 +83,12 @@ def _configs(config: Config, loaded: Any) -> Iterator[tuple[str, Config]]:
             yield f"{name} were ignored{f', and {shown} used' * told}", without
             families[(*path[:-1], path[-1].partition("_")[0])].append(path)
         if default is not None and ("window" in path[-1] or "cap" in path[-1]):
-            yield f"{name} were ignored", _with(config, path, None)
+            yield f"{name} were ignored", with_key(config, path, None)
     # An engine that does not know a feature ignores all of its keys.
     for paths in families.values():
         if len(paths) > 1:
             names = " and ".join(f"`{'.'.join(path)}`" for path in paths)
-            yield f"{names} were ignored", reduce(_with, paths, config)
+            yield f"{names} were ignored", reduce(with_key, paths, config)
 
 
 def _switches(
@@ -103,7 +103,7 @@ def _switches(
             yield from _switches(value, (*above, key))
 
 
-def _with(config: Config, path: tuple[str, ...], *value: Any) -> Config:
+def with_key(config: Config, path: tuple[str, ...], *value: Any) -> Config:
     """A copy with the key set to `value`, or without the key."""
     changed = copy.deepcopy(config)
     place = reduce(dict.__getitem__, path[:-1], changed)
@@ -123,7 +123,7 @@ def _resolved(kind: Any, config: Config, path: tuple[str, ...]) -> Any:
         return None
 
 
-def _rebuilt(network: Any, config: Config) -> Any:
+def rebuilt(network: Any, config: Config) -> Any:
     """Another network on the same weights. Raises if it needs a weight that they lack."""
     changed = type(network.config).from_dict(copy.deepcopy(config))
     changed._attn_implementation = "eager"

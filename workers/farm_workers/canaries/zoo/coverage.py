@@ -24,7 +24,7 @@ from farm_workers.canaries.recipe import Recipe
 from farm_workers.canaries.zoo import trials
 from farm_workers.canaries.zoo.keys import TIED, Key, changed, keys_of, name_of, other_values
 from farm_workers.canaries.zoo.shrinking import Settings
-from farm_workers.signatures.hypotheses import _rebuilt
+from farm_workers.signatures.hypotheses import rebuilt
 
 
 class Effect(Enum):
@@ -97,7 +97,7 @@ class Subject:
         # Some classes load only the text tower of a model for images.
         whole = self._network.config.model_type == config["model_type"]
         with no_init_weights():
-            other = _rebuilt(self._network, config if whole else config["text_config"])
+            other = rebuilt(self._network, config if whole else config["text_config"])
         if self._network.all_tied_weights_keys.keys() - other.all_tied_weights_keys.keys():
             raise trials.UnfitConfig("the checkpoint has only one of two tensors that were tied")
         other.tie_weights()

@@ -11,7 +11,7 @@ import transformers
 
 from farm_workers.canaries.zoo import sizes
 from farm_workers.canaries.zoo.shrinking import OF_THE_TEXT, Settings
-from farm_workers.signatures.hypotheses import _with
+from farm_workers.signatures.hypotheses import with_key
 
 #: The names that lead to a value, from the top of config.json.
 Key = tuple[str, ...]
@@ -56,7 +56,7 @@ def changed(config: Settings, key: Key, *value: Any) -> Settings:
     before = value_at(config, key)
     equal = (other for other in keys_of(config) if other[-1] == TIED or value_at(config, other) == before)
     same = [other for other in equal if same_switch(config, key, other)]
-    return reduce(lambda edited, other: _with(edited, other, *value), same, config)
+    return reduce(lambda edited, other: with_key(edited, other, *value), same, config)
 
 
 def same_switch(config: Settings, key: Key, other: Key) -> bool:
