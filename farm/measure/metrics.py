@@ -14,6 +14,8 @@ Ids = NDArray[np.int64]
 
 # No logit is this large by honest means, and the squares of smaller ones can be summed in float64.
 _LARGEST = 1e150
+#: A logit this far below both zero and its row's top is a mask. Models use -10,000 or less.
+_MASK = 9000.0
 _FLOAT_FIELDS = [name for name in POSITION.names or () if POSITION[name].kind == "f"]
 
 
@@ -31,13 +33,26 @@ def measure(values: Logits, reference: Logits, next_ids: Ids, at: Ids | None = N
         raise ValueError(f"a next id is outside the vocabulary of {values.shape[1]}")
     with np.errstate(all="ignore"):
         positions, usable = _measure_finite(values, reference, next_ids)
-        if not usable.all():
-            rows = ~usable
+        if (rows := ~usable | _may_be_masked(positions, values.shape[1])).any():
             positions[rows] = _measure_rest(
-                as_floats(values[rows]), as_floats(reference[rows]), next_ids[rows]
+                _with_masks(values[rows]), _with_masks(reference[rows]), next_ids[rows]
             )
     positions["position"] = np.arange(len(values)) if at is None else at
     return positions
+
+
+def _may_be_masked(positions: Positions, vocabulary: int) -> NDArray[np.bool_]:
+    """A finite mask widens the reference's spread, or else it is a large difference."""
+    widest = np.fmax(positions["reference_spread"] * vocabulary**0.5, positions["max_abs_diff"])
+    found: NDArray[np.bool_] = widest > 0.9 * _MASK
+    return found
+
+
+def _with_masks(rows: Logits) -> Logits:
+    """With minus infinity for a finite mask, beside which every other error would look like nothing."""
+    floats = as_floats(rows)
+    top = np.fmax.reduce(floats, axis=1, keepdims=True)
+    return np.where(floats < np.fmin(top, 0) - _MASK, -np.inf, floats).astype(floats.dtype, copy=False)
 
 
 def _measure_finite(values: Logits, reference: Logits, next_ids: Ids) -> tuple[Positions, NDArray[np.bool_]]:

@@ -19,7 +19,7 @@ from farm.verdict.gaps import Fault
 from farm.verdict.rules import budget, sanity, signatures
 from farm.verdict.rules.pairing import Errors, Usual, only
 from farm.verdict.rules.routing import UNPROVEN, Routing
-from farm.verdict.rules.symptoms import Kind, Symptom
+from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom
 from farm.verdict.rules.tolerances import FALSE_ALARM_RATE, critical_z
 from farm.verdict.rules.yardstick import Basis, Comparison, Standing, Yardstick, compare, failing_prompts
 from farm.verdict.traffic.replies import Replies
@@ -268,9 +268,11 @@ def _on_logits(case: Case) -> Decision:
         if (found := compare(case.errors, yardstick, case.z, case.routing))
     ]
     vouching = _cover(comparisons, Standing.VOUCHES)
-    if failed := _failed(case, comparisons, vouching):
+    failed, unproven = _failed(case, comparisons, vouching), _unproven(comparisons)
+    # What is wrong apart from the logits could be excused, and would then pass logits that nothing judged.
+    if failed and not (unproven and failed.symptoms[0].kind in REMARKS):
         return _by_another_arithmetic(case, comparisons, failed) or failed
-    return _unproven(comparisons) or _passed(case, comparisons, vouching)
+    return unproven or _passed(case, comparisons, vouching)
 
 
 def _by_another_arithmetic(

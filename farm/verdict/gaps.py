@@ -98,10 +98,10 @@ def has_more_wild_rows(fault: Fault, prompt_id: int, share: float) -> bool:
 
 def _wild_rows(fault: Fault, prompt_id: int) -> int:
     if honest := fault.honest.get(prompt_id):
-        level = np.median(honest.error)
+        level = float(np.median(honest.error))
     else:
         every = np.concatenate([rows["rms_error"] for rows in fault.errors.values()])
-        level = np.nanquantile(every, 0.1) if np.isfinite(every).any() else np.inf
+        level = float(np.nanquantile(every, 0.1)) if np.isfinite(every).any() else np.inf
     return int(np.count_nonzero(fault.errors[prompt_id]["rms_error"] > _ROUNDING * level))
 
 

@@ -236,7 +236,7 @@ def _broken(rows: Positions) -> int:
     return sum(int(np.count_nonzero(rows[kind.value])) for kind in BROKEN)
 
 
-def _broken_span(rows: Positions) -> tuple[int, int]:
+def _broken_span(rows: Positions) -> tuple[int, ...]:
     positions = rows["position"][np.any([rows[kind.value] for kind in BROKEN], axis=0)]
     return int(positions[0]), int(positions[-1])
 

@@ -93,7 +93,7 @@ def test_vocabulary_sizes(vocabulary):
     check((reference + 0.3 * noise).astype(np.float32), reference)
 
 
-@pytest.mark.parametrize("size", [1e-7, 1e-6, 1e-4, 4e-4, 1e-2, 1, 3, 10, 1e3, 1e30])
+@pytest.mark.parametrize("size", [1e-7, 1e-6, 1e-4, 4e-4, 1e-2, 1, 3, 10, 1e3])
 @pytest.mark.parametrize("sharpness", [0.01, 1, 10])
 def test_errors_of_every_size(size, sharpness):
     reference, noise = logits()
@@ -108,7 +108,7 @@ def test_an_offset_does_not_hide_a_kl_of_1e_minus_12(offset, reference_offset):
     assert ((kl > 1e-13) & (kl < 1e-11)).all()
 
 
-@pytest.mark.parametrize("size", [1e-3, 2.5, 5, -5, 25, -25, 80, -1e20])
+@pytest.mark.parametrize("size", [1e-3, 2.5, 5, -5, 25, -25, 80, -5e3, 1e20])
 @pytest.mark.parametrize("sharpness", [0.001, 1, 8])
 def test_one_wild_token(size, sharpness):
     reference, noise = logits()
@@ -196,12 +196,17 @@ def test_rows_with_few_or_no_tokens_left():
     assert not positions["nonfinite"].any() and not positions["kl"].any()
 
 
-def test_a_mask_of_the_lowest_finite_number_leaves_kl_alone():
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [(-9984, -1e4), (-1e9, -1e9), (np.finfo("f4").min, np.finfo("f8").min), (-np.inf, -1e9), (-1e9, 1)],
+)
+def test_a_finite_mask_is_measured_as_minus_infinity(ours, theirs):
     reference, noise = logits()
-    values = (reference + 0.01 * noise).astype(np.float32)
-    expected = measure(values[:, 1:], reference[:, 1:], np.full(4, -1))["kl"]
-    values[:, 0], reference[:, 0] = np.finfo(np.float32).min, np.finfo(np.float64).min
-    assert measure(values, reference, np.full(4, -1))["kl"] == pytest.approx(expected, rel=1e-3)
+    values, next_ids = (reference + 0.01 * noise).astype(np.float32), np.full(4, -1)
+    values[:, 0], reference[:, 0] = -np.inf, theirs if theirs > 0 else -np.inf
+    expected = measure(values, reference, next_ids)
+    values[:, 0], reference[:, 0] = ours, theirs
+    assert measure(values, reference, next_ids).tobytes() == expected.tobytes()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

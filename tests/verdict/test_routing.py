@@ -238,3 +238,10 @@ def test_history_with_only_margins_has_no_answer_until_its_flips_are_measured(la
     store(FLIPS)
     lab.judge_again()
     assert {run.verdict for run in lab.runs() if not run.trial} == {"noise"}
+
+
+def test_an_accepted_change_of_precision_does_not_pass_rows_that_may_not_be_flips(lab):
+    lab.measures_flips, job = False, {"models": ("moe",)}
+    dropped = Build(precision="bfloat16", keys={"dtype": "float32"})
+    lab.night(Build(keys=dropped.keys), **job)
+    assert lab.night(dropped.but("2.0", Bug("row", 1.0)), **job).verdict == "error"
