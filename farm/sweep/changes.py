@@ -7,7 +7,7 @@ from farm.store.sweep_history import History
 from farm.verdict.decide import Decision
 from farm.verdict.faults import allows, is_no_better, same_fault
 from farm.verdict.gaps import Fault
-from farm.verdict.rules.symptoms import Kind, has_further_remarks
+from farm.verdict.rules.symptoms import Kind, has_further_symptoms
 from farm.verdict.rules.yardstick import Basis
 from farm.verdict.words import Change
 
@@ -35,7 +35,7 @@ def change_of(
     if not mine.symptoms:
         return _after_a_fault(history, run, other, fault, verified=mine.verified)
     # The same logits can still be wrong in a further way, as by a precision that was not asked for.
-    if has_further_remarks(mine.symptoms, theirs.symptoms):
+    if has_further_symptoms(mine.symptoms, theirs.symptoms):
         return Change.BROKEN
     if mine.basis == Basis.AGAINST and run.precision == other.precision and mine.error_ratio:
         return Change.BROKEN

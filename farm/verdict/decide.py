@@ -161,7 +161,7 @@ def decide(case: Case) -> Decision:
         return replace(decision, reason=decision.reason + remark, unverified=unverified)
     for excuse in case.excuses(decision):
         if covers(excuse, trouble, lambda accepted: _on_new_prompts(case, accepted), case.rate):
-            return replace(
+            return _unchecked(case, decision, excuse) or replace(
                 decision,
                 verdict=Verdict.SKIPPED if case.unscored else Verdict.NOISE,
                 reason=f"{excuse.reason}: {decision.reason}",
@@ -169,6 +169,16 @@ def decide(case: Case) -> Decision:
                 known=excuse.known,
             )
     return decision
+
+
+def _unchecked(case: Case, decision: Decision, excuse: Excuse) -> Decision | None:
+    """An excuse that has no numbers, for something apart from the logits, is no check of those."""
+    has_numbers = excuse.shown or (excuse.line and excuse.line.errors)
+    if has_numbers or not case.errors or decision.symptoms[0].kind not in REMARKS:
+        return None
+    rest = _on_logits(replace(case, changes=(), budget={}))
+    reason = f"{rest.reason}. Its known fault has no measurements, so export that from an accepted finding"
+    return Decision(Verdict.NEW, reason) if rest.verdict == Verdict.NEW else None
 
 
 def _trouble(case: Case, decision: Decision) -> Trouble | None:

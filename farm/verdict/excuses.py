@@ -8,7 +8,7 @@ from farm.plan import KnownFault, Sighting
 from farm.verdict.audits import flaws
 from farm.verdict.faults import allows
 from farm.verdict.gaps import Fault
-from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom, has_further_remarks
+from farm.verdict.rules.symptoms import REMARKS, Kind, Symptom, has_further_symptoms
 from farm.verdict.sightings import Likeness, Names, is_said, likeness, with_errors, without_numbers
 from farm_workers.audits.observations import Audit
 
@@ -66,7 +66,7 @@ def covers(excuse: Excuse, trouble: Trouble, on_new_prompts: OnNewPrompts, rate:
             return True
     if not (shown and shown.fault and trouble.fault):
         return False
-    if has_further_remarks(trouble.symptoms, shown.symptoms):
+    if has_further_symptoms(trouble.symptoms, shown.symptoms):
         return False
     if excuse.same_bits or all(each.kind == Kind.DROPPED for each in trouble.symptoms):
         return True

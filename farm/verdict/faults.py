@@ -17,6 +17,7 @@ from farm.verdict.gaps import (
     ROLLED,
     RUINED,
     SAME_Z,
+    SEVERAL,
     Fault,
     Gaps,
     Profile,
@@ -52,6 +53,8 @@ _STILL_WRONG = 1.1
 ROUGH_SHAPE = 0.3
 #: One fault's errors correlate by at least this much, if the fault is as large as the rounding beneath it.
 _ALIGNED = 0.35
+#: Of a new prompt's rows, this share may be over their limit, for each multiple that the limit allows.
+_MANY_OVER = 0.025
 #: One fault's error differs by up to these factors between precisions and between models.
 _ACROSS_PRECISIONS, _ACROSS_MODELS = 3.0, 10.0
 
@@ -296,7 +299,8 @@ def _worse(fault: Fault, other: Fault) -> bool:
 
 def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROMPTS) -> bool:
     """On each prompt that `known` lacks, no part of the error is larger than it was at such positions."""
-    new = only(fault.errors, fault.errors.keys() - known.errors.keys())
+    had = known.errors.keys() if fault.guesses else known_prompts(known, fault.errors)
+    new = only(fault.errors, fault.errors.keys() - had)
     if not new:
         return True
     if any(_broken_share(new, kind) > within * _broken_share(known.errors, kind) for kind in BROKEN):
@@ -324,6 +328,8 @@ def _fits_new_prompts(known: Fault, fault: Fault, *, within: float = ACROSS_PROM
             steady = ~flips_explain(fault, pairs, pairs.error, usual, usual)
             over, octaves, ruined = over[steady], octaves[steady], ruined[steady]
         if over.max(initial=0) > ONE_POSITION or over[ruined, 1].max(initial=0) > 1:
+            return False
+        if np.count_nonzero(over[:, 1] > 1) >= max(SEVERAL, _MANY_OVER * within * len(over)):
             return False
         if any(np.median(over[octaves == octave], axis=0).max() > 1 for octave in set(octaves)):
             return False

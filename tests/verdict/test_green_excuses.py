@@ -292,3 +292,28 @@ def test_one_excused_row_in_each_prompt_excuses_no_more_in_a_new_prompt(lab, emp
     build, job = GOOD.but("2.0", row, *more), {"prompts": (0, 3)}
     assert lab.outcome({"t": build}, **job).status() == status
     assert empty.outcome({"t": build}, known=known, **job).status() == status
+
+
+@pytest.mark.parametrize("old", [[Bug("void")], [Bug("void", prompts=(0,)), Bug("blur", 0.1)]])
+def test_rows_that_were_nan_excuse_no_garbage(lab, empty, old):
+    lab.night(QUANTISED)
+    current = QUANTISED.but("2.0", *old)
+    known_from(lab, current)
+    candidate = current.but("3.0", *old[1:], Bug("blur", 1.0, prompts=(0,)), Bug("hole", prompts=(0,)))
+    assert lab.night(candidate).shown == "regression"
+    assert gate(empty, current, candidate)[1] == 1
+
+
+@pytest.mark.parametrize("accepted", [Bug("blur", 0.05), Bug("hole")])
+def test_an_accepted_fault_hides_no_scattered_rows_on_a_new_prompt(lab, accepted):
+    bad, job = BFLOAT16.but("1.0", accepted), {"prompts": (0, 4), "trial": True}
+    known_from(lab, bad)
+    assert lab.night(bad, **job).accepted
+    assert lab.night(bad.but("1.0", accepted, Bug("edges", 0.3, prompts=(4,))), **job).shown == "regression"
+
+
+def test_a_known_cost_is_no_check_of_the_logits(lab):
+    known = (KnownFault("it costs more", "made-up", (Sighting("a", ("prefill",), also=("budget",)),)),)
+    build = replace(QUANTISED, keys={"budget": {"mean_kl": 1e-9}})
+    assert lab.night(build, known=known).verdict == "new"
+    assert lab.night(build, known=known_from(lab, build)).accepted

@@ -1,6 +1,6 @@
 """What is wrong with a run, in plain words: the kinds of symptom, and how an error is described."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -181,7 +181,15 @@ def _at(pairs: Pairs, kind: Kind, text: str, ratio: float, part: Mask) -> Sympto
     return Symptom(kind, text, ratio, int(pairs.prompt[worst]), int(pairs.position[worst]))
 
 
-def has_further_remarks(symptoms: Iterable[Symptom], known: Iterable[Symptom]) -> bool:
-    """Whether more is wrong apart from the logits. Each dropped sampler counts by itself."""
+def has_further_symptoms(symptoms: Sequence[Symptom], known: Sequence[Symptom]) -> bool:
+    """Whether more things are wrong. Each dropped sampler counts by itself."""
+    if _is_broken_and_wrong(symptoms) and not _is_broken_and_wrong(known):
+        return True
     allowed = {(each.kind, each.signature): each.extent for each in known}
     return any(s.extent > allowed.get((s.kind, s.signature), 0) for s in symptoms if s.kind in REMARKS)
+
+
+def _is_broken_and_wrong(symptoms: Sequence[Symptom]) -> bool:
+    """Whether some rows are NaN or constant, and the others have too much error."""
+    kinds = {each.kind for each in symptoms} - set(REMARKS)
+    return len(kinds) > 1 and not kinds.isdisjoint((Kind.NONFINITE, Kind.CONSTANT))
