@@ -14,7 +14,7 @@ _URGENCY = (*VERDICTS[:3], _UNVERIFIED, *VERDICTS[3:])
 #: By a target's most urgent verdict. `{paths}` are those that have it.
 _MEANINGS = {
     Verdict.REGRESSION: "is wrong on {paths}. It is further from the reference than its settings explain.",
-    Verdict.ERROR: "failed to run {paths}. The cause is below.",
+    Verdict.ERROR: "was not checked on {paths}. The cause is below.",
     Verdict.NEW: "ran, but nothing shows how much error is normal for it. The reason is below.",
     _UNVERIFIED: "is no worse than it was, but nothing has shown how much error is normal for it.",
     ACCEPTED: "has a fault on {paths}, which has been accepted.",

@@ -48,8 +48,9 @@ def _warnings(plan: Plan) -> Iterator[str]:
         method = model.reference.quantisation
         if method and method not in READABLE and traits(model.reference.target.engine).streams_weights:
             yield (
-                f"{model.name} will have no reference, since the farm cannot read weights whose quant_method "
-                f"is {method!r}. Give it `reference: {{source: ...}}` with the model that it was made from."
+                f"{model.name} will have no reference, since the farm cannot read the quant_method "
+                f"{method!r} of {model.reference.source.location}. Name an unquantised model in "
+                "`reference: {source: ...}`."
             )
 
 

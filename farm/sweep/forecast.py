@@ -119,6 +119,8 @@ def _node_problems(plan: Plan, unreferenced: set[str], node: Node) -> Iterator[s
     for model in (model for model in plan.models if model.name in unreferenced):
         if problem := reference_problem(model, reference_dtype(model.reference.target), node.memory):
             yield f"{problem[0].upper()}{problem[1:]}."
+        missing = place(model.reference.target, [node], {}).missing.values()
+        yield from (f"The reference of {model.name}: {why}." for why in missing)
     for target in plan.targets:
         names = {cell.model for cell in plan.cells if cell.target == target.name and not cell.skip}
         if not names:

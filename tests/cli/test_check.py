@@ -132,7 +132,11 @@ def test_the_answer_says_that_a_miniature_was_not_quantised(farm, without_torch,
     [
         ({"batched": "skipped"}, "Yes: m00 is right on e.", "no more than rounding explains"),
         ({"decode": "regression", "batched": "error"}, "No: m00 is wrong on e.", "wrong on the decode path."),
-        ({"decode": "error", "batched": "error"}, "No answer", "failed to run the decode, batched paths"),
+        (
+            {"decode": "error", "batched": "error"},
+            "No answer",
+            "was not checked on the decode, batched paths",
+        ),
         ({"decode": "new"}, "No answer", "nothing shows how much error is normal"),
         (dict.fromkeys(("prefill", "decode", "chunked", "batched"), "skipped"), "No answer", "cannot run"),
     ],

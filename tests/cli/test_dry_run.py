@@ -87,6 +87,13 @@ def test_runs_that_cannot_happen_are_named_and_cost_nothing(preview, farm, share
     assert "OPTForCausalLM is not supported" in farm.run("submit", "job.yaml", "--dry-run").stdout
 
 
+def test_it_says_when_the_reference_fits_no_node(preview):
+    (problem,) = preview({"models": ["canary:llama"], "targets": [hf("hf")], "reference": {"gpus": 1000}})[
+        "problems"
+    ]
+    assert problem.startswith("The reference of canary:llama") and "1000 GPUs" in problem
+
+
 def test_it_says_what_this_machine_lacks(preview, monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=10**8))
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=10))
