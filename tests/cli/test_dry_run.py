@@ -43,7 +43,7 @@ def test_no_weights_are_hashed(preview, make_model, tmp_path, monkeypatch):
     assert preview(quick_job(models=models, prompts=IDS))["fits"]
 
 
-def test_the_cache_is_planned_by_file_and_what_is_there_costs_nothing(preview, shared_converter, tmp_path):
+def test_the_cache_is_planned_by_file_and_what_is_there_costs_nothing(shared_converter, preview, tmp_path):
     job = quick_job(cpp("f16", quant="f16"), cpp("q8", quant="q8_0"), models=["canary:llama"], prompts=IDS)
     planned = sizes(preview(job)["cache"])
     converted = "canary:llama as a GGUF"
@@ -72,7 +72,7 @@ def test_an_environment_is_planned_unless_this_one_will_do(preview):
     assert [name for name in planned if "environment" in name] == ["environment for transformers==4.52.3"]
 
 
-def test_runs_that_cannot_happen_are_named_and_cost_nothing(preview, farm, shared_converter):
+def test_runs_that_cannot_happen_are_named_and_cost_nothing(shared_converter, preview, farm):
     server = {"name": "live", "engine": "sglang", "url": "http://127.0.0.1:1"}
     targets = cpp("cpp"), server, hf("gpu", gpus=1000, optional=True)
     job = quick_job(*targets, models=["canary:llama", "canary:opt"], paths=["prefill", "padded"])
