@@ -137,7 +137,9 @@ def is_shifted(fault: Fault, other: Fault, gaps: "Gaps") -> bool:
     # Prompts with few rows, as of a call that generates, count together.
     short = np.concatenate([np.zeros(0), *(each for each in shifts if len(each) < 2 * CORRELATED)])
     every = np.concatenate([np.zeros(0), *shifts])
-    if len(every) and np.count_nonzero(every > max(2 * SHIFT, _STANDS_OUT * np.median(every))) >= SEVERAL:
+    outlying = every / max(2 * SHIFT, _STANDS_OUT * np.median(every)) if len(every) else every
+    # One row is enough if it stands out twice as far, unless it may be a flip that was not recognised.
+    if np.count_nonzero(outlying > 1) >= SEVERAL or (not fault.routing and np.any(outlying > 2)):
         return True
     if any(SEVERAL <= len(each) < 2 * CORRELATED and each.mean() > SHIFT for each in (*shifts, short)):
         return True

@@ -75,7 +75,7 @@ def with_errors(line: Sighting, fault: Fault, names: Names) -> Sighting:
     share = max(_broken(rows) / len(rows) for rows in fault.errors.values())
     wrong = WrongTokens.of(fault)
     line = replace(line, wild_share=round(wild_share(fault), 4))
-    line = replace(line, tokens=wrong.tokens, lost_tops=round(wrong.lost_tops, 2))
+    line = replace(line, tokens=wrong.tokens, lost_tops=float(f"{wrong.lost_tops:.2g}"))
     line = replace(line, peaks=peaks, broken_at=broken_at, broken_share=float(f"{share:.3g}"))
     return replace(line, precision=fault.precision, kind=kind, errors=errors, shapes=shapes, broken=broken)
 

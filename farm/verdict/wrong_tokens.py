@@ -14,14 +14,12 @@ _CONCENTRATED = 8.0
 _ABOVE_ROUNDING, _OF_THE_SPREAD = 4.0, 0.25
 #: A fault keeps to certain tokens if this many account for this share of those rows.
 _MOST_TOKENS, _NEARLY_ALL = 8, 0.9
-#: How much the share of rows that lose their top token may grow, beside its variation between prompts.
-_MORE_LOST = 0.1
 
 
 class WrongTokens(NamedTuple):
     #: Empty unless the fault keeps to a few tokens.
     tokens: tuple[int, ...]
-    #: The share of the rows with NaN or infinity that have another top token than the reference.
+    #: The share of the rows with NaN or infinity in which that decides the top token.
     lost_tops: float
 
     @classmethod
@@ -38,7 +36,7 @@ class WrongTokens(NamedTuple):
         if self.tokens and others >= max(SEVERAL, (1 - _NEARLY_ALL) * ACROSS_PROMPTS * counts.total()):
             return False
         lost, broken = _lost_tops(fault)
-        return lost < SEVERAL + broken * (ACROSS_PROMPTS * self.lost_tops + _MORE_LOST)
+        return not lost or (self.lost_tops > 0 and lost < SEVERAL + broken * ACROSS_PROMPTS * self.lost_tops)
 
 
 def _worst_tokens(fault: Fault) -> Counter[int]:
@@ -54,4 +52,6 @@ def _worst_tokens(fault: Fault) -> Counter[int]:
 
 def _lost_tops(fault: Fault) -> tuple[int, int]:
     rows = np.concatenate([each[each["nonfinite"] > 0] for each in fault.errors.values()])
-    return int(np.count_nonzero(rows["top_token"] != rows["reference_top_token"])), len(rows)
+    # NaN or plus infinity becomes the top token, and a mask can take the reference's.
+    decides = (rows["peak_token"] == rows["top_token"]) | (rows["peak_token"] == rows["reference_top_token"])
+    return int(np.count_nonzero(decides)), len(rows)

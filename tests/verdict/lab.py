@@ -80,7 +80,7 @@ class Bug:
     #: top (all but `size` logits). One logit off: bias on top, first or last (in each row), token at edges
     #: or token at late (in some rows). Noise: blur or haze (everywhere), rope (it grows with position),
     #: window (from position 16), tail (the last three rows), edges (every third row) or row (only one).
-    #: The last kind is scale.
+    #: The others are scale, and spike (the last logit of one row).
     kind: str
     size: float = 0.0
     #: Where it strikes. None means everywhere.
@@ -112,6 +112,8 @@ class Bug:
             return np.where(values < np.sort(values)[:, [-int(self.size)]], -np.inf, values)
         if self.kind == "mask":
             return np.where(np.arange(VOCABULARY) == self.size, -np.inf, values)
+        if self.kind == "spike":
+            return values + self.size * (position == 20) * (np.arange(VOCABULARY) == VOCABULARY - 1)
         if self.kind.startswith("token at"):
             rows = position % 3 == 2 if self.kind.endswith("edges") else position >= 24
             return values + self.size * rows * (np.arange(VOCABULARY) == 3)

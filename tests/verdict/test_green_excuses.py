@@ -263,6 +263,7 @@ def test_a_line_with_no_numbers_is_held_to_what_it_first_excused_on_other_prompt
         ([Bug("bias on last", 8)], [Bug("bias on top", 8)]),
         ([Bug("bias on last", math.inf)], [Bug("bias on top", math.inf)]),
         ([Bug("mask", 0), Bug("mask", 255)], [Bug("mask", 0), Bug("mask", 2)]),
+        ([Bug("mask", 3)], [Bug("mask", 3), Bug("nan", prompts=(2,))]),
         ([Bug("top", 50)], [Bug("blur", 0.2), Bug("top", 50)]),
         ([Bug("top", 5)], [Bug("top", 5), Bug("scale", 1.0)]),
     ],
@@ -317,3 +318,10 @@ def test_a_known_cost_is_no_check_of_the_logits(lab):
     build = replace(QUANTISED, keys={"budget": {"mean_kl": 1e-9}})
     assert lab.night(build, known=known).verdict == "new"
     assert lab.night(build, known=known_from(lab, build)).accepted
+
+
+@pytest.mark.parametrize("build", [GOOD, BFLOAT16])
+def test_an_accepted_bias_does_not_excuse_its_opposite_in_one_row(lab, build):
+    bad = build.but("1.0", Bug("bias on last", 8))
+    known_from(lab, bad)
+    assert lab.night(bad.but("2.0", *bad.bugs, Bug("spike", 16, prompts=(0,)))).shown == "regression"
