@@ -41,8 +41,8 @@ def wrong_total(values: Logits, *, listed: bool) -> str | None:
     """How a row's probabilities fail to add up to 1. Errors are centred, so they would not show it."""
     for row in (entries(row)[1] for row in values) if listed else as_floats(values):
         total = np.exp(row[np.isfinite(row)].clip(max=1)).sum()
-        in_16_bits = not np.any(row.astype(np.float32).view(np.uint32) & _BEYOND_16_BITS)
-        slack = _COARSE_TOTAL if listed or in_16_bits else _FINE_TOTAL
+        is_fine = not listed and np.any(row.astype(np.float32).view(np.uint32) & _BEYOND_16_BITS)
+        slack = _FINE_TOTAL if is_fine else _COARSE_TOTAL
         if total > 1 + slack:
             return "more than 1"
         if total < 1 - slack and not listed and not np.isnan(row).any():

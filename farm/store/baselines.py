@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 from packaging.version import InvalidVersion, Version
-from sqlalchemy import BigInteger, Connection, Executable, bindparam, cast, func, select
+from sqlalchemy import BigInteger, ColumnElement, Connection, Executable, bindparam, cast, func, select
 
 from farm.measure.positions import Positions
 from farm.store.measurements import load_measurements
@@ -126,8 +126,12 @@ def last_good(run: Run, baselines: list[Baseline]) -> Baseline | None:
 
 
 def prompts_in(connection: Connection, baseline: Baseline) -> set[int]:
-    query = select(evidence.c.prompt_id).distinct().filter_by(baseline_id=baseline.id)
-    return set(connection.scalars(query.where(evidence.c.judged_order <= baseline.mark)))
+    return _prompts_in(connection, baseline.id, evidence.c.judged_order <= baseline.mark)
+
+
+def _prompts_in(connection: Connection, baseline_id: int, *conditions: ColumnElement[bool]) -> set[int]:
+    query = select(evidence.c.prompt_id).distinct().filter_by(baseline_id=baseline_id)
+    return set(connection.scalars(query.where(*conditions)))
 
 
 def evidence_of(connection: Connection, baseline: Baseline) -> PastErrors:
@@ -198,7 +202,7 @@ def train(connection: Connection, run: Run, order: int, *, verified: bool, sets_
     baseline_id, _ = intern(connection, baseline_records, key, run_count=0, **facts)
     update_one(connection, runs, run.id, baseline_id=baseline_id)
     prompts = prompts_of(connection, run.id)
-    had = set(connection.scalars(select(evidence.c.prompt_id).distinct().filter_by(baseline_id=baseline_id)))
+    had = _prompts_in(connection, baseline_id)
     # A baseline is verified only if all its prompts are.
     own = {prompt.prompt_id for prompt in prompts}
     settles = own >= had if verified else not own <= had

@@ -234,9 +234,13 @@ def _is_unsure(decision: Decision) -> bool:
     )
 
 
+def _comparable_series(run: Run, earlier: list[EarlierSeries]) -> list[int | None]:
+    return [run.series_id, *(each.run.series_id for each in earlier if each.comparable)]
+
+
 def _lasting_fault(history: History, run: Run, earlier: list[EarlierSeries]) -> WrongBits | None:
     """A target that has failed must not start a baseline with a run that is just as far off."""
-    series_ids = [run.series_id, *(each.run.series_id for each in earlier if each.comparable)]
+    series_ids = _comparable_series(run, earlier)
     for failed in failed_before(history.connection, series_ids, history.mark(run)):
         sound = failed.reference_id == run.reference_id or not history.is_replaced(failed.reference_id)
         # A run can lose to a finer `against` target without being wrong.
@@ -258,7 +262,7 @@ def _unmet_finding(history: History, run: Run, earlier: list[EarlierSeries]) -> 
     """An open finding of the target, if the run has none of the prompts that showed it."""
     if run.baseline_id or not history.errors(run.id):
         return None
-    series_ids = [run.series_id, *(each.run.series_id for each in earlier if each.comparable)]
+    series_ids = _comparable_series(run, earlier)
     for member in (member for each in series_ids for member in members_in(history.connection, each)):
         failed = history.run(member.run_id)
         is_open = member.state == MemberState.FAILING and member.first_order <= history.mark(run)
